@@ -27,6 +27,7 @@ static CAN_MOUNT: OnceLock<bool> = OnceLock::new();
 
 /// Sets up the process. The directory that it returns must outlive the tests.
 pub(crate) fn prepare() -> TempDir {
+    reset_signals();
     CAN_MOUNT.set(keep_mounts_private()).unwrap();
     // An ordinary user may be unable to reach the build directory.
     let programs = tempfile::Builder::new().prefix("retake-programs-").tempdir().unwrap();
@@ -40,6 +41,17 @@ pub(crate) fn prepare() -> TempDir {
     }
     PROGRAMS.set(programs.path().to_owned()).unwrap();
     programs
+}
+
+/// A shell starts a background job with these signals ignored, and `nohup` does too. Every program
+/// that the tests start would inherit that.
+#[allow(unsafe_code)]
+fn reset_signals() {
+    for signal in [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM] {
+        // SAFETY: the default action is no handler, so no code of ours runs in one.
+        let former = unsafe { libc::signal(signal, libc::SIG_DFL) };
+        assert_ne!(former, libc::SIG_ERR);
+    }
 }
 
 /// Gives the tests a mount namespace of their own, so that no mount outlives them.
@@ -84,6 +96,15 @@ pub(crate) fn require_program(name: &str) {
         env::split_paths(&search_path()).any(|directory| directory.join(name).is_file()),
         &format!("`{name}`"),
     );
+}
+
+/// The folder in which `.ci/install-tools` puts the outside program called `name`. Without it, the
+/// test is skipped.
+pub(crate) fn require_tool(name: &str) -> PathBuf {
+    let tools = env::var_os("RETAKE_TEST_TOOLS").unwrap_or("/opt/retake-test-tools".into());
+    let folder = Path::new(&tools).join(name);
+    require(folder.join("installed").exists(), &format!("`{name}`, from `.ci/install-tools`"));
+    folder
 }
 
 pub(crate) fn require_mounts() {
