@@ -36,6 +36,8 @@ mod manual;
 #[cfg(feature = "fs")]
 mod odd_files;
 mod regressions;
+#[cfg(all(feature = "git", feature = "db", feature = "container", feature = "mcp"))]
+mod release;
 #[cfg(all(feature = "fs", feature = "git", feature = "sqlite"))]
 mod store;
 #[cfg(feature = "fs")]
@@ -68,6 +70,8 @@ fn main() -> std::process::ExitCode {
         agents::tests(),
         #[cfg(all(feature = "git", feature = "db", feature = "container", feature = "mcp"))]
         manual::tests(),
+        #[cfg(all(feature = "git", feature = "db", feature = "container", feature = "mcp"))]
+        release::tests(),
         decoders::tests(),
         regressions::tests(),
         line_merge::tests(),

@@ -18,6 +18,7 @@ const USAGE: &str = "\
 usage: cargo xtask TASK
   test [FILTER]        run the tests, with every feature
   matrix [--quick]     lint and test with no feature, each alone, and all; --quick only lints
+  outside              run the crates that use the library as a stranger would
   torture [FILTER]     fail and kill every operation at every step, and at random times
   fuzz [SECONDS]       fuzz each decoder; needs cargo-fuzz
   coverage             the libraries' line coverage; needs cargo-llvm-cov and llvm-22
@@ -30,6 +31,7 @@ fn main() -> Result<()> {
         ["test", filter @ ..] => run(cargo("test --workspace --all-features").args(filter)),
         ["matrix"] => matrix::run_all(true),
         ["matrix", "--quick"] => matrix::run_all(false),
+        ["outside"] => matrix::run_outside_crates(),
         ["torture"] => proof::torture(""),
         ["torture", filter] => proof::torture(filter),
         ["fuzz"] => proof::fuzz(60),

@@ -56,6 +56,10 @@ pub(crate) fn run_all(tests: bool) -> Result<()> {
     if tests {
         run(&mut cargo("test --workspace --all-features -- regressions::"))?;
     }
+    run_outside_crates()
+}
+
+pub(crate) fn run_outside_crates() -> Result<()> {
     ["fs-only", "own-backend"].into_iter().try_for_each(run_outside_crate)
 }
 
