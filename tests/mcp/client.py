@@ -10,10 +10,22 @@ from pathlib import Path
 
 from mcp import Client, StdioServerParameters
 
+# The limits belong to this user namespace, and to nothing outside it.
+WITHOUT_NAMESPACES = [
+    *["unshare", "-Ur", "sh", "-ec"],
+    'for kind in user mnt; do echo 0 > /proc/sys/user/max_${kind}_namespaces; done; exec "$@"',
+    "sh",
+]
+WITHOUT_LANDLOCK = [
+    *["strace", "-f", "-qq", "-o", "../trace", "-e", "trace=landlock_create_ruleset"],
+    *["-e", "inject=landlock_create_ruleset:error=ENOSYS"],
+]
 
-def server(*arguments, **options):
+
+def server(*arguments, under=(), **options):
+    words = [*under, "retake", "mcp", *arguments]
     parameters = StdioServerParameters(
-        command="retake", args=["mcp", *arguments], env=dict(os.environ)
+        command=words[0], args=words[1:], env=dict(os.environ)
     )
     return Client(parameters, **options)
 
@@ -31,9 +43,10 @@ async def call(client, tool, **arguments):
 
 
 async def refused(client, tool, **arguments):
+    """An error has no structured content, which would break the output schema."""
     result = await client.call_tool(tool, arguments)
-    assert result.is_error, result
-    return result.structured_content["error"]
+    assert result.is_error and result.structured_content is None, result
+    return json.loads(result.content[0].text)["error"]
 
 
 def paths(result):
@@ -173,7 +186,8 @@ async def timeouts_and_errors():
         ran = await call(client, "exec", plan="p", command="sleep 3 & cat; echo done")
         assert (ran["timed_out"], ran["stdout"]) == (False, "done\n")
         assert (await refused(client, "exec", plan="p"))["kind"] == "invalid_input"
-        await refused(client, "exec", plan="p", command=[])
+        error = await refused(client, "exec", plan="p", command=[])
+        assert "--no-strict" not in error["hint"]
         error = await refused(client, "rollback", plan="p", checkpoint="typo")
         assert "base" in error["hint"]
 
@@ -181,6 +195,26 @@ async def timeouts_and_errors():
 async def older_protocol():
     async with server(mode="legacy") as client:
         assert (await call(client, "new_plan"))["status"] == "active"
+
+
+async def without_confinement():
+    retake("plan", "new", "--name", "p", "--strategy", "filesystem_copy")
+    bare = WITHOUT_NAMESPACES + WITHOUT_LANDLOCK
+    async with server(under=bare) as client:
+        error = await refused(client, "exec", plan="p", command="touch g")
+        assert "`retake mcp` with `--no-strict`" in error["hint"], error
+    async with server("--no-strict", "--no-network", under=bare) as client:
+        error = await refused(client, "exec", plan="p", command="touch g")
+        assert "`retake mcp` without `--no-network`" in error["hint"], error
+    async with server("--no-strict", under=bare) as client:
+        assert paths(await call(client, "exec", plan="p", command="touch g")) == ["g"]
+
+
+async def notices():
+    retake("plan", "new", "--name", "p", "--strategy", "filesystem_copy")
+    async with server("--no-strict", under=WITHOUT_NAMESPACES) as client:
+        ran = await call(client, "exec", plan="p", command="true")
+        assert "runs at the sandbox's own path" in ran["notices"][0], ran
 
 
 asyncio.run(globals()[sys.argv[1]]())

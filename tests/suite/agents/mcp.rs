@@ -6,7 +6,7 @@ use libtest_mimic::Trial;
 
 use crate::support::{World, require, require_program, test};
 
-const CASES: [&str; 8] = [
+const CASES: [&str; 10] = [
     "life_cycle",
     "schemas_and_hints",
     "reach",
@@ -15,6 +15,8 @@ const CASES: [&str; 8] = [
     "endless_sql",
     "timeouts_and_errors",
     "older_protocol",
+    "without_confinement",
+    "notices",
 ];
 
 pub(super) fn tests() -> Vec<Trial> {
@@ -29,6 +31,9 @@ fn run(case: &str) {
     let python = directory.join(".venv/bin/python");
     require(python.exists(), "tests/mcp/.venv, with tests/mcp/requirements.txt installed");
     require_program("sqlite3");
+    if case == "without_confinement" {
+        require_program("strace");
+    }
     let world = World::with("echo old > f; sqlite3 app.db 'CREATE TABLE t (a)'");
     world.require("--strict");
     assert_eq!(

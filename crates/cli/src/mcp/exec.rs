@@ -2,7 +2,7 @@
 
 use std::{process::Stdio, time::Duration};
 
-use retake::{Command, PlanInfo, ResourceType, Result};
+use retake::{Command, Error, PlanInfo, ResourceType, Result, probe_confinement};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -42,6 +42,9 @@ pub(super) struct Executed {
     stdout: String,
     stderr: String,
     timed_out: bool,
+    /// What retake has had to say since the last command, such as that it cannot save a folder.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    notices: Vec<String>,
 }
 
 impl Exec {
@@ -52,7 +55,11 @@ impl Exec {
     ) -> Result<Bounded<Executed>> {
         let (plan, info) = scope.plan(&self.plan).await?;
         let timeout = super::bounds::timeout(self.timeout_seconds);
-        let mut running = plan.spawn(self.command(scope, &info)).await?;
+        let is_strict = !scope.options.no_strict && !self.starts_in_container(&info);
+        let mut running = match plan.spawn(self.command(scope, is_strict)).await {
+            Ok(running) => running,
+            Err(error) => return Err(name_the_server_s_flags(error, scope, is_strict).await),
+        };
         let (mut out, mut err, streams) =
             (Ends::default(), Ends::default(), (running.take_stdout(), running.take_stderr()));
         let timed_out = {
@@ -79,29 +86,33 @@ impl Exec {
                 stdout: out.into_text(),
                 stderr: err.into_text(),
                 timed_out,
+                notices: scope.take_notices(),
             },
             truncated,
         })
     }
 
-    fn command(self, scope: &Scope, plan: &PlanInfo) -> Command {
+    /// A container confines its commands itself.
+    fn starts_in_container(&self, plan: &PlanInfo) -> bool {
+        let mut resources = plan.sandboxes.iter().map(|sandbox| &sandbox.resource);
+        let start = resources
+            .find(|resource| self.resource.as_ref().is_none_or(|name| *name == resource.name));
+        start.is_some_and(|start| {
+            matches!(
+                start.resource_type,
+                ResourceType::ContainerInstance | ResourceType::DevcontainerInstance
+            )
+        })
+    }
+
+    fn command(self, scope: &Scope, is_strict: bool) -> Command {
         let mut command = match self.command {
             CommandLine::Shell(line) => Command::new("sh").arg("-c").arg(line),
             CommandLine::Words(words) => {
                 Command::new(words.first().cloned().unwrap_or_default()).args(words.iter().skip(1))
             }
         };
-        let mut resources = plan.sandboxes.iter().map(|sandbox| &sandbox.resource);
-        let start = resources
-            .find(|resource| self.resource.as_ref().is_none_or(|name| *name == resource.name));
-        // A container confines its commands itself.
-        let is_confined = start.is_some_and(|start| {
-            matches!(
-                start.resource_type,
-                ResourceType::ContainerInstance | ResourceType::DevcontainerInstance
-            )
-        });
-        if !scope.options.no_strict && !is_confined {
+        if is_strict {
             command = scope.options.allow_write.iter().fold(command.strict(), Command::allow_write);
         }
         if scope.options.no_network {
@@ -110,4 +121,23 @@ impl Exec {
         let command = self.resource.into_iter().fold(command, Command::in_resource);
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped())
     }
+}
+
+/// If `error` is that the machine cannot confine a command, its hint gains the way around that. The
+/// library knows nothing of the flags that the server was started with.
+async fn name_the_server_s_flags(error: Error, scope: &Scope, is_strict: bool) -> Error {
+    let start = match (is_strict, scope.options.no_network) {
+        (true, true) => "with `--no-strict` and without `--no-network`",
+        (true, false) => "with `--no-strict`",
+        (false, true) => "without `--no-network`",
+        (false, false) => return error,
+    };
+    if !probe_confinement(is_strict).await.is_err_and(|lack| lack.kind() == error.kind()) {
+        return error;
+    }
+    let hint = format!(
+        "{} Or ask the user to start `retake mcp` {start}, which lets commands reach beyond the plan.",
+        error.hint()
+    );
+    error.with_hint(hint)
 }

@@ -13,18 +13,22 @@ use retake::{Error, ErrorKind};
 use rmcp::{
     ErrorData, RoleServer, ServerHandler, ServiceExt,
     model::{
-        CallToolRequestParams, CallToolResponse, CallToolResult, Implementation, ListToolsResult,
-        PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool, ToolAnnotations,
+        CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
+        ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool,
+        ToolAnnotations,
     },
     service::{RequestContext, ServerInitializeError},
 };
 use scope::Scope;
 use serde_json::{Value, json};
 
-use crate::{app::App, args::Mcp, failure::Result, signals, wire};
+use crate::{app::App, args::Mcp, failure::Result, output::Ui, signals, wire};
 
-pub(crate) async fn serve(app: &App<'_>, args: Mcp) -> Result {
-    let scope = Arc::new(Scope::new(app, args).await?);
+pub(crate) async fn serve(ui: &Ui, rehash: bool, args: Mcp) -> Result {
+    let notices = Arc::default();
+    let ui = ui.noting(Arc::clone(&notices));
+    let app = App::open(&ui, false, rehash).await?;
+    let scope = Arc::new(Scope::new(&app, args, notices).await?);
     let failed =
         |cause: String| Error::new(ErrorKind::Io, "the MCP connection failed").with_source(cause);
     match Server(Arc::clone(&scope)).serve(rmcp::transport::stdio()).await {
@@ -87,7 +91,9 @@ impl ServerHandler for Server {
             Some(Err(error)) => {
                 let mut object = json!({});
                 wire::add_error(&mut object, &error);
-                CallToolResult::structured_error(bounds::fit(object))
+                // Clients check structured content against the tool's output schema, even that of
+                // an error, and some then drop the message.
+                CallToolResult::error(vec![ContentBlock::text(bounds::fit(object).to_string())])
             }
         };
         Ok(result.into())

@@ -2,7 +2,7 @@
 
 use std::{
     path::PathBuf,
-    sync::{Mutex, PoisonError},
+    sync::{Arc, Mutex, PoisonError},
 };
 
 use retake::{
@@ -19,12 +19,18 @@ pub(super) struct Scope {
     originals: Mutex<Vec<Location>>,
     pub(super) cwd: PathBuf,
     pub(super) options: Mcp,
+    /// What the library has had to say, which no client reads on standard error.
+    notices: Arc<Mutex<Vec<String>>>,
     /// Each call shares it.
     pub(super) calls: tokio::sync::RwLock<()>,
 }
 
 impl Scope {
-    pub(super) async fn new(app: &App<'_>, mut options: Mcp) -> failure::Result<Self> {
+    pub(super) async fn new(
+        app: &App<'_>,
+        mut options: Mcp,
+        notices: Arc<Mutex<Vec<String>>>,
+    ) -> failure::Result<Self> {
         let request = new::request(app, std::mem::take(&mut options.new)).await?;
         let originals = request.resources.iter().map(|request| request.resource.location.clone());
         let originals = Mutex::new(originals.collect());
@@ -34,8 +40,14 @@ impl Scope {
             originals,
             cwd: app.cwd.clone(),
             options,
+            notices,
             calls: Default::default(),
         })
+    }
+
+    /// The notices since this was last called.
+    pub(super) fn take_notices(&self) -> Vec<String> {
+        std::mem::take(&mut *self.notices.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
     pub(super) fn instructions(&self) -> String {
