@@ -2,6 +2,7 @@
 
 use retake::{Location, Resource, ResourceType};
 use retake_sandbox_core::text;
+use serde_json::json;
 
 use crate::{config::Config, hooks::Event};
 
@@ -11,7 +12,11 @@ pub fn typed(bytes: &[u8]) {
     if let Err(error) = Config::parse(bytes) {
         assert!(error.to_string().contains("retake.toml") && !error.hint().is_empty());
     }
-    assert!(Event::parse(bytes).describe("/".as_ref()).chars().count() < 200);
+    assert!(Event::read(bytes).describe("/".as_ref()).chars().count() < 200);
+    // Any text must come through the reader of events, after the same text in a field it skips.
+    let name = format!("x{}", String::from_utf8_lossy(bytes).chars().take(100).collect::<String>());
+    let event = json!({"skipped": [{&name: &name}, 1.5], "tool_name": name}).to_string();
+    assert_eq!(Event::read(event.as_bytes()).metadata()["tool_name"], name);
     let address = Location::Address(String::from_utf8_lossy(bytes).into_owned());
     assert!(!Resource::new(ResourceType::Postgres, address).name.contains('/'));
 }

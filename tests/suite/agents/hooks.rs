@@ -24,13 +24,15 @@ pub(super) fn tests() -> Vec<Trial> {
         a_hook_stays_behind_symlinks_and_stays_required,
         another_program_s_hook_is_undone_like_any_edit,
         it_follows_the_project_when_the_shell_leaves,
+        gemini_is_blocked_in_its_own_way_and_only_if_required,
+        cursor_hears_before_the_next_step_what_it_cannot_after_one,
     ]
 }
 
 const CLAUDE: &str = ".claude/settings.local.json";
 
 /// The command that `settings` have for an event.
-fn hook(world: &World, settings: &str, event: &str) -> String {
+pub(super) fn hook(world: &World, settings: &str, event: &str) -> String {
     let settings: Value =
         serde_json::from_slice(&fs::read(world.project.join(settings)).unwrap()).unwrap();
     let entry = &settings["hooks"][event][0];
@@ -53,7 +55,7 @@ fn bash(world: &World, command: &str) {
     fire(world, CLAUDE, "PostToolUse", event).exits(0);
 }
 
-fn labels(world: &World) -> Vec<String> {
+pub(super) fn labels(world: &World) -> Vec<String> {
     let log = world.json("retake log --json");
     log["checkpoints"].as_array().unwrap()[1..]
         .iter()
@@ -200,9 +202,6 @@ fn a_failure_is_told_and_blocks_only_if_required() {
     fire(&world, ".cursor/hooks.json", "afterFileEdit", event).exits(0).says("user_message");
     world.run("RETAKE_HOME=/proc/none retake hook pre").exits(0).says("systemMessage");
     world
-        .run(&format!("PATH=/nowhere; {}", hook(&world, ".cursor/hooks.json", "preToolUse")))
-        .exits(2);
-    world
         .run("rm locked; echo '[broken' > retake.toml; retake hook post --require")
         .exits(0)
         .says("retake.toml, line 1");
@@ -338,4 +337,57 @@ fn what_cannot_be_saved_beside_the_plan_is_told_and_does_not_block() {
     let told =
         told.says("/beside, so retake cannot undo").says("/gone/f (the sandbox of `gone` is gone");
     assert!(!told.stdout.contains("src/a"), "{told}");
+}
+
+/// Why Gemini CLI would not run the tool. It takes JSON at its word, whatever the exit code. Other
+/// text blocks under any code above 1, and silence never does.
+fn gemini_s_refusal(output: &Output) -> Option<String> {
+    let said = [&output.stdout, &output.stderr].into_iter().find(|said| !said.trim().is_empty())?;
+    match serde_json::from_str::<Value>(said) {
+        Ok(answer) => (answer["decision"] == "deny").then(|| text(&answer["reason"])),
+        Err(_) => (output.code > Some(1)).then(|| said.clone()),
+    }
+}
+
+fn gemini_is_blocked_in_its_own_way_and_only_if_required() {
+    const SETTINGS: &str = ".gemini/settings.json";
+    for flag in ["", "--require"] {
+        let mut world = World::with(&format!(
+            "mkdir $ROOT/bin; cp $(command -v retake) $ROOT/bin; $ROOT/bin/retake hook install gemini {flag}"
+        ));
+        world.variables.push(("PATH", "/usr/bin:/bin".to_owned()));
+        assert_eq!(fire(&world, SETTINGS, "BeforeTool", json!({})).exits(0).json(), json!({}));
+        for damage in [
+            "rm -r $RETAKE_HOME; touch $RETAKE_HOME",
+            "rm $ROOT/bin/retake",
+            "printf '#!/bin/sh\\nexit 70' > $ROOT/bin/retake; chmod +x $ROOT/bin/retake",
+        ] {
+            world.sh(damage);
+            let before = fire(&world, SETTINGS, "BeforeTool", json!({}));
+            match gemini_s_refusal(&before) {
+                Some(reason) => assert!(
+                    flag == "--require" && reason.contains("made no checkpoint"),
+                    "{before}"
+                ),
+                None => assert_eq!(flag, "", "{before}"),
+            }
+            assert_eq!(gemini_s_refusal(&fire(&world, SETTINGS, "AfterTool", json!({}))), None);
+        }
+    }
+}
+
+fn cursor_hears_before_the_next_step_what_it_cannot_after_one() {
+    let world = World::with("mkdir $ROOT/assets; retake hook install cursor");
+    let fire = |name| {
+        fire(&world, ".cursor/hooks.json", name, json!({"workspace_roots": [world.project]}))
+            .exits(0)
+            .json()
+    };
+    world.sh(r#"printf '[[resource]]\nlocation = "%s"\n' . ../assets > retake.toml"#);
+    assert_eq!(fire("afterShellExecution"), json!({}));
+    world.sh("rm retake.toml");
+    assert!(
+        text(&fire("beforeShellExecution")["user_message"]).contains("`assets` is not covered")
+    );
+    assert_eq!(fire("beforeShellExecution"), json!({}));
 }

@@ -40,7 +40,7 @@ pub(crate) async fn dispatch(cli: Cli, ui: &Ui) -> Result {
         Command::Hook(HookCommand::Pre(args)) => hooks::step(ui, Moment::Pre, args).await,
         Command::Hook(HookCommand::Post(args)) => hooks::step(ui, Moment::Post, args).await,
         #[cfg(feature = "mcp")]
-        Command::Mcp(args) => crate::mcp::serve(&open().await?, args).await,
+        Command::Mcp(args) => crate::mcp::serve(ui, cli.rehash, args).await,
         Command::Strategies => strategies::strategies(&open().await?),
         Command::Doctor => doctor::doctor(&open().await?).await,
         Command::Verify => upkeep::verify(&open().await?).await,

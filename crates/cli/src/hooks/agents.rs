@@ -4,11 +4,6 @@ use clap::ValueEnum;
 
 use super::Moment::{self, Post, Pre};
 
-/// What follows the program in the command for the moment before a step.
-pub(super) const SIGNATURE: &str = " hook pre";
-/// The marks in settings of a hook that is installed, and of one that blocks.
-pub(crate) const STICKY: [&[&str]; 2] = [&[" hook pre\"", " hook pre "], &[" hook pre --require"]];
-
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub(crate) enum Agent {
     /// Claude Code
@@ -48,7 +43,9 @@ impl Agent {
     }
 
     pub(super) fn wiring(self) -> &'static [Wiring] {
-        const CLAUDE: Option<&str> = Some("Bash|Edit|MultiEdit|Write|NotebookEdit|mcp__.*");
+        const CLAUDE: Option<&str> = Some(
+            "Bash|Monitor|Edit|MultiEdit|Write|NotebookEdit|EnterWorktree|ExitWorktree|mcp__.*",
+        );
         const CODEX: Option<&str> = Some("Bash|apply_patch|mcp__.*");
         const GEMINI: Option<&str> = Some("run_shell_command|write_file|replace|mcp_.*");
         match self {

@@ -1,102 +1,122 @@
-//! What an agent tells a hook, and what it is told back. Whatever is unknown is passed over.
+//! What an agent tells a hook. Whatever is unknown is passed over.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
+    io::{self, BufRead},
     path::{Path, PathBuf},
 };
 
-use serde_json::{Value, json};
+use super::{
+    fields::{Command, Fields},
+    json_stream::{JsonStream, Kind},
+};
 
 /// The longest label, in characters.
 const LABEL_WIDTH: usize = 160;
 
-pub(crate) struct Event(Value);
+#[derive(Default)]
+pub(crate) struct Event {
+    fields: Fields,
+    tool_input: Fields,
+}
 
 impl Event {
-    pub(crate) fn parse(input: &[u8]) -> Self {
-        Self(serde_json::from_str(&String::from_utf8_lossy(input)).unwrap_or_default())
+    /// Reads `input` to its end. What cannot be read or understood costs only the label, so that is
+    /// no error.
+    pub(crate) fn read(mut input: impl BufRead) -> Self {
+        let mut event = Self::default();
+        let read = JsonStream(&mut input).object(|stream, key| {
+            if key == "tool_input" && stream.kind()? == Kind::Object {
+                stream.object(|stream, key| event.tool_input.read(stream, key))
+            } else {
+                event.fields.read(stream, key)
+            }
+        });
+        read.ok();
+        // An agent that cannot write all of its event may disregard the answer.
+        io::copy(&mut input, &mut io::sink()).ok();
+        event
     }
 
-    fn text(&self, key: &str) -> Option<&str> {
-        self.0[key].as_str().filter(|text| !text.is_empty())
+    /// The agent's name for the moment, such as `PreToolUse`.
+    pub(super) fn name(&self) -> Option<&str> {
+        self.fields.text("hook_event_name")
+    }
+
+    pub(super) fn is_from_cursor(&self) -> bool {
+        self.fields.workspace_roots.is_some()
+    }
+
+    pub(super) fn is_from_codex(&self) -> bool {
+        self.fields.text("turn_id").is_some()
     }
 
     /// Where the agent is working.
     pub(super) fn directories(&self) -> impl Iterator<Item = PathBuf> {
-        let roots =
-            self.0["workspace_roots"].as_array().into_iter().flatten().filter_map(Value::as_str);
+        let roots = self.fields.workspace_roots.iter().flatten().map(String::as_str);
         // Of several roots, the one that has the file comes first.
         let (near, far): (Vec<_>, Vec<_>) = roots
             .partition(|root| self.file().is_some_and(|file| Path::new(file).starts_with(root)));
-        near.into_iter().chain(self.text("cwd")).chain(far).map(PathBuf::from)
+        near.into_iter().chain(self.fields.text("cwd")).chain(far).map(PathBuf::from)
     }
 
     /// The files that the step writes, or else where it runs, with symlinks resolved.
-    pub(super) fn targets(&self, here: &Path) -> Vec<PathBuf> {
-        let named = |keys| self.input(keys).and_then(Value::as_str).map(str::to_owned);
-        let directory = self.text("cwd").map(PathBuf::from).or_else(|| self.directories().next());
+    pub(super) fn targets(&self, here: &Path) -> BTreeSet<PathBuf> {
+        let directory =
+            self.fields.text("cwd").map(PathBuf::from).or_else(|| self.directories().next());
         let directory = here.join(directory.unwrap_or_default());
-        let mut names = self.patched();
+        let mut names: Vec<&str> = self.patched_files().collect();
         if names.is_empty() {
-            names.push(named(&["file_path", "notebook_path", "workdir"]).unwrap_or_default());
+            let keys = ["file_path", "notebook_path", "workdir", "dir_path"];
+            names.push(self.input(&keys).unwrap_or_default());
         }
-        let resolve = |path: PathBuf| {
-            let from = |above: &Path| {
-                let rest = path.strip_prefix(above).ok()?;
-                Some(above.canonicalize().ok()?.iter().chain(rest).collect())
-            };
-            path.ancestors().find_map(from).unwrap_or_else(|| path.clone())
-        };
-        names.iter().map(|name| resolve(directory.join(name))).collect()
+        names.iter().map(|name| resolve_symlinks(&directory.join(name))).collect()
     }
 
-    /// The files in a patch of Codex's.
-    fn patched(&self) -> Vec<String> {
-        let patch = self.command().filter(|_| self.text("tool_name") == Some("apply_patch"));
-        let lines = patch.iter().flat_map(|patch| patch.lines());
-        let files =
-            lines.filter_map(|line| Some(line.strip_prefix("*** ")?.split_once(" File: ")?.1));
-        files.map(str::to_owned).collect()
+    /// Whether the step writes more files than [`Self::targets`] has.
+    pub(super) fn has_more_targets(&self) -> bool {
+        self.patch().is_some_and(|patch| patch.has_more_files)
     }
 
-    fn input(&self, keys: &[&str]) -> Option<&Value> {
-        let mut values = [&self.0["tool_input"], &self.0]
+    fn input(&self, keys: &[&str]) -> Option<&str> {
+        [&self.tool_input, &self.fields]
             .into_iter()
-            .flat_map(|object| keys.iter().map(|key| &object[*key]));
-        values.find(|value| !value.is_null())
+            .find_map(|fields| keys.iter().find_map(|key| fields.text(key)))
     }
 
     fn file(&self) -> Option<&str> {
-        self.input(&["file_path", "notebook_path", "path"])?.as_str()
+        self.input(&["file_path", "notebook_path", "path"])
     }
 
-    fn command(&self) -> Option<String> {
-        match self.input(&["command"])? {
-            Value::Array(words) => {
-                Some(words.iter().filter_map(Value::as_str).collect::<Vec<_>>().join(" "))
-            }
-            command => command.as_str().map(str::to_owned),
-        }
+    fn command(&self) -> Option<&Command> {
+        self.tool_input.command.as_ref().or(self.fields.command.as_ref())
+    }
+
+    fn patch(&self) -> Option<&Command> {
+        if self.fields.text("tool_name") == Some("apply_patch") { self.command() } else { None }
+    }
+
+    fn patched_files(&self) -> impl Iterator<Item = &str> {
+        self.patch().into_iter().flat_map(|patch| &patch.patched_files).map(String::as_str)
     }
 
     /// The tool, with its command or its file.
     pub(crate) fn describe(&self, project: &Path) -> String {
-        let tool = self.text("tool_name").unwrap_or(match self.text("hook_event_name") {
+        let tool = self.fields.text("tool_name").unwrap_or(match self.name() {
             Some("beforeShellExecution" | "afterShellExecution") => "Shell",
             Some("afterFileEdit") => "Edit",
             Some("beforeSubmitPrompt") => "a prompt",
             _ => "a step",
         });
-        let short = |file: &str| {
-            Path::new(file)
-                .strip_prefix(project)
-                .map_or(file.to_owned(), |file| file.display().to_string())
+        let directory = Path::new(self.fields.text("cwd").unwrap_or_default());
+        let in_project = |file: &str| match directory.join(file).strip_prefix(project) {
+            Ok(inside) => inside.display().to_string(),
+            Err(_) => file.to_owned(),
         };
-        let object = match self.command() {
-            Some(_) if tool == "apply_patch" => {
-                self.patched().iter().map(|file| short(file)).collect::<Vec<_>>().join(", ")
-            }
-            command => command.or(self.file().map(short)).unwrap_or_default(),
+        let object = if self.patch().is_some() {
+            self.patched_files().take(LABEL_WIDTH).map(in_project).collect::<Vec<_>>().join(", ")
+        } else {
+            self.command().map(Command::start).or(self.file().map(in_project)).unwrap_or_default()
         };
         let label =
             if object.trim().is_empty() { tool.to_owned() } else { format!("{tool}: {object}") };
@@ -108,25 +128,20 @@ impl Event {
         if matches!(label.as_str(), "" | "base") { format!("the tool `{label}`") } else { label }
     }
 
-    pub(super) fn metadata(&self) -> BTreeMap<String, String> {
+    pub(crate) fn metadata(&self) -> BTreeMap<String, String> {
         let keys = ["hook_event_name", "session_id", "conversation_id", "tool_name", "tool_use_id"];
-        let field =
-            |key: &str| Some((key.to_owned(), self.text(key)?.chars().take(LABEL_WIDTH).collect()));
+        let field = |key: &str| {
+            Some((key.to_owned(), self.fields.text(key)?.chars().take(LABEL_WIDTH).collect()))
+        };
         keys.into_iter().filter_map(field).collect()
     }
+}
 
-    /// Shows `message` to the user, unless it is empty. It never grants a permission.
-    pub(super) fn answer(&self, message: &str, blocks: bool) -> Value {
-        let is_cursor = !self.0["workspace_roots"].is_null();
-        let mut answer = json!({});
-        if !message.is_empty() {
-            answer[if is_cursor { "user_message" } else { "systemMessage" }] = message.into();
-        }
-        if self.text("hook_event_name") == Some("beforeSubmitPrompt") {
-            answer["continue"] = (!blocks).into();
-        } else if is_cursor && blocks {
-            answer["permission"] = "deny".into();
-        }
-        answer
-    }
+/// Resolves as much of `path` as exists.
+pub(super) fn resolve_symlinks(path: &Path) -> PathBuf {
+    let from = |above: &Path| {
+        let rest = path.strip_prefix(above).ok()?;
+        Some(above.canonicalize().ok()?.iter().chain(rest).collect())
+    };
+    path.ancestors().find_map(from).unwrap_or_else(|| path.to_owned())
 }

@@ -1,172 +1,204 @@
 //! `hook install` and `hook uninstall`.
 
-use std::{
-    env, fs,
-    io::{self, Write},
-    os::unix::fs::{MetadataExt, PermissionsExt, fchown},
-    path::{Path, PathBuf},
-};
+use std::path::Path;
 
-use retake::{CheckpointOptions, Error};
-use retake_sandbox_core::{IoContext, text};
-use serde_json::json;
+use retake::{Checkpoint, CheckpointOptions, PlanInfo};
+use retake_sandbox_core::text;
+use serde_json::{Value, json};
 
 use super::{
-    Agent, SIGNATURE,
-    settings::{self, Commands},
+    Agent,
+    command::{self, Commands},
+    settings,
+    settings_file::SettingsFile,
+    site::{Sharing, Site},
 };
 use crate::{
     app::App,
     args::Patterns,
     commands::checkpoint::current_or_first,
-    config,
-    failure::{Result, invalid},
-    output::{self, plan, style},
+    failure::Result,
+    output::{plan, style},
     wire,
 };
 
-const MAX_BYTES: u64 = 1 << 20;
-
-/// An agent's settings in the project of the current directory.
-struct File {
-    path: PathBuf,
-    text: Option<String>,
-}
-
 pub(crate) async fn install(app: &App<'_>, agent: Agent, require: bool) -> Result {
-    let (file, program) = (File::read(app, agent).await?, program()?);
-    // A retake that is missing, or crashes, must block too.
-    let options = if require { " --require || exit 2" } else { "" };
-    let commands = Commands {
-        pre: format!("{program}{SIGNATURE}{options}"),
-        post: format!("{program} hook post"),
-    };
-    let changed = file.edit(agent, Some(&commands))?;
-    let saved = async {
-        let (subject, _) =
-            current_or_first(app, Patterns::default(), CheckpointOptions::default()).await?;
-        // In a large project this also starts the watcher.
-        let mut options =
-            CheckpointOptions::labelled(format!("the hook for {} is installed", agent.name()));
-        options.automatic = true;
-        Ok((subject.plan.checkpoints().create_checkpoint(options).await?, subject.info))
-    };
-    let (checkpoint, info) = match saved.await {
-        Err(failure) if changed => {
-            return file.write(file.text.as_deref()).map_err(Into::into).and(Err(failure));
-        }
-        saved => saved?,
-    };
-    if file.text.as_deref().is_some_and(settings::disables_hooks) {
-        let path = text::path(&file.path);
-        app.ui.note(&format!(
-            "The hook will not run until you take `disableAllHooks` out of {path}."
-        ));
+    let site = Site::find(app, agent).await?;
+    let mut files = Files { own: site.own_file()?, main: None };
+    files.own.edit(agent, Some(&Commands::new(agent, require)?))?;
+    let mut is_only_for_worktrees = false;
+    if let Some(sharing) = site.sharing.as_ref().filter(|sharing| !sharing.is_main_file()) {
+        let mut main = sharing.main_file()?;
+        is_only_for_worktrees = sharing.is_only_for_worktrees() || !command::has_hook(main.text());
+        // One checkout does not take `--require` from the others.
+        let others_require = serves_others(sharing) && command::has_blocking_hook(main.text());
+        main.edit(agent, Some(&Commands::new(agent, require || others_require)?))?;
+        files.main = Some(main);
     }
-    let object = json!({"changed": changed, "plan_id": info.id, "checkpoint_id": checkpoint.id});
-    app.ui.result(&wire::with(object, "settings", &file.path), || {
-        format!(
-            "{}\nThe hook for {} {} in {}. {}\n{} shows its steps, and {} takes one back.",
+
+    files.save()?;
+    let (checkpoint, info) = match first_checkpoint(app, agent).await {
+        Ok(saved) => saved,
+        Err(failure) => {
+            files.iter().try_for_each(SettingsFile::restore)?;
+            return Err(failure);
+        }
+    };
+    if let Some(sharing) = &site.sharing {
+        sharing.set_only_for_worktrees(is_only_for_worktrees)?;
+    }
+
+    tell_where_it_will_not_run(app, agent, &site, &files);
+    let object = files.report(json!({"plan_id": info.id, "checkpoint_id": checkpoint.id}));
+    app.ui.result(&object, || {
+        let name = agent.name();
+        let state = if files.is_changed() { "is now" } else { "was already" };
+        let path = text::path(&files.own.path);
+        let mut lines = vec![
             plan::brief(&info),
-            agent.name(),
-            if changed { "is now" } else { "was already" },
-            text::path(&file.path),
-            agent.next_step(),
+            format!("The hook for {name} {state} in {path}. {}", agent.next_step()),
+        ];
+        if let Some(main) = &files.main {
+            lines.push(format!(
+                "In a linked worktree {name} reads the main checkout's settings, so the hook is in {} too, and also runs there.",
+                text::path(&main.path)
+            ));
+        }
+        if !site.serves_subfolders() {
+            lines.push(format!(
+                "Start {name} in {}, since it does not look for these settings from a subfolder.",
+                text::path(&site.project)
+            ));
+        }
+        lines.push(format!(
+            "{} shows its steps, and {} takes one back.",
             style::hint("retake log"),
             style::hint("retake revert CHECKPOINT"),
-        )
+        ));
+        lines.join("\n")
     })
+}
+
+/// In a large project this also starts the watcher.
+async fn first_checkpoint(app: &App<'_>, agent: Agent) -> Result<(Checkpoint, PlanInfo)> {
+    let (subject, _) =
+        current_or_first(app, Patterns::default(), CheckpointOptions::default()).await?;
+    let mut options =
+        CheckpointOptions::labelled(format!("the hook for {} is installed", agent.name()));
+    options.automatic = true;
+    Ok((subject.plan.checkpoints().create_checkpoint(options).await?, subject.info))
+}
+
+fn tell_where_it_will_not_run(app: &App<'_>, agent: Agent, site: &Site, files: &Files) {
+    for file in files.iter() {
+        if let Some(obstacle) = settings::obstacle(file.text(), agent) {
+            let path = text::path(&file.path);
+            app.ui.note(&format!("The hook will not run until you take {obstacle} out of {path}."));
+        }
+    }
+    if let Some(sharing) = &site.sharing
+        && agent == Agent::Codex
+    {
+        tell_of_worktrees_without_hook(app, &sharing.worktrees_without_folder());
+    }
+}
+
+fn tell_of_worktrees_without_hook(app: &App<'_>, worktrees: &[&Path]) {
+    if !worktrees.is_empty() {
+        let worktrees: Vec<String> = worktrees.iter().map(text::path).collect();
+        app.ui.note(&format!(
+            "The hook will not run in {} until you run `retake hook install codex` there.",
+            worktrees.join(" or ")
+        ));
+    }
 }
 
 pub(crate) async fn uninstall(app: &App<'_>, agent: Agent) -> Result {
-    let file = File::read(app, agent).await?;
-    let changed = file.text.is_some() && file.edit(agent, None)?;
-    app.ui.result(&wire::with(json!({ "changed": changed }), "settings", &file.path), || {
-        let (agent, path) = (agent.name(), text::path(&file.path));
-        match changed {
-            true => format!("Removed the hook for {agent} from {path}. The checkpoints stay."),
-            false => format!("There is no hook for {agent} in {path}."),
+    let site = Site::find(app, agent).await?;
+    let mut files = Files { own: site.own_file()?, main: None };
+    files.own.edit(agent, None)?;
+    let mut kept = None;
+    if let Some(sharing) = site.sharing.as_ref().filter(|sharing| !sharing.is_main_file()) {
+        let mut main = sharing.main_file()?;
+        if !serves_others(sharing) {
+            main.edit(agent, None)?;
+            files.main = Some(main);
+        } else if command::has_hook(main.text()) {
+            kept = Some(main.path);
+        }
+    }
+
+    files.save()?;
+    if let Some(sharing) = &site.sharing {
+        if kept.is_none() {
+            sharing.set_only_for_worktrees(false)?;
+        }
+        if agent == Agent::Codex && sharing.is_main_file() && files.is_changed() {
+            tell_of_worktrees_without_hook(app, &sharing.worktrees_with_hook());
+        }
+    }
+
+    let name = agent.name();
+    let has_folder = files.own.path.parent().is_some_and(Path::is_dir);
+    if let Some(path) = kept
+        && (agent != Agent::Codex || has_folder)
+    {
+        app.ui.note(&format!(
+            "{name} still runs the hook here from {}, where it stays for the other checkouts. \
+             `retake hook uninstall` in the main checkout removes it.",
+            text::path(path)
+        ));
+    }
+    app.ui.result(&files.report(json!({})), || {
+        let changed = files.iter().filter(|file| file.is_changed());
+        let paths: Vec<String> = changed.map(|file| text::path(&file.path)).collect();
+        if paths.is_empty() {
+            format!("There is no hook for {name} in {}.", text::path(&files.own.path))
+        } else {
+            let paths = paths.join(" and ");
+            format!("Removed the hook for {name} from {paths}. The checkpoints stay.")
         }
     })
 }
 
-/// This program, for a shell: by its bare name if that finds it, since settings may be shared.
-fn program() -> Result<String> {
-    let own = env::current_exe().context("find", "this program")?;
-    let search = env::var_os("PATH").unwrap_or_default();
-    let found = env::split_paths(&search)
-        .find_map(|directory| directory.join("retake").canonicalize().ok());
-    if found.as_ref() == Some(&own) {
-        return Ok("retake".to_owned());
-    }
-    let wrong = || {
-        invalid(format!("{} cannot be written in JSON", text::path(&own)), "Put retake in PATH.")
-    };
-    Ok(output::shell_word(own.to_str().ok_or_else(wrong)?))
+/// Whether a hook in the main checkout's file is there for any checkout but the current one.
+fn serves_others(sharing: &Sharing) -> bool {
+    !sharing.is_only_for_worktrees() || !sharing.worktrees_with_hook().is_empty()
 }
 
-impl File {
-    async fn read(app: &App<'_>, agent: Agent) -> Result<Self> {
-        let planned = app.find_current().await?.and_then(|subject| subject.project());
-        let path =
-            planned.unwrap_or_else(|| config::project_root(&app.cwd)).join(agent.settings_file());
-        let read = |found: fs::Metadata| match found.is_file() && found.len() <= MAX_BYTES {
-            true => fs::read_to_string(&path),
-            false => Err(io::Error::other("it is not a file of at most 1 MiB")),
-        };
-        let text = match path.metadata().and_then(read) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => None,
-            text => Some(text.context("read", &path)?),
-        };
-        Ok(Self { path, text })
+/// The settings that one command edits.
+struct Files {
+    own: SettingsFile,
+    /// The main checkout's, from a linked worktree.
+    main: Option<SettingsFile>,
+}
+
+impl Files {
+    fn iter(&self) -> impl Iterator<Item = &SettingsFile> {
+        std::iter::once(&self.own).chain(&self.main)
     }
 
-    /// Says whether that changed anything.
-    fn edit(&self, agent: Agent, commands: Option<&Commands>) -> Result<bool> {
-        let before = self.text.as_deref().unwrap_or("{}\n");
-        let after = settings::edit(before, agent, commands).map_err(|problem| {
-            invalid(
-                format!("{} cannot be edited: {problem}", text::path(&self.path)),
-                "Mend it, then try again.",
-            )
-        })?;
-        let changed =
-            after.as_deref() != Some(before) && (commands.is_some() || !before.trim().is_empty());
-        if changed {
-            self.write(after.as_deref())?;
+    fn is_changed(&self) -> bool {
+        self.iter().any(SettingsFile::is_changed)
+    }
+
+    /// Writes both or neither.
+    fn save(&self) -> retake::Result<()> {
+        self.own.save()?;
+        if let Some(main) = &self.main
+            && let Err(error) = main.save()
+        {
+            self.own.restore()?;
+            return Err(error);
         }
-        Ok(changed)
+        Ok(())
     }
 
-    /// Replaces or removes the file at once. A symlink stays one, and the mode and owner stay too.
-    fn write(&self, text: Option<&str>) -> Result<(), Error> {
-        let path = self.path.canonicalize().unwrap_or(self.path.clone());
-        let directory = path.parent().unwrap_or(Path::new("."));
-        let Some(text) = text.or(self.path.is_symlink().then_some("{}\n")) else {
-            fs::remove_file(&path).context("remove", &path)?;
-            if self.path.parent().is_some_and(Path::is_symlink) {
-                return Ok(());
-            }
-            return match fs::remove_dir(directory) {
-                Err(error) if error.kind() == io::ErrorKind::DirectoryNotEmpty => Ok(()),
-                removed => removed.context("remove", directory),
-            };
-        };
-        let write = || -> io::Result<()> {
-            fs::create_dir_all(directory)?;
-            let mut new = tempfile::Builder::new()
-                .permissions(PermissionsExt::from_mode(0o666))
-                .tempfile_in(directory)?;
-            if let Ok(old) = path.metadata() {
-                if old.uid() != new.as_file().metadata()?.uid() {
-                    fchown(new.as_file(), Some(old.uid()), Some(old.gid()))?;
-                }
-                new.as_file().set_permissions(old.permissions())?;
-            }
-            new.write_all(text.as_bytes())?;
-            new.as_file().sync_all()?;
-            Ok(new.persist(&path).map(drop)?)
-        };
-        write().context("write", &path)
+    fn report(&self, mut object: Value) -> Value {
+        object["changed"] = self.is_changed().into();
+        if let Some(main) = &self.main {
+            object = wire::with(object, "main_checkout_settings", &main.path);
+        }
+        wire::with(object, "settings", &self.own.path)
     }
 }

@@ -3,33 +3,49 @@
 
 use jsonc_parser::{
     ParseOptions,
-    cst::{CstArray, CstInputValue, CstNode, CstObject, CstRootNode},
+    cst::{CstArray, CstInputValue, CstNode, CstObject, CstObjectProp, CstRootNode},
 };
 use serde_json::{Value, json};
 
-use super::{Agent, Moment, SIGNATURE, agents::Wiring};
+use super::{
+    Agent, Moment,
+    agents::Wiring,
+    command::{self, Commands},
+};
 
-/// The commands for the two moments.
-pub(super) struct Commands {
-    pub(super) pre: String,
-    pub(super) post: String,
+/// Why settings cannot be edited.
+pub(super) struct Problem {
+    pub(super) what: String,
+    pub(super) hint: &'static str,
+}
+
+impl Problem {
+    fn malformed(what: impl ToString) -> Self {
+        Self { what: what.to_string(), hint: "Correct that in the file, or move the file away." }
+    }
+
+    /// Of the two, some agents read the last, and others neither.
+    fn twice(key: &str) -> Self {
+        Self {
+            what: format!("it has `{key}` twice"),
+            hint: "Merge the two in the file, since no agent reads both.",
+        }
+    }
 }
 
 /// `text` with exactly the hooks that run `commands`, or with none of retake's. `None` if nothing
-/// is left in it. The error says what is wrong with it.
+/// is left in it.
 pub(super) fn edit(
     text: &str,
     agent: Agent,
     commands: Option<&Commands>,
-) -> Result<Option<String>, String> {
+) -> Result<Option<String>, Problem> {
     let (mark, text) = text.strip_prefix('\u{feff}').map_or(("", text), |rest| ("\u{feff}", rest));
     let document =
-        CstRootNode::parse(text, &ParseOptions::default()).map_err(|error| error.to_string())?;
-    let root = document.object_value_or_create().ok_or("it is not an object")?;
-    let names = root.properties().into_iter().filter_map(|key| key.name()?.decoded_value().ok());
-    if names.filter(|name| name == "hooks").count() > 1 {
-        return Err("it has `hooks` twice".into());
-    }
+        CstRootNode::parse(text, &ParseOptions::default()).map_err(Problem::malformed)?;
+    let root =
+        document.object_value_or_create().ok_or(Problem::malformed("it is not an object"))?;
+    refuse_repeated_keys(&root, agent, commands.is_some())?;
     let wanted: Vec<(&str, Value)> = commands
         .into_iter()
         .flat_map(|commands| {
@@ -42,9 +58,12 @@ pub(super) fn edit(
     let was_emptied =
         root.object_value("hooks").is_some_and(|hooks| remove_others(&hooks, &wanted));
     for (event, entry) in &wanted {
-        let hooks = root.object_value_or_create("hooks").ok_or("`hooks` is not an object")?;
-        let entries =
-            hooks.array_value_or_create(event).ok_or(format!("`hooks.{event}` is not a list"))?;
+        let hooks = root
+            .object_value_or_create("hooks")
+            .ok_or(Problem::malformed("`hooks` is not an object"))?;
+        let entries = hooks
+            .array_value_or_create(event)
+            .ok_or(Problem::malformed(format!("`hooks.{event}` is not a list")))?;
         if !entries.elements().iter().any(|found| found.to_serde_value().as_ref() == Some(entry)) {
             entries.append(input(entry));
         }
@@ -59,11 +78,62 @@ pub(super) fn edit(
     Ok(Some(format!("{mark}{document}")))
 }
 
-pub(super) fn disables_hooks(text: &str) -> bool {
-    let document =
-        CstRootNode::parse(text.trim_start_matches('\u{feff}'), &ParseOptions::default());
-    let settings = document.ok().and_then(|document| document.to_serde_value());
-    settings.is_some_and(|settings| settings["disableAllHooks"] == true)
+fn refuse_repeated_keys(root: &CstObject, agent: Agent, installs: bool) -> Result<(), Problem> {
+    if is_repeated(root, "hooks") {
+        return Err(Problem::twice("hooks"));
+    }
+    let Some(hooks) = root.object_value("hooks") else { return Ok(()) };
+    for event in hooks.properties() {
+        let name = name_of(&event);
+        // Codex reads nothing of a file that has any event twice.
+        let matters = agent == Agent::Codex || agent.wiring().iter().any(|wiring| wiring.0 == name);
+        if installs && matters && is_repeated(&hooks, &name) {
+            return Err(Problem::twice(&format!("hooks.{name}")));
+        }
+        let entries = event.array_value().map(|entries| entries.elements()).unwrap_or_default();
+        let mut groups = entries.iter().filter_map(CstNode::as_object);
+        if matters && groups.any(|group| is_repeated(&group, "hooks")) {
+            return Err(Problem::twice(&format!("hooks.{name}[].hooks")));
+        }
+    }
+    Ok(())
+}
+
+fn is_repeated(object: &CstObject, key: &str) -> bool {
+    object.properties().iter().filter(|property| name_of(property) == key).count() > 1
+}
+
+fn name_of(property: &CstObjectProp) -> String {
+    property.name().and_then(|name| name.decoded_value().ok()).unwrap_or_default()
+}
+
+/// What the user must take out of these settings before the agent runs any hook in them.
+pub(super) fn obstacle(text: &str, agent: Agent) -> Option<String> {
+    let unmarked = text.trim_start_matches('\u{feff}');
+    let settings = CstRootNode::parse(unmarked, &ParseOptions::default()).ok()?.to_serde_value()?;
+    if settings["disableAllHooks"] == true {
+        return Some("`disableAllHooks`".to_owned());
+    }
+    if agent == Agent::Gemini && settings["hooksConfig"]["enabled"] == false {
+        return Some("`hooksConfig.enabled`".to_owned());
+    }
+    // These two pass over a file that they cannot read, and work on without its hooks.
+    if matches!(agent, Agent::Claude | Agent::Codex)
+        && let Err(error) = serde_json::from_str::<Value>(unmarked)
+    {
+        let line = error.line();
+        return Some(format!(
+            "what is not plain JSON, such as comments (the first is on line {line}),"
+        ));
+    }
+    if agent != Agent::Codex {
+        return None;
+    }
+    if unmarked != text {
+        return Some("the byte order mark".to_owned());
+    }
+    let mut keys = settings.as_object()?.keys();
+    keys.find(|key| !matches!(key.as_str(), "hooks" | "description")).map(|key| format!("`{key}`"))
 }
 
 fn entry(agent: Agent, (_, matcher, moment): &Wiring, commands: &Commands) -> Value {
@@ -86,7 +156,7 @@ fn remove_others(hooks: &CstObject, wanted: &[(&str, Value)]) -> bool {
     let events = hooks.properties();
     let had_any = !events.is_empty();
     for event in events {
-        let name = event.name().and_then(|name| name.decoded_value().ok()).unwrap_or_default();
+        let name = name_of(&event);
         let is_wanted = |found: &CstNode| {
             wanted.iter().any(|(event, entry)| {
                 *event == name && found.to_serde_value().as_ref() == Some(entry)
@@ -99,7 +169,10 @@ fn remove_others(hooks: &CstObject, wanted: &[(&str, Value)]) -> bool {
                     && inner.map_or_else(|| is_own(entry), |inner| prune(&inner, is_own))
             })
         });
-        if is_emptied && wanted.iter().all(|(event, _)| *event != name) {
+        // Removing the last of two lists would bring the first into force.
+        let hides_another =
+            hooks.get(&name).is_some_and(|first| first.child_index() != event.child_index());
+        if is_emptied && !hides_another && wanted.iter().all(|(event, _)| *event != name) {
             event.remove();
         }
     }
@@ -117,12 +190,7 @@ fn prune(list: &CstArray, doomed: impl Fn(&CstNode) -> bool) -> bool {
 /// Whether a hook does nothing but run retake's.
 fn is_own(hook: &CstNode) -> bool {
     let hook = hook.to_serde_value().unwrap_or_default();
-    let command = hook["command"].as_str().unwrap_or_default();
-    let command = command.trim_end_matches(" || exit 2").trim_end_matches(" --require");
-    let program = command.strip_suffix(SIGNATURE).or(command.strip_suffix(" hook post"));
-    program.is_some_and(|program| {
-        program.contains("retake") && (program.starts_with('\'') || !program.contains(' '))
-    })
+    hook["command"].as_str().is_some_and(command::is_own)
 }
 
 fn input(value: &Value) -> CstInputValue {

@@ -1,0 +1,140 @@
+//! Running the real Claude Code and Codex against a scripted model, in a network that has nothing
+//! but the agent and the model.
+
+use std::{fs, path::PathBuf, process::Command, thread};
+
+use rustix::{
+    fs::CWD,
+    mount::{MountFlags, MoveMountFlags, OpenTreeFlags, mount, move_mount, open_tree},
+    thread::{UnshareFlags, unshare_unsafe},
+};
+use serde_json::json;
+
+use super::scripted_model::{Call, Model};
+use crate::support::{Output, World, capture, require_mounts, require_program, require_tool, word};
+
+/// Gives both agents the model, a made-up key and folders in the world, and turns off all that
+/// would call their makers.
+const SETUP: &str = r#"
+mkdir -p $HOME/tmp $HOME/.codex
+export TMPDIR=$HOME/tmp CLAUDE_CODE_TMPDIR=$HOME/tmp SHELL=/bin/bash
+export ANTHROPIC_BASE_URL=$MODEL_URL ANTHROPIC_API_KEY=made-up MODEL_KEY=made-up
+export CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1 DISABLE_AUTOUPDATER=1 DISABLE_TELEMETRY=1
+cat > $HOME/.codex/config.toml <<END
+model = "gpt-5.5"
+model_provider = "scripted"
+sandbox_mode = "workspace-write"
+sandbox_workspace_write.exclude_slash_tmp = true
+sandbox_workspace_write.exclude_tmpdir_env_var = true
+check_for_update_on_startup = false
+analytics.enabled = false
+feedback.enabled = false
+features.plugins = false
+projects."$PROJECT".trust_level = "trusted"
+[model_providers.scripted]
+name = "scripted"
+base_url = "$MODEL_URL/v1"
+wire_api = "responses"
+env_key = "MODEL_KEY"
+END"#;
+
+const CLAUDE_ARGUMENTS: &str = "-p Go. --output-format stream-json --verbose --permission-mode default \
+    --allowedTools Bash,Read,Edit,Write,EnterWorktree,ExitWorktree,mcp__retake";
+/// The flag stands for the user's consent in `/hooks`, to hooks that the test has made itself.
+const CODEX_ARGUMENTS: &str = "exec --dangerously-bypass-hook-trust Go.";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Agent {
+    Claude,
+    Codex,
+}
+
+pub(super) struct Conversation {
+    /// What the model was told of each of its calls.
+    pub(super) results: Vec<String>,
+    /// What the user was shown.
+    pub(super) output: Output,
+}
+
+impl Agent {
+    /// As `hook install` takes it.
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            Self::Claude => "claude",
+            Self::Codex => "codex",
+        }
+    }
+
+    pub(super) fn shell(self, command: &str) -> Call {
+        match self {
+            Self::Claude => Call { tool: "Bash", input: json!({"command": command}) },
+            Self::Codex => Call {
+                tool: "exec_command",
+                input: json!({"cmd": command, "yield_time_ms": 30_000}),
+            },
+        }
+    }
+
+    /// Runs the agent in the project until it has made `calls`.
+    pub(super) fn run(self, world: &World, calls: &[Call]) -> Conversation {
+        self.run_as(world, "AGENT", calls)
+    }
+
+    /// The same for a script in which `AGENT` stands for the agent's command.
+    pub(super) fn run_as(self, world: &World, script: &str, calls: &[Call]) -> Conversation {
+        let program = word(self.program().to_str().unwrap());
+        require_mounts();
+        require_program("busybox");
+        let arguments = match self {
+            Self::Claude => CLAUDE_ARGUMENTS,
+            Self::Codex => CODEX_ARGUMENTS,
+        };
+        let script = script.replace("AGENT", &format!("timeout 300 {program} {arguments}"));
+        let mut shell = world.command(&format!("{SETUP}\n{script}"));
+        let programs = PathBuf::from(world.sh("dirname $(command -v retake)"));
+        let needed = [world.root.clone(), programs, require_tool("agents")];
+        let converse = move || {
+            enter_namespaces();
+            replace_tmp(&needed);
+            let model = Model::listen(calls);
+            shell.env("MODEL_URL", format!("http://{}", model.address()));
+            let output = model.serve(|| capture(&mut shell, &script));
+            Conversation { results: model.into_results(), output }
+        };
+        let conversation = thread::scope(|scope| scope.spawn(converse).join().unwrap());
+        assert_eq!(conversation.output.code, Some(0), "{}", conversation.output);
+        assert_eq!(conversation.results.len(), calls.len(), "{}", conversation.output);
+        conversation
+    }
+
+    fn program(self) -> PathBuf {
+        let inside = match self {
+            Self::Claude => "claude_agent_sdk/_bundled/claude",
+            Self::Codex => "codex_cli_bin/bin/codex",
+        };
+        let python = fs::read_dir(require_tool("agents").join("lib")).unwrap().next().unwrap();
+        python.unwrap().path().join("site-packages").join(inside)
+    }
+}
+
+/// Moves this thread, with the threads and programs that it starts, into a network that has only a
+/// loopback interface of its own, and gives it mounts of its own.
+#[allow(unsafe_code)]
+fn enter_namespaces() {
+    // SAFETY: this does not unshare the descriptor table, which is the call's only hazard.
+    unsafe { unshare_unsafe(UnshareFlags::NEWNET | UnshareFlags::NEWNS) }.unwrap();
+    capture(Command::new("busybox").args(["ip", "link", "set", "lo", "up"]), "ip").exits(0);
+}
+
+/// Covers `/tmp` with an empty one that has only the directories that are `needed`. Both agents
+/// write there whatever `TMPDIR` says, and Codex's sandbox can leave an empty `.git` behind.
+fn replace_tmp(needed: &[PathBuf]) {
+    let copy = OpenTreeFlags::OPEN_TREE_CLONE | OpenTreeFlags::OPEN_TREE_CLOEXEC;
+    let in_tmp = needed.iter().filter(|path| path.starts_with("/tmp"));
+    let trees: Vec<_> = in_tmp.map(|path| (path, open_tree(CWD, path, copy).unwrap())).collect();
+    mount("tmpfs", "/tmp", "tmpfs", MountFlags::empty(), None).unwrap();
+    for (path, tree) in trees {
+        fs::create_dir_all(path).unwrap();
+        move_mount(tree, "", CWD, path, MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH).unwrap();
+    }
+}
