@@ -9,6 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Conflict, text};
 
+mod os_hint;
+
 /// A result whose error is retake's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -64,7 +66,17 @@ impl ErrorKind {
             }
             Self::Interrupted => "Run it again when you are ready.",
             Self::NewerFormat => "Upgrade retake, or set RETAKE_HOME to another directory.",
-            Self::Io | Self::Denied | Self::Database => "Remove the cause, then try again.",
+            Self::Io => {
+                "`retake doctor` checks this machine, and the filesystems that retake uses."
+            }
+            Self::Denied => {
+                "Check the user and the password, and ask the server's administrator \
+                 for the privilege that is named."
+            }
+            Self::Database => {
+                "The cause is in the database's own words. \
+                 Correct the statement or the data that it names, then try again."
+            }
         }
     }
 }
@@ -104,18 +116,8 @@ impl Error {
     /// "cannot `action` `path`", caused by `cause`.
     pub fn io(action: &str, path: impl AsRef<Path>, cause: impl Into<io::Error>) -> Self {
         let (path, cause) = (path.as_ref(), cause.into());
-        let hint = match cause.kind() {
-            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
-                "Free some space on that filesystem, then try again."
-            }
-            io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem => {
-                "Check that you may write there and read it, then try again."
-            }
-            _ => ErrorKind::Io.default_hint(),
-        };
         Self::new(ErrorKind::Io, format!("cannot {action} {}", text::path(path)))
             .with_path(path)
-            .with_hint(hint)
             .with_source(cause)
     }
 
@@ -170,7 +172,17 @@ impl Error {
 
     /// What to do next.
     pub fn hint(&self) -> &str {
-        self.0.hint.as_deref().unwrap_or(self.0.kind.default_hint())
+        let Details { hint, kind, .. } = &*self.0;
+        hint.as_deref().or_else(|| self.hint_from_cause()).unwrap_or(kind.default_hint())
+    }
+
+    fn hint_from_cause(&self) -> Option<&'static str> {
+        if self.0.kind != ErrorKind::Io {
+            return None;
+        }
+        let first: &(dyn std::error::Error + 'static) = self;
+        let mut causes = std::iter::successors(Some(first), |error| error.source());
+        causes.find_map(|cause| os_hint::hint_for(cause.downcast_ref()?))
     }
 
     /// The name of the resource concerned.
@@ -205,5 +217,20 @@ pub trait IoContext<T> {
 impl<T, E: Into<io::Error>> IoContext<T> for Result<T, E> {
     fn context(self, action: &str, path: impl AsRef<Path>) -> Result<T> {
         self.map_err(|cause| Error::io(action, path, cause))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_hint_fits_the_cause_unless_one_is_given() {
+        let error = |number| Error::io("read", "f", io::Error::from_raw_os_error(number));
+        assert!(error(libc::EMFILE).hint().contains("ulimit -n"));
+        assert!(error(libc::EROFS).hint().contains("read-only"));
+        assert!(error(libc::EDQUOT).hint().contains("Free some space"));
+        assert!(error(libc::EDOM).hint().contains("retake doctor"));
+        assert_eq!(error(libc::EMFILE).with_hint("Wait.").hint(), "Wait.");
     }
 }

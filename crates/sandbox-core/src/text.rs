@@ -1,7 +1,7 @@
 //! Helpers for putting users' text into messages and records.
 
 use std::{
-    ffi::OsString,
+    ffi::{OsStr, OsString},
     fmt::Write,
     os::unix::ffi::{OsStrExt, OsStringExt},
     path::{Path, PathBuf},
@@ -32,6 +32,33 @@ pub fn path(path: impl AsRef<Path>) -> String {
     match path.as_ref().as_os_str().as_bytes() {
         b"" => ".".to_owned(),
         bytes => escape(bytes),
+    }
+}
+
+/// `word` as one word of a command that can be pasted into a shell, and is safe to print.
+pub fn shell_word(word: impl AsRef<OsStr>) -> String {
+    let bytes = word.as_ref().as_bytes();
+    let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"/._-+:,@".contains(byte);
+    let printable = escape(bytes);
+    if !bytes.is_empty() && bytes.iter().all(is_plain) {
+        return printable;
+    }
+    if printable.as_bytes() == bytes {
+        return format!("'{}'", printable.replace('\'', r"'\''"));
+    }
+    let mut escaped = String::new();
+    for byte in bytes {
+        if is_plain(byte) && *byte != b'-' {
+            escaped.push(char::from(*byte));
+        } else {
+            escaped.push_str(&format!("\\{byte:03o}"));
+        }
+    }
+    // Every shell has `printf`, but drops a newline at the end of its output.
+    if bytes.ends_with(b"\n") {
+        format!("$'{escaped}'")
+    } else {
+        format!("\"$(printf '{escaped}')\"")
     }
 }
 
@@ -83,6 +110,15 @@ pub mod serde_path {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_shell_word_is_quoted_as_far_as_it_needs() {
+        assert_eq!(shell_word("/srv/app-1.0"), "/srv/app-1.0");
+        assert_eq!(shell_word(""), "''");
+        assert_eq!(shell_word("it's $HOME"), r"'it'\''s $HOME'");
+        assert_eq!(shell_word(OsStr::from_bytes(b"a\n\xff")), r#""$(printf 'a\012\377')""#);
+        assert_eq!(shell_word("a\n"), r"$'a\012'");
+    }
 
     #[test]
     fn escaping_disarms_terminal_codes_and_keeps_odd_bytes_apart() {
