@@ -1,11 +1,16 @@
 //! Files and merges that are rare, and the same to every strategy.
 
+mod exfat;
+mod hints;
+mod other_owners;
+mod ties;
+
 use libtest_mimic::Trial;
 
-use crate::support::{Disk, User, World, is_root, require, require_program};
+use crate::support::{Disk, Output, User, World, is_root, require, require_program};
 
 pub(crate) fn tests() -> Vec<Trial> {
-    tests![
+    let mut tests = tests![
         attributes_that_both_sides_changed_conflict,
         a_directory_with_uncovered_entries_does_not_become_a_file,
         a_directory_that_cannot_be_searched_is_named_and_can_be_excluded,
@@ -14,7 +19,19 @@ pub(crate) fn tests() -> Vec<Trial> {
         written_zeros_stay_written,
         a_large_extended_attribute_comes_back,
         a_cache_is_cloned_with_its_symlinks_from_a_read_only_project,
-    ]
+    ];
+    tests.extend(exfat::tests());
+    tests.extend(hints::tests());
+    tests.extend(other_owners::tests());
+    tests.extend(ties::tests());
+    tests
+}
+
+/// What `output` gives between backticks, to be pasted, with `word` in it.
+#[track_caller]
+fn pasteable(output: &Output, word: &str) -> String {
+    let quoted = output.stderr.split('`').skip(1).step_by(2).find(|quoted| quoted.contains(word));
+    quoted.unwrap_or_else(|| panic!("no `{word}` in\n{output}")).to_owned()
 }
 
 fn attributes_that_both_sides_changed_conflict() {

@@ -3,9 +3,13 @@
 //! These types are the stored format, encoded with postcard: the order of their fields
 //! and variants must not change.
 
+mod stored;
+
 use std::{
     ffi::OsString,
     fmt,
+    fs::File,
+    io,
     os::unix::ffi::{OsStrExt, OsStringExt},
     path::{Path, PathBuf},
 };
@@ -13,10 +17,7 @@ use std::{
 use retake_sandbox_core::{ContentId, Result};
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    store::{damaged, decode},
-    sys::{self, Stat},
-};
+use crate::sys::{self, Stat};
 
 /// A path that is encoded as its bytes.
 #[derive(Clone, Debug, PartialEq)]
@@ -71,6 +72,10 @@ pub struct Attributes {
     pub mtime: Time,
     /// The extended attributes, sorted by name.
     pub xattrs: Vec<Xattr>,
+    /// The flags that `chattr` sets, which alone never count as a change. A tree stores them
+    /// after its entries.
+    #[serde(skip)]
+    pub flags: u32,
 }
 
 impl Attributes {
@@ -84,7 +89,13 @@ impl Attributes {
 
     /// The attributes of an entry on disk.
     pub fn new(stat: &Stat, xattrs: Vec<Xattr>) -> Self {
-        Self { mode: stat.mode & 0o7777, owner: (stat.uid, stat.gid), mtime: stat.mtime, xattrs }
+        let owner = (stat.uid, stat.gid);
+        Self { mode: stat.mode & 0o7777, owner, mtime: stat.mtime, xattrs, flags: 0 }
+    }
+
+    /// The attributes of an open file or directory, whose `stat` is known.
+    pub(crate) fn read(file: &File, stat: &Stat) -> io::Result<Self> {
+        Ok(Self { flags: sys::flags::get(file)?, ..Self::new(stat, sys::xattrs(file)?) })
     }
 
     /// Whether the two are the same in all that counts as a change.
@@ -137,6 +148,8 @@ pub enum Reason {
     State,
     /// Another sandbox of the plan looks after it.
     Ceded,
+    /// This user may not read it.
+    Unreadable,
 }
 
 impl fmt::Display for Reason {
@@ -148,6 +161,7 @@ impl fmt::Display for Reason {
             Self::Special => "a socket, FIFO or device",
             Self::State => "retake's own state",
             Self::Ceded => "a resource of its own",
+            Self::Unreadable => "unreadable",
         })
     }
 }
@@ -233,7 +247,7 @@ pub struct Entry {
 }
 
 /// One directory.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 pub struct Tree {
     /// The directory's own attributes.
     pub attributes: Attributes,
@@ -280,14 +294,6 @@ impl Tree {
 
     fn position(&self, name: &[u8]) -> Result<usize, usize> {
         self.entries.binary_search_by(|entry| entry.name.as_slice().cmp(name))
-    }
-
-    /// Reads a stored tree. Its names are sorted, distinct and unable to lead out of it.
-    pub(crate) fn decode(id: ContentId, bytes: &[u8]) -> Result<Self> {
-        let tree: Self = decode(id, bytes)?;
-        let is_well_formed = tree.entries.iter().all(|entry| is_plain_name(&entry.name))
-            && tree.entries.is_sorted_by(|a, b| a.name < b.name);
-        if is_well_formed { Ok(tree) } else { Err(damaged(id, "is not a valid directory")) }
     }
 }
 

@@ -32,6 +32,8 @@ pub(crate) enum Disk {
     Btrfs,
     Xfs,
     Ext4,
+    /// Through FUSE. All of it is root's, and anyone may write there.
+    Exfat,
     /// Of this many MiB.
     Memory(u32),
 }
@@ -101,13 +103,22 @@ impl World {
             require(Path::new("/dev/loop-control").exists(), "loop devices");
             let image = self.directory.path().join(format!("image{}", self.mounts.borrow().len()));
             fs::File::create(&image).unwrap().set_len(1 << 30).unwrap();
-            capture(Command::new(maker).env("PATH", search_path()).arg("-q").arg(&image), "mkfs")
-                .exits(0);
+            let mut make = Command::new(maker);
+            if disk == Disk::Exfat {
+                require_program("mount.exfat-fuse");
+                require(Path::new("/dev/fuse").exists(), "FUSE");
+                mount.args(["-t", "exfat-fuse"]);
+            } else {
+                make.arg("-q");
+            }
+            capture(make.env("PATH", search_path()).arg(&image), "mkfs").exits(0);
             mount.args(["-o", "loop"]).arg(image);
         }
         capture(mount.arg(path), "mount").exits(0);
         self.mounts.borrow_mut().push(path.to_owned());
-        self.make_directory(path);
+        if disk != Disk::Exfat {
+            self.make_directory(path);
+        }
     }
 
     /// A shell that will run `script` in the project, as the world's user.
@@ -150,6 +161,14 @@ impl World {
     #[track_caller]
     pub(crate) fn sh(&self, script: &str) -> String {
         self.run(script).exits(0).stdout.trim_end_matches('\n').to_owned()
+    }
+
+    /// [`World::sh`] as root, whoever the world's user is.
+    #[track_caller]
+    pub(crate) fn sh_as_root(&self, script: &str) -> String {
+        require(is_root(), "root, to be two users");
+        let output = capture(self.command(script).uid(0).gid(0), script);
+        output.exits(0).stdout.trim_end_matches('\n').to_owned()
     }
 
     /// Runs a script that must succeed and print one JSON object.

@@ -25,6 +25,7 @@ pub(crate) fn tests() -> Vec<Trial> {
         new_rules_and_collected_content_are_noticed,
         too_many_files_of_someone_else_s_are_told_of,
         a_file_of_someone_else_s_is_followed_by_its_times,
+        what_is_unreadable_is_followed_again_once_it_can_be_read,
     ];
     tests.extend(random::tests());
     tests
@@ -211,4 +212,23 @@ with open("foreign", "r+b") as file:
         subprocess.run(["retake", "checkpoint", "-m", label], check=True)
         mapping[0] = ord("b")'"#);
     world.run("retake diff a b").exits(0).says("+baaa");
+}
+
+fn what_is_unreadable_is_followed_again_once_it_can_be_read() {
+    let world = watched(User::Ordinary);
+    world.sh_as_root("mkdir -m 700 data; echo 0 > data/table; umask 077; echo 0 > key");
+    world.attempt("checkpoint", "").exits(0).says("data (unreadable)").says("key (unreadable)");
+    await_watching(&world);
+    world.sh_as_root("chown -R --reference=f data key");
+    assert_saved(&world);
+    world.sh("echo 1 | tee data/table key");
+    assert_saved(&world);
+
+    world.sh_as_root("chown 0 d; chmod 744 d; echo 1 > d/added; chown --reference=f d/added");
+    world.attempt("checkpoint", "").exits(0).says("d (unreadable)");
+    await_watching(&world);
+    world.sh_as_root("chown --reference=f d");
+    assert_saved(&world);
+    world.sh("echo 2 | tee d/added d/e/f");
+    assert_saved(&world);
 }

@@ -19,6 +19,10 @@ impl Merger<'_> {
     pub(super) fn is_left_out(&mut self, path: &Path, versions: Versions) -> Result<bool> {
         let (base, incoming) = (versions.base.filter(is_covered), versions.incoming);
         match (versions.present, incoming) {
+            // No rule says that it stays, so the user would expect it to go.
+            (Some(Node::LeftOut(Reason::Unreadable)), None) => {
+                self.note_left_alone(path, Reason::Unreadable);
+            }
             (Some(Node::LeftOut(_)) | None, Some(Node::LeftOut(_)))
             | (Some(Node::LeftOut(_)), None) => {}
             (Some(Node::LeftOut(reason)), Some(wanted)) => {
@@ -34,11 +38,13 @@ impl Merger<'_> {
             }
             (Some(_), Some(Node::LeftOut(reason))) => {
                 let had_content = !self.batch.store().tree_or_empty(base)?.entries.is_empty();
-                if *reason == Reason::Cache
-                    && had_content
-                    && self.incoming_is_doomed
-                    && self.prefer.is_none()
-                {
+                let would_be_lost = self.incoming_is_doomed && self.prefer.is_none();
+                if would_be_lost && *reason == Reason::Unreadable {
+                    self.conflict(
+                        path,
+                        "it is unreadable in the sandbox, so what changed in it is not saved",
+                    );
+                } else if would_be_lost && *reason == Reason::Cache && had_content {
                     self.conflict(
                         path,
                         "the sandbox made it a cache directory, so what changed in it is not saved",
@@ -62,6 +68,8 @@ impl Merger<'_> {
                     .coverage
                     .is_some_and(|rules| rules.judge(Scope::Normal, path, is_dir).is_ok()),
                 Reason::Cache => !is_dir,
+                // A rollback's version stays in its checkpoint, but an apply would drop work.
+                Reason::Unreadable => self.incoming_is_doomed,
                 Reason::Mount | Reason::Special | Reason::State | Reason::Ceded => true,
             }
     }

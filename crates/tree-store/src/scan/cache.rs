@@ -12,6 +12,7 @@ use std::{
 };
 
 use retake_sandbox_core::{ContentId, Error, Result};
+use rustix::fs::FileType;
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -21,7 +22,7 @@ use crate::{
     tree::{Reason, Time},
 };
 
-const MAGIC: &[u8] = b"retake stat cache 1";
+const MAGIC: &[u8] = b"retake stat cache 2";
 
 /// What must be equal for an entry to count as unchanged.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -41,11 +42,26 @@ impl Stamp {
 
     /// The stamp, unless a write after `scan_start` could leave it as it is.
     pub(crate) fn trusted(stat: &Stat, scan_start: Time) -> Option<Self> {
-        // A filesystem that keeps whole seconds may round down by as much as two.
-        let slack = if stat.ctime.nanos == 0 { 2 } else { 0 };
+        // A filesystem with coarse times may round down by as much as two seconds.
+        let slack = if is_coarse(stat.ctime) { 2 } else { 0 };
         let ctime = Time { seconds: stat.ctime.seconds.saturating_add(slack), ..stat.ctime };
         (ctime.max(stat.mtime) < scan_start).then(|| Self::of(stat))
     }
+}
+
+/// Whether `time` is in whole hundredths of a second, which is the finest that FAT stores.
+fn is_coarse(time: Time) -> bool {
+    time.nanos.is_multiple_of(10_000_000)
+}
+
+/// Whether an entry must be read at every scan, on a filesystem that may have no ctime.
+///
+/// There a rename leaves its directory's times as they are, and a program can put a file's time
+/// back. Large files are spared, since to read them each time would make checkpoints too slow.
+pub(super) fn may_change_unseen(stat: &Stat) -> bool {
+    const LARGE_FILE_BYTES: u64 = 1 << 20;
+    let lacks_ctime = stat.ctime == stat.mtime && is_coarse(stat.ctime);
+    lacks_ctime && (stat.file_type() == FileType::Directory || stat.size < LARGE_FILE_BYTES)
 }
 
 /// What was found under one name.

@@ -2,10 +2,10 @@
 
 use std::{fs::File, io, path::Path};
 
-use retake_sandbox_core::{Error, Result, text};
+use retake_sandbox_core::Result;
 use rustix::{fs::FileType, io::Errno};
 
-use super::cache::Stamp;
+use super::{cache::Stamp, unreadable::unreadable};
 use crate::{
     Batch,
     content::Source,
@@ -27,17 +27,18 @@ pub(super) struct Leaf {
     pub(super) is_database: bool,
 }
 
-/// Reads `name`, whose full path is `path`. `None` means that it is no longer what `stat`
+/// Reads `name`, which is at `path` below `root`. `None` means that it is no longer what `stat`
 /// says it is. A file is taken to have the content of the one that was just `written` there.
 pub(super) fn read(
     batch: &Batch,
     directory: &File,
     name: &[u8],
+    root: &Path,
     path: &Path,
     stat: Stat,
     written: Option<&FileNode>,
 ) -> Result<Option<Leaf>> {
-    let failed = |cause| unreadable(path, cause);
+    let failed = |cause| unreadable(root, path, cause);
     if stat.file_type() == FileType::Symlink {
         let target = match rustix::fs::readlinkat(directory, name, Vec::new()) {
             Err(Errno::NOENT | Errno::INVAL) => return Ok(None),
@@ -52,7 +53,9 @@ pub(super) fn read(
         && written.attributes.xattrs.is_empty()
         && !may_be_database(stat.size)
     {
-        let (attributes, sparse) = (Attributes::new(&stat, Vec::new()), stat.allocated < stat.size);
+        let flags = written.attributes.flags;
+        let attributes = Attributes { flags, ..Attributes::new(&stat, Vec::new()) };
+        let sparse = stat.allocated < stat.size;
         let node = Node::File(FileNode { attributes, content: written.content, sparse });
         return Ok(Some(Leaf { node, stat, settled: true, has_writer: false, is_database: false }));
     }
@@ -64,14 +67,14 @@ pub(super) fn read(
     if stat.file_type() != FileType::RegularFile {
         return Ok(None);
     }
-    let attributes = Attributes::new(&stat, sys::xattrs(&file).map_err(failed)?);
+    let attributes = Attributes::read(&file, &stat).map_err(failed)?;
     let is_database = is_database(&file, stat.size).map_err(failed)?;
     let (content, has_writer, settled) =
         match written.map(|file| file.content).filter(|known| known.size == stat.size) {
             Some(content) => (content, false, true),
             None => {
                 let has_writer = sys::has_writer(&file) == Some(true);
-                let content = batch.put_file(&file, stat.size, path)?;
+                let content = batch.put_file(&file, stat.size, &root.join(path))?;
                 let after = sys::stat(&file, b"").map_err(failed)?;
                 (content, has_writer, Stamp::of(&after) == Stamp::of(&stat))
             }
@@ -95,10 +98,4 @@ pub(crate) fn is_database(file: &File, size: u64) -> io::Result<bool> {
 pub(crate) fn was_replaced(error: &io::Error) -> bool {
     let errno = Errno::from_io_error(error);
     matches!(errno, Some(Errno::NOENT | Errno::LOOP | Errno::NOTDIR | Errno::NXIO))
-}
-
-pub(super) fn unreadable(path: &Path, cause: io::Error) -> Error {
-    let name = text::path(path.file_name().unwrap_or_default());
-    Error::io("read", path, cause)
-        .with_hint(format!("Make it readable, or leave it out: give `--exclude '{name}'` to `run`, `plan new` or `checkpoint`."))
 }

@@ -1,10 +1,12 @@
 //! Saving a directory as a snapshot, reading only what the stat cache cannot vouch for.
 
 pub(crate) mod cache;
+pub(crate) mod ignored;
 pub(crate) mod leaf;
 mod omissions;
 mod revisit;
 mod scanner;
+pub(crate) mod unreadable;
 
 use std::{
     io,
@@ -12,9 +14,8 @@ use std::{
 };
 
 use cache::{Seen, StatCache};
-use leaf::unreadable;
 pub use omissions::Omissions;
-use retake_sandbox_core::{ContentId, ErrorKind, Result, SavedState};
+use retake_sandbox_core::{ContentId, Error, ErrorKind, Result, SavedState};
 pub(crate) use revisit::{Baseline, revisit};
 use scanner::{Directory, Scanner};
 
@@ -98,7 +99,7 @@ fn scan_once(
     let walk = || scanner.directory(Directory::top(root, guide)?, Scope::Normal);
     let reads_all = known.is_empty() && guide.is_none();
     let Seen::Directory(tree) = if reads_all { threads::reading(walk) } else { walk() }? else {
-        return Err(unreadable(root, io::Error::other("it is not covered")));
+        return Err(Error::io("read", root, io::Error::other("it is not covered")));
     };
     let scanned = scanner.finish(tree, Links::default())?;
     if known.is_outdated || scanner.cache_changed.into_inner() {

@@ -15,8 +15,8 @@ use serde::{Deserialize, Serialize};
 use super::{
     Directory, Scanned, Scanner, Trust,
     cache::{Seen, StatCache},
-    leaf::unreadable,
     omissions::Omission,
+    unreadable::{open_readable_directory, unreadable},
 };
 use crate::{
     Coverage, Links, Snapshot, Store,
@@ -122,10 +122,10 @@ impl Revisitor<'_> {
         changes: &[(&Path, bool)],
     ) -> Result<ContentId> {
         let Scanner { batch, root, .. } = self.scanner;
-        let failed = |cause| unreadable(&root.join(&directory.path), cause);
+        let failed = |cause| unreadable(root, &directory.path, cause);
         let stat = sys::stat(&directory.file, b"").map_err(failed)?;
         let mut tree = Tree::clone(&*batch.store().tree(before)?);
-        tree.attributes = Attributes::new(&stat, sys::xattrs(&directory.file).map_err(failed)?);
+        tree.attributes = Attributes::read(&directory.file, &stat).map_err(failed)?;
         let groups = changes.chunk_by(|a, b| a.0.iter().next() == b.0.iter().next());
         let named = groups.filter_map(|group| Some((group[0].0.iter().next()?, group)));
         let named: Vec<_> = named.filter(|(name, _)| !is_temporary_name(name.as_bytes())).collect();
@@ -177,7 +177,7 @@ impl Revisitor<'_> {
             .ok()
             .filter(|stat| stat.file_type() == FileType::Directory)?;
         let scope = self.scanner.judge(scope, path, &stat, None).ok()?;
-        let file = sys::open_directory(&parent.file, name).ok()?;
+        let file = open_readable_directory(&parent.file, name, &stat).ok()?;
         let has_entry = |name: &[u8]| sys::stat(&file, name).is_ok();
         let scope = self.scanner.coverage.judge_opened(scope, path, &file, has_entry).ok()?;
         Some((

@@ -19,15 +19,16 @@ use rustix::fs::FileType;
 
 use super::{
     Omissions, Scanned, Trust,
-    cache::{Listing, Seen, Stamp, StatCache},
-    leaf::{self, unreadable, was_replaced},
+    cache::{Listing, Seen, Stamp, StatCache, may_change_unseen},
+    leaf::{self, was_replaced},
     omissions::Omission,
+    unreadable::{how_to_exclude, may_be_left_out, open_readable_directory, unreadable},
 };
 use crate::{
     Batch, Coverage, Links, MAX_DEPTH, Snapshot,
     rules::Scope,
     store::{Epoch, encode, lock},
-    sys::{self, Stat},
+    sys::{self, Stat, filesystems},
     tree::{Attributes, Entry, Node, Reason, Time, Tree},
     write::is_temporary_name,
 };
@@ -44,6 +45,7 @@ pub(super) struct Scanner<'a> {
     trust: Trust,
     home: (u64, u64),
     start: Time,
+    may_lack_change_times: bool,
     known: &'a StatCache,
     pub(super) epoch: Epoch,
     entries: AtomicU64,
@@ -93,6 +95,8 @@ impl<'a> Scanner<'a> {
         let home = batch.store().home();
         let home =
             sys::stat(rustix::fs::CWD, home.as_os_str().as_bytes()).context("read", home)?.identity;
+        let may_lack_change_times =
+            filesystems::may_lack_change_times(&sys::open_root(root)?).context("read", root)?;
         let (entries, cache_changed, found) = Default::default();
         Ok(Self {
             batch,
@@ -101,6 +105,7 @@ impl<'a> Scanner<'a> {
             trust,
             home,
             start: sys::file_clock(),
+            may_lack_change_times,
             known,
             epoch,
             entries,
@@ -122,7 +127,7 @@ impl<'a> Scanner<'a> {
 
     pub(super) fn directory(&self, directory: Directory, scope: Scope) -> Result<Seen> {
         let Directory { file, path, .. } = &directory;
-        let failed = |cause| unreadable(&self.root.join(path), cause);
+        let failed = |cause| unreadable(self.root, path, cause);
         if directory.depth > MAX_DEPTH {
             return Err(too_deep(self.root, path));
         }
@@ -169,13 +174,13 @@ impl<'a> Scanner<'a> {
             .batch
             .store()
             .tree_or_empty(known.as_ref().map(|known| Node::Directory(known.tree)).as_ref())?;
-        let attributes = Attributes::new(&stat, sys::xattrs(file).map_err(failed)?);
+        let attributes = Attributes::read(file, &stat).map_err(failed)?;
         let nodes = present().map(|(name, entry)| {
             Ok(Entry { name: name.to_vec(), node: entry.node(previous.get(name))? })
         });
         let tree =
             self.batch.put_tree(&Tree { attributes, entries: nodes.collect::<Result<_>>()? })?;
-        let listing = encode(&Listing { stamp: Stamp::trusted(&stat, self.start), tree, entries })?;
+        let listing = encode(&Listing { stamp: self.stamp(&stat), tree, entries })?;
         lock(&self.found).cache.insert(path, &listing)?;
         self.cache_changed.store(true, Ordering::Relaxed);
         Ok(Seen::Directory(tree))
@@ -190,7 +195,7 @@ impl<'a> Scanner<'a> {
         guide: Option<&Node>,
     ) -> Result<Option<Visited>> {
         let path = sys::join(&parent.path, name);
-        let failed = |cause| unreadable(&sys::join(&self.root.join(&parent.path), name), cause);
+        let failed = |cause| unreadable(self.root, &path, cause);
         for attempt in 1..=ATTEMPTS {
             let stat = match sys::stat(&parent.file, name) {
                 Ok(stat) => stat,
@@ -208,9 +213,10 @@ impl<'a> Scanner<'a> {
                 Err(reason) => return Ok(Some(self.record(Seen::LeftOut(reason), None, &path))),
             };
             if stat.file_type() == FileType::Directory {
-                let file = match sys::open_directory(&parent.file, name) {
+                let file = match open_readable_directory(&parent.file, name, &stat) {
+                    Ok(file) => file,
                     Err(error) if was_replaced(&error) => continue,
-                    file => file.map_err(failed)?,
+                    Err(error) => return self.leave_out(parent, &path, &stat, failed(error)),
                 };
                 let (depth, guide) = (parent.depth + 1, guide.and_then(Node::as_directory));
                 let seen =
@@ -225,15 +231,19 @@ impl<'a> Scanner<'a> {
             }
 
             let written = guide.filter(|_| matches!(self.trust, Trust::Written(_)));
-            let full_path = self.root.join(&path);
             let read = leaf::read(
                 self.batch,
                 &parent.file,
                 name,
-                &full_path,
+                self.root,
+                &path,
                 stat,
                 written.and_then(Node::as_file),
-            )?;
+            );
+            let read = match read {
+                Ok(read) => read,
+                Err(error) => return self.leave_out(parent, &path, &stat, error),
+            };
             let Some(leaf) = read.filter(|leaf| leaf.settled || attempt == ATTEMPTS) else {
                 continue;
             };
@@ -246,13 +256,37 @@ impl<'a> Scanner<'a> {
             if is_restless {
                 lock(&self.found).restless.push(path.clone());
             }
-            let stamp = Stamp::trusted(&leaf.stat, self.start).filter(|_| !is_restless);
+            let stamp = self.stamp(&leaf.stat).filter(|_| !is_restless);
             let seen = Seen::Leaf { stamp, is_database: leaf.is_database };
             return Ok(Some(self.record(seen, Some(leaf.node), &path)));
         }
         // It comes and goes, and was gone each time that it was opened.
         lock(&self.found).restless.push(path);
         Ok(None)
+    }
+
+    /// The stamp by which the next scan may take an entry to be unchanged.
+    fn stamp(&self, stat: &Stat) -> Option<Stamp> {
+        if self.may_lack_change_times && may_change_unseen(stat) {
+            return None;
+        }
+        Stamp::trusted(stat, self.start)
+    }
+
+    /// Leaves out an entry that could not be read, or fails with `error` if it may not be.
+    fn leave_out(
+        &self,
+        parent: &Directory,
+        path: &Path,
+        stat: &Stat,
+        error: Error,
+    ) -> Result<Option<Visited>> {
+        if !may_be_left_out(self.root, path, &parent.file, stat) {
+            return Err(error);
+        }
+        // It cannot be watched either.
+        lock(&self.found).restless.push(path.to_owned());
+        Ok(Some(self.record(Seen::LeftOut(Reason::Unreadable), None, path)))
     }
 
     pub(super) fn judge(
@@ -317,12 +351,13 @@ impl Visited {
 }
 
 fn too_deep(root: &Path, path: &Path) -> Error {
-    let top = root.join(path.iter().take(3).collect::<PathBuf>());
+    let start: PathBuf = path.iter().take(3).collect();
+    let top = root.join(&start);
     let message =
         format!("directories below {} are nested over {MAX_DEPTH} deep", text::path(&top));
     Error::new(ErrorKind::Unsupported, message)
         .with_path(top)
-        .with_hint("Leave them out with `--exclude`.")
+        .with_hint(format!("Leave them out: {}.", how_to_exclude(&start)))
 }
 
 fn require_few(root: &Path, entries: u64) -> Result<()> {

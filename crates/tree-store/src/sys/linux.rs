@@ -1,6 +1,10 @@
 //! Calls that only Linux has.
 #![allow(unsafe_code)]
 
+pub(crate) mod filesystems;
+pub(crate) mod flags;
+pub(crate) mod mounts;
+
 use std::{
     fs::{self, File},
     io,
@@ -28,6 +32,7 @@ pub fn stat(parent: impl AsFd, name: &[u8]) -> io::Result<Stat> {
         return Err(io::Error::other("telling mounts from directories needs Linux 5.8 or later"));
     }
     let time = |time: rfs::StatxTimestamp| Time { seconds: time.tv_sec, nanos: time.tv_nsec };
+    let flag = |attribute, flag| if raw.stx_attributes.contains(attribute) { flag } else { 0 };
     Ok(Stat {
         mode: raw.stx_mode.into(),
         uid: raw.stx_uid,
@@ -39,6 +44,8 @@ pub fn stat(parent: impl AsFd, name: &[u8]) -> io::Result<Stat> {
         mtime: time(raw.stx_mtime),
         ctime: time(raw.stx_ctime),
         mount_root: raw.stx_attributes.contains(StatxAttributes::MOUNT_ROOT),
+        protection: flag(StatxAttributes::IMMUTABLE, flags::IMMUTABLE)
+            | flag(StatxAttributes::APPEND, flags::APPEND_ONLY),
     })
 }
 
@@ -83,12 +90,12 @@ fn sized(call: impl Fn(&mut [u8]) -> Result<usize, Errno>) -> Result<Vec<u8>, Er
 /// The SELinux label is left out: the system's policy assigns it by location.
 pub fn xattrs(file: &File) -> io::Result<Vec<Xattr>> {
     let names = match sized(|buffer| rfs::flistxattr(file, buffer)) {
-        Err(Errno::OPNOTSUPP) => return Ok(Vec::new()),
+        Err(Errno::OPNOTSUPP | Errno::NOSYS) => return Ok(Vec::new()),
         names => names?,
     };
     let mut found = Vec::new();
     for name in names.split(|byte| *byte == 0) {
-        if name.is_empty() || name == b"security.selinux" {
+        if name.is_empty() || name == flags::LABEL {
             continue;
         }
         match sized(|buffer| rfs::fgetxattr(file, name, buffer)) {
@@ -182,7 +189,7 @@ pub fn clone_file(from: &File, to: &File) -> io::Result<()> {
     match rfs::ioctl_ficlone(to, from) {
         // btrfs clones a file that has opted out of copy-on-write only to another such.
         Err(Errno::INVAL) if rfs::ioctl_getflags(from)?.contains(rfs::IFlags::NOCOW) => {
-            rfs::ioctl_setflags(to, rfs::IFlags::NOCOW)?;
+            rfs::ioctl_setflags(to, rfs::ioctl_getflags(to)? | rfs::IFlags::NOCOW)?;
             Ok(rfs::ioctl_ficlone(to, from)?)
         }
         outcome => Ok(outcome?),

@@ -4,6 +4,7 @@
 
 #[cfg(target_os = "linux")]
 mod linux;
+mod open_files;
 
 use std::{
     ffi::OsStr,
@@ -16,6 +17,7 @@ use std::{
 
 #[cfg(target_os = "linux")]
 pub use linux::*;
+pub use open_files::{raise_open_file_limit, restore_open_file_limit};
 use retake_sandbox_core::{Error, ErrorKind, IoContext, Result};
 use rustix::{
     fs::{Dir, FileType, Mode, OFlags, openat},
@@ -50,6 +52,8 @@ pub struct Stat {
     pub ctime: Time,
     /// Whether something is mounted here.
     pub mount_root: bool,
+    /// Those of its flags that make it immutable or append-only.
+    pub(crate) protection: u32,
 }
 
 impl Stat {
@@ -89,6 +93,13 @@ pub fn open_file(parent: impl AsFd, name: &[u8]) -> io::Result<File> {
     Ok(openat(parent, name, flags, Mode::empty())?.into())
 }
 
+/// [`open_file`], for writing too.
+pub(crate) fn open_for_writing(parent: impl AsFd, name: &[u8]) -> io::Result<File> {
+    let flags =
+        OFlags::RDWR | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
+    Ok(openat(parent, name, flags, Mode::empty())?.into())
+}
+
 /// Creates `name` in `parent`, where nothing may be yet, for its owner alone.
 pub fn create_file(parent: impl AsFd, name: &[u8]) -> io::Result<File> {
     let flags = OFlags::RDWR | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
@@ -109,6 +120,12 @@ pub fn list(directory: &File) -> io::Result<Vec<Vec<u8>>> {
     Ok(names)
 }
 
+/// Whether exactly `name` is among the sorted `names`. Looking it up on disk could find another
+/// name that differs in case.
+pub(crate) fn is_listed(names: &[Vec<u8>], name: &[u8]) -> bool {
+    names.binary_search_by(|listed| listed.as_slice().cmp(name)).is_ok()
+}
+
 /// Makes the entries of the directory at `path` durable. The empty path, which is the parent of a
 /// bare name, is the current directory.
 pub fn sync_directory(path: &Path) -> Result<()> {
@@ -120,6 +137,17 @@ pub fn sync_directory(path: &Path) -> Result<()> {
 pub fn is_root() -> bool {
     static ROOT: LazyLock<bool> = LazyLock::new(|| process::geteuid().is_root());
     *ROOT
+}
+
+/// Whether this process runs as the user `uid`.
+pub(crate) fn is_user(uid: u32) -> bool {
+    static USER: LazyLock<u32> = LazyLock::new(|| process::geteuid().as_raw());
+    uid == *USER
+}
+
+/// Whether an entry belongs to the user that this process runs as.
+pub(crate) fn is_own(stat: &Stat) -> bool {
+    is_user(stat.uid)
 }
 
 /// Whether this process may give one of its files this owner and group.

@@ -7,26 +7,42 @@ use rustix::{
     io::Errno,
 };
 
+use super::losses::Loss;
 use crate::{
-    sys,
+    sys::{self, Stat},
     tree::{Attributes, Time},
 };
 
 const SETUID: u32 = 0o4000;
 const SETGID: u32 = 0o2000;
 
-/// Gives an open file or directory `attributes`, and `mtime` if there is one.
+/// Gives an open file or directory `attributes`, and `mtime` if there is one. Returns what this
+/// user may not set, or the filesystem does not store.
 ///
 /// The order matters: changing the owner clears setuid bits and file capabilities, and
 /// the final mode may forbid the other steps.
-pub(super) fn set(file: &File, attributes: &Attributes, mtime: Option<Time>) -> io::Result<()> {
+pub(super) fn set(
+    file: &File,
+    attributes: &Attributes,
+    mtime: Option<Time>,
+) -> io::Result<Vec<Loss>> {
     let stat = sys::stat(file, b"")?;
+    let mut losses = Vec::new();
     let mut mode = attributes.permissions();
     if (stat.uid, stat.gid) != attributes.owner {
-        let (uid, gid) = set_owner(attributes.owner, |uid, gid| fs::fchown(file, uid, gid))?;
+        set_owner(attributes.owner, |uid, gid| fs::fchown(file, uid, gid))?;
+        let Stat { uid, gid, .. } = sys::stat(file, b"")?;
+        if (uid, gid) != attributes.owner {
+            losses.push(Loss::Owner);
+        }
         // A program must not come to run with the rights of someone it never belonged to.
         if stat.file_type() == fs::FileType::RegularFile {
-            mode &= !(if uid { 0 } else { SETUID } | if gid { 0 } else { SETGID });
+            if uid != attributes.owner.0 {
+                mode &= !SETUID;
+            }
+            if gid != attributes.owner.1 {
+                mode &= !SETGID;
+            }
         }
     }
 
@@ -34,7 +50,7 @@ pub(super) fn set(file: &File, attributes: &Attributes, mtime: Option<Time>) -> 
     let present = sys::xattrs(file)?;
     let wanted = &attributes.xattrs;
     for stale in present.iter().filter(|old| wanted.iter().all(|new| new.name != old.name)) {
-        set_xattr(file, &stale.name, None)?;
+        losses.extend(set_xattr(file, &stale.name, None)?);
     }
     // ACLs go last, since one may take away the permission that the others need.
     let (acls, others): (Vec<_>, Vec<_>) = wanted
@@ -42,13 +58,29 @@ pub(super) fn set(file: &File, attributes: &Attributes, mtime: Option<Time>) -> 
         .filter(|new| !present.contains(new))
         .partition(|new| new.name.starts_with(b"system."));
     for xattr in others.iter().chain(&acls) {
-        set_xattr(file, &xattr.name, Some(&xattr.value))?;
+        losses.extend(set_xattr(file, &xattr.name, Some(&xattr.value))?);
     }
 
+    losses.extend(set_time_and_mode(file, mtime, mode)?);
+    Ok(losses)
+}
+
+fn set_time_and_mode(file: &File, mtime: Option<Time>, mode: u32) -> io::Result<Option<Loss>> {
     if let Some(mtime) = mtime {
-        fs::futimens(file, &timestamps(mtime))?;
+        // A file of someone else's keeps the time at which it was written.
+        if_allowed(fs::futimens(file, &timestamps(mtime)))?;
     }
-    Ok(fs::fchmod(file, Mode::from_raw_mode(mode))?)
+    if_allowed(fs::fchmod(file, Mode::from_raw_mode(mode)))?;
+    // Some filesystems agree to any mode, and store none.
+    Ok((sys::stat(file, b"")?.mode & 0o7777 != mode).then_some(Loss::Mode))
+}
+
+/// Passes over a refusal, which leaves the attribute as it was.
+fn if_allowed(outcome: Result<(), Errno>) -> io::Result<()> {
+    match outcome {
+        Err(Errno::PERM | Errno::OPNOTSUPP | Errno::NOSYS) => Ok(()),
+        outcome => Ok(outcome?),
+    }
 }
 
 /// The owner that entries get in a directory which was just made, if they get no ACL there.
@@ -63,12 +95,11 @@ pub(super) fn set_on_new(
     attributes: &Attributes,
     mtime: Time,
     owner: Option<(u32, u32)>,
-) -> io::Result<()> {
+) -> io::Result<Vec<Loss>> {
     if owner != Some(attributes.owner) || !attributes.xattrs.is_empty() {
         return set(file, attributes, Some(mtime));
     }
-    fs::futimens(file, &timestamps(mtime))?;
-    Ok(fs::fchmod(file, Mode::from_raw_mode(attributes.permissions()))?)
+    Ok(Vec::from_iter(set_time_and_mode(file, Some(mtime), attributes.permissions())?))
 }
 
 /// Gives a symlink its owner and time.
@@ -77,42 +108,41 @@ pub(super) fn set_on_symlink(
     name: &[u8],
     owner: (u32, u32),
     mtime: Time,
-) -> io::Result<()> {
+) -> io::Result<Option<Loss>> {
     let flags = AtFlags::SYMLINK_NOFOLLOW;
     set_owner(owner, |uid, gid| fs::chownat(directory, name, uid, gid, flags))?;
-    Ok(fs::utimensat(directory, name, &timestamps(mtime), flags)?)
+    if_allowed(fs::utimensat(directory, name, &timestamps(mtime), flags))?;
+    let stat = sys::stat(directory, name)?;
+    Ok(((stat.uid, stat.gid) != owner).then_some(Loss::Owner))
 }
 
-/// Sets as much of an owner as is permitted, and says whether that included the user and
-/// the group.
+/// Sets as much of an owner as is permitted.
 fn set_owner(
     (uid, gid): (u32, u32),
     chown: impl Fn(Option<Uid>, Option<Gid>) -> Result<(), Errno>,
-) -> io::Result<(bool, bool)> {
+) -> io::Result<()> {
     let attempt = |uid, gid| match chown(uid, gid) {
-        Ok(()) => Ok(true),
         // An id that this user namespace lacks.
-        Err(Errno::INVAL) => Ok(false),
-        Err(Errno::PERM) if !sys::is_root() => Ok(false),
-        Err(error) => Err(error),
+        Err(Errno::INVAL) => Ok(()),
+        outcome => if_allowed(outcome),
     };
-    Ok((attempt(Some(Uid::from_raw(uid)), None)?, attempt(None, Some(Gid::from_raw(gid)))?))
+    attempt(Some(Uid::from_raw(uid)), None)?;
+    attempt(None, Some(Gid::from_raw(gid)))
 }
 
-fn set_xattr(file: &File, name: &[u8], value: Option<&[u8]>) -> io::Result<()> {
+fn set_xattr(file: &File, name: &[u8], value: Option<&[u8]>) -> io::Result<Option<Loss>> {
     let needs_root = name.starts_with(b"security.") || name.starts_with(b"trusted.");
-    match sys::set_xattr(file, name, value) {
+    let Err(error) = sys::set_xattr(file, name, value) else { return Ok(None) };
+    match Errno::from_io_error(&error) {
         // Like owners, these are covered only where they may be set.
-        Err(error)
-            if needs_root && !sys::is_root() && error.kind() == io::ErrorKind::PermissionDenied =>
-        {
-            Ok(())
+        Some(Errno::PERM | Errno::ACCESS) if needs_root && !sys::is_root() => {
+            Ok(Some(Loss::PrivilegedXattrs))
         }
-        Err(error) => {
+        Some(Errno::OPNOTSUPP | Errno::NOSYS) => Ok(Some(Loss::Xattrs)),
+        _ => {
             let name = retake_sandbox_core::text::escape(name);
             Err(io::Error::new(error.kind(), format!("extended attribute {name}: {error}")))
         }
-        Ok(()) => Ok(()),
     }
 }
 

@@ -4,18 +4,25 @@ use std::{
     collections::HashMap,
     fs::File,
     io,
-    os::unix::fs::FileExt,
+    os::unix::{ffi::OsStrExt, fs::FileExt},
     path::{Path, PathBuf},
     sync::Mutex,
 };
 
 use rayon::prelude::*;
 use retake_sandbox_core::{ContentId, IoContext, Phase, Result};
-use rustix::fs::{self, AtFlags, FileType, Mode};
+use rustix::{
+    fs::{self, AtFlags, FileType, Mode},
+    io::Errno,
+};
 
 use super::{
+    as_written::Deviation,
     attributes,
     clone::clone_entry,
+    inherit,
+    losses::{Loss, Losses},
+    names::{creation_error, symlink_error},
     sync::Syncer,
     times::{Times, Tracked},
 };
@@ -23,10 +30,13 @@ use crate::{
     Links, MAX_DEPTH, Scanned, Snapshot, Store,
     content::{self, HashOnly},
     fault,
-    scan::cache::{Seen, Stamp},
+    scan::{
+        cache::{Seen, Stamp},
+        leaf::was_replaced,
+    },
     store::{damaged, lock},
-    sys,
-    tree::{FileNode, Node, Reason},
+    sys::{self, flags},
+    tree::{Attributes, FileNode, Node, Reason},
 };
 
 /// The smallest hole that filesystems make.
@@ -53,11 +63,21 @@ pub fn populate(
     origin: Option<Origin>,
 ) -> Result<()> {
     let directory = sys::open_root(root)?;
-    let mut builder = Builder::new(store, root, &directory, &snapshot.links);
+    // What the root has inherited from its surroundings would spread to new files, and from
+    // there to an original.
+    let saved_flags = store.tree(snapshot.root)?.attributes.flags;
+    flags::get(&directory)
+        .and_then(|inherited| flags::set(&directory, inherited & saved_flags))
+        .context("set the attributes of", root)?;
+    let losses = Losses::default();
+    let mut builder = Builder::new(store, root, &directory, &snapshot.links, &losses);
     builder.origin = origin.map(|origin| Ok((origin, sys::open_root(origin.root)?))).transpose()?;
     let top = Path::new("");
     builder.fill(&directory, snapshot.root, top, top, &Times::Keep)?;
-    builder.syncer.finish(&directory).context("sync", root)
+    builder.syncer.finish(&directory).context("sync", root)?;
+    losses.forget_those_usual_in_a_copy();
+    losses.announce(store);
+    Ok(())
 }
 
 /// Where a new entry goes.
@@ -89,6 +109,8 @@ pub(super) struct Builder<'a> {
     link_groups: HashMap<&'a Path, usize>,
     /// For each set of hard links, where its first name was made.
     first_links: Vec<Mutex<Option<PathBuf>>>,
+    losses: &'a Losses,
+    pub(super) deviations: Mutex<Vec<Deviation>>,
     pub(super) is_tracked: Tracked<'a>,
     pub(super) syncer: Syncer,
 }
@@ -99,6 +121,7 @@ impl<'a> Builder<'a> {
         root_path: &'a Path,
         root: &'a File,
         links: &'a Links,
+        losses: &'a Losses,
     ) -> Self {
         let first_links = links.groups().iter().map(|_| Mutex::default()).collect();
         let (link_groups, syncer) = (links.by_path(), Syncer::default());
@@ -109,6 +132,8 @@ impl<'a> Builder<'a> {
             origin: None,
             link_groups,
             first_links,
+            losses,
+            deviations: Mutex::default(),
             is_tracked: &|_| Ok(false),
             syncer,
         }
@@ -127,19 +152,21 @@ impl<'a> Builder<'a> {
                 {
                     let source = sys::open_beneath(root, path.parent().unwrap_or(path))
                         .context("open", origin.root)?;
-                    clone_entry(&source, parent, name, &origin.root.join(path))?;
+                    clone_entry(&source, parent, name, &origin.root.join(path), path)?;
                 }
             }
             Node::File(file) => self.file_or_link(target, file, &full_path)?,
             Node::Symlink { attributes, target: text } => {
                 let mtime = target.times.of_other(attributes.mtime);
                 fs::symlinkat(text.as_slice(), parent, *name)
-                    .context("create symlink", &full_path)?;
-                attributes::set_on_symlink(parent, name, attributes.owner, mtime)
+                    .map_err(|cause| symlink_error(&full_path, cause))?;
+                let loss = attributes::set_on_symlink(parent, name, attributes.owner, mtime)
                     .context("set the attributes of", &full_path)?;
+                self.losses.add(loss, &full_path);
             }
             Node::Directory(id) => {
-                fs::mkdirat(parent, *name, Mode::RWXU).context("create directory", &full_path)?;
+                fs::mkdirat(parent, *name, Mode::RWXU)
+                    .map_err(|cause| creation_error("create directory", &full_path, cause))?;
                 let directory = sys::open_directory(parent, name).context("open", &full_path)?;
                 let times = target.times.enter(self.store, path, *id)?;
                 self.fill(&directory, *id, path, &target.actual_path, &times)?;
@@ -169,6 +196,10 @@ impl<'a> Builder<'a> {
         let plain_owner = attributes::plain_owner(parent)
             .context("read", self.root_path.join(path))?
             .filter(|_| is_new);
+        let full_path = self.root_path.join(path);
+        // The other flags wait, or the entries would inherit them.
+        inherit::add_flags(parent, tree.attributes.flags & flags::FOLDS_CASE)
+            .context("set the attributes of", &full_path)?;
         tree.entries.par_iter().try_for_each(|entry| {
             let name = entry.name.as_slice();
             let stamp = match listing.as_ref().and_then(|listing| listing.get(name)) {
@@ -192,32 +223,62 @@ impl<'a> Builder<'a> {
             )
         })?;
         let mtime = times.of_other(tree.attributes.mtime);
-        attributes::set(parent, &tree.attributes, Some(mtime))
-            .and_then(|()| self.syncer.add(parent))
-            .context("set the attributes of", self.root_path.join(path))
+        let finish = || {
+            self.losses.add(inherit::add_flags(parent, tree.attributes.flags)?, &full_path);
+            self.losses.add(attributes::set(parent, &tree.attributes, Some(mtime))?, &full_path);
+            self.syncer.add(parent)
+        };
+        finish().context("set the attributes of", &full_path)
     }
 
     fn file_or_link(&self, target: &Target, file: &FileNode, full_path: &Path) -> Result<()> {
-        let create = || sys::create_file(target.parent, target.name).context("create", full_path);
+        let create = || {
+            sys::create_file(target.parent, target.name)
+                .map_err(|cause| creation_error("create", full_path, cause))
+        };
         let Some(group) = self.link_groups.get(target.path.as_path()) else {
             return self.write_file(&create()?, target, file, full_path);
         };
         // Only the name is made under the lock. Writing may wait for other jobs, and one of
         // those may need the lock.
         let mut first = lock(&self.first_links[*group]);
-        if let Some(first) = &*first {
-            let name = first.file_name().unwrap_or_default();
-            let parent = sys::open_beneath(self.root, first.parent().unwrap_or(first));
-            return parent
-                .and_then(|parent| {
-                    Ok(fs::linkat(parent, name, target.parent, target.name, AtFlags::empty())?)
-                })
-                .context("create hard link", full_path);
+        if let Some(first_path) = first.clone() {
+            drop(first);
+            if self.link(&first_path, target, full_path)? {
+                return Ok(());
+            }
+            self.losses.add([Loss::HardLinks], full_path);
+            return self.write_file(&create()?, target, file, full_path);
         }
         let out = create()?;
         *first = Some(target.actual_path.clone());
         drop(first);
         self.write_file(&out, target, file, full_path)
+    }
+
+    /// Makes `target` another name of `first`, and says whether the filesystem can do that.
+    fn link(&self, first: &Path, target: &Target, full_path: &Path) -> Result<bool> {
+        let name = first.file_name().unwrap_or_default();
+        let parent = sys::open_beneath(self.root, first.parent().unwrap_or(first))
+            .context("create hard link", full_path)?;
+        match fs::linkat(parent, name, target.parent, target.name, AtFlags::empty()) {
+            Ok(()) => Ok(true),
+            Err(Errno::PERM | Errno::OPNOTSUPP | Errno::NOSYS) => Ok(false),
+            Err(cause) => Err(creation_error("create hard link", full_path, cause)),
+        }
+    }
+
+    /// Gives the empty file `out` its flags, and what it takes over from the file it replaces.
+    fn inherit(&self, out: &File, target: &Target, file: &FileNode) -> io::Result<Vec<Loss>> {
+        if target.replaced.is_some() {
+            let name = target.path.file_name().unwrap_or_default();
+            match sys::open_file(target.parent, name.as_bytes()) {
+                // That is reported when it is to be replaced.
+                Err(error) if was_replaced(&error) => {}
+                replaced => return inherit::from_replaced(out, &replaced?, file.attributes.flags),
+            }
+        }
+        inherit::add_flags(out, file.attributes.flags)
     }
 
     fn write_file(
@@ -227,12 +288,24 @@ impl<'a> Builder<'a> {
         file: &FileNode,
         full_path: &Path,
     ) -> Result<()> {
+        let losses = self.inherit(out, target, file).context("set the attributes of", full_path)?;
+        self.losses.add(losses, full_path);
         if !self.copy_from_origin(out, target, file, full_path)? {
             self.copy_from_store(out, file, full_path)?;
         }
         let mtime = target.times.of_file(&target.path, file, target.replaced, self.is_tracked)?;
-        attributes::set_on_new(out, &file.attributes, mtime, target.plain_owner)
+        let losses = attributes::set_on_new(out, &file.attributes, mtime, target.plain_owner)
             .context("set the attributes of", full_path)?;
+        if !losses.is_empty() {
+            let attributes = sys::stat(out, b"")
+                .and_then(|stat| Attributes::read(out, &stat))
+                .context("read", full_path)?;
+            if !attributes.matches(&file.attributes) {
+                let path = target.path.as_path().into();
+                lock(&self.deviations).push(Deviation { path, attributes });
+            }
+        }
+        self.losses.add(losses, full_path);
         self.syncer.add(out).context("sync", full_path)
     }
 
@@ -301,7 +374,7 @@ fn write_sparse(out: &File, offset: u64, bytes: &[u8]) -> io::Result<()> {
     out.write_all_at(&bytes[start..end], offset + start as u64)
 }
 
-fn write_zeros(out: &File, start: u64, end: u64) -> io::Result<()> {
+pub(super) fn write_zeros(out: &File, start: u64, end: u64) -> io::Result<()> {
     static ZEROS: [u8; 64 * PAGE] = [0; 64 * PAGE];
     (start..end).step_by(ZEROS.len()).try_for_each(|offset| {
         out.write_all_at(&ZEROS[..(end - offset).min(ZEROS.len() as u64) as usize], offset)

@@ -10,9 +10,15 @@ use std::{
 
 use rayon::prelude::*;
 use retake_sandbox_core::{Error, ErrorKind, IoContext, Result, text};
-use rustix::fs::{Access, AtFlags, FileType, accessat, readlinkat};
+use rustix::{
+    fs::{FileType, readlinkat},
+    io::Errno,
+};
 
-use super::is_temporary_name;
+use super::{
+    is_temporary_name,
+    method::{foreign_directory, refuse_protected, takes_renames},
+};
 use crate::{
     Store,
     content::{self, HashOnly},
@@ -46,6 +52,11 @@ pub(super) fn fingerprint(parent: &File, name: &[u8]) -> io::Result<u64> {
     Ok(hasher.finish())
 }
 
+/// Whether a lookup found nothing, perhaps since the filesystem allows no such name.
+fn is_absent(error: &io::Error) -> bool {
+    matches!(Errno::from_io_error(error), Some(Errno::NOENT | Errno::ILSEQ | Errno::INVAL))
+}
+
 pub(super) struct Checker<'a> {
     store: &'a Store,
     databases: Mutex<Vec<((u64, u64), PathBuf)>>,
@@ -72,6 +83,7 @@ impl<'a> Checker<'a> {
             }
         };
         let stat = sys::stat(parent, name).map_err(failed)?;
+        refuse_protected(&stat, path)?;
         let same = match (node, stat.file_type()) {
             _ if stat.mount_root => false,
             (Node::File(saved), FileType::RegularFile) => {
@@ -86,10 +98,12 @@ impl<'a> Checker<'a> {
             (Node::Directory(id), FileType::Directory) => {
                 let (tree, directory) =
                     (self.store.tree(*id)?, sys::open_directory(parent, name).map_err(failed)?);
-                if !tree.entries.is_empty() && !sys::may_own(stat.uid, stat.gid) {
+                if !tree.entries.is_empty()
+                    && !sys::is_own(&stat)
+                    && !takes_renames(&directory, path)?
+                {
                     // Found out later, this would leave a directory that nobody can clear.
-                    accessat(&directory, ".", Access::WRITE_OK, AtFlags::EACCESS)
-                        .context("empty", path)?;
+                    return Err(foreign_directory("empty", path));
                 }
                 tree.entries.par_iter().try_for_each(|entry| {
                     let path = sys::join(path, &entry.name);
@@ -131,7 +145,7 @@ impl<'a> Checker<'a> {
             .find_map(|suffix| name.strip_suffix(suffix.as_bytes()))
             .unwrap_or(name);
         let stat = match sys::stat(parent, main) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
+            Err(error) if is_absent(&error) => return Ok(()),
             stat => stat.context("read", path)?,
         };
         if stat.file_type() == FileType::RegularFile

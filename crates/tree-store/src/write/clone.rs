@@ -7,27 +7,44 @@ use retake_sandbox_core::{Error, Result};
 use rustix::fs::{self, FileType, Mode};
 
 use super::attributes;
-use crate::{scan::leaf::was_replaced, sys, tree::Attributes};
+use crate::{
+    scan::{leaf::was_replaced, unreadable::how_to_exclude},
+    sys,
+    tree::Attributes,
+};
 
 /// Clones `name` in `source` into `target`, but for mounts and special files. `path` is for
-/// messages.
-pub(super) fn clone_entry(source: &File, target: &File, name: &[u8], path: &Path) -> Result<()> {
+/// messages, and `cache` is where the cache is in its resource.
+pub(super) fn clone_entry(
+    source: &File,
+    target: &File,
+    name: &[u8],
+    path: &Path,
+    cache: &Path,
+) -> Result<()> {
     let failed = |cause: io::Error| {
         // Whatever fills the cache may be emptying it too.
         if was_replaced(&cause) {
             return Ok(());
         }
-        Err(Error::io("clone", path, cause).with_hint("Leave this cache out with `--exclude`."))
+        let is_denied = cause.kind() == io::ErrorKind::PermissionDenied;
+        let error = Error::io("clone", path, cause);
+        if is_denied {
+            return Err(
+                error.with_hint(format!("Leave this cache out: {}.", how_to_exclude(cache)))
+            );
+        }
+        Err(error)
     };
     match start(source, target, name) {
         Ok(Some((from, to, saved))) => {
             match sys::list(&from) {
-                Ok(names) => names
-                    .par_iter()
-                    .try_for_each(|name| clone_entry(&from, &to, name, &sys::join(path, name)))?,
+                Ok(names) => names.par_iter().try_for_each(|name| {
+                    clone_entry(&from, &to, name, &sys::join(path, name), cache)
+                })?,
                 Err(cause) => failed(cause)?,
             }
-            attributes::set(&to, &saved, Some(saved.mtime)).or_else(failed)
+            attributes::set(&to, &saved, Some(saved.mtime)).map(drop).or_else(failed)
         }
         Ok(None) => Ok(()),
         Err(cause) => failed(cause),

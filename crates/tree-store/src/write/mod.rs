@@ -1,12 +1,19 @@
 //! Putting snapshots on disk.
 //!
 //! Everything is done relative to directory descriptors, so no symlink is followed. An
-//! existing file is never opened for writing, so no hard link is written through.
+//! existing file is written to only if it has one name, so no hard link is written through.
 
+mod as_written;
 mod attributes;
 mod build;
 mod check;
 mod clone;
+mod foreign;
+mod in_place;
+mod inherit;
+mod losses;
+mod method;
+mod names;
 mod plan;
 mod remove;
 mod rescue;
@@ -17,6 +24,7 @@ mod times;
 
 pub use build::{Origin, populate};
 pub use check::refuse_open_databases;
+pub(crate) use foreign::spare_foreign_directories;
 pub use remove::remove_tree;
 pub use rewrite::{Rewrite, Root};
 pub use times::Tracked;
@@ -26,6 +34,11 @@ const TEMPORARY_PREFIX: &str = ".retake-tmp-";
 /// The name under which entry `number` of the rewrite `tag` waits beside its place.
 pub fn temporary_name(tag: u64, number: usize) -> Vec<u8> {
     format!("{TEMPORARY_PREFIX}{tag:016x}-{number}").into_bytes()
+}
+
+/// A second name for entry `number`, for a filesystem that cannot exchange two names at once.
+fn spare_name(tag: u64, number: usize) -> Vec<u8> {
+    format!("{TEMPORARY_PREFIX}{tag:016x}-0{number}").into_bytes()
 }
 
 /// Whether `name` was made by [`temporary_name`]. Scans pass over these.

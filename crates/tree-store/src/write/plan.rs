@@ -8,7 +8,7 @@ use std::{
 
 use retake_sandbox_core::{ContentId, Result};
 
-use super::{temporary_name, times::Times};
+use super::{method::Method, spare_name, temporary_name, times::Times};
 use crate::{
     Snapshot, Store, sys,
     tree::{Attributes, Node, names_in, nodes_match},
@@ -21,6 +21,8 @@ pub(super) struct DirectoryEdit {
     pub(super) new: Attributes,
     pub(super) times: Times,
     pub(super) replacements: Vec<Replacement>,
+    /// The temporary name of a directory in which new names are tried out.
+    pub(super) trial: Vec<u8>,
 }
 
 /// An entry that is added, removed or exchanged as a whole.
@@ -28,8 +30,14 @@ pub(super) struct Replacement {
     pub(super) name: Vec<u8>,
     /// Where the new entry waits, and the old one after it.
     pub(super) temporary: Vec<u8>,
+    /// Where the old entry is for a moment, if the two cannot be exchanged at once.
+    pub(super) spare: Vec<u8>,
     pub(super) old: Option<Node>,
     pub(super) new: Option<Node>,
+    /// The fingerprint of the old entry, once that has been checked.
+    pub(super) expected: Option<u64>,
+    /// Chosen by that check too. A later process learns it from notes.
+    pub(super) method: Method,
 }
 
 /// The edits that turn `from` into `to`. A directory comes after those below it.
@@ -84,15 +92,21 @@ impl Planner<'_> {
                     replacements.push(Replacement {
                         name: name.to_vec(),
                         temporary,
+                        spare: spare_name(self.tag, self.count),
                         old: old.cloned(),
                         new: new.cloned(),
+                        expected: None,
+                        method: Method::default(),
                     });
                 }
             }
         }
         let (old, new) = (old_tree.attributes.clone(), new_tree.attributes.clone());
-        if !replacements.is_empty() || !old.matches(&new) {
-            self.edits.push(DirectoryEdit { path: path.to_owned(), old, new, times, replacements });
+        if !replacements.is_empty() || !old.matches(&new) || new.flags & !old.flags != 0 {
+            // Entries are numbered from 1.
+            let trial = temporary_name(self.tag, 0);
+            let path = path.to_owned();
+            self.edits.push(DirectoryEdit { path, old, new, times, replacements, trial });
         }
         Ok(())
     }

@@ -22,7 +22,7 @@ const MAX_STEM_BYTES: usize = 200;
 pub(super) fn rescue(
     store: &Store,
     directory: &File,
-    Replacement { name, temporary, old, new }: &Replacement,
+    Replacement { name, temporary, old, new, .. }: &Replacement,
     path: &Path,
 ) -> Result<()> {
     if !has_unsaved(store, directory, temporary, [old.as_ref(), new.as_ref()], path)? {

@@ -2,7 +2,10 @@
 //!
 //! Nothing visible changes until every new entry is durable under a temporary name, and
 //! every old one is known to be in the store. Then come only renames, which a full disk
-//! does not hinder and which can be taken back.
+//! does not hinder and which can be taken back. The few files that no rename will do for are
+//! rewritten in place, after all others.
+
+mod in_place_steps;
 
 use std::{
     fs::File,
@@ -16,18 +19,24 @@ use rustix::fs::{Access, AtFlags, Mode, accessat, fchmod};
 use serde::{Deserialize, Serialize};
 
 use super::{
+    as_written::{self, Deviation},
     attributes,
     build::{Builder, Target},
     check::{Checker, changed_meanwhile, fingerprint},
+    in_place::{InPlace, Notes},
+    inherit,
+    losses::Losses,
+    method::{Chooser, Method, takes_renames},
+    names,
     plan::{DirectoryEdit, Replacement, plan},
     remove::remove,
     rescue::rescue,
-    swap::{Swapped, confirm, swap, swap_back},
+    swap::{Swapped, confirm, settle_exchange, swap, swap_back},
     sync::Syncer,
     times::{Times, Tracked, built_before},
 };
 use crate::{
-    Snapshot, Store, fault, read_note,
+    Snapshot, Store, fault, lock, read_note,
     scan::leaf::was_replaced,
     sys,
     tree::{Node, Time},
@@ -100,15 +109,19 @@ impl Rewrite {
             Times::rewriting(&root.original, self.built_before)
         };
         let edits = plan(store, from, to, self.tag, &times)?;
-        let work = Work { path: &root.path, root: &root.directory, edits };
+        let mut work = Work::new(root, self.tag, edits);
         if work.edits.is_empty() {
             return Ok(());
         }
-        let fingerprints = work.check(store)?;
-        work.stage(store, to, is_tracked)?;
+        work.check(store, [from, to])?;
+        let deviations = work.stage(store, to, is_tracked)?;
+        as_written::record(&root.marker, self.tag, deviations)?;
+        work.prepare_in_place(store)?;
         write_note(&root.marker, &self.tag)?;
-        work.swap_all(store, &fingerprints)?;
-        work.finish()
+        work.swap_all(store, || work.write_in_place(store, is_tracked))?;
+        work.finish()?;
+        work.losses.announce(store);
+        Ok(())
     }
 
     /// The paths that a [`Rewrite::write`] which did not finish has not replaced. Ask before
@@ -121,21 +134,32 @@ impl Rewrite {
         to: &Snapshot,
     ) -> Result<Vec<PathBuf>> {
         let began = read_note(&root.marker)? == Some(self.tag);
-        let mut paths = Vec::new();
+        let progress = Notes::of(&root.marker, self.tag).read()?;
+        let mut paths = progress.waiting;
         for edit in plan(store, from, to, self.tag, &Times::Keep)? {
             let directory = sys::open_beneath(&root.directory, &edit.path).ok();
-            for Replacement { name, temporary, new, .. } in &edit.replacements {
+            let names = directory.as_ref().map(sys::list).transpose();
+            let names = names.context("read", root.path.join(&edit.path))?.unwrap_or_default();
+            for replacement @ Replacement { name, temporary, new, .. } in &edit.replacements {
+                let path = sys::join(&edit.path, name);
+                // Cleaning up gives it its old version back.
+                if progress.interrupted.as_ref() == Some(&path)
+                    && let Some(directory) = &directory
+                    && let Some(file) =
+                        InPlace::of(store, directory, replacement, root.path.join(&path))
+                    && file.is_untouched_since()?
+                {
+                    paths.push(path);
+                    continue;
+                }
                 let is_waiting = |directory: &File| match new {
                     Some(new) => {
                         Checker::new(store).verify(directory, temporary, new, &root.path).is_ok()
                     }
-                    None => {
-                        sys::stat(directory, name).is_ok()
-                            && sys::stat(directory, temporary).is_err()
-                    }
+                    None => sys::is_listed(&names, name) && !sys::is_listed(&names, temporary),
                 };
                 if !began || directory.as_ref().is_some_and(is_waiting) {
-                    paths.push(sys::join(&edit.path, name));
+                    paths.push(path);
                 }
             }
         }
@@ -152,7 +176,8 @@ impl Rewrite {
         to: &Snapshot,
     ) -> Result<()> {
         let edits = plan(store, from, to, self.tag, &Times::Keep)?;
-        let work = Work { path: &root.path, root: &root.directory, edits };
+        let work = Work::new(root, self.tag, edits);
+        work.take_back_interrupted(store)?;
         let began = read_note(&root.marker)? == Some(self.tag);
         for edit in &work.edits {
             let path = root.path.join(&edit.path);
@@ -161,9 +186,12 @@ impl Rewrite {
                 directory => directory.context("open", &path)?,
             };
             for replacement in edit.replacements.iter().filter(|_| began) {
-                rescue(store, &directory, replacement, &work.path_of(edit, replacement))?;
+                let path = work.path_of(edit, replacement);
+                settle_exchange(&directory, replacement).context("put back", &path)?;
+                rescue(store, &directory, replacement, &path)?;
             }
             work.remove_temporaries(&directory, edit)?;
+            work.remove_temporary(&directory, edit, &edit.trial)?;
             let mode = sys::stat(&directory, b"").context("read", &path)?.mode & 0o7777;
             if mode != edit.old.mode && mode == edit.old.mode | OWNER_ACCESS {
                 fchmod(&directory, Mode::from_raw_mode(edit.old.mode))
@@ -178,9 +206,16 @@ struct Work<'a> {
     path: &'a Path,
     root: &'a File,
     edits: Vec<DirectoryEdit>,
+    notes: Notes,
+    losses: Losses,
 }
 
-impl Work<'_> {
+impl<'a> Work<'a> {
+    fn new(root: &'a Root, tag: u64, edits: Vec<DirectoryEdit>) -> Self {
+        let notes = Notes::of(&root.marker, tag);
+        Self { path: &root.path, root: &root.directory, edits, notes, losses: Losses::default() }
+    }
+
     /// Directories are opened when needed, since there may be more of them than a process
     /// may keep open.
     fn open(&self, edit: &DirectoryEdit) -> Result<File> {
@@ -198,39 +233,58 @@ impl Work<'_> {
         sys::join(&self.path.join(&edit.path), &replacement.name)
     }
 
-    /// Verifies the old entries, and returns their fingerprints.
-    fn check(&self, store: &Store) -> Result<Vec<Vec<Option<u64>>>> {
+    /// Verifies the old entries, and notes each one's fingerprint and how it is to be replaced.
+    fn check(&mut self, store: &Store, snapshots: [&Snapshot; 2]) -> Result<()> {
+        let mut edits = std::mem::take(&mut self.edits);
         let checker = Checker::new(store);
-        let check_edit = |edit: &DirectoryEdit| {
+        let chooser = Chooser::new(self.root, self.path, snapshots, &self.losses)?;
+        edits.par_iter_mut().try_for_each(|edit| {
             let directory = self.open(edit)?;
-            let check_one = |replacement: &Replacement| {
-                let (name, path) = (&replacement.name, self.path_of(edit, replacement));
+            let is_open = takes_renames(&directory, &self.path.join(&edit.path))?;
+            edit.replacements.par_iter_mut().try_for_each(|replacement| {
+                let name = &replacement.name;
+                let place = sys::join(&edit.path, name);
+                let path = self.path.join(&place);
                 checker.note_database(&directory, name, &path)?;
-                let Some(old) = &replacement.old else { return Ok(None) };
-                let before = fingerprint(&directory, name);
-                checker.verify(&directory, name, old, &path)?;
-                before.map(Some).map_err(|_| changed_meanwhile(&path))
-            };
-            edit.replacements.par_iter().map(check_one).collect()
-        };
-        let fingerprints = self.edits.par_iter().map(check_edit).collect::<Result<_>>()?;
-        checker.refuse_open_databases()?;
-        Ok(fingerprints)
+                if let Some(old) = &replacement.old {
+                    let before = fingerprint(&directory, name);
+                    checker.verify(&directory, name, old, &path)?;
+                    replacement.expected = Some(before.map_err(|cause| {
+                        if was_replaced(&cause) {
+                            changed_meanwhile(&path)
+                        } else {
+                            Error::io("read", &path, cause)
+                        }
+                    })?);
+                }
+                replacement.method = chooser.choose(&directory, is_open, replacement, &place)?;
+                Ok(())
+            })
+        })?;
+        self.edits = edits;
+        checker.refuse_open_databases()
     }
 
-    fn stage(&self, store: &Store, to: &Snapshot, is_tracked: Tracked) -> Result<()> {
-        let mut builder = Builder::new(store, self.path, self.root, &to.links);
+    fn stage(&self, store: &Store, to: &Snapshot, is_tracked: Tracked) -> Result<Vec<Deviation>> {
+        let mut builder = Builder::new(store, self.path, self.root, &to.links, &self.losses);
         builder.is_tracked = is_tracked;
         self.edits.par_iter().try_for_each(|edit| {
+            let is_renamed = |replacement: &&Replacement| replacement.method == Method::Rename;
             let parent = &self.open(edit)?;
+            if !edit.replacements.iter().any(|replacement| is_renamed(&replacement))
+                && !takes_renames(parent, &self.path.join(&edit.path))?
+            {
+                return Ok(());
+            }
             if edit.old.mode & OWNER_ACCESS != OWNER_ACCESS
                 && accessat(parent, ".", Access::WRITE_OK, AtFlags::EACCESS).is_err()
             {
                 fchmod(parent, Mode::from_raw_mode(edit.old.mode | OWNER_ACCESS))
                     .context("write in", self.path.join(&edit.path))?;
             }
-            edit.replacements.par_iter().try_for_each(
-                |Replacement { name, temporary, old, new }| {
+            names::try_out(parent, edit, &self.path.join(&edit.path))?;
+            edit.replacements.par_iter().filter(is_renamed).try_for_each(
+                |Replacement { name, temporary, old, new, .. }| {
                     let target = Target {
                         parent,
                         name: temporary,
@@ -246,18 +300,24 @@ impl Work<'_> {
                 },
             )
         })?;
-        builder.syncer.finish(self.root).context("sync", self.path)
+        builder.syncer.finish(self.root).context("sync", self.path)?;
+        Ok(std::mem::take(&mut lock(&builder.deviations)))
     }
 
-    fn swap_all(&self, store: &Store, fingerprints: &[Vec<Option<u64>>]) -> Result<()> {
+    /// Makes the renames, and then calls `last_step`. If either fails, they are taken back.
+    fn swap_all(&self, store: &Store, last_step: impl FnOnce() -> Result<()>) -> Result<()> {
         let mut done = Vec::new();
-        let swapped = self.edits.iter().zip(fingerprints).try_for_each(|(edit, fingerprints)| {
+        let swapped = self.edits.iter().try_for_each(|edit| {
             let directory = self.open(edit)?;
-            for (replacement, expected) in edit.replacements.iter().zip(fingerprints) {
+            let renamed = edit.replacements.iter().filter(|entry| entry.method == Method::Rename);
+            // Removals come first. Where case is folded, one may free the name of an addition.
+            let (removals, others): (Vec<_>, Vec<_>) =
+                renamed.partition(|entry| entry.new.is_none());
+            for replacement in removals.into_iter().chain(others) {
                 let path = self.path_of(edit, replacement);
                 fault::point("put an entry in place")?;
-                if swap(&directory, replacement, *expected, &path)? == Swapped::Reversibly {
-                    done.push((edit, replacement, *expected));
+                if swap(&directory, replacement, &path)? == Swapped::Reversibly {
+                    done.push((edit, replacement));
                 }
             }
             Ok(())
@@ -267,20 +327,15 @@ impl Work<'_> {
             let deadline = Instant::now() + WRITER_PATIENCE;
             done.par_chunk_by(|a, b| std::ptr::eq(a.0, b.0)).try_for_each(|done| {
                 let directory = self.open(done[0].0)?;
-                done.iter().try_for_each(|(edit, replacement, expected)| {
-                    confirm(
-                        store,
-                        &directory,
-                        replacement,
-                        *expected,
-                        &self.path_of(edit, replacement),
-                        deadline,
-                    )
+                done.iter().try_for_each(|(edit, replacement)| {
+                    let path = self.path_of(edit, replacement);
+                    confirm(store, &directory, replacement, &path, deadline)
                 })
-            })
+            })?;
+            last_step()
         });
         if outcome.is_err() {
-            for (edit, replacement, _) in done.into_iter().rev() {
+            for (edit, replacement) in done.into_iter().rev() {
                 swap_back(&self.open(edit)?, replacement)
                     .context("put back", self.path_of(edit, replacement))?;
             }
@@ -297,24 +352,32 @@ impl Work<'_> {
             let mode = sys::stat(&directory, b"").context("read", &path)?.mode & 0o7777;
             let was_opened_up = mode != edit.old.mode && mode == edit.old.mode | OWNER_ACCESS;
             if was_opened_up || !edit.old.matches(&edit.new) {
-                attributes::set(&directory, &edit.new, None)
+                let losses = attributes::set(&directory, &edit.new, None)
                     .context("set the attributes of", &path)?;
+                self.losses.add(losses, &path);
             }
+            let losses = inherit::add_flags(&directory, edit.new.flags & !edit.old.flags)
+                .context("set the attributes of", &path)?;
+            self.losses.add(losses, &path);
             syncer.add(&directory).context("sync", &path)?;
         }
         syncer.finish(self.root).context("sync", self.path)
     }
 
     fn remove_temporaries(&self, directory: &File, edit: &DirectoryEdit) -> Result<()> {
-        edit.replacements.par_iter().try_for_each(|Replacement { temporary, .. }| {
-            // Looking first spares a directory that we may not write, and never did.
-            match sys::stat(directory, temporary) {
-                Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(()),
-                _ => {
-                    fault::point("remove an old entry")?;
-                    remove(directory, temporary, &sys::join(&self.path.join(&edit.path), temporary))
-                }
+        edit.replacements
+            .par_iter()
+            .try_for_each(|entry| self.remove_temporary(directory, edit, &entry.temporary))
+    }
+
+    fn remove_temporary(&self, directory: &File, edit: &DirectoryEdit, name: &[u8]) -> Result<()> {
+        // Looking first spares a directory that we may not write, and never did.
+        match sys::stat(directory, name) {
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(()),
+            _ => {
+                fault::point("remove an old entry")?;
+                remove(directory, name, &sys::join(&self.path.join(&edit.path), name))
             }
-        })
+        }
     }
 }

@@ -27,32 +27,66 @@ pub(super) enum Swapped {
     ForGood,
 }
 
-/// Puts the new entry in the place of the old, whose [`fingerprint`] must be `expected`.
-pub(super) fn swap(
-    directory: &File,
-    replacement: &Replacement,
-    expected: Option<u64>,
-    path: &Path,
-) -> Result<Swapped> {
-    let Replacement { name, temporary, old, new } = replacement;
-    if old.is_some() && fingerprint(directory, name).ok() != expected {
+/// Puts the new entry in the place of the old, which must be as it was when it was checked.
+pub(super) fn swap(directory: &File, replacement: &Replacement, path: &Path) -> Result<Swapped> {
+    let Replacement { name, temporary, old, new, expected, .. } = replacement;
+    if old.is_some() && fingerprint(directory, name).ok() != *expected {
         return Err(changed_meanwhile(path));
     }
     let outcome = match (old, new) {
-        (Some(_), Some(_)) => sys::exchange(directory, temporary, name),
+        (Some(_), Some(_)) => exchange(directory, replacement),
         (Some(_), None) => renameat(directory, name.as_slice(), directory, temporary.as_slice()),
         (None, _) => sys::rename_new(directory, temporary, name),
     };
     match outcome {
         Ok(()) => {}
         Err(Errno::EXIST | Errno::NOENT) => return Err(changed_meanwhile(path)),
-        // NFS lacks these kinds of rename, and overlayfs cannot rename a lower directory.
+        // NFS and FUSE lack these kinds of rename, and overlayfs cannot rename a lower directory.
         Err(Errno::INVAL | Errno::OPNOTSUPP | Errno::XDEV) => {
-            return overwrite(directory, replacement, expected, path);
+            return overwrite(directory, replacement, path);
         }
         Err(error) => return Err(Error::io("replace", path, error)),
     }
     Ok(Swapped::Reversibly)
+}
+
+fn involves_directory(Replacement { old, new, .. }: &Replacement) -> bool {
+    old.iter().chain(new).any(|node| node.as_directory().is_some())
+}
+
+/// Exchanges the entry with the temporary one. Where that takes three renames, it is done only for
+/// a directory, which no single rename can replace or be replaced by.
+fn exchange(directory: &File, replacement: &Replacement) -> Result<(), Errno> {
+    let Replacement { name, temporary, spare, .. } = replacement;
+    match sys::exchange(directory, temporary, name) {
+        Err(Errno::INVAL | Errno::OPNOTSUPP) if involves_directory(replacement) => {}
+        outcome => return outcome,
+    }
+    let rename = |from: &[u8], to: &[u8]| renameat(directory, from, directory, to);
+    rename(name, spare)?;
+    if let Err(error) = rename(temporary, name) {
+        return rename(spare, name).and(Err(error));
+    }
+    rename(spare, temporary)
+}
+
+/// Ends an [`exchange`] that was cut short between its renames, one way or the other.
+pub(super) fn settle_exchange(directory: &File, replacement: &Replacement) -> io::Result<()> {
+    let Replacement { name, temporary, spare, .. } = replacement;
+    let exists = |name: &[u8]| match sys::stat(directory, name) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(false),
+        found => found.map(|_| true),
+    };
+    if !involves_directory(replacement) || !exists(spare)? {
+        return Ok(());
+    }
+    let place = if exists(name)? { temporary } else { name };
+    if exists(place)? {
+        // Someone has put something else under the name since. What was set aside is saved.
+        return remove(directory, spare, &sys::join(Path::new(""), spare))
+            .map_err(io::Error::other);
+    }
+    Ok(renameat(directory, spare.as_slice(), directory, place.as_slice())?)
 }
 
 /// Fails if the old entry was written to before it left its place, or since by a program that
@@ -60,15 +94,14 @@ pub(super) fn swap(
 pub(super) fn confirm(
     store: &Store,
     directory: &File,
-    Replacement { temporary, old, .. }: &Replacement,
-    expected: Option<u64>,
+    Replacement { temporary, old, expected, .. }: &Replacement,
     path: &Path,
     deadline: Instant,
 ) -> Result<()> {
     let file = matches!(old, Some(Node::File(_))).then(|| sys::open_file(directory, temporary));
     loop {
         let has_writer = file.iter().flatten().any(|file| sys::has_writer(file) == Some(true));
-        if old.is_some() && fingerprint(directory, temporary).ok() != expected {
+        if old.is_some() && fingerprint(directory, temporary).ok() != *expected {
             return Err(changed_meanwhile(path));
         } else if !has_writer {
             return Ok(());
@@ -81,36 +114,30 @@ pub(super) fn confirm(
     }
 }
 
-fn overwrite(
-    directory: &File,
-    replacement: &Replacement,
-    expected: Option<u64>,
-    path: &Path,
-) -> Result<Swapped> {
-    let Replacement { name, temporary, old, new } = replacement;
+fn overwrite(directory: &File, replacement: &Replacement, path: &Path) -> Result<Swapped> {
+    let Replacement { name, temporary, old, new, expected, .. } = replacement;
     let found = match fingerprint(directory, name) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => None,
         found => Some(found.context("read", path)?),
     };
-    if found != expected {
+    if found != *expected {
         return Err(changed_meanwhile(path));
     }
-    let is_directory = |node: &Option<Node>| matches!(node, Some(Node::Directory(_)));
-    if new.is_none() || is_directory(old) || is_directory(new) {
+    if old.is_some() && (new.is_none() || involves_directory(replacement)) {
         remove(directory, name, path)?;
     }
     if new.is_some() {
         renameat(directory, temporary.as_slice(), directory, name.as_slice())
             .context("replace", path)?;
     }
-    Ok(Swapped::ForGood)
+    Ok(if old.is_some() { Swapped::ForGood } else { Swapped::Reversibly })
 }
 
 /// Undoes a reversible [`swap`].
 pub(super) fn swap_back(directory: &File, replacement: &Replacement) -> Result<(), Errno> {
-    let Replacement { name, temporary, old, new } = replacement;
+    let Replacement { name, temporary, old, new, .. } = replacement;
     match (old, new) {
-        (Some(_), Some(_)) => sys::exchange(directory, temporary, name),
+        (Some(_), Some(_)) => exchange(directory, replacement),
         (Some(_), None) => renameat(directory, temporary.as_slice(), directory, name.as_slice()),
         (None, _) => renameat(directory, name.as_slice(), directory, temporary.as_slice()),
     }

@@ -232,7 +232,8 @@ impl Inodes {
                 }
             }
             // A child that is followed has an event of its own.
-            (Kind::Directory(_), Some(_)) if flags.contains(ReadFlags::ATTRIB) => {}
+            (Kind::Directory(directory), Some(name))
+                if flags.contains(ReadFlags::ATTRIB) && directory.children.contains_key(&name) => {}
             (Kind::Directory(directory), Some(name)) => {
                 if directory.scope.is_some() || marks_caches(&name) {
                     self.entry_changed(&(id, name.clone()));
@@ -288,6 +289,8 @@ impl Inodes {
         let opened = match root.and_then(|root| sys::open_beneath(&root, &self.path_of(directory)))
         {
             Err(error) if crate::scan::leaf::was_replaced(&error) => return Ok(None),
+            // A new run stops where the tree has become unreadable.
+            Err(error) if walk::is_denied(&error) => return Err(Trouble::LostTrack),
             opened => opened?,
         };
         let identity = sys::stat(&opened, b"")?.identity;

@@ -10,7 +10,7 @@ use std::{
 
 use rustix::{
     fs::{
-        CWD, FileType, fstatfs,
+        CWD, FileType,
         inotify::{self, WatchFlags},
     },
     io::Errno,
@@ -19,15 +19,11 @@ use rustix::{
 use super::{Directory, Id, Inode, Inodes, Kind, Name, Trouble};
 use crate::{
     rules::{Scope, marks_caches},
-    scan::{cache::Stamp, leaf::was_replaced},
-    sys::{self, Stat},
+    scan::{cache::Stamp, leaf::was_replaced, unreadable::open_readable_directory},
+    sys::{self, Stat, filesystems},
     write::is_temporary_name,
 };
 
-/// The filesystems on which every change goes through this kernel's own inodes: ext2 to ext4,
-/// btrfs, XFS, tmpfs, F2FS, ZFS and bcachefs.
-const LOCAL_FILESYSTEMS: [u32; 7] =
-    [0xef53, 0x9123_683e, 0x5846_5342, 0x0102_1994, 0xf2f5_2010, 0x2fc1_2fc1, 0xca45_1a4e];
 const DIRECTORY_EVENTS: WatchFlags = WatchFlags::CREATE
     .union(WatchFlags::DELETE)
     .union(WatchFlags::MOVE)
@@ -55,6 +51,10 @@ fn too_few_watches() -> Trouble {
     Trouble::Unable("there are too few inotify watches; raise fs.inotify.max_user_watches to over twice its entries".into())
 }
 
+pub(super) fn is_denied(error: &io::Error) -> bool {
+    Errno::from_io_error(error) == Some(Errno::ACCESS)
+}
+
 fn place_of(directory: &File) -> PathBuf {
     format!("/proc/thread-self/fd/{}", directory.as_raw_fd()).into()
 }
@@ -65,7 +65,7 @@ impl Inodes {
         if sys::stat(&root, b"")?.identity != self.subject.identity {
             return Err(Trouble::Unable("the watcher finds another directory at that path".into()));
         }
-        if !LOCAL_FILESYSTEMS.contains(&(fstatfs(&root)?.f_type as u32)) {
+        if !filesystems::is_local(&root)? {
             return Err(Trouble::Unable(
                 "its filesystem may change without events, as a network's does".into(),
             ));
@@ -92,6 +92,8 @@ impl Inodes {
             self.detach(&name);
             match self.attach(&name, &directory, scope, &sys::join(&path, &name.1)) {
                 Err(Fault::Io(error)) if was_replaced(&error) => {}
+                // A scan looks at what is unreadable each time, and a new mode or owner has an event.
+                Err(Fault::Io(error)) if is_denied(&error) => {}
                 attached => attached.map_err(Fault::into_trouble)?,
             }
         }
@@ -108,6 +110,8 @@ impl Inodes {
         let judge = |is_dir| scope.and_then(|scope| self.coverage.judge(scope, path, is_dir).ok());
         let stat = match sys::stat(parent, &name.1) {
             Err(_) if judge(true).is_none() => return Ok(()),
+            // Its directory has become unreadable, so names in it would go unwatched.
+            Err(error) if is_denied(&error) => return Err(Trouble::LostTrack.into()),
             stat => stat?,
         };
         let is_dir = stat.file_type() == FileType::Directory;
@@ -123,7 +127,7 @@ impl Inodes {
                 return Err(Trouble::Unable("its mounts have changed".into()).into());
             }
             FileType::Directory => {
-                let directory = sys::open_directory(parent, &name.1)?;
+                let directory = open_readable_directory(parent, &name.1, &stat)?;
                 self.attach_directory(Some(name), &directory, scope, path)?;
             }
             FileType::RegularFile | FileType::Symlink => self.attach_leaf(name, parent, stat)?,
@@ -183,8 +187,11 @@ impl Inodes {
         self.inodes
             .insert(id, Inode { identity, names: name.into_iter().cloned().collect(), kind });
         name.iter().for_each(|name| self.adopt(name, id));
-        let names =
-            sys::list(directory)?.into_iter().filter(|name| scope.is_some() || marks_caches(name));
+        let names = match sys::list(directory) {
+            Err(error) if is_denied(&error) => return Err(Trouble::LostTrack.into()),
+            names => names?,
+        };
+        let names = names.into_iter().filter(|name| scope.is_some() || marks_caches(name));
         self.stale.extend(names.map(|name| (id, name.into())));
         Ok(id)
     }

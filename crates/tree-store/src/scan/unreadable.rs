@@ -1,0 +1,83 @@
+//! Entries that this user may not read: which are left out, and what to say of the others.
+
+use std::{fs::File, io, os::unix::ffi::OsStrExt, path::Path};
+
+use retake_sandbox_core::{Error, text};
+use rustix::{
+    fs::{Access, AtFlags, FileType, accessat},
+    io::Errno,
+};
+
+use super::ignored::is_ignored;
+use crate::{
+    sys::{self, Stat},
+    tree::is_git_directory,
+};
+
+/// Opens a directory, unless its names or what they stand for cannot be read.
+pub(crate) fn open_readable_directory(parent: &File, name: &[u8], stat: &Stat) -> io::Result<File> {
+    let directory = sys::open_directory(parent, name)?;
+    if stat.mode & 0o111 != 0o111 {
+        sys::stat(&directory, b".")?;
+    }
+    Ok(directory)
+}
+
+/// Whether the entry at `path` below `root`, which could not be read, is left out.
+///
+/// What belongs to someone else or is ignored by git is most likely a program's litter, and must
+/// not stand in the way of saving the rest. The user's own work is better made readable, and a
+/// repository is saved whole or not at all.
+pub(super) fn may_be_left_out(root: &Path, path: &Path, parent: &File, stat: &Stat) -> bool {
+    let is_directory = stat.file_type() == FileType::Directory;
+    let needed = if is_directory { Access::READ_OK | Access::EXEC_OK } else { Access::READ_OK };
+    let name = path.file_name().unwrap_or_default();
+    accessat(parent, name, needed, AtFlags::EACCESS) == Err(Errno::ACCESS)
+        && !root.join(path).ancestors().any(is_git_directory)
+        && (!sys::is_own(stat) || is_ignored(root, path, is_directory))
+}
+
+/// The error for `path` below `root`.
+pub(super) fn unreadable(root: &Path, path: &Path, cause: io::Error) -> Error {
+    let errno = Errno::from_io_error(&cause);
+    let error = Error::io("read", root.join(path), cause);
+    if path.as_os_str().is_empty() {
+        return error;
+    }
+    let hint = match errno {
+        Some(Errno::ACCESS | Errno::PERM) => {
+            format!("Make it readable, or leave it out: {}.", how_to_exclude(path))
+        }
+        Some(Errno::IO | Errno::NOTCONN | Errno::STALE | Errno::NODEV) => {
+            format!("{} To leave it out, {}.", error.hint(), how_to_exclude(path))
+        }
+        _ => return error,
+    };
+    error.with_hint(hint)
+}
+
+/// Part of a hint: the option that leaves out `path`, which is relative to its resource.
+pub(crate) fn how_to_exclude(path: &Path) -> String {
+    let pattern = text::shell_word(pattern_for(path));
+    format!("give `--exclude={pattern}` to `run`, `plan new` or `checkpoint`")
+}
+
+/// A gitignore pattern for `path`. It starts with a slash, so it matches in one place only, and
+/// is read as no option, comment or negation.
+fn pattern_for(path: &Path) -> String {
+    let mut pattern = String::from("/");
+    for chunk in path.as_os_str().as_bytes().utf8_chunks() {
+        for c in chunk.valid().chars() {
+            if "\\*?[]{} ".contains(c) {
+                pattern.extend(['\\', c]);
+            } else if c.is_control() || c.is_whitespace() {
+                // A pattern is one line, and is trimmed. `?` stands for a byte.
+                pattern.push_str(&"?".repeat(c.len_utf8()));
+            } else {
+                pattern.push(c);
+            }
+        }
+        pattern.push_str(&"?".repeat(chunk.invalid().len()));
+    }
+    pattern
+}

@@ -1,0 +1,62 @@
+//! Remembering the attributes that files really got, on a filesystem that stores few.
+//!
+//! Taking a write back is a merge whose base is what was written. If that base had modes which
+//! the files never got, each of them would seem to have been changed since.
+
+use std::path::{Path, PathBuf};
+
+use retake_sandbox_core::{ContentId, Result};
+use serde::{Deserialize, Serialize};
+
+use super::Rewrite;
+use crate::{
+    Edits, Site, Snapshot, read_note,
+    tree::{Attributes, FileNode, Node, RawPath},
+    write_note,
+};
+
+/// A file whose attributes are not the ones asked for.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Deviation {
+    pub(super) path: RawPath,
+    pub(super) attributes: Attributes,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Note {
+    rewrite: u64,
+    deviations: Vec<Deviation>,
+}
+
+fn note_beside(marker: &Path) -> PathBuf {
+    marker.with_extension("as-written")
+}
+
+pub(super) fn record(marker: &Path, rewrite: u64, deviations: Vec<Deviation>) -> Result<()> {
+    if deviations.is_empty() {
+        return Ok(());
+    }
+    write_note(&note_beside(marker), &Note { rewrite, deviations })
+}
+
+impl Rewrite {
+    /// The snapshot `to`, with the attributes that this rewrite's files really got.
+    pub(crate) fn as_written(self, site: &Site, to: ContentId) -> Result<ContentId> {
+        let marker = site.record.state_dir.join("swapping-tree");
+        let note: Option<Note> = read_note(&note_beside(&marker))?;
+        let Some(note) = note.filter(|note| note.rewrite == self.tag()) else { return Ok(to) };
+        let snapshot = Snapshot::load(site.store, to)?;
+        let mut edits = Edits::new();
+        for Deviation { path, attributes } in note.deviations {
+            if let Some(Node::File(file)) = site.store.lookup(snapshot.root, &path.0)? {
+                let attributes = Attributes { flags: file.attributes.flags, ..attributes };
+                edits.insert(path.0, Some(Node::File(FileNode { attributes, ..file })));
+            }
+        }
+        let batch = site.store.batch()?;
+        let root = batch.edit(snapshot.root, &edits)?;
+        let id = Snapshot { root, ..snapshot }.put(&batch)?;
+        batch.commit()?;
+        Ok(id)
+    }
+}

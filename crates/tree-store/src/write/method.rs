@@ -1,0 +1,142 @@
+//! Choosing how an entry is replaced: by a rename, in place, or not at all.
+
+use std::{
+    collections::{BTreeSet, HashMap},
+    fs::File,
+    path::{Path, PathBuf},
+};
+
+use retake_sandbox_core::{Error, ErrorKind, IoContext, Result, text};
+use rustix::{
+    fs::{Access, AtFlags, accessat},
+    io::Errno,
+};
+
+use super::{
+    losses::{Loss, Losses},
+    plan::Replacement,
+};
+use crate::{
+    Links, Snapshot,
+    sys::{self, Stat, flags, mounts},
+    tree::Node,
+};
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum Method {
+    /// A new entry takes the place of the old, all at once.
+    #[default]
+    Rename,
+    /// The old file gets the new content. That can be seen half done, so it is only for a file
+    /// that a rename cannot reach, or would take something from.
+    InPlace,
+}
+
+pub(super) struct Chooser<'a> {
+    root_path: &'a Path,
+    old_links: &'a Links,
+    old_groups: HashMap<&'a Path, usize>,
+    new_groups: HashMap<&'a Path, usize>,
+    mount_sources: BTreeSet<PathBuf>,
+    losses: &'a Losses,
+}
+
+impl<'a> Chooser<'a> {
+    pub(super) fn new(
+        root: &File,
+        root_path: &'a Path,
+        [from, to]: [&'a Snapshot; 2],
+        losses: &'a Losses,
+    ) -> Result<Self> {
+        Ok(Self {
+            root_path,
+            old_links: &from.links,
+            old_groups: from.links.by_path(),
+            new_groups: to.links.by_path(),
+            mount_sources: mounts::sources_below(root).context("read the mounts of", root_path)?,
+            losses,
+        })
+    }
+
+    /// The method for `replacement`, which is at `path` below the root. `is_open` is what
+    /// [`takes_renames`] says of its `directory`.
+    pub(super) fn choose(
+        &self,
+        directory: &File,
+        is_open: bool,
+        replacement: &Replacement,
+        path: &Path,
+    ) -> Result<Method> {
+        let Replacement { name, old, new, .. } = replacement;
+        let full_path = self.root_path.join(path);
+        let mut losses = Vec::new();
+        if self.mount_sources.iter().any(|source| source.starts_with(path)) {
+            losses.push(Loss::BindMount);
+        }
+        if let (Some(Node::File(old)), Some(Node::File(new))) = (old, new) {
+            let stat = sys::stat(directory, name).context("read", &full_path)?;
+            let has_foreign_owner =
+                !sys::may_own(stat.uid, stat.gid) && new.attributes.owner == (stat.uid, stat.gid);
+            let is_better_in_place = !is_open || has_foreign_owner || !losses.is_empty();
+            let is_alone = stat.links == 1 && !self.new_groups.contains_key(path);
+            if is_better_in_place
+                && is_alone
+                && (sys::is_own(&stat) || sys::is_root() || old.attributes.matches(&new.attributes))
+                && sys::open_for_writing(directory, name).is_ok()
+            {
+                return Ok(Method::InPlace);
+            }
+            let names_inside =
+                self.old_groups.get(path).map_or(1, |group| self.old_links.groups()[*group].len());
+            if stat.links as usize > names_inside {
+                losses.push(Loss::OutsideLinks);
+            }
+        }
+        if !is_open {
+            let parent = full_path.parent().unwrap_or(&full_path);
+            refuse_protected(&sys::stat(directory, b"").context("read", parent)?, parent)?;
+            return Err(foreign_directory("write in", parent)
+                .with_context(format!("cannot change {}", text::path(path))));
+        }
+        self.losses.add(losses, &full_path);
+        Ok(Method::Rename)
+    }
+}
+
+/// Whether entries can be renamed in `directory`, if need be once its owner has changed its mode.
+pub(super) fn takes_renames(directory: &File, path: &Path) -> Result<bool> {
+    let stat = sys::stat(directory, b"").context("read", path)?;
+    if stat.protection != 0 {
+        return Ok(false);
+    }
+    match accessat(directory, ".", Access::WRITE_OK, AtFlags::EACCESS) {
+        Ok(()) => Ok(true),
+        Err(Errno::ACCESS) => Ok(sys::is_own(&stat)),
+        Err(cause) => Err(Error::io("write in", path, cause)),
+    }
+}
+
+/// The error for a directory of another user's, in which `action` is denied.
+pub(super) fn foreign_directory(action: &str, path: &Path) -> Error {
+    Error::io(action, path, Errno::ACCESS).with_hint(format!(
+        "It belongs to another user. `sudo chown -R \"$(id -u)\" {}` makes it yours.",
+        text::shell_word(path)
+    ))
+}
+
+/// Fails if the entry is immutable or append-only. Someone meant that, so not even root lifts it.
+pub(super) fn refuse_protected(stat: &Stat, path: &Path) -> Result<()> {
+    let (state, letters) = match stat.protection {
+        0 => return Ok(()),
+        flags::APPEND_ONLY => ("append-only", "a"),
+        flags::IMMUTABLE => ("immutable", "i"),
+        _ => ("immutable and append-only", "ia"),
+    };
+    let sudo = if sys::is_root() { "" } else { "sudo " };
+    Err(Error::new(ErrorKind::Io, format!("{} is {state}", text::path(path)))
+        .with_path(path)
+        .with_hint(format!(
+            "Lift that with `{sudo}chattr -{letters} {}`, then try again.",
+            text::shell_word(path)
+        )))
+}
