@@ -199,6 +199,7 @@ impl Command {
         launch: Launch,
     ) -> Result<std::process::Command> {
         let mut process = std::process::Command::new(&self.argv[0]);
+        retake_tree_store::sys::restore_open_file_limit(&mut process);
         process.args(&self.argv[1..]).env("RETAKE_PLAN", plan.id.as_str()).env("RETAKE_HOME", home);
         for SandboxEntry { record, env, .. } in &plan.sandboxes {
             let is_hidden = record

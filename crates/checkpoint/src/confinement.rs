@@ -126,7 +126,7 @@ impl Launch {
                     record.location
                 );
                 return Err(Error::new(ErrorKind::InvalidInput, message)
-                    .with_hint(format!("Add `--allow-write {}`.", text::path(directory))));
+                    .with_hint(format!("Add `--allow-write {}`.", text::shell_word(directory))));
             }
         }
         let (home, temporary) = (context.home(), context.plan_directory(&plan.id).join("tmp"));

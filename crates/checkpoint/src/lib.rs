@@ -82,6 +82,8 @@ pub use retake_sandbox_core::{
     PlanStatus, Prefer, Progress, Resource, ResourceType, Result, RowCounts, Rows, Rules,
     SUPPORT_TABLE, SandboxStrategy, Secret, Side, Support, Value, Watch,
 };
+#[doc(hidden)]
+pub use retake_tree_store::sys::raise_open_file_limit;
 pub use running::{Finished, Running};
 pub use upkeep::{Collected, Damage, GcOptions, Policy, Verification};
 

@@ -134,8 +134,8 @@ impl Registry {
             resource.name, resource.resource_type
         );
         Err(Error::new(ErrorKind::Unavailable, message).with_hint(format!(
-            "Leave it out, or go without protection with `--strategy {}=none`.",
-            resource.name
+            "Leave it out, or go without protection with `--strategy={}=none`.",
+            retake_sandbox_core::text::shell_word(&resource.name)
         )))
     }
 }

@@ -29,6 +29,7 @@ use retake_sandbox_core::IoContext;
 /// the tests can build a binary of their own.
 #[doc(hidden)]
 pub fn main() -> ExitCode {
+    retake::raise_open_file_limit();
     if let [_, flag, role, path] = env::args_os().collect::<Vec<_>>().as_slice()
         && flag == app::KEEPER_ARGUMENT
         && let Some(role) = Role::parse(role)

@@ -136,7 +136,7 @@ impl DevContainer {
             )
             .with_hint(format!(
                 "Make it with `devcontainer up --workspace-folder {}`.",
-                text::path(folder)
+                text::shell_word(folder)
             ))),
             _ => Err(Error::new(
                 ErrorKind::Ambiguous,

@@ -164,7 +164,7 @@ fn attributes_of(entry: &mut tar::Entry<&mut dyn Read>) -> io::Result<Attributes
         mode: header.mode()? & 0o7777 | Attributes::REMOTE,
         owner: (header.uid()? as u32, header.gid()? as u32),
         mtime: Time { seconds: header.mtime().unwrap_or(0) as i64, nanos: 0 },
-        xattrs: Vec::new(),
+        ..Attributes::default()
     };
     for extension in entry.pax_extensions()?.into_iter().flatten() {
         let extension = extension?;

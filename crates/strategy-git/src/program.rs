@@ -84,6 +84,7 @@ impl Program {
     fn output(&self, words: &str, more: &[&OsStr], input: &[u8]) -> Result<Output> {
         retake_tree_store::fault::point("run git")?;
         let mut git = Command::new("git");
+        retake_tree_store::sys::restore_open_file_limit(&mut git);
         git.current_dir(&self.directory);
         for name in REPOSITORY_VARIABLES {
             git.env_remove(name);

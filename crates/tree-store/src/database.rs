@@ -135,6 +135,9 @@ pub fn error(path: &Path, cause: rusqlite::Error) -> Error {
     let hint = match kind {
         ErrorKind::Busy => "Another retake is using it. Try again.",
         ErrorKind::Damaged => "Restore it from a backup, or set RETAKE_HOME to a new directory.",
+        _ if cause.sqlite_error_code() == Some(ErrorCode::CannotOpen) => {
+            "Check that you may write there, and that `ulimit -n` allows enough open files."
+        }
         _ => "Check that its filesystem has free space and that you may write there.",
     };
     Error::new(kind, format!("cannot use {}", text::path(path)))

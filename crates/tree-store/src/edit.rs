@@ -79,7 +79,7 @@ impl Batch<'_> {
             mode: directory.mode & (0o666 | Attributes::REMOTE),
             owner: directory.owner,
             mtime: directory.mtime,
-            xattrs: Vec::new(),
+            ..Attributes::default()
         };
         Ok(Node::File(FileNode { attributes, content: self.put_bytes(bytes)?, sparse: false }))
     }

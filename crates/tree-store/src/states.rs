@@ -18,6 +18,7 @@ use crate::{
     snapshot::state_of,
     sticky::keep_sticky,
     tree::{Node, is_git_directory},
+    write::spare_foreign_directories,
 };
 
 /// The states of one sandbox.
@@ -114,6 +115,8 @@ impl<'a> States<'a> {
         if transition.side == Side::Sandbox || record.in_place {
             let top = record.resource.location.as_path();
             merger.notes.extend(keep_sticky(&batch, top, &present, &mut result)?);
+            let root = record.location.as_path();
+            merger.notes.extend(spare_foreign_directories(&batch, root, &present, &mut result)?);
         }
         prepared.diff = self.differ(Selection::default()).snapshots(&present, &result)?;
         prepared.diff.notes.extend(merger.notes);

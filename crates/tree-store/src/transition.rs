@@ -123,7 +123,8 @@ impl Staged {
         let (from, to) = (Snapshot::load(store, self.from)?, Snapshot::load(store, self.to)?);
         let apply = || write(backend, site, self.side, self.rewrite, [&from, &to]);
         let Some(((message, incoming), git)) = self.git_commit.as_ref().zip(backend.git) else {
-            return apply().map(|()| state_of(self.to).into());
+            apply()?;
+            return Ok(state_of(self.rewrite.as_written(site, self.to)?).into());
         };
         let applied = Cell::new(false);
         let apply = || apply().inspect(|()| applied.set(true));
@@ -139,6 +140,7 @@ impl Staged {
             notes => notes?,
         };
 
+        let to = Snapshot::load(store, self.rewrite.as_written(site, self.to)?)?;
         // What git did to its own directory is part of the transition, to undo and to revert.
         let found = Snapshot::root_of(store, &backend.strategy.scan(site, self.side)?)?;
         let batch = store.batch()?;
@@ -248,9 +250,11 @@ impl Staged {
             let paths = self.rewrite.unreached(store, &part.root, &part.from, &part.to)?;
             unreached.extend(paths.iter().map(|path| part.place.join(path)));
         }
+        let written = self.rewrite.as_written(site, self.to)?;
+        let to = &Snapshot::load(store, written)?;
         // Undoing destroys the evidence, and may be cut short too.
         if unreached.is_empty() {
-            return self.note_reached(site, self.to).map(|()| to.clone());
+            return self.note_reached(site, written).map(|()| to.clone());
         }
         let batch = store.batch()?;
         let mut merger =

@@ -313,6 +313,8 @@ impl<'a> Merger<'a> {
 
     fn attributes(&self, [base, present, incoming]: [&Attributes; 3]) -> Option<Attributes> {
         let owner = match (base.same_owner(incoming), base.same_owner(present)) {
+            // An owner that cannot be set is asked for all the same, so that its loss is named.
+            _ if base.owner == present.owner => incoming.owner,
             (true, _) => present.owner,
             (false, true) => incoming.owner,
             (false, false) => choose(base.owner, present.owner, incoming.owner, self.prefer)?,
@@ -328,7 +330,8 @@ impl<'a> Merger<'a> {
             xattrs.extend(choose(b, p, i, self.prefer)?.cloned());
         }
         let mode = choose(base.mode, present.mode, incoming.mode, self.prefer)?;
-        Some(Attributes { mode, owner, mtime: present.mtime, xattrs })
+        let flags = present.flags | (incoming.flags & !base.flags);
+        Some(Attributes { mode, owner, mtime: present.mtime, xattrs, flags })
     }
 
     /// Gives a path in conflict to the preferred side, or reports it.

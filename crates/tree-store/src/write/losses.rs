@@ -8,7 +8,7 @@ use std::{
 
 use retake_sandbox_core::text;
 
-use crate::{Store, store::lock, sys};
+use crate::{Store, store::lock, sys, tree::is_git_directory};
 
 /// How many paths of one kind are named. The rest are counted.
 const NAMED_PATHS: usize = 3;
@@ -68,6 +68,10 @@ pub(super) struct Losses(Mutex<BTreeMap<Loss, BTreeSet<PathBuf>>>);
 impl Losses {
     pub(super) fn add(&self, losses: impl IntoIterator<Item = Loss>, path: &Path) {
         for loss in losses {
+            // Git works with whatever modes its filesystem gives.
+            if loss == Loss::Mode && path.ancestors().any(is_git_directory) {
+                continue;
+            }
             lock(&self.0).entry(loss).or_default().insert(path.to_owned());
         }
     }
