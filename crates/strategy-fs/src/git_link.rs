@@ -42,6 +42,10 @@ pub(crate) fn mention(record: &mut SandboxRecord, original: &Path) {
         let line = "the git directory, which lies outside: commits, refs and the index";
         record.not_covered.push(line.to_owned());
     }
+    if original.join(".jj/repo").is_file() {
+        let line = "the jj repository, which lies in another workspace: commits and operations";
+        record.not_covered.push(line.to_owned());
+    }
     let checkout = original.ancestors().find(|directory| directory.join(".git").exists());
     if let Some(checkout) = checkout.filter(|checkout| *checkout != original) {
         record.not_covered.push(format!(

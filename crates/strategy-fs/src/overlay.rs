@@ -12,8 +12,9 @@ use retake_sandbox_core::{
     SavedState, Side, Watch, text,
 };
 use retake_tree_store::{
-    DirectoryStrategy, Held, Part, Site, Snapshot, Store, Trust, create_durable_directory,
-    is_directory, populate, read_note, remove_tree, scan, sys, tree::Tree, write_note,
+    DirectoryStrategy, Held, Part, Selection, Site, Snapshot, Store, Trust,
+    create_durable_directory, is_directory, populate, read_note, remove_tree, scan, sys,
+    tree::Tree, write_note,
 };
 
 use crate::{git_link, layer, show_through};
@@ -159,6 +160,8 @@ impl DirectoryStrategy for OverlayLayer {
             None => lower,
         };
         layer::flatten(&batch, &lower, &upper.snapshot, &root, original)?
+            // The layer alone may have too little of a bare repository to show that it is one.
+            .without_transient_files(site.store, Some(lower.root), Selection::default())?
             .save(&batch, upper.omissions.describe())
     }
 

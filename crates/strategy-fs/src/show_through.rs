@@ -22,12 +22,19 @@ pub(crate) fn with_new_objects(
 ) -> Result<Snapshot> {
     let (store, directory) = (batch.store(), original.join(OBJECTS));
     let known = store.lookup(lower.root, OBJECTS)?;
-    if !matches!(known, Some(Node::Directory(_))) || !is_directory(&directory)? {
+    if !matches!(known, Some(Node::Directory(_)))
+        || !is_directory(&original.join(".git"))?
+        || !is_directory(&directory)?
+    {
         return Ok(lower);
     }
-    let live =
-        scan(store, &directory, &Coverage::new(&Rules::default())?, Trust::Cache)?.snapshot.root;
-    let all = batch.union(known.as_ref(), Some(&Node::Directory(live)), &|_| true)?;
+    // A scan that starts above the objects knows them for a repository's, and misses none that
+    // git packs meanwhile.
+    let mut rules = Rules::default();
+    rules.exclude = vec!["/*".to_owned(), "!/objects".to_owned()];
+    let git = scan(store, &original.join(".git"), &Coverage::new(&rules)?, Trust::Cache)?;
+    let live = store.lookup(git.snapshot.root, "objects")?;
+    let all = batch.union(known.as_ref(), live.as_ref(), &|_| true)?;
     Ok(Snapshot { root: batch.edit(lower.root, &Edits::from([(OBJECTS.into(), all)]))?, ..lower })
 }
 

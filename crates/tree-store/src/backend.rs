@@ -188,7 +188,7 @@ impl Backend for DirectoryBackend {
         let from = from.cloned();
         self.run(record, move |backend, site| {
             let snapshot =
-                from.as_ref().map(|state| Snapshot::of_state(site.store, state)).transpose()?;
+                from.as_ref().map(|state| Snapshot::to_write_out(site.store, state)).transpose()?;
             let state = backend.strategy.create(site, snapshot.as_ref())?;
             from.map_or(Ok(state.clone()), |from| restore(backend, site, state, from))
         })

@@ -11,6 +11,7 @@ use retake_sandbox_core::{Error, ErrorKind, Result, Rules};
 
 use crate::{
     database::sidecars,
+    repositories::is_jj_directory,
     sys,
     tree::{Reason, is_git_directory},
 };
@@ -25,7 +26,7 @@ const VIRTUAL_ENVIRONMENT_MARK: &[u8] = b"pyvenv.cfg";
 pub enum Scope {
     /// By the patterns.
     Normal,
-    /// Only by patterns that mention `.git`, so that `logs` or `build` cannot drop part
+    /// Only by patterns that mention `.git` or `.jj`, so that `logs` or `build` cannot drop part
     /// of a repository.
     Git,
     /// Everything is covered.
@@ -53,7 +54,9 @@ impl Coverage {
         });
         Ok(Self {
             exclude: compile(exclude.clone())?,
-            exclude_in_git: compile(exclude.filter(|pattern| pattern.contains(".git/")))?,
+            exclude_in_git: compile(
+                exclude.filter(|pattern| pattern.contains(".git/") || pattern.contains(".jj/")),
+            )?,
             include: compile(include)?,
             passages: compile(passages)?,
             ceded: Vec::new(),
@@ -80,7 +83,8 @@ impl Coverage {
             Scope::Passage(reason) => self.leave_out(path, is_dir, reason),
             Scope::Git if !matches(&self.exclude_in_git) => Ok(scope),
             Scope::Normal if !matches(&self.exclude) => {
-                Ok(if is_dir && is_git_directory(path) { Scope::Git } else { scope })
+                let is_repository = is_dir && (is_git_directory(path) || is_jj_directory(path));
+                Ok(if is_repository { Scope::Git } else { scope })
             }
             Scope::Git | Scope::Normal => self.leave_out(path, is_dir, Reason::Excluded),
         }

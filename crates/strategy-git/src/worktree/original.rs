@@ -20,14 +20,11 @@ pub(super) fn scan(site: &Site) -> Result<(Scanned, Snapshot)> {
     let mut snapshot = scanned.snapshot.clone();
     if !is_directory(&site.original.join(".git"))? {
         let layout = Layout::of(site.original)?;
+        // Objects come last, so that they include all that the index and `HEAD` name.
+        let own = scan_git(site.store, &layout.own)?;
         let mut tree = Tree::clone(&scan_git(site.store, &layout.common)?.tree);
         tree.entries.retain(|entry| is_shared(&entry.name));
-        for entry in scan_git(site.store, &layout.own)?
-            .tree
-            .entries
-            .iter()
-            .filter(|entry| is_own(&entry.name))
-        {
+        for entry in own.tree.entries.iter().filter(|entry| is_own(&entry.name)) {
             tree.set(&entry.name, Some(entry.node.clone()));
         }
         let batch = site.store.batch()?;

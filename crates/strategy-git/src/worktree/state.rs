@@ -43,14 +43,14 @@ pub(super) fn scan(site: &Site, watch: Watch) -> Result<SavedState> {
     }
     // Objects come last, so that they include all that the others name.
     let own = scan_git(store, &directory.join(places.registration()))?;
-    let common = scan_git(store, &directory)?;
-
     let (batch, template) = (store.batch()?, Repository::new(store, setup.template)?);
     let updates = head::read(
         &places,
         &Refs::read(&template)?,
         own.read(HEAD)?.and_then(|head| Value::parse(&head)),
     )?;
+    let common = scan_git(store, &directory)?;
+
     let mut git = update_files(&batch, &template, &updates)?;
     for entry in own.tree.entries.iter().filter(|entry| is_private(&entry.name)) {
         git.insert(sys::join(Path::new(""), &entry.name), Some(entry.node.clone()));

@@ -4,13 +4,14 @@
 //! is the case in which base is the present, so both share one treatment of paths that
 //! are left out or not selected.
 
+mod jj;
 mod left_out;
 mod links;
 mod text;
 
 use std::path::Path;
 
-use retake_sandbox_core::{Conflict, Difference, PlanId, Prefer, Result};
+use retake_sandbox_core::{Conflict, ContentId, Difference, PlanId, Prefer, Result};
 
 pub use text::merge as merge_text;
 
@@ -18,6 +19,7 @@ use crate::{
     Batch, Coverage, GitState, Selection, Snapshot,
     diff::Differ,
     lines::read_text,
+    repositories::{TABLE_LIST, is_jj_directory, is_repository},
     sys,
     tree::{
         Attributes, Content, Entry, FileNode, Node, Tree, Xattr, is_git_directory, names_in,
@@ -34,6 +36,17 @@ pub struct Versions<'a> {
     pub present: Option<&'a Node>,
     /// What is being brought in.
     pub incoming: Option<&'a Node>,
+}
+
+impl Versions<'_> {
+    /// The three trees, if all are directories.
+    fn directories(self) -> Option<[ContentId; 3]> {
+        Some([
+            self.base?.as_directory()?,
+            self.present?.as_directory()?,
+            self.incoming?.as_directory()?,
+        ])
+    }
 }
 
 /// How a `.git` directory is merged.
@@ -100,13 +113,18 @@ impl<'a> Merger<'a> {
         present: &Snapshot,
         incoming: &Snapshot,
     ) -> Result<Snapshot> {
+        let store = self.batch.store();
+        let (base, incoming) = (
+            &base.without_transient_files(store, Some(incoming.root), self.selection)?,
+            &incoming.without_transient_files(store, Some(base.root), self.selection)?,
+        );
         let [b, p, i] = [base, present, incoming].map(|snapshot| Node::Directory(snapshot.root));
         let versions = Versions { base: Some(&b), present: Some(&p), incoming: Some(&i) };
         let merged = self.node(Path::new(""), versions)?;
         let root = merged.as_ref().and_then(Node::as_directory).unwrap_or(present.root);
         self.batch.commit()?;
         let links = [&base.links, &present.links, &incoming.links];
-        Ok(Snapshot { root, links: links::merge(self.batch.store(), root, links, self.selection)? })
+        Ok(Snapshot { root, links: links::merge(store, root, links, self.selection)? })
     }
 
     /// Merges one path and everything below it.
@@ -120,13 +138,40 @@ impl<'a> Merger<'a> {
         }
         let versions = Versions { base: base.filter(is_covered), ..versions };
         let is_directory = |node: Option<&Node>| node.and_then(Node::as_directory).is_some();
+        let by_file = matches!(self.git, GitMerge::Files | GitMerge::Undo(_));
         if !is_directory(present) && !is_directory(incoming) {
             self.leaf(path, versions)
         } else if is_git_directory(path) && !matches!(self.git, GitMerge::Files) {
             self.git_directory(path, versions)
+        } else if is_jj_directory(path) && !by_file {
+            self.jj_directory(path, versions)
+        } else if matches!(self.git, GitMerge::Meaning { .. })
+            && self.selection.includes(path)
+            && self.both_changed(versions, |tree| {
+                is_repository(|name| tree.get(name).is_some()) && tree.get(b"objects").is_some()
+            })?
+        {
+            // A bare repository. While only one side changes it, it is taken file for file.
+            self.git_directory(path, versions)
+        } else if path.ends_with("reftable")
+            && self.both_changed(versions, |tree| tree.get(TABLE_LIST.as_bytes()).is_some())?
+        {
+            // One side's list would name tables that the other side has compacted away.
+            self.settle(path, versions, "both sides changed the refs")
         } else {
             self.directory(path, versions)
         }
+    }
+
+    /// Whether all versions are directories of one kind, and the present one differs from the base.
+    fn both_changed(&self, versions: Versions, is_of_kind: impl Fn(&Tree) -> bool) -> Result<bool> {
+        let Some(trees) = versions.directories() else { return Ok(false) };
+        for id in trees {
+            if !is_of_kind(&*self.batch.store().tree(id)?) {
+                return Ok(false);
+            }
+        }
+        Ok(!self.differ().same(versions.base, versions.present)?)
     }
 
     fn differ(&self) -> Differ<'a> {
@@ -151,23 +196,19 @@ impl<'a> Merger<'a> {
                 tree,
             )?)));
         }
-        let git = if let GitMerge::Meaning { git, .. } = self.git { Some(git) } else { None };
-        if let (
-            Some(git),
-            [
-                Some(Node::Directory(base)),
-                Some(Node::Directory(present)),
-                Some(Node::Directory(incoming)),
-            ],
-        ) = (git, [base, present, incoming])
+        if let GitMerge::Meaning { git, .. } = self.git
+            && let Some(trees) = versions.directories()
             && self.selection.includes(path)
         {
-            return Ok(Some(Node::Directory(git.merge(
-                self,
-                path,
-                [*base, *present, *incoming],
-            )?)));
+            return Ok(Some(Node::Directory(git.merge(self, path, trees)?)));
         }
+        self.unit(path, versions)
+    }
+
+    /// Takes a repository whole from the side that changed it.
+    fn unit(&mut self, path: &Path, versions: Versions) -> Result<Option<Node>> {
+        let Versions { base, present, incoming } = versions;
+        let git = if let GitMerge::Meaning { git, .. } = self.git { Some(git) } else { None };
         let differ = Differ { hide_git: true, git, ..self.differ() };
         let same = |a, b| differ.nodes(path, a, b).map(|diff| diff.difference != Difference::Real);
         if same(base, incoming)? || same(present, incoming)? {

@@ -1,35 +1,16 @@
-//! Keeping git repositories whole when they are restored as files.
+//! What restoring a repository means to its linked worktrees, which lie elsewhere.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use retake_sandbox_core::{ContentId, Error, ErrorKind, Result, text};
+use retake_sandbox_core::{ContentId, Result, text};
 
+use super::TABLE_LIST;
 use crate::{
     Batch, Edits, WORKTREE_PREFIX, sys,
     tree::{Node, is_git_directory, nodes_match},
 };
 
-/// What in a git directory names nothing else in it.
-const SELF_CONTAINED: [&str; 3] = ["config", "hooks", "info"];
-
-/// A ref or an index without its objects would break the repository.
-pub(crate) fn refuse_part(path: &Path) -> Result<()> {
-    let Some(git) = path.ancestors().skip(1).find(|above| is_git_directory(above)) else {
-        return Ok(());
-    };
-    if SELF_CONTAINED.iter().any(|name| path.starts_with(git.join(name))) {
-        return Ok(());
-    }
-    let message =
-        format!("{} cannot be taken without the rest of its repository", text::path(path));
-    let hint = format!(
-        "Name all of {}, or `retake plan export` a checkpoint and fetch from it.",
-        text::path(git)
-    );
-    Err(Error::new(ErrorKind::InvalidInput, message).with_path(path).with_hint(hint))
-}
-
-/// What restoring a repository means to its linked worktrees, which lie elsewhere.
+/// The findings for one restore.
 #[derive(Default)]
 pub(crate) struct Worktrees {
     /// They keep the objects that the worktrees of other plans may need.
@@ -62,7 +43,11 @@ impl Worktrees {
                 continue;
             }
             let own = sys::join("worktrees".as_ref(), &entry.name);
-            let [old, new] = ids.map(|id| store.lookup(id, own.join("HEAD")));
+            // With reftables, the file `HEAD` is a placeholder.
+            let tables = own.join("reftable").join(TABLE_LIST);
+            let head =
+                if store.lookup(ids[0], &tables)?.is_some() { tables } else { own.join("HEAD") };
+            let [old, new] = ids.map(|id| store.lookup(id, &head));
             let fate = match (old?, new?) {
                 (old, new) if nodes_match(old.as_ref(), new.as_ref()) => continue,
                 (_, None) => "is no longer registered, so git cannot run there",

@@ -1,0 +1,217 @@
+//! Refusing to write where git or jj is at work. A lock that a dead process left stops nothing.
+
+use std::{
+    fs::{self, File, Metadata},
+    os::{
+        fd::AsRawFd,
+        unix::{ffi::OsStrExt, fs::MetadataExt},
+    },
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use retake_sandbox_core::{Error, ErrorKind, IoContext, Result, Side, text};
+
+use super::{
+    is_jj_directory, is_repository, is_transient_entry,
+    processes::{self, Process, git_directory_of, identity_of},
+};
+use crate::{
+    DirectoryBackend, Part, Site, Snapshot, Store, belongs_to_a_sandbox, is_directory, sys,
+    tree::{Node, is_git_directory},
+};
+
+const INDEX_LOCK: &str = "index.lock";
+
+/// The directories, at any depth, in which signs of work last longer than an instant.
+const SEARCHED_IN_FULL: [&str; 6] =
+    ["refs", "reftable", "worktrees", "objects/pack", "objects/info", "working_copy"];
+const SEARCHED_AT_THE_TOP: [&str; 2] = ["objects", "repo"];
+
+/// Transient entries that do not mean that anything is being written. The last is held after
+/// every commit, only to see whether there is work.
+const IDLE_SIGNS: [&str; 3] = ["fsmonitor--daemon", "fsmonitor--daemon.ipc", "maintenance.lock"];
+
+/// Fails if git or jj is at work in a repository or checkout that turning one side from one
+/// snapshot into the other would write.
+pub(crate) fn refuse_write(
+    backend: &DirectoryBackend,
+    site: &Site,
+    side: Side,
+    snapshots: [&Snapshot; 2],
+) -> Result<()> {
+    let exists = match side {
+        Side::Sandbox => backend.strategy.exists(site)?,
+        Side::Original => is_directory(site.original)?,
+    };
+    if !exists || snapshots[0] == snapshots[1] {
+        return Ok(());
+    }
+    let parts = backend.strategy.parts(site, side, snapshots)?;
+    let mut written = Vec::new();
+    for part in &parts {
+        let [from, to] = [&part.from, &part.to].map(|snapshot| Node::Directory(snapshot.root));
+        find_written(site.store, part, Path::new(""), [Some(&from), Some(&to)], &mut written)?;
+    }
+    if written.is_empty() {
+        return Ok(());
+    }
+    let running = processes::running()?;
+    written.iter().try_for_each(|repository| repository.refuse_if_in_use(&running))
+}
+
+/// Fails if git or jj is in the middle of a command in a sandbox that is about to be removed.
+pub(crate) fn refuse_removal(site: &Site) -> Result<()> {
+    let Some(sandbox) = identity_of(site.sandbox) else { return Ok(()) };
+    for process in processes::running()?.iter().filter(|process| process.is_writer()) {
+        let Some(whereabouts) = &process.whereabouts else { continue };
+        if whereabouts.directories.contains(&sandbox) {
+            let lock = whereabouts.repositories.first().map(|own| own.join(INDEX_LOCK));
+            let lock = lock.and_then(|lock| lock.canonicalize().ok());
+            return Err(at_work(&process.describe(), site.sandbox, lock.as_deref()));
+        }
+    }
+    Ok(())
+}
+
+/// A repository that a write bears on.
+struct Written {
+    /// A path that leads there even if it is in a mount that only a descriptor holds.
+    access: PathBuf,
+    /// What messages call it.
+    shown: PathBuf,
+    /// Whether only its checkout is written. Then only work on the index is disturbed.
+    only_checkout: bool,
+}
+
+fn find_written(
+    store: &Store,
+    part: &Part,
+    path: &Path,
+    [from, to]: [Option<&Node>; 2],
+    written: &mut Vec<Written>,
+) -> Result<()> {
+    if from == to || !matches!(from, Some(Node::Directory(_))) {
+        return Ok(());
+    }
+    let (old, new) = (store.tree_or_empty(from)?, store.tree_or_empty(to)?);
+    let top = PathBuf::from(format!("/proc/self/fd/{}", part.root.directory.as_raw_fd()));
+    let (access, shown) = (top.join(path), part.root.path.join(path));
+    // A part that is a git directory has only some of its entries.
+    let place = part.place.join(path);
+    if is_git_directory(&place)
+        || is_jj_directory(&place)
+        || is_repository(|name| old.get(name).is_some())
+    {
+        written.push(Written { access, shown, only_checkout: false });
+    } else if (path == "" || old.get(b".git").is_some())
+        && let Some(own) = git_directory_of(&access, Path::new("/"))
+    {
+        let shown = own.strip_prefix(&access).map_or(own.clone(), |rest| shown.join(rest));
+        written.push(Written { access: own, shown, only_checkout: true });
+    }
+    for (name, from, to) in old.pair_with(&new) {
+        if from != to {
+            find_written(store, part, &sys::join(path, name), [from, to], written)?;
+        }
+    }
+    Ok(())
+}
+
+/// A lock or an unfinished file.
+struct Sign {
+    /// Relative to the repository.
+    path: PathBuf,
+    metadata: Metadata,
+}
+
+impl Written {
+    fn refuse_if_in_use(&self, running: &[Process]) -> Result<()> {
+        let Some(identity) = identity_of(&self.access) else { return Ok(()) };
+        let signs = self.signs();
+        let refuse = |who: &str, sign: Option<&Sign>| {
+            let lock = sign.map(|sign| self.shown.join(&sign.path));
+            Err(at_work(who, &self.shown, lock.as_deref()))
+        };
+        for sign in &signs {
+            let may_have_made_it = |process: &&Process| {
+                let is_near = match process.whereabouts {
+                    Some(_) => process.works_on(identity),
+                    None => process.user == sign.metadata.uid(),
+                };
+                is_near && is_older(process, &sign.metadata)
+            };
+            if let Some(process) = running.iter().find(may_have_made_it) {
+                return refuse(&process.describe(), Some(sign));
+            }
+        }
+        // Programs that have git built in keep their locks open.
+        let files: Vec<_> =
+            signs.iter().map(|sign| (sign.metadata.dev(), sign.metadata.ino())).collect();
+        if !files.is_empty()
+            && let Some((index, id, name)) = sys::find_holder(&files).context("read", "/proc")?
+        {
+            return refuse(&format!("`{}` (process {id})", text::escape(name)), signs.get(index));
+        }
+        let writer = running.iter().find(|found| found.is_writer() && found.works_on(identity));
+        match writer {
+            Some(process) if !self.only_checkout => refuse(&process.describe(), None),
+            _ => Ok(()),
+        }
+    }
+
+    /// The index's lock comes first, since people know it.
+    fn signs(&self) -> Vec<Sign> {
+        let mut paths = vec![PathBuf::from(INDEX_LOCK)];
+        if !self.only_checkout {
+            self.search(Path::new(""), &mut paths);
+        }
+        // They come and go while we look.
+        let sign = |path: PathBuf| {
+            let metadata = self.access.join(&path).symlink_metadata().ok()?;
+            Some(Sign { path, metadata })
+        };
+        paths.into_iter().filter_map(sign).collect()
+    }
+
+    fn search(&self, path: &Path, found: &mut Vec<PathBuf>) {
+        let access = self.access.join(path);
+        // The scan has just read it, so one that cannot be opened is gone or is not covered.
+        let (Ok(directory), Ok(entries)) = (File::open(&access), fs::read_dir(&access)) else {
+            return;
+        };
+        let shown = self.shown.join(path);
+        for entry in entries.flatten() {
+            let (name, path) = (entry.file_name(), path.join(entry.file_name()));
+            if is_transient_entry(&directory, &shown, name.as_bytes()) {
+                if IDLE_SIGNS.iter().all(|idle| name != *idle) {
+                    found.push(path);
+                }
+            } else if entry.file_type().is_ok_and(|kind| kind.is_dir())
+                && !belongs_to_a_sandbox(&path)
+                && (SEARCHED_IN_FULL.iter().any(|searched| path.starts_with(searched))
+                    || SEARCHED_AT_THE_TOP.iter().any(|searched| path == Path::new(searched)))
+            {
+                self.search(&path, found);
+            }
+        }
+    }
+}
+
+/// Whether the process was running when the file was last written.
+fn is_older(process: &Process, file: &Metadata) -> bool {
+    // Both clocks are coarse, and a filesystem that keeps whole seconds may round down by two.
+    let slack = Duration::from_millis(if file.mtime_nsec() == 0 { 2100 } else { 100 });
+    let written = file.modified().ok().and_then(|time| time.checked_add(slack));
+    written.is_none_or(|written| process.started <= written)
+}
+
+fn at_work(who: &str, place: &Path, lock: Option<&Path>) -> Error {
+    let message = match lock {
+        Some(lock) => format!("{who} is at work: {} exists", text::path(lock)),
+        None => format!("{who} is at work in {}", text::path(place)),
+    };
+    Error::new(ErrorKind::Busy, message)
+        .with_path(lock.unwrap_or(place))
+        .with_hint("Let it finish, or close the editor that it waits for. Then try again.")
+}

@@ -1,0 +1,202 @@
+//! What a stored `.jj` directory says: which operations were done, and what is only bookkeeping.
+//!
+//! Nearly every jj command first records the working copy as an operation of its own. Those
+//! say nothing that the files do not, so only the other operations count as changes.
+
+use std::{
+    collections::{BTreeSet, HashSet},
+    path::Path,
+};
+
+use retake_sandbox_core::{Change, ChangeKind, ContentId, Diff, Difference, Result};
+
+use crate::{
+    Differ, Store, kind_of, sys,
+    tree::{Node, nodes_match},
+};
+
+/// The operations in which jj catches up with git, as it does by itself in a colocated repository.
+const IMPORTS: [&[u8]; 2] = [b"import git head", b"import git refs"];
+/// A file that is larger is no operation.
+const MAX_OPERATION_BYTES: u64 = 16 << 20;
+/// Older versions keep the repository's settings here. They can run code.
+const SETTINGS: [&str; 2] = ["repo/config.toml", "workspace-config.toml"];
+
+const GIT_DIRECTORY: &str = "repo/store/git";
+const OPERATION_HEADS: &str = "repo/op_heads/heads";
+
+/// What a path in `.jj` is for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Role {
+    /// A directory whose entries have roles of their own.
+    Parent,
+    /// Says where in its history the repository is. All such paths must be of the same moment.
+    Position,
+    /// Holds files that are named after their content.
+    Store,
+    /// The git directory of a repository that is not colocated.
+    Git,
+    /// Names settings that are kept outside. jj renews it in any copy of the repository.
+    SettingsId,
+    /// An ordinary file or directory.
+    Plain,
+}
+
+pub(crate) fn role(inside: &Path) -> Role {
+    let is_in = |directories: &[&str]| directories.iter().any(|known| inside.starts_with(known));
+    if ["", "repo", "repo/store", "repo/store/extra"].iter().any(|parent| inside == *parent) {
+        Role::Parent
+    } else if is_in(&["working_copy", "repo/op_heads", "repo/store/extra/heads"]) {
+        Role::Position
+    } else if is_in(&["repo/op_store", "repo/index", "repo/store/extra"]) {
+        Role::Store
+    } else if is_in(&[GIT_DIRECTORY]) {
+        Role::Git
+    } else if is_in(&["repo/config-id", "workspace-config-id"]) {
+        Role::SettingsId
+    } else {
+        Role::Plain
+    }
+}
+
+/// The ids of the newest operations, in hexadecimal.
+pub(crate) fn heads(store: &Store, jj: ContentId) -> Result<Vec<Vec<u8>>> {
+    let heads = store.tree_or_empty(store.lookup(jj, OPERATION_HEADS)?.as_ref())?;
+    Ok(heads.entries.iter().map(|entry| entry.name.clone()).collect())
+}
+
+/// The ids of the newest operations that someone asked for. One that cannot be read counts.
+pub(crate) fn deliberate_heads(store: &Store, jj: ContentId) -> Result<BTreeSet<Vec<u8>>> {
+    let operations = store.tree_or_empty(store.lookup(jj, "repo/op_store/operations")?.as_ref())?;
+    let (mut pending, mut seen, mut found) = (heads(store, jj)?, HashSet::new(), BTreeSet::new());
+    while let Some(id) = pending.pop() {
+        if !seen.insert(id.clone()) {
+            continue;
+        }
+        let parents = match operations.get(&id) {
+            Some(Node::File(file)) if file.content.size <= MAX_OPERATION_BYTES => {
+                parents_if_automatic(&store.read(file.content)?)
+            }
+            _ => None,
+        };
+        match parents {
+            Some(parents) => pending.extend(parents),
+            None => drop(found.insert(id)),
+        }
+    }
+    Ok(found)
+}
+
+/// The parents of an operation that jj made by itself.
+fn parents_if_automatic(operation: &[u8]) -> Option<Vec<Vec<u8>>> {
+    const PARENT: u64 = 2;
+    const METADATA: u64 = 3;
+    const DESCRIPTION: u64 = 3;
+    const IS_SNAPSHOT: u64 = 7;
+    let (mut parents, mut is_automatic) = (Vec::new(), false);
+    for field in fields(operation)? {
+        match field {
+            Field::Bytes(PARENT, id) => {
+                let digits: String = id.iter().map(|byte| format!("{byte:02x}")).collect();
+                parents.push(digits.into_bytes());
+            }
+            Field::Bytes(METADATA, metadata) => {
+                is_automatic = fields(metadata)?.iter().any(|field| match field {
+                    Field::Number(IS_SNAPSHOT, value) => *value != 0,
+                    Field::Bytes(DESCRIPTION, description) => IMPORTS.contains(description),
+                    _ => false,
+                });
+            }
+            _ => {}
+        }
+    }
+    is_automatic.then_some(parents)
+}
+
+/// A field of a Protocol Buffers message, with its number. An operation has no other kinds.
+enum Field<'a> {
+    Number(u64, u64),
+    Bytes(u64, &'a [u8]),
+}
+
+fn fields(mut message: &[u8]) -> Option<Vec<Field<'_>>> {
+    let mut found = Vec::new();
+    while !message.is_empty() {
+        // postcard writes numbers as Protocol Buffers do.
+        let ((key, value), rest) = postcard::take_from_bytes::<(u64, u64)>(message).ok()?;
+        message = rest;
+        found.push(match key & 7 {
+            0 => Field::Number(key >> 3, value),
+            2 => Field::Bytes(key >> 3, message.split_off(..usize::try_from(value).ok()?)?),
+            _ => return None,
+        });
+    }
+    Some(found)
+}
+
+/// Shows the `.jj` at `path` as one line, plus the files in it that can run code.
+pub(crate) fn diff(
+    differ: Differ,
+    path: &Path,
+    from: Option<&Node>,
+    to: Option<&Node>,
+) -> Result<Diff> {
+    let plain = Differ { hide_git: false, ..differ };
+    let mut files = plain.nodes(path, from, to)?.changes;
+    let mut diff = Diff::default();
+    if files.is_empty() {
+        return Ok(diff);
+    }
+    let is_real = match (from, to) {
+        (Some(Node::Directory(from)), Some(Node::Directory(to))) => {
+            is_real(plain, path, [*from, *to], &files)?
+        }
+        _ => true,
+    };
+    if !is_real {
+        diff.difference = Difference::Incidental;
+        return Ok(diff);
+    }
+    diff.difference = Difference::Real;
+    let mut change = Change::new(differ.resource, path, kind_of(from, to));
+    change.detail = Some("jj repository".into());
+    diff.changes.push(change);
+    files.retain(|file| to.is_some() && SETTINGS.iter().any(|name| file.path == path.join(name)));
+    diff.changes.extend(files);
+    Ok(diff)
+}
+
+fn is_real(
+    differ: Differ,
+    path: &Path,
+    [from, to]: [ContentId; 2],
+    files: &[Change],
+) -> Result<bool> {
+    let store = differ.store;
+    let has_moved = heads(store, from)? != heads(store, to)?;
+    if has_moved && deliberate_heads(store, from)? != deliberate_heads(store, to)? {
+        return Ok(true);
+    }
+    let [old, new] = [from, to].map(|jj| store.lookup(jj, GIT_DIRECTORY));
+    let git_differs = match (differ.git, old?, new?) {
+        (_, old, new) if nodes_match(old.as_ref(), new.as_ref()) => false,
+        (Some(git), Some(Node::Directory(old)), Some(Node::Directory(new))) => {
+            let place = sys::join(path, GIT_DIRECTORY.as_bytes());
+            git.diff(differ, &place, old, new)?.difference == Difference::Real
+        }
+        (_, old, new) => !has_moved && !differ.same(old.as_ref(), new.as_ref())?,
+    };
+    let counts = |file: &Change| {
+        let inside = file.path.strip_prefix(path).unwrap_or(&file.path);
+        match role(inside) {
+            Role::Plain | Role::Parent => true,
+            Role::Git => false,
+            // jj rebuilds these when it reads.
+            _ if inside.starts_with("repo/index") || inside.starts_with("repo/store") => false,
+            // With no operation to explain it, a file that comes or goes is damage or its repair.
+            Role::Position | Role::Store => !has_moved && file.kind != ChangeKind::Modified,
+            Role::SettingsId => file.kind != ChangeKind::Modified,
+        }
+    };
+    Ok(git_differs || files.iter().any(counts))
+}
