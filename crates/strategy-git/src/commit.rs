@@ -44,7 +44,15 @@ pub(crate) fn apply_and_commit(
 
     let (new_head, own) = (head(&git)?, git.with_index(scratch.path().join("index")));
     own.run("read-tree", &[new_head.as_deref().unwrap_or("--empty".as_ref())], b"")?;
-    let before = own.run("write-tree", &[], b"")?;
+    let before = own.run("write-tree --missing-ok", &[], b"")?;
+    let tracked = split(&own.run("ls-files -z", &[], b"")?);
+    // In a partial clone, git fetches every blob that it commits, unless it is marked as one
+    // that is not checked out.
+    let mut absent = not_checked_out(&git)?;
+    absent.retain(|path| tracked.contains(path) && !paths.contains(path));
+    if !absent.is_empty() {
+        own.run("update-index --skip-worktree -z --stdin", &[], &join(absent))?;
+    }
     // A path below a symlink is refused here, and is a deletion in any case.
     let mut existing = Vec::new();
     for path in &paths {
@@ -54,7 +62,6 @@ pub(crate) fn apply_and_commit(
         split(&own.query("check-ignore -z --stdin", &[], &join(&existing))?.unwrap_or_default());
     paths.retain(|path| !ignored.contains(&Path::new(".").join(path)));
 
-    let tracked = split(&own.run("ls-files -z", &[], b"")?);
     for path in paths.clone().iter().filter(|path| !tracked.contains(*path)) {
         if site.store.lookup(present.root, path)?.is_some_and(|node| node.attributes().is_some()) {
             paths.remove(path);
@@ -116,6 +123,13 @@ pub(crate) fn head(git: &Program) -> Result<Option<OsString>> {
     Ok(git
         .query("rev-parse --quiet --verify HEAD", &[], b"")?
         .map(|id| OsStr::from_bytes(&id).to_owned()))
+}
+
+/// The tracked files that a sparse checkout leaves out.
+fn not_checked_out(git: &Program) -> Result<Paths> {
+    let listing = git.run("ls-files -t -z", &[], b"")?;
+    let paths = listing.split(|byte| *byte == 0).filter_map(|line| line.strip_prefix(b"S "));
+    Ok(paths.map(|path| OsStr::from_bytes(path).into()).collect())
 }
 
 /// The files that the apply changes in this repository, and a note if it changes others.

@@ -12,7 +12,7 @@ use retake_tree_store::{
 
 use crate::{
     index,
-    refs::{HEAD, Refs, Value},
+    refs::{HEAD, KEPT_BY_JJ, Refs, Value},
     repository::{EXTRAS, REF_LISTING, Repository, Role, is_repository, role},
 };
 
@@ -66,10 +66,11 @@ impl Comparison<'_> {
                 Role::Index => index_differs = true,
                 Role::Bookkeeping => {}
                 // Only bringing back lost objects counts. Repacking removes some too, and a
-                // worktree's are not its own.
+                // worktree's are not its own. Those that jj adds are for `.jj` to judge.
                 Role::Objects => {
-                    hidden |=
-                        !is_worktree && files.iter().all(|file| file.kind == ChangeKind::Added)
+                    hidden |= !is_worktree
+                        && !from.differs_by_jj(to)?
+                        && files.iter().all(|file| file.kind == ChangeKind::Added)
                 }
                 Role::Modules => self.modules(&path, old, new)?,
                 Role::Extras => self.extras()?,
@@ -172,6 +173,7 @@ impl Comparison<'_> {
 /// The refs that differ, each with its old and new value in words.
 fn moved<'a>(old: &'a Refs, new: &'a Refs) -> impl Iterator<Item = (&'a Path, ChangeKind, String)> {
     let names = old.0.keys().chain(new.0.keys().filter(|name| old.get(name).is_none()));
+    let names = names.filter(|name| !name.starts_with(KEPT_BY_JJ));
     names.filter(|name| old.get(name) != new.get(name)).map(|name| {
         let (from, to) = (old.get(name), new.get(name));
         let brief = |value: Option<&Value>| value.map_or("nothing".to_owned(), Value::brief);

@@ -21,6 +21,7 @@ use crate::{
 };
 
 const STAGE_AND_ASSUME_VALID: u16 = 0xb000;
+const INTENT_TO_ADD: u16 = 0x2000;
 const INTENT_TO_ADD_AND_SKIP_WORKTREE: u16 = 0x6000;
 
 /// The entries of each path: one, or one for each stage of a conflict.
@@ -55,6 +56,8 @@ fn format(repository: &Repository) -> Result<ObjectFormat> {
 
 /// Whether two indexes are known to have the same entries.
 pub(crate) fn same(a: &Repository, b: &Repository) -> Result<bool> {
+    // Whenever jj records the working copy, it marks the new files as about to be added.
+    let ignored_flags = if a.differs_by_jj(b)? { INTENT_TO_ADD } else { 0 };
     if nodes_match(a.get("index"), b.get("index")) {
         return Ok(true);
     }
@@ -64,7 +67,8 @@ pub(crate) fn same(a: &Repository, b: &Repository) -> Result<bool> {
         return Ok(false);
     };
     let key = |entry: IndexEntry| (meaning(&entry), entry.path);
-    Ok(a.iter().map(key).eq(b.iter().map(key)))
+    let counts = |entry: &IndexEntry| entry.flags_extended & ignored_flags == 0;
+    Ok(a.iter().filter(counts).map(key).eq(b.iter().filter(counts).map(key)))
 }
 
 /// The paths that are known to be in the index.

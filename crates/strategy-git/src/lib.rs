@@ -13,6 +13,7 @@ mod merge;
 mod pending;
 mod program;
 mod refs;
+mod reftable;
 mod repository;
 mod scratch;
 mod worktree;

@@ -1,7 +1,7 @@
 //! Running the `git` program.
 
 use std::{
-    ffi::OsStr,
+    ffi::{OsStr, OsString},
     fs::File,
     io::{self, Seek, Write},
     path::{Path, PathBuf},
@@ -35,7 +35,7 @@ pub(crate) struct Program {
     directory: PathBuf,
     /// Whether `directory` is a git directory that is used for plumbing, with no hooks.
     plumbing: bool,
-    index: Option<PathBuf>,
+    variables: Vec<(&'static str, OsString)>,
     /// An empty, locked file for its standard input.
     lock: Option<Arc<File>>,
 }
@@ -43,7 +43,7 @@ pub(crate) struct Program {
 impl Program {
     /// As the user would run it in their checkout.
     pub(crate) fn in_checkout(directory: &Path) -> Self {
-        Self { directory: directory.to_owned(), plumbing: false, index: None, lock: None }
+        Self { directory: directory.to_owned(), plumbing: false, variables: Vec::new(), lock: None }
     }
 
     pub(crate) fn in_git_directory(directory: &Path) -> Self {
@@ -51,7 +51,13 @@ impl Program {
     }
 
     pub(crate) fn with_index(&self, index: PathBuf) -> Self {
-        Self { index: Some(index), ..self.clone() }
+        self.with_variable("GIT_INDEX_FILE", index)
+    }
+
+    pub(crate) fn with_variable(&self, name: &'static str, value: impl Into<OsString>) -> Self {
+        let mut program = self.clone();
+        program.variables.push((name, value.into()));
+        program
     }
 
     pub(crate) fn holding(&self, lock: File) -> Self {
@@ -98,9 +104,7 @@ impl Program {
                 "core.fsmonitor=false",
             ]);
         }
-        git.envs(self.index.iter().map(|index| ("GIT_INDEX_FILE", index)))
-            .args(words.split(' '))
-            .args(more);
+        git.envs(self.variables.iter().cloned()).args(words.split(' ')).args(more);
         // Input from a file cannot deadlock with output that nobody reads yet.
         let stdin = || -> io::Result<Stdio> {
             if input.is_empty() {

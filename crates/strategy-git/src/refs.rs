@@ -7,12 +7,15 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use retake_sandbox_core::{Result, Rules, text};
-use retake_tree_store::{Batch, Coverage, Edits, Trust, WORKTREE_PREFIX, scan, sys, tree::Node};
+use retake_sandbox_core::{Result, text};
+use retake_tree_store::{Batch, Edits, WORKTREE_PREFIX, sys, tree::Node};
 
-use crate::{repository::Repository, scratch::Scratch};
+use crate::{reftable, repository::Repository};
 
 pub(crate) const HEAD: &str = "HEAD";
+pub(crate) const STASH: &str = "refs/stash";
+/// jj keeps a ref here for each of its commits, only so that `git gc` spares them.
+pub(crate) const KEPT_BY_JJ: &str = "refs/jj/keep";
 /// As in git.
 const MAX_SYMBOLIC_DEPTH: usize = 5;
 
@@ -57,7 +60,7 @@ pub(crate) fn brief_name(name: &Path) -> String {
     text::path(name.strip_prefix("refs/heads").unwrap_or(name))
 }
 
-fn name_of(bytes: &[u8]) -> PathBuf {
+pub(crate) fn name_of(bytes: &[u8]) -> PathBuf {
     OsStr::from_bytes(bytes).into()
 }
 
@@ -71,7 +74,7 @@ pub(crate) type Updates = BTreeMap<PathBuf, Option<Value>>;
 impl Refs {
     pub(crate) fn read(repository: &Repository) -> Result<Self> {
         if repository.uses_reftable() {
-            return Self::read_reftable(repository);
+            return reftable::refs(repository);
         }
         let mut refs = Self::default();
         refs.add_listing(&repository.read("packed-refs")?.unwrap_or_default());
@@ -88,7 +91,7 @@ impl Refs {
     }
 
     /// Adds lines of `VALUE NAME`. Comments and peeled tags have no such form.
-    fn add_listing(&mut self, listing: &[u8]) {
+    pub(crate) fn add_listing(&mut self, listing: &[u8]) {
         self.0.extend(listing.split(|byte| *byte == b'\n').filter_map(parse_line));
     }
 
@@ -114,23 +117,6 @@ impl Refs {
             _ => {}
         }
         Ok(())
-    }
-
-    fn read_reftable(repository: &Repository) -> Result<Self> {
-        let scratch = Scratch::new(repository, None)?;
-        let git = scratch.git();
-        let mut refs = Self::default();
-        let format =
-            "--format=%(if)%(symref)%(then)ref:%(symref)%(else)%(objectname)%(end) %(refname)";
-        refs.add_listing(&git.run("for-each-ref", &[format.as_ref()], b"")?);
-        let head = match git.query("symbolic-ref --quiet HEAD", &[], b"")? {
-            Some(name) => Some(Value::Symbolic(name_of(&name))),
-            None => git
-                .query("rev-parse --quiet --verify HEAD", &[], b"")?
-                .and_then(|id| Value::parse(&id)),
-        };
-        refs.0.extend(head.map(|head| (HEAD.into(), head)));
-        Ok(refs)
     }
 
     pub(crate) fn get(&self, name: impl AsRef<Path>) -> Option<&Value> {
@@ -200,33 +186,6 @@ pub(crate) fn update_files(
         edits.insert("packed-refs".into(), Some(file(&lines.collect::<Vec<_>>().concat())?));
     }
     Ok(edits)
-}
-
-/// The edits to a repository with reftables, of which `scratch` is a copy with its objects.
-pub(crate) fn update_reftable(
-    batch: &Batch,
-    scratch: &Scratch,
-    updates: &Updates,
-) -> Result<Edits> {
-    let (git, mut deletions, mut changes) = (scratch.git(), Vec::new(), Vec::new());
-    for (name, value) in updates {
-        let name = name.as_os_str();
-        match value {
-            None => deletions.extend([b"delete ", name.as_bytes(), b"\0\0"].concat()),
-            Some(Value::Object(id)) => changes
-                .extend([b"update ", name.as_bytes(), b"\0", id.as_bytes(), b"\0\0"].concat()),
-            Some(Value::Symbolic(target)) => {
-                drop(git.run("symbolic-ref", &[name, target.as_os_str()], b"")?)
-            }
-        }
-    }
-    for commands in [deletions, changes] {
-        git.run("update-ref -m retake --no-deref -z --stdin", &[], &commands)?;
-    }
-    let (store, tables) = (batch.store(), scratch.path("reftable"));
-    let scanned = scan(store, &tables, &Coverage::new(&Rules::default())?, Trust::Cache)?;
-    store.forget_directory(&tables)?;
-    Ok(Edits::from([("reftable".into(), Some(Node::Directory(scanned.snapshot.root)))]))
 }
 
 /// Takes the bytes for a ref and for a list of refs, and panics at a wrong result.

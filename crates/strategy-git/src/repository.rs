@@ -4,9 +4,11 @@ use std::{path::Path, sync::Arc};
 
 use retake_sandbox_core::{ContentId, Error, ErrorKind, Result, text};
 use retake_tree_store::{
-    Store,
+    Differ, Store,
     tree::{Node, Tree},
 };
+
+use crate::refs::KEPT_BY_JJ;
 
 /// The largest file of refs or config that is read.
 const MAX_FILE_BYTES: u64 = 256 << 20;
@@ -68,6 +70,12 @@ impl<'a> Repository<'a> {
 
     pub(crate) fn uses_reftable(&self) -> bool {
         self.get("reftable").is_some_and(|node| node.as_directory().is_some())
+    }
+
+    /// Whether jj has made commits in one of the two that it has not in the other.
+    pub(crate) fn differs_by_jj(&self, other: &Self) -> Result<bool> {
+        let [ours, theirs] = [self, other].map(|side| self.store.lookup(side.id, KEPT_BY_JJ));
+        Ok(!Differ::plain(self.store).same(ours?.as_ref(), theirs?.as_ref())?)
     }
 
     pub(crate) fn uses_sha256(&self) -> Result<bool> {

@@ -10,20 +10,20 @@ use std::{
 };
 
 use refs::{MOVED, RefMerge};
-use retake_sandbox_core::{ContentId, Difference, Error, ErrorKind, Prefer, Result, text};
+use retake_sandbox_core::{ContentId, Difference, Prefer, Result, text};
 use retake_tree_store::{
-    Differ, Edits, GitMerge, Merger, Versions, sys,
+    Differ, GitMerge, Merger, Versions, sys,
     tree::{Node, Tree, names_in},
 };
 
 use crate::{
     diff, index,
-    refs::{Refs, Updates, Value, update_files, update_reftable},
+    refs::{Refs, STASH, Updates, Value, update_files},
+    reftable::{self, Tables},
     repository::{REF_LISTING, Repository, Role, is_repository, role},
     scratch::Scratch,
 };
 
-const STASH: &str = "refs/stash";
 /// What git keeps while a rebase, merge or the like waits for the user.
 const UNFINISHED: [&str; 5] =
     ["rebase-merge", "rebase-apply", "MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD"];
@@ -35,18 +35,12 @@ pub(crate) fn repositories(
 ) -> Result<ContentId> {
     let (batch, store) = (merger.batch, merger.batch.store());
     let GitMerge::Meaning { plan, .. } = merger.git else { return Ok(trees[1]) };
-    if diff::repositories(Differ::plain(store), path, trees[0], trees[2])?.difference
-        != Difference::Real
-    {
-        return Ok(trees[1]);
-    }
     let [base, present, incoming] = trees.map(|id| Repository::new(store, id));
     let sides = [&base?, &present?, &incoming?];
     let present = sides[1];
-    if present.get("index.lock").is_some() {
-        let message = format!("git is at work: {} exists", text::path(path.join("index.lock")));
-        return Err(Error::new(ErrorKind::Busy, message)
-            .with_hint("Let it finish. If no git is running, remove that file."));
+    let difference = diff::repositories(Differ::plain(store), path, trees[0], trees[2])?.difference;
+    if difference != Difference::Real && !sides[0].differs_by_jj(sides[2])? {
+        return Ok(trees[1]);
     }
 
     let tree = files(merger, path, sides)?;
@@ -76,27 +70,32 @@ pub(crate) fn repositories(
     let mut refs = merge.merge([&old, &now, &new])?;
     if refs.get(STASH) != new.get(STASH) {
         // The stash is a stack, whose older entries only its log names.
-        let known = stash_entries(sides[0])?;
-        for entry in stash_entries(sides[2])?
+        let known = stash_entries(sides[0], &old, &scratch)?;
+        for entry in stash_entries(sides[2], &new, &scratch)?
             .iter()
             .filter(|entry| !known.contains(entry) && new.get(STASH) != Some(entry))
         {
             merge.keep(STASH.as_ref(), Some(entry), &new, &mut refs, MOVED);
         }
     }
-    for name in UNFINISHED
-        .into_iter()
-        .filter(|name| merged.get(name).is_some() && present.get(name).is_none())
-    {
+    let names = now.0.keys().chain(refs.0.keys()).filter(|name| now.get(name) != refs.get(name));
+    let mut updates: Updates = names.map(|name| (name.clone(), refs.get(name).cloned())).collect();
+    let mut begun = Vec::new();
+    let mut edits = if present.uses_reftable() {
+        let [base, present, incoming] = sides.map(Tables::of);
+        let tables = [&base?, &present?, &incoming?];
+        begun = reftable::merge_pseudorefs(tables, &mut updates)?;
+        reftable::update(batch, tables, &updates, &scratch)?
+    } else {
+        update_files(batch, present, &updates)?
+    };
+    let is_new = |name: &&str| {
+        (merged.get(name).is_some() && present.get(name).is_none())
+            || begun.iter().any(|begun| begun == Path::new(name))
+    };
+    for name in UNFINISHED.into_iter().filter(is_new) {
         merger.notes.push(format!("git is in the middle of something, and files may hold its conflict markers: {name} exists."));
     }
-    let names = now.0.keys().chain(refs.0.keys()).filter(|name| now.get(name) != refs.get(name));
-    let updates: Updates = names.map(|name| (name.clone(), refs.get(name).cloned())).collect();
-    let mut edits = match (updates.is_empty(), present.uses_reftable()) {
-        (true, _) => Edits::new(),
-        (false, true) => update_reftable(batch, scratch()?, &updates)?,
-        (false, false) => update_files(batch, present, &updates)?,
-    };
     edits.insert(REF_LISTING.into(), store.lookup(present.id, REF_LISTING)?);
 
     // An index goes with its commit: with another, it would show false staged changes.
@@ -121,6 +120,9 @@ fn branches_in_use(repository: &Repository) -> Result<Vec<PathBuf>> {
     let others = worktrees.entries.iter().map(|entry| sys::join("worktrees".as_ref(), &entry.name));
     let mut branches = Vec::new();
     for directory in others.chain([PathBuf::new()]) {
+        if directory != PathBuf::new() && repository.uses_reftable() {
+            branches.extend(reftable::branch_of_worktree(repository, &directory)?);
+        }
         let heads = ["rebase-merge/head-name", "rebase-apply/head-name"]
             .into_iter()
             .chain((directory != PathBuf::new()).then_some("HEAD"));
@@ -133,7 +135,18 @@ fn branches_in_use(repository: &Repository) -> Result<Vec<PathBuf>> {
     Ok(branches)
 }
 
-fn stash_entries(repository: &Repository) -> Result<Vec<Value>> {
+fn stash_entries<'a>(
+    repository: &Repository,
+    refs: &Refs,
+    objects: &dyn Fn() -> Result<&'a Scratch>,
+) -> Result<Vec<Value>> {
+    if refs.get(STASH).is_none() {
+        return Ok(Vec::new());
+    }
+    if repository.uses_reftable() {
+        let log = Tables::of(repository)?.log(STASH.as_ref(), objects()?)?;
+        return Ok(log.into_iter().map(|entry| Value::Object(entry.id)).collect());
+    }
     let log = repository.read(Path::new("logs").join(STASH))?.unwrap_or_default();
     Ok(log
         .split(|byte| *byte == b'\n')
@@ -158,7 +171,7 @@ fn files(
         let node = match role(name) {
             Role::Refs | Role::Index | Role::Extras => continue,
             Role::Bookkeeping if name.ends_with(b".lock") => continue,
-            Role::Objects => objects::union(merger.batch, versions.present, versions.incoming)?,
+            Role::Objects => objects::merge(merger.batch, versions)?,
             Role::Modules => modules(merger, &path, versions)?,
             Role::Bookkeeping => {
                 Merger { prefer: Some(Prefer::Original), ..Merger::new(merger.batch, "") }
