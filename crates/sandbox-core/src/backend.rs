@@ -77,6 +77,11 @@ pub trait Sandbox: Send + Sync {
     /// Whether the sandbox is still where its record says.
     async fn exists(&self) -> Result<bool>;
 
+    /// Fails as busy if removing this isolated sandbox would break a program that is at work in it.
+    async fn require_unused(&self) -> Result<()> {
+        Ok(())
+    }
+
     /// The mounts that put the sandbox in its original's place for a command.
     async fn mounts(&self) -> Result<Vec<Mount>> {
         Ok(Vec::new())

@@ -8,7 +8,9 @@ use std::{
 use retake_sandbox_core::{Change, ChangeKind, Diff, Difference, Result, text};
 
 use crate::{
-    GitState, Links, Selection, Snapshot, Store, sys,
+    GitState, Links, Selection, Snapshot, Store,
+    repositories::{is_jj_directory, jj},
+    sys,
     tree::{Attributes, Node, is_git_directory, nodes_match},
 };
 
@@ -97,6 +99,9 @@ impl<'a> Differ<'a> {
         match (from.filter(|node| !is_leaf(node)), to.filter(|node| !is_leaf(node))) {
             (None, None) => Ok(()),
             (from, to) if self.hide_git && is_git_directory(path) => self.git(diff, path, from, to),
+            (from, to) if self.hide_git && is_jj_directory(path) => {
+                jj::diff(self, path, from, to).map(|found| diff.absorb(found))
+            }
             (from, to) => self.directory(diff, path, from, to),
         }
     }

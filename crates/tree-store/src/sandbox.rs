@@ -32,6 +32,12 @@ impl Sandbox for DirectorySandbox {
         self.backend.run(&self.record, |backend, site| backend.strategy.exists(site)).await
     }
 
+    async fn require_unused(&self) -> Result<()> {
+        self.backend
+            .run(&self.record, |_, site| crate::repositories::in_use::refuse_removal(site))
+            .await
+    }
+
     async fn mounts(&self) -> Result<Vec<Mount>> {
         if self.record.in_place {
             return Ok(Vec::new());
@@ -84,7 +90,7 @@ impl Sandbox for DirectorySandbox {
         let (state, directory) = (state.clone(), directory.to_owned());
         self.backend
             .run(&self.record, move |_, Site { store, .. }| {
-                populate(store, &Snapshot::of_state(store, &state)?, &directory, None)
+                populate(store, &Snapshot::to_write_out(store, &state)?, &directory, None)
             })
             .await
     }

@@ -57,7 +57,12 @@ impl<'a> States<'a> {
     pub fn diff(self, from: &SavedState, to: &SavedState, paths: &[PathBuf]) -> Result<Diff> {
         let (from, to) =
             (Snapshot::of_state(self.store, from)?, Snapshot::of_state(self.store, to)?);
-        self.differ(Selection::new(&paths.iter().cloned().collect())).snapshots(&from, &to)
+        let paths = paths.iter().cloned().collect();
+        let selection = Selection::new(&paths);
+        self.differ(selection).snapshots(
+            &from.without_transient_files(self.store, Some(to.root), selection)?,
+            &to.without_transient_files(self.store, Some(from.root), selection)?,
+        )
     }
 
     /// The content of the change to `path`.

@@ -51,6 +51,7 @@ pub(crate) fn prepare(
 ) -> Result<Prepared> {
     let (mut prepared, Merged { present, incoming, result }) =
         backend.states(site).merge(transition, Some(&site.coverage()?))?;
+    crate::repositories::in_use::refuse_write(backend, site, transition.side, [&present, &result])?;
     let batch = site.store.batch()?;
     let staged = Staged {
         side: transition.side,

@@ -1,7 +1,16 @@
 //! `plan apply --commit`.
 
-use super::{checkout, made_by, state, work};
-use crate::conformance::{Case, Subject, cases};
+use libtest_mimic::Trial;
+
+use super::{checkout, made_by, prefer_tool, state, work};
+use crate::{
+    conformance::{Case, Subject, cases},
+    support::World,
+};
+
+pub(super) fn tests() -> Vec<Trial> {
+    tests![a_blobless_sparse_clone_needs_no_remote]
+}
 
 pub(super) fn cases() -> Vec<Case> {
     cases![|subject| subject.isolated =>
@@ -34,6 +43,34 @@ fn only_the_plans_changes_are_committed(subject: &Subject) {
     );
     bench.plan("revert", "");
     assert_eq!(state(&bench), "first\n M a\nA  staged\n?? untracked");
+}
+
+fn a_blobless_sparse_clone_needs_no_remote() {
+    for (patterns, strategy) in [
+        ("in", "filesystem_copy"),
+        ("in", "git_worktree"),
+        ("--sparse-index in", "filesystem_copy"),
+        ("--no-cone /in/", "snapshot"),
+    ] {
+        let mut world = World::with("");
+        prefer_tool(&mut world, "git");
+        world.configure_git();
+        world.sh(&format!(
+            "git init -q $ROOT/remote; cd $ROOT/remote; git config uploadpack.allowFilter true
+             mkdir in out; seq 9 > in/a; echo b > in/b; echo c > out/c; echo '*.o' > out/.gitignore
+             git add .; git commit -qm first; cd $PROJECT
+             git clone -q --filter=blob:none --sparse file://$ROOT/remote .; git sparse-checkout set {patterns}
+             mv $ROOT/remote $ROOT/away; sed -i s/1/one/ in/a
+             retake plan new --name p --strategy {strategy}; cd $(retake plan path p)
+             echo staged > in/staged; git add in/staged; sed -i s/9/nine/ in/a; rm in/b; echo new > in/new"
+        ));
+        world.attempt("apply", "--commit work").exits(0).says("Committed as");
+        assert_eq!(
+            world.sh("git ls-tree -r --name-only HEAD; git show HEAD:in/a | grep e; git status --short; ls"),
+            "in/a\nin/new\nin/staged\nout/.gitignore\nout/c\nnine\n M in/a\nin",
+            "{patterns}"
+        );
+    }
 }
 
 fn filters_hold(subject: &Subject) {

@@ -1,8 +1,12 @@
 //! Git state, on every strategy.
 
 mod commit;
+mod concurrency;
+mod jj;
+mod locks;
 mod merging;
 mod rarities;
+mod reftable;
 mod shapes;
 mod worktree;
 
@@ -10,20 +14,34 @@ use libtest_mimic::Trial;
 
 use crate::{
     conformance::{Bench, Subject, for_every_subject},
-    support::World,
+    support::{World, require_tool},
 };
 
 pub(crate) fn tests() -> Vec<Trial> {
-    let cases = [merging::cases(), shapes::cases(), commit::cases()].concat();
+    let cases = [merging::cases(), shapes::cases(), commit::cases(), locks::cases()].concat();
     for_every_subject("git", &cases)
         .into_iter()
         .chain(worktree::tests())
         .chain(rarities::tests())
+        .chain(commit::tests())
+        .chain(concurrency::tests())
+        .chain(jj::tests())
+        .chain(locks::tests())
+        .chain(reftable::tests())
         .collect()
 }
 
 const REPOSITORY: &str =
     "git init -q; seq 9 > a; echo b > b; echo '*.o' > .gitignore; git add .; git commit -qm first";
+
+/// Makes an empty world's scripts use the `program` that `.ci/install-tools` installed.
+fn prefer_tool(world: &mut World, program: &str) {
+    let path =
+        format!("{}:{}", require_tool(program).join("bin").display(), world.sh("echo $PATH"));
+    world.variables.push(("PATH", path));
+    // A newer git goes on in the background after a commit, and would race with the test.
+    world.sh("git config --global maintenance.auto false");
+}
 
 /// A repository with one commit, after `setup`.
 fn repository(setup: &str) -> World {

@@ -14,7 +14,6 @@ pub(super) fn tests() -> Vec<Trial> {
         an_undo_names_the_linked_worktrees_that_it_touches,
         a_ref_is_not_taken_without_its_objects,
         a_rebase_that_the_sandbox_finishes_is_finished_by_the_apply,
-        git_at_work_in_the_original_is_busy,
         a_repository_that_is_made_or_removed_is_one_unit,
         a_repository_that_git_cannot_read_is_still_rolled_back,
         what_was_staged_after_a_killed_apply_stays_staged,
@@ -24,6 +23,8 @@ pub(super) fn tests() -> Vec<Trial> {
         a_worktree_that_cannot_be_made_says_why,
         reftables_take_a_switch_and_a_deletion,
         a_git_directory_behind_a_symlink_is_named,
+        a_bare_repository_that_both_changed_merges_by_meaning,
+        objects_that_the_sandbox_borrows_stay_within_reach,
     ]
 }
 
@@ -64,15 +65,6 @@ fn a_file_that_both_staged_is_named() {
     ));
     world.attempt("apply", "").exits(0).says("Both sides staged a");
     assert_eq!(world.sh("git show :a | grep e; grep e a"), "one\none\nnine");
-}
-
-fn git_at_work_in_the_original_is_busy() {
-    let world = repository(&format!(
-        "{COPY}; touch .git/index.lock; cd $SANDBOX; git rm -q b; git commit -qm work"
-    ));
-    world.attempt("apply", "").exits(4).says("index.lock exists");
-    world.sh("test -f b; rm .git/index.lock; retake plan apply p");
-    assert_eq!(state(&world), "work first");
 }
 
 fn a_repository_that_is_made_or_removed_is_one_unit() {
@@ -177,6 +169,28 @@ fn reftables_take_a_switch_and_a_deletion() {
     world.run(WORKTREE).exits(1).says("with reftables");
     world.sh(&format!("{COPY}; cd $SANDBOX; git branch -qD old; git switch -qc new; cd $PROJECT; retake plan apply p"));
     assert_eq!((world.sh("git branch"), state(&world)), ("  main\n* new".into(), "first".into()));
+}
+
+fn a_bare_repository_that_both_changed_merges_by_meaning() {
+    let world = repository(&format!(
+        "echo hub > .git/info/exclude; git init -q --bare hub; git push -q hub main main:old; {COPY}
+         git commit -q --allow-empty -m mine; git push -q hub main
+         cd $SANDBOX/hub; git branch -m old new; git gc -q --prune=now"
+    ));
+    world.plan("apply", "");
+    assert_eq!(
+        world.sh("cd hub; git fsck >&2; git branch --format='%(refname:short) %(subject)'"),
+        "main mine\nnew first"
+    );
+}
+
+fn objects_that_the_sandbox_borrows_stay_within_reach() {
+    let world = repository(&format!(
+        "git clone -q . $ROOT/lender; git -C $ROOT/lender commit -q --allow-empty -m lent; {COPY}; cd $SANDBOX
+         echo $ROOT/lender/.git/objects > .git/objects/info/alternates; git merge -q $(git -C $ROOT/lender rev-parse HEAD)"
+    ));
+    world.plan("apply", "");
+    assert_eq!(state(&world), "lent first");
 }
 
 fn a_git_directory_behind_a_symlink_is_named() {

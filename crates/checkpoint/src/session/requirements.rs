@@ -14,6 +14,11 @@ impl Session {
     /// Fails unless the sandboxes can be removed without cutting off a command's work.
     pub(crate) async fn require_idle(&self) -> Result<()> {
         self.require_outside()?;
+        if !self.in_place() {
+            for member in &self.members {
+                member.sandbox.require_unused().await?;
+            }
+        }
         let id = &self.plan.id;
         if self.in_place()
             || Lock::try_take(lock::commands_file(self.context.home(), id)).await?.is_some()

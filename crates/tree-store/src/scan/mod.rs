@@ -7,6 +7,7 @@ mod omissions;
 mod revisit;
 mod scanner;
 pub(crate) mod unreadable;
+mod whole;
 
 use std::{
     io,
@@ -105,5 +106,6 @@ fn scan_once(
     if known.is_outdated || scanner.cache_changed.into_inner() {
         scanned.cache.save(store, root, scanned.epoch)?;
     }
-    Ok(scanned)
+    let earlier = known.listing(Path::new("")).map(|listing| listing.tree);
+    whole::Reading { store, root, coverage, trust }.make_whole(scanned, earlier)
 }

@@ -59,13 +59,19 @@ pub(crate) fn revisit(
     baseline: Baseline,
     changes: Changes,
 ) -> Result<Option<Scanned>> {
-    match attempt(store, root, coverage, baseline, changes) {
+    let earlier = crate::snapshot::state_of(baseline.snapshot);
+    let make_whole = |scanned| {
+        let reading = super::whole::Reading { store, root, coverage, trust: Trust::Cache };
+        reading.make_whole(scanned, Some(Snapshot::root_of(store, &earlier)?))
+    };
+    let scanned = reread(store, root, coverage, baseline, changes);
+    match scanned.and_then(|scanned| scanned.map(make_whole).transpose()) {
         Err(error) if error.kind() == ErrorKind::Damaged => Ok(None),
         outcome => outcome,
     }
 }
 
-fn attempt(
+pub(super) fn reread(
     store: &Store,
     root: &Path,
     coverage: &Coverage,

@@ -194,6 +194,9 @@ impl<'a> Scanner<'a> {
         known: Option<Seen>,
         guide: Option<&Node>,
     ) -> Result<Option<Visited>> {
+        if crate::repositories::is_transient_entry(&parent.file, &parent.path, name) {
+            return Ok(None);
+        }
         let path = sys::join(&parent.path, name);
         let failed = |cause| unreadable(self.root, &path, cause);
         for attempt in 1..=ATTEMPTS {

@@ -111,7 +111,11 @@ impl<'a> Checker<'a> {
                     self.verify(&directory, &entry.name, &entry.node, &path)
                 })?;
                 let names = sys::list(&directory).map_err(failed)?;
-                names.iter().all(|name| tree.get(name).is_some() || is_temporary_name(name))
+                names.iter().all(|name| {
+                    tree.get(name).is_some()
+                        || is_temporary_name(name)
+                        || crate::repositories::is_transient_entry(&directory, path, name)
+                })
             }
             _ => false,
         };
