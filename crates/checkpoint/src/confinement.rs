@@ -1,12 +1,13 @@
 //! Deciding what a command sees, and where it may write.
 
-use std::{
-    env,
-    os::unix::{ffi::OsStrExt, fs::FileTypeExt},
-    path::{Path, PathBuf},
-};
+mod landlock_alone;
 
-use retake_confine::{Confinement, Namespaces, Writes, probe_landlock, probe_namespaces};
+use std::path::{Path, PathBuf};
+
+use retake_confine::{
+    Confinement, Namespaces, Writes, engine_sockets, named_engine, probe_landlock,
+    probe_namespaces, selected_engine,
+};
 use retake_sandbox_core::{Error, ErrorKind, IoContext, Mount, ResourceType, Result, text};
 use retake_tree_store::create_private_directory;
 
@@ -45,41 +46,58 @@ impl Launch {
 
         // A command of this plan that starts another has the mounts already.
         let mounts = if context.is_inside(&plan.id) { Vec::new() } else { mounts };
+        let sockets = if command.strict { engine_sockets(engines_of(plan)) } else { Vec::new() };
+        let mut no_namespaces = None;
         if !mounts.is_empty() || command.strict || command.no_network {
             match probe_namespaces() {
                 Ok(()) => {
-                    let hidden = if command.strict { docker_sockets() } else { Vec::new() };
+                    let hidden = sockets.clone();
                     let (plan, no_network) = (plan.id.to_string(), command.no_network);
-                    launch.confinement.namespaces =
-                        Some(Namespaces { plan, mounts, originals, hidden, no_network });
+                    launch.confinement.namespaces = Some(Namespaces {
+                        plan,
+                        mounts,
+                        originals: originals.clone(),
+                        hidden,
+                        no_network,
+                    });
                 }
                 Err(error)
-                    if command.strict
-                        || command.no_network
-                        || records().any(|record| record.only_in_commands) =>
+                    if command.no_network
+                        || (records().any(|record| record.only_in_commands)
+                            && !context.is_inside(&plan.id)) =>
                 {
                     return Err(error.with_context("the command cannot be confined"));
                 }
-                Err(error) => {
-                    let reachable =
-                        targets.iter().filter(|target| !originals.contains(target)).cloned();
-                    launch.confinement.writes = second_best(
-                        context,
-                        &error,
-                        &originals,
-                        reachable.chain(locations.clone()),
-                    );
-                    launch.hidden.clear();
-                }
+                Err(error) => no_namespaces = Some(error),
             }
         }
+
+        // Without its mounts, what the command finds at these paths are the originals themselves.
+        let mut exposed = Vec::new();
+        if no_namespaces.is_some() && !context.is_inside(&plan.id) {
+            exposed = std::mem::take(&mut launch.hidden);
+        }
+        let mut sandboxes = targets;
+        sandboxes.retain(|target| !exposed.contains(target));
+        sandboxes.extend(locations);
         if command.strict {
-            launch.make_strict(
-                context,
-                plan,
-                command,
-                targets.into_iter().chain(locations).collect(),
-            )?;
+            let mut granted = granted_paths(command)?;
+            if no_namespaces.is_some() {
+                granted = landlock_alone::sparing(granted, &exposed);
+            }
+            sandboxes.extend(granted);
+            let mut writes = launch.make_strict(context, plan, sandboxes)?;
+            if let Some(cause) = &no_namespaces {
+                let gaps = landlock_alone::complete_strict(&mut writes, &exposed, sockets)?;
+                gaps.tell(context, cause, &mut launch);
+            }
+            launch.confinement.writes = Some(writes);
+        } else {
+            if let Some(cause) = &no_namespaces {
+                launch.confinement.writes =
+                    landlock_alone::protect(context, cause, &exposed, sandboxes);
+            }
+            launch.lead_to_engine(plan);
         }
 
         if let Some((record, inside)) = command.start_point(plan)?
@@ -98,19 +116,23 @@ impl Launch {
         Ok(launch)
     }
 
+    /// After `docker context use`, `docker` would look for the plan's sandboxes on another engine.
+    fn lead_to_engine(&mut self, plan: &PlanRecord) {
+        if named_engine().is_none()
+            && let Some(host) = engines_of(plan).next()
+            && !selected_engine().is_ok_and(|selected| selected == host)
+        {
+            self.env.push(("DOCKER_HOST", Some(host.into())));
+        }
+    }
+
+    /// Sets a strict command's variables, and returns where it may write.
     fn make_strict(
         &mut self,
         context: &Context,
         plan: &PlanRecord,
-        command: &Command,
         mut allowed: Vec<PathBuf>,
-    ) -> Result<()> {
-        for path in &command.allow_write {
-            let found = path.canonicalize().context("allow writes to", path);
-            allowed.push(found.map_err(|error| {
-                error.with_hint("Only a path that exists can be allowed. Create it first.")
-            })?);
-        }
+    ) -> Result<Writes> {
         for record in
             plan.sandboxes.iter().map(|entry| &entry.record).filter(|record| record.in_place)
         {
@@ -143,16 +165,32 @@ impl Launch {
         // Enough for retake to checkpoint and roll back from inside, and not to lose one to `rm`.
         let without_removal = ["store", "locks", "catalog.db", "catalog.db-wal", "catalog.db-shm"]
             .map(|name| home.join(name));
-        self.confinement.writes =
-            Some(Writes { allowed, without_removal: without_removal.to_vec() });
         let only = Some(plan.id.as_str().into());
         self.env.extend([
             ("TMPDIR", Some(temporary)),
             ("DOCKER_HOST", None),
+            ("CONTAINER_HOST", None),
             (STRICT_VARIABLE, only),
         ]);
-        Ok(())
+        Ok(Writes { allowed, without_removal: without_removal.to_vec(), ..Writes::default() })
     }
+}
+
+/// The paths of `--allow-write`, with symlinks resolved.
+fn granted_paths(command: &Command) -> Result<Vec<PathBuf>> {
+    let resolve = |path: &PathBuf| {
+        path.canonicalize().context("allow writes to", path).map_err(|error| {
+            error.with_hint("Only a path that exists can be allowed. Create it first.")
+        })
+    };
+    command.allow_write.iter().map(resolve).collect()
+}
+
+/// The addresses of the engines that hold the plan's containers and volumes.
+fn engines_of(plan: &PlanRecord) -> impl Iterator<Item = String> {
+    plan.sandboxes
+        .iter()
+        .filter_map(|entry| entry.record.data["engine_host"].as_str().map(String::from))
 }
 
 fn target_of(mount: &Mount) -> Option<PathBuf> {
@@ -162,62 +200,11 @@ fn target_of(mount: &Mount) -> Option<PathBuf> {
     }
 }
 
-/// Protects the originals as far as is possible without namespaces, and says how far that is.
-fn second_best(
-    context: &Context,
-    cause: &Error,
-    originals: &[PathBuf],
-    sandboxes: impl Iterator<Item = PathBuf>,
-) -> Option<Writes> {
-    let names = originals.iter().map(text::path).collect::<Vec<_>>().join(" and ");
-    let opening = format!("The command runs at the sandbox's own path ({}).", cause.describe());
-    if probe_landlock().is_err() {
-        context.notice(&format!(
-            "{opening} Landlock is lacking too, so nothing keeps it from writing to {names}."
-        ));
-        return None;
-    }
-    context.notice(&format!(
-        "{opening} Writes to {names} are denied, but it can still read there, and change modes, owners and times. \
-         It cannot create entries in the directories above, or use sudo."
-    ));
-    let mut writes = Writes::around(&originals.iter().map(PathBuf::as_path).collect::<Vec<_>>());
-    writes.allowed.extend(sandboxes);
-    Some(writes)
-}
-
-/// The sockets through which a command could have Docker write anywhere.
-fn docker_sockets() -> Vec<PathBuf> {
-    let configured = env::var_os("DOCKER_HOST").and_then(|host| {
-        host.as_bytes()
-            .strip_prefix(b"unix://")
-            .map(|path| PathBuf::from(std::ffi::OsStr::from_bytes(path)))
-    });
-    let rootless =
-        env::var_os("XDG_RUNTIME_DIR").map(|directory| Path::new(&directory).join("docker.sock"));
-    let desktop = env::home_dir().map(|home| home.join(".docker/desktop/docker.sock"));
-    let usual = ["/run/docker.sock", "/var/run/docker.sock"].map(PathBuf::from);
-    let found = [configured, rootless, desktop]
-        .into_iter()
-        .flatten()
-        .chain(usual)
-        .flat_map(|path| path.canonicalize());
-    let mut sockets: Vec<PathBuf> = found
-        .filter(|path| path.metadata().is_ok_and(|found| found.file_type().is_socket()))
-        .collect();
-    sockets.sort();
-    sockets.dedup();
-    sockets
-}
-
 /// Checks that commands can be confined on this machine: that they get their sandboxes in
-/// the originals' places and, if `strict`, that their other writes can be denied.
+/// the originals' places or, if `strict`, that their other writes can be denied.
 pub async fn probe_confinement(strict: bool) -> Result<()> {
-    retake_tree_store::blocking(move || {
-        probe_namespaces()?;
-        if strict { probe_landlock() } else { Ok(()) }
-    })
-    .await
+    retake_tree_store::blocking(move || if strict { probe_landlock() } else { probe_namespaces() })
+        .await
 }
 
 pub(crate) fn hidden_error(path: &Path, plan: &str) -> Error {

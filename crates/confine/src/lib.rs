@@ -6,6 +6,7 @@
 
 #[cfg(coverage)]
 mod coverage;
+mod engines;
 mod mount_table;
 mod namespaces;
 mod overlay;
@@ -14,9 +15,10 @@ mod setup;
 mod step;
 mod writes;
 
+pub use engines::{USUAL_ENGINE, engine_sockets, named_engine, selected_engine};
 pub use mount_table::{COVER_PREFIX, Cover, covers, mounts_below};
 pub use overlay::open_overlay;
 pub use processes::kill_family;
 pub use setup::{Confinement, Namespaces, probe_namespaces};
 pub use step::explain;
-pub use writes::{Writes, probe_landlock};
+pub use writes::{Writes, can_deny_sockets, probe_landlock};

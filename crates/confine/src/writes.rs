@@ -44,6 +44,8 @@ pub struct Writes {
     pub allowed: Vec<PathBuf>,
     /// The same, except that nothing there may be removed or renamed.
     pub without_removal: Vec<PathBuf>,
+    /// Unix sockets that it may not connect to. Any need [`can_deny_sockets`].
+    pub denied_sockets: Vec<PathBuf>,
 }
 
 impl Writes {
@@ -65,12 +67,18 @@ impl Writes {
 
 /// Checks that Landlock can deny every kind of write here.
 pub fn probe_landlock() -> Result<()> {
-    new_ruleset().map(drop)
+    new_ruleset(BitFlags::EMPTY).map(drop)
 }
 
-fn new_ruleset() -> Result<RulesetCreated> {
+/// Whether Landlock can also deny connections to a Unix socket here.
+pub fn can_deny_sockets() -> bool {
+    new_ruleset(AccessFs::ResolveUnix.into()).is_ok()
+}
+
+/// Rules that deny every write, and what `more` names.
+fn new_ruleset(more: BitFlags<AccessFs>) -> Result<RulesetCreated> {
     let ruleset = Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
-    ruleset.handle_access(AccessFs::from_write(VERSION)).and_then(Ruleset::create).map_err(
+    ruleset.handle_access(AccessFs::from_write(VERSION) | more).and_then(Ruleset::create).map_err(
         |cause| {
             Error::new(ErrorKind::Unavailable, "this kernel's Landlock cannot restrict writes")
                 .with_hint(LANDLOCK_HINT)
@@ -97,9 +105,17 @@ impl ReadyWrites {
             writes.allowed.iter().map(PathBuf::as_path).chain(usual).map(|path| (path, everything));
         let rules =
             allowed.chain(writes.without_removal.iter().map(|path| (path.as_path(), growth)));
-        let rules =
+        let mut rules: Vec<_> =
             rules.map(|(path, access)| Ok((c_string(path)?, access))).collect::<Result<_>>()?;
-        Ok(Self { ruleset: Some(new_ruleset()?), rules })
+        let mut connections = BitFlags::EMPTY;
+        if !writes.denied_sockets.is_empty() {
+            connections = AccessFs::ResolveUnix.into();
+            let denied: Vec<&Path> = writes.denied_sockets.iter().map(PathBuf::as_path).collect();
+            for path in Writes::around(&denied).allowed {
+                rules.push((c_string(path)?, connections));
+            }
+        }
+        Ok(Self { ruleset: Some(new_ruleset(connections)?), rules })
     }
 
     /// Runs in the child, last of all.
@@ -113,7 +129,7 @@ impl ReadyWrites {
             let access = match FileType::from_raw_mode(Step::Landlock.check(fstat(&file))?.st_mode)
             {
                 FileType::Directory => *access,
-                _ => *access & AccessFs::from_file(VERSION),
+                _ => *access & (AccessFs::from_file(VERSION) | AccessFs::ResolveUnix),
             };
             // A rule that cannot be added, as for a pipe, only allows less.
             (&mut ruleset).add_rule(PathBeneath::new(file, access)).ok();

@@ -1,17 +1,22 @@
 //! The edges of confinement: the network, Docker, signals, and machines without namespaces.
 
-use std::{net::TcpListener, os::unix::net::UnixListener};
+use std::{
+    fs,
+    net::TcpListener,
+    os::unix::{fs::PermissionsExt, net::UnixListener},
+};
 
 use libtest_mimic::Trial;
 
 use super::terminal::Terminal;
-use crate::support::{User, World, require_program};
+use crate::support::{Output, User, World, require_program};
 
 pub(super) fn tests() -> Vec<Trial> {
     tests![
         no_network_leaves_only_a_loopback_of_its_own,
-        strict_hides_the_docker_socket,
+        strict_hides_the_sockets_of_docker_and_podman,
         without_namespaces_landlock_protects_the_original,
+        without_namespaces_strict_is_enforced_by_landlock,
         ctrl_c_and_job_control_work,
         a_full_screen_program_works,
     ]
@@ -21,7 +26,7 @@ fn no_network_leaves_only_a_loopback_of_its_own() {
     require_program("/usr/bin/python3");
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let world = World::new(User::Ordinary, None);
-    world.require("--strict");
+    world.require("confinement");
     let run = |flags, address: &str| {
         let program = format!(
             "from socket import *; own = create_server((\"127.0.0.1\", 0)); create_connection({address})"
@@ -34,33 +39,90 @@ fn no_network_leaves_only_a_loopback_of_its_own() {
     run("--no-network", "own.getsockname()").exits(0);
 }
 
-fn strict_hides_the_docker_socket() {
-    let world = World::with("");
+fn strict_hides_the_sockets_of_docker_and_podman() {
+    require_program("docker");
+    let world = World::with(
+        "mkdir -p $ROOT/run/podman; docker context create other --docker host=unix://$ROOT/context.sock",
+    );
+    world.require("confinement");
     world.require("--strict");
-    let _socket = UnixListener::bind(world.root.join("engine.sock")).unwrap();
-    let run = |flags| {
-        world.run(&format!("DOCKER_HOST=unix://$ROOT/engine.sock retake run --discard {flags} -- test -S $ROOT/engine.sock"))
+    let names =
+        ["engine.sock", "context.sock", "run/podman/podman.sock", "remote.sock", "app.sock"];
+    let _sockets = names.map(|name| UnixListener::bind(world.root.join(name)).unwrap());
+    let visible = |flags| {
+        world.sh(&format!(
+            "export DOCKER_HOST=unix://$ROOT/engine.sock CONTAINER_HOST=unix://$ROOT/remote.sock XDG_RUNTIME_DIR=$ROOT/run
+             retake run --discard {flags} -- sh -c 'cd $ROOT; for name in {}; do [ ! -S $name ] || echo $name; done'",
+            names.join(" ")
+        ))
     };
-    run("").exits(0);
-    run("--strict").exits(1);
+    assert_eq!(visible(""), names.join("\n"));
+    assert_eq!(visible("--strict"), "app.sock");
+}
+
+/// Runs retake where it can make no namespace.
+fn without_namespaces(world: &World, arguments: &str) -> Output {
+    // The limits belong to this user namespace, and to nothing outside it.
+    let limited = "for kind in user mnt; do echo 0 > /proc/sys/user/max_${kind}_namespaces; done; exec \"$@\"";
+    world.run(&format!("unshare -Ur sh -ec '{limited}' sh retake {arguments}"))
 }
 
 fn without_namespaces_landlock_protects_the_original() {
     let world = World::new(User::Ordinary, None);
+    world.require("confinement");
     world.require("--strict");
     world.sh("echo original > f; mkdir $ROOT/beside; retake plan new --name p --strategy snapshot");
-    // The limits belong to this user namespace, and to nothing outside it.
-    let limited = "for kind in user mnt; do echo 0 > /proc/sys/user/max_${kind}_namespaces; done; exec \"$@\"";
-    let run = |arguments: &str| {
-        world.run(&format!("unshare -Ur sh -ec '{limited}' sh retake {arguments}"))
-    };
+    let run = |arguments| without_namespaces(&world, arguments);
     run("plan exec p -- sh -ec 'pwd; echo sandbox > f; touch $ROOT/beside/f; ! (echo lost > $PROJECT/f)'")
         .exits(0)
         .says("runs at the sandbox's own path")
         .says("/tree/project\n");
     assert_eq!(world.sh("cat f $(retake plan path p)/f"), "original\nsandbox");
-    run("plan exec p --strict -- true").exits(125).says("cannot be confined");
+    run("plan exec p --no-network -- true").exits(125).says("cannot be confined");
     run("plan new --strategy overlay").exits(1).says("user.max_user_namespaces");
+}
+
+fn without_namespaces_strict_is_enforced_by_landlock() {
+    require_program("/usr/bin/python3");
+    let mut world = World::new(User::Ordinary, None);
+    world.require("confinement");
+    world.require("--strict");
+    world.sh("echo original > f; mkdir $ROOT/beside $ROOT/run; retake plan new --name p --strategy snapshot");
+    let _sockets = ["run/docker.sock", "run/app.sock"].map(|name| {
+        let socket = UnixListener::bind(world.root.join(name)).unwrap();
+        fs::set_permissions(world.root.join(name), fs::Permissions::from_mode(0o777)).unwrap();
+        socket
+    });
+    world.variables.push(("XDG_RUNTIME_DIR", format!("{}/run", world.root.display())));
+    let strict = |rest: &str| without_namespaces(&world, &format!("plan exec p --strict {rest}"));
+
+    let writable = |flags: &str| {
+        let script = "for path in f $TMPDIR/f $PROJECT/f $ROOT/beside/f; do (echo new > $path) && echo yes || echo no; done";
+        strict(&format!("{flags} -- sh -c '{script}'")).exits(0).says("can still read there").stdout
+    };
+    assert_eq!(writable(""), "yes\nyes\nno\nno\n");
+    assert_eq!(writable("--allow-write $PROJECT"), "yes\nyes\nno\nno\n");
+    assert_eq!(writable("--allow-write $ROOT"), "yes\nyes\nno\nyes\n");
+    assert_eq!(world.sh("cat f $(retake plan path p)/f"), "original\nnew");
+
+    let connect = |name: &str| {
+        strict(&format!(
+            r#"-- /usr/bin/python3 -c 'import socket, sys; socket.socket(socket.AF_UNIX).connect(sys.argv[1])' $ROOT/run/{name}"#
+        ))
+    };
+    connect("app.sock").exits(0);
+    let engine = connect("docker.sock");
+    if engine.code == Some(0) {
+        // Older kernels have no rule for sockets.
+        engine.says("this kernel cannot hide").says("run/docker.sock");
+    } else {
+        engine.exits(1).says("PermissionError");
+    }
+
+    world.sh("retake plan new --name o --strategy overlay");
+    without_namespaces(&world, "plan exec o --strict -- true")
+        .exits(125)
+        .says("cannot be confined");
 }
 
 fn ctrl_c_and_job_control_work() {
@@ -81,6 +143,7 @@ fn ctrl_c_and_job_control_work() {
 fn a_full_screen_program_works() {
     require_program("less");
     let world = World::new(User::Ordinary, None);
+    world.require("confinement");
     world.require("--strict");
     world.sh("seq -f line-%g 1000 > long");
     let terminal = Terminal::open(&world);
