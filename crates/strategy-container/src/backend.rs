@@ -16,8 +16,10 @@ use retake_tree_store::{
 };
 
 use crate::{
-    container::{Container, Run},
+    connect::was_reserved_on_podman,
+    container::{Container, Run, no_container},
     create::reserve,
+    description::diff,
     devcontainer::DevContainer,
     engine::{Engine, model},
     site::{Site, is_volume},
@@ -88,7 +90,18 @@ impl Backend for ContainerBackend {
         if !record.state_dir.exists() {
             return Ok(());
         }
-        self.sandbox(record).on_engine(|site| site.remove_all()).await
+        let Err(error) = self.sandbox(record).on_engine(|site| site.remove_all()).await else {
+            return Ok(());
+        };
+        let record = record.clone();
+        blocking(move || {
+            let setup = model(record.data.clone())?;
+            if error.kind() == ErrorKind::Unavailable && was_reserved_on_podman(&record, &setup) {
+                return Ok(());
+            }
+            Err(error)
+        })
+        .await
     }
 }
 
@@ -141,6 +154,8 @@ impl Sandbox for ContainerSandbox {
 
     async fn exists(&self) -> Result<bool> {
         self.on_engine(|site| match site.name(Side::Sandbox) {
+            // That the original is gone is one of its states.
+            _ if site.record.in_place => Ok(true),
             name if is_volume(site.record) => site.engine.has_volume(&name),
             name => {
                 Ok(site.is_being_rewritten() || Container::find(&site.engine, &name)?.is_some())
@@ -164,7 +179,7 @@ impl Sandbox for ContainerSandbox {
 
     async fn diff(&self, from: &SavedState, to: &SavedState, paths: &[PathBuf]) -> Result<Diff> {
         let (from, to, paths) = (from.clone(), to.clone(), paths.to_vec());
-        self.on_states(move |states| states.diff(&from, &to, &paths)).await
+        self.on_states(move |states| diff(states, &from, &to, &paths)).await
     }
 
     async fn patch(&self, from: &SavedState, to: &SavedState, change: &Change) -> Result<Patch> {
@@ -201,7 +216,13 @@ impl Sandbox for ContainerSandbox {
 
 /// The `docker` program knows best how to hand a terminal and its size through.
 fn entrance(site: &Site, variables: Vec<OsString>, terminal: bool) -> Result<Vec<OsString>> {
-    let container = Container::require(&site.engine, &site.name(Side::Sandbox))?;
+    let name = site.name(Side::Sandbox);
+    let container = Container::find_named(&site.engine, &name)?.ok_or_else(|| {
+        no_container(&name).with_hint(format!(
+            "Rolling back brings it back. `retake plan log {}` lists the checkpoints.",
+            site.record.plan_id
+        ))
+    })?;
     if container.run == Run::Paused || (container.run == Run::Stopped && site.record.in_place) {
         let verb = if container.run == Run::Paused { "unpause" } else { "start" };
         return Err(Error::new(

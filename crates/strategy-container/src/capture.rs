@@ -14,8 +14,8 @@ use retake_tree_store::{
 use serde_json::json;
 
 use crate::{
-    container::{Container, Mount, volume_names},
-    engine::{json, optional},
+    container::{Container, Mount, no_container, volume_names},
+    engine::optional,
     fetch::{Fetch, may_share_files},
     site::{Site, is_volume},
     tar_in::{self, Part},
@@ -104,22 +104,73 @@ pub(crate) fn graft(
     })
 }
 
+/// A tree with nothing in it.
+pub(crate) fn empty_tree(store: &Store) -> Result<Snapshot> {
+    let batch = store.batch()?;
+    let root =
+        batch.put_tree(&Tree { attributes: tar_in::root_attributes(), entries: Vec::new() })?;
+    batch.commit().map(|()| Snapshot::of_tree(root))
+}
+
 impl Site<'_> {
     pub(crate) fn save(&self, side: Side) -> Result<SavedState> {
+        if is_volume(self.record) { self.save_volume(side) } else { self.save_container(side) }
+    }
+
+    fn save_volume(&self, side: Side) -> Result<SavedState> {
         let name = self.name(side);
-        let tree = if is_volume(self.record) {
-            self.with_volume(&(name.clone(), PathBuf::new()), |stand, place| {
-                self.paused(None, &[&name], || self.read_volume(stand, place))
-            })?
-        } else {
-            self.give_name_back()?;
-            let container = Container::require(&self.engine, &name)?;
-            let image = self.image_tree(container.image())?;
-            self.paused(Some(&container.id), &volume_names(&container.mounts()), || {
-                self.read_container(&container, &image)
-            })?
+        let description = self.is_original(side).then(|| self.describe_volume()).transpose()?;
+        if let Some(description) = &description
+            && description.volumes.is_empty()
+            && self.record.in_place
+        {
+            return self.save_absent(description);
+        }
+        let tree = self.with_volume(&(name.clone(), PathBuf::new()), |stand, place| {
+            self.paused(None, &[&name], || self.read_volume(stand, place))
+        })?;
+        let mut state = tree.save(&self.store.batch()?, Vec::new())?;
+        if let Some(description) = description {
+            state.content.push(description.save(self.store)?);
+            if let Some(volume) = description.volumes.get(&name) {
+                self.mark_sighting(&mut state, volume);
+            }
+        }
+        Ok(state)
+    }
+
+    fn save_container(&self, side: Side) -> Result<SavedState> {
+        self.give_name_back()?;
+        let name = self.name(side);
+        let Some(container) = Container::find_named(&self.engine, &name)? else {
+            if self.record.in_place {
+                return self.save_absent(&self.describe_remains()?);
+            }
+            return Err(no_container(&name));
         };
-        tree.save(&self.store.batch()?, Vec::new())
+        let image = self.image_tree_if_any(container.image())?;
+        let tree = self.paused(Some(&container.id), &volume_names(&container.mounts()), || {
+            self.read_container(&container, &image)
+        })?;
+        let mut state = tree.save(&self.store.batch()?, Vec::new())?;
+        if self.is_original(side) {
+            state.content.push(self.describe_container(&container, &tree)?.save(self.store)?);
+            self.follow(&container, &state)?;
+        }
+        Ok(state)
+    }
+
+    /// Reads a volume as the part of a tree that is at `place`.
+    pub(crate) fn read_mount(&self, volume: &(String, PathBuf), place: &Path) -> Result<Part> {
+        self.with_volume(volume, |stand, top| {
+            let Part { node, links } = self.read(&self.store.batch()?, stand, top, &[])?;
+            let moved = |set: Vec<PathBuf>| {
+                set.iter()
+                    .filter_map(|path| Some(place.join(path.strip_prefix(top).ok()?)))
+                    .collect()
+            };
+            Ok(Part { node, links: links.into_iter().map(moved).collect() })
+        })
     }
 
     pub(crate) fn read_volume(&self, stand: &str, place: &Path) -> Result<Snapshot> {
@@ -133,6 +184,13 @@ impl Site<'_> {
         Ok(Snapshot { root, links: Links::new(links.into_iter().map(inside)) })
     }
 
+    /// Stores a tree, durably.
+    pub(crate) fn put(&self, tree: &Snapshot) -> Result<ContentId> {
+        let batch = self.store.batch()?;
+        let id = tree.put(&batch)?;
+        batch.commit().map(|()| id)
+    }
+
     fn read(
         &self,
         batch: &Batch,
@@ -141,6 +199,11 @@ impl Site<'_> {
         skipped: &[PathBuf],
     ) -> Result<Part> {
         self.engine.download(container, path, |stream| tar_in::read(batch, stream, path, skipped))
+    }
+
+    /// What a container is read against. If its image is gone, all of its files count as its own.
+    pub(crate) fn image_tree_if_any(&self, image: &str) -> Result<Snapshot> {
+        if self.engine.has_image(image)? { self.image_tree(image) } else { empty_tree(self.store) }
     }
 
     /// The files of an image. They are read once, and serve every plan.
@@ -153,10 +216,7 @@ impl Site<'_> {
 
     fn read_image(&self, batch: &Batch, image: &str, key: &str) -> Result<ContentId> {
         // Covering the image's own volumes keeps the engine from making any.
-        let details = json(
-            self.engine
-                .ask("inspect the container's image", self.engine.docker.inspect_image(image))?,
-        );
+        let details = self.engine.find_image(image)?.unwrap_or_default();
         let declared = details["Config"]["Volumes"]
             .as_object()
             .into_iter()

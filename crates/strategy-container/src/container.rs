@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 use bollard::query_parameters::{KillContainerOptions, StopContainerOptions};
 use retake_sandbox_core::{Error, ErrorKind, Result};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
-use crate::engine::{Engine, items, json, optional, require_name, string};
+use crate::engine::{Engine, items, optional, require_name, string};
+use crate::image::LOST_IMAGE_LABEL;
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Run {
@@ -32,32 +33,53 @@ pub(crate) struct Mount {
     pub(crate) volume: Option<(String, PathBuf)>,
 }
 
+impl Mount {
+    /// A volume as the root of its own tree.
+    pub(crate) fn whole_volume(name: &str) -> Self {
+        Self { place: PathBuf::new(), volume: Some((name.to_owned(), PathBuf::new())) }
+    }
+
+    pub(crate) fn volume_name(&self) -> Option<&str> {
+        self.volume.as_ref().map(|(name, _)| name.as_str())
+    }
+}
+
 pub(crate) fn relative(path: &str) -> PathBuf {
     Path::new(path.trim_start_matches('/')).components().collect()
 }
 
 impl Container {
     pub(crate) fn find(engine: &Engine, name: &str) -> Result<Option<Self>> {
-        let inspect = engine.docker.inspect_container(require_name(name)?, None);
-        Ok(optional(engine.ask(&format!("inspect the container {name}"), inspect))?.map(json).map(
-            |details| Self {
-                id: string(&details["Id"]).to_owned(),
-                name: string(&details["Name"]).trim_start_matches('/').to_owned(),
-                run: match string(&details["State"]["Status"]) {
-                    "running" | "restarting" => Run::Running,
-                    "paused" => Run::Paused,
-                    _ => Run::Stopped,
-                },
-                details,
+        let path = format!("/containers/{}/json", require_name(name)?);
+        let found =
+            optional(engine.ask(&format!("inspect the container {name}"), engine.get(&path)))?;
+        Ok(found.map(Self::described_by))
+    }
+
+    /// The engine also takes a name such as `db` for the start of another container's id.
+    pub(crate) fn find_named(engine: &Engine, name: &str) -> Result<Option<Self>> {
+        Ok(Self::find(engine, name)?.filter(|found| found.name == name))
+    }
+
+    pub(crate) fn described_by(details: Value) -> Self {
+        Self {
+            id: string(&details["Id"]).to_owned(),
+            name: string(&details["Name"]).trim_start_matches('/').to_owned(),
+            run: match string(&details["State"]["Status"]) {
+                "running" | "restarting" => Run::Running,
+                "paused" => Run::Paused,
+                _ => Run::Stopped,
             },
-        ))
+            details,
+        }
     }
 
     pub(crate) fn require(engine: &Engine, name: &str) -> Result<Self> {
-        Self::find(engine, name)?.ok_or_else(|| {
-            Error::new(ErrorKind::NotFound, format!("there is no container `{name}`"))
-                .with_hint("`docker ps --all` lists them.")
-        })
+        Self::find(engine, name)?.ok_or_else(|| no_container(name))
+    }
+
+    pub(crate) fn require_named(engine: &Engine, name: &str) -> Result<Self> {
+        Self::find_named(engine, name)?.ok_or_else(|| no_container(name))
     }
 
     /// The containers that have one of `volumes` and are not stopped.
@@ -72,6 +94,21 @@ impl Container {
 
     pub(crate) fn image(&self) -> &str {
         string(&self.details["Image"])
+    }
+
+    /// The id of the image that it was first made from, even if another stands in for that.
+    pub(crate) fn true_image(&self) -> &str {
+        self.details["Config"]["Labels"][LOST_IMAGE_LABEL].as_str().unwrap_or(self.image())
+    }
+
+    /// Whether a host name or an alias is the one that the engine derives from the id.
+    pub(crate) fn is_own_id(&self, name: &Value) -> bool {
+        string(name).len() >= 12 && self.id.starts_with(string(name))
+    }
+
+    /// Its settings on each network, by the network's name.
+    pub(crate) fn networks(&self) -> Map<String, Value> {
+        self.details["NetworkSettings"]["Networks"].as_object().cloned().unwrap_or_default()
     }
 
     pub(crate) fn setting(&self, name: &str) -> &Value {
@@ -159,7 +196,12 @@ impl Container {
     }
 }
 
+pub(crate) fn no_container(name: &str) -> Error {
+    Error::new(ErrorKind::NotFound, format!("there is no container `{name}`"))
+        .with_hint("`docker ps --all` lists them.")
+}
+
 /// The names of the volumes among `mounts`.
 pub(crate) fn volume_names<'a>(mounts: impl IntoIterator<Item = &'a Mount>) -> Vec<&'a str> {
-    mounts.into_iter().filter_map(|mount| Some(mount.volume.as_ref()?.0.as_str())).collect()
+    mounts.into_iter().filter_map(Mount::volume_name).collect()
 }

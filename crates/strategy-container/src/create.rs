@@ -1,6 +1,6 @@
 //! Reserving a sandbox, and making it.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use retake_sandbox_core::{
     Error, ErrorKind, Location, ResourceType, Result, SandboxRecord, SandboxRequest,
@@ -11,6 +11,7 @@ use retake_tree_store::Snapshot;
 use crate::{
     capture::mounts_in,
     container::{Container, Mount, Run, volume_names},
+    description::{is_absent, noun},
     devcontainer::DevContainer,
     engine::{Engine, json, string},
     site::{Setup, Site, is_volume, no_volume, stem},
@@ -31,8 +32,12 @@ pub(crate) fn reserve(
 ) -> Result<SandboxRecord> {
     let (engine, resource) = (Engine::connect()?, &request.resource);
     let mut record = SandboxRecord::new(request, strategy, resource.location.clone());
-    let mut setup =
-        Setup { engine: engine.id()?, original: resource.location.to_string(), ..Setup::default() };
+    let mut setup = Setup {
+        engine: engine.id()?,
+        engine_host: Some(engine.host.clone()),
+        original: resource.location.to_string(),
+        ..Setup::default()
+    };
     let volumes = match (&resource.resource_type, resource.location.as_path()) {
         (ResourceType::ContainerVolume, _) if !engine.has_volume(&setup.original)? => {
             return Err(no_volume(&setup.original));
@@ -136,7 +141,19 @@ fn describe(
 impl Site<'_> {
     pub(crate) fn create(&self, from: Option<&SavedState>) -> Result<SavedState> {
         let mut state = from.map_or_else(|| self.save(Side::Original), |from| Ok(from.clone()))?;
+        if is_absent(&state) {
+            let message = format!(
+                "the {} {} does not exist in the state to start from",
+                noun(self.record),
+                self.setup.original
+            );
+            return Err(Error::new(ErrorKind::NotFound, message)
+                .with_hint("Start from a checkpoint at which it exists."));
+        }
         if self.record.in_place {
+            if let Some(description) = state.content.get(1) {
+                self.set_last_known(*description)?;
+            }
             return Ok(state);
         }
         let (tree, name) = (Snapshot::of_state(self.store, &state)?, stem(self.record));
@@ -145,13 +162,18 @@ impl Site<'_> {
         batch.commit()?;
         if is_volume(self.record) {
             self.create_volume(&name)?;
-            let mounts = [Mount { place: PathBuf::new(), volume: Some((name, PathBuf::new())) }];
+            let mounts = [Mount::whole_volume(&name)];
             return self
                 .write_volume(&mounts[0], &mounts, [&nothing, &tree], false)
                 .map(|()| state);
         }
-        let original = Container::require(&self.engine, &self.setup.original)?;
-        let clone = Spec::cloning(self, &original)?.create(self, &name)?;
+        let original = Container::require_named(&self.engine, &self.setup.original)?;
+        self.set_last_known(self.describe_container(&original, &tree)?.save(self.store)?)?;
+        let stand_in = self.stand_in_name(&original, false)?;
+        if let Some(image) = &stand_in {
+            self.import_stand_in(image, &original, &tree)?;
+        }
+        let clone = Spec::cloning(self, &original, stand_in.as_deref())?.create(self, &name)?;
         let missing = self.setup.redirects.iter().filter(|(_, to)| !Path::new(to).exists());
         state.not_covered.extend(missing.map(|(source, _)| {
             format!("{source}, which its directory's sandbox lacks, so it is mounted read-only")

@@ -2,7 +2,6 @@
 
 use std::{
     collections::HashMap,
-    env,
     io::{self, BufWriter, Read, Write},
     path::Path,
     pin::Pin,
@@ -14,18 +13,20 @@ use bollard::{
     Docker, body_try_stream,
     errors::Error as DockerError,
     query_parameters::{
-        ContainerArchiveInfoOptions, DownloadFromContainerOptions, ListContainersOptions,
-        RemoveContainerOptions, RenameContainerOptions, UploadToContainerOptions,
+        ContainerArchiveInfoOptions, CreateImageOptions, DownloadFromContainerOptions,
+        ListContainersOptions, RemoveContainerOptions, RemoveImageOptions, RenameContainerOptions,
+        UploadToContainerOptions,
     },
 };
 use bytes::{Buf, Bytes};
-use futures_util::{Stream, StreamExt, stream};
+use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use retake_sandbox_core::{Error, ErrorKind, IoContext, Result, text};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 use tokio::{runtime::Runtime, sync::mpsc};
 
-const USUAL_HOST: &str = "unix:///var/run/docker.sock";
+const ENGINE_HINT: &str = "That is the engine's own answer. `docker ps --all` shows what holds a name or a \
+                           port, and `docker system df` what fills its disk.";
 const GREETING_PATIENCE: Duration = Duration::from_secs(20);
 /// The engine answers an upload only when it has all of it.
 const PATIENCE: Duration = Duration::from_secs(6 * 60 * 60);
@@ -79,8 +80,13 @@ fn failure(action: &str, cause: DockerError) -> Error {
         DockerError::DockerResponseServerError { status_code, message } => {
             let kind = if status_code == 404 { ErrorKind::NotFound } else { ErrorKind::Io };
             Error::new(kind, format!("Docker cannot {action}"))
-                .with_hint("Remove the cause, then try again.")
-                .with_source(message)
+                .with_hint(ENGINE_HINT)
+                .with_source(text::escape(message))
+        }
+        DockerError::DockerStreamError { error } => {
+            Error::new(ErrorKind::Io, format!("Docker cannot {action}"))
+                .with_hint(ENGINE_HINT)
+                .with_source(text::escape(error))
         }
         other => Error::new(
             ErrorKind::Unavailable,
@@ -105,11 +111,7 @@ pub(crate) fn optional<T>(outcome: Result<T>) -> Result<Option<T>> {
 }
 
 impl Engine {
-    pub(crate) fn connect() -> Result<Self> {
-        let host = env::var("DOCKER_HOST")
-            .ok()
-            .filter(|host| !host.is_empty())
-            .unwrap_or(USUAL_HOST.to_owned());
+    pub(crate) fn at(host: String) -> Result<Self> {
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
             .build()
@@ -128,7 +130,8 @@ impl Engine {
                 ),
                 false => (
                     "cannot reach",
-                    "Start the engine, or set DOCKER_HOST to its unix:// or plain tcp:// address.",
+                    "Start the engine, or choose one with `docker context use` or DOCKER_HOST. \
+                     Its address must be unix:// or plain tcp://.",
                 ),
             };
             Error::new(
@@ -164,6 +167,13 @@ impl Engine {
         Ok(self.ask("describe itself", self.docker.info())?.id.unwrap_or_default())
     }
 
+    pub(crate) fn is_podman(&self) -> Result<bool> {
+        let version = self.ask("describe itself", self.get("/version"))?;
+        Ok(items(&version["Components"])
+            .iter()
+            .any(|part| string(&part["Name"]).contains("Podman")))
+    }
+
     /// The containers that pass a filter, whether they run or not.
     pub(crate) fn containers(&self, key: &str, values: &[&str]) -> Result<Vec<Value>> {
         let options = ListContainersOptions {
@@ -178,9 +188,27 @@ impl Engine {
             .collect())
     }
 
+    pub(crate) fn find_volume(&self, name: &str) -> Result<Option<Value>> {
+        let path = format!("/volumes/{}", require_name(name)?);
+        optional(self.ask("inspect a volume", self.get(&path)))
+    }
+
     pub(crate) fn has_volume(&self, name: &str) -> Result<bool> {
-        Ok(optional(self.ask("inspect a volume", self.docker.inspect_volume(require_name(name)?)))?
-            .is_some())
+        Ok(self.find_volume(name)?.is_some())
+    }
+
+    pub(crate) fn find_image(&self, image: &str) -> Result<Option<Value>> {
+        Ok(optional(self.ask("inspect an image", self.docker.inspect_image(image)))?.map(json))
+    }
+
+    pub(crate) fn has_image(&self, image: &str) -> Result<bool> {
+        Ok(self.find_image(image)?.is_some())
+    }
+
+    /// Removes an image if it exists.
+    pub(crate) fn remove_image(&self, image: &str) -> Result<()> {
+        let request = self.docker.remove_image(image, None::<RemoveImageOptions>, None);
+        optional(self.call("remove an image", request)).map(drop)
     }
 
     /// Removes a container if it exists, and leaves its volumes.
@@ -241,9 +269,44 @@ impl Engine {
         container: &str,
         write: impl FnOnce(&mut dyn Write) -> Result<()> + Send,
     ) -> Result<()> {
-        let (sender, mut receiver) = mpsc::channel(4);
-        let body = body_try_stream(stream::poll_fn(move |context| receiver.poll_recv(context)));
         let options = UploadToContainerOptions { path: "/".to_owned(), ..Default::default() };
+        self.stream(write, |chunks| {
+            let body = body_try_stream(chunks);
+            self.call(
+                "write files",
+                self.docker.upload_to_container(container, Some(options), body),
+            )
+        })
+    }
+
+    /// Makes an image of the tar stream that `write` makes. `changes` are lines of a Dockerfile.
+    pub(crate) fn import(
+        &self,
+        name: &str,
+        changes: Vec<String>,
+        write: impl FnOnce(&mut dyn Write) -> Result<()> + Send,
+    ) -> Result<()> {
+        let options = CreateImageOptions {
+            from_src: Some("-".into()),
+            repo: Some(name.to_owned()),
+            changes,
+            ..Default::default()
+        };
+        self.stream(write, |chunks| {
+            let answers =
+                self.docker.create_image(Some(options), Some(body_try_stream(chunks)), None);
+            self.call("import an image", answers.try_collect::<Vec<_>>()).map(drop)
+        })
+    }
+
+    /// Hands `send` what `write` writes, while it does.
+    fn stream(
+        &self,
+        write: impl FnOnce(&mut dyn Write) -> Result<()> + Send,
+        send: impl FnOnce(stream::BoxStream<'static, io::Result<Bytes>>) -> Result<()>,
+    ) -> Result<()> {
+        let (sender, mut receiver) = mpsc::channel(4);
+        let chunks = stream::poll_fn(move |context| receiver.poll_recv(context)).boxed();
         thread::scope(|scope| {
             let writer = scope.spawn(move || {
                 let mut out = BufWriter::with_capacity(1 << 20, Upload { sender, is_cut: false });
@@ -256,10 +319,7 @@ impl Engine {
                         && sender.blocking_send(Err(io::ErrorKind::Interrupted.into())).is_err());
                 (written, is_cut)
             });
-            let mut sent = self.call(
-                "write files",
-                self.docker.upload_to_container(container, Some(options), body),
-            );
+            let mut sent = send(chunks);
             // After an early answer, the connection still holds the body until it is driven.
             while !writer.is_finished() {
                 sent = sent.and(self.ask("write files", async {

@@ -19,6 +19,32 @@ impl Site<'_> {
         Ok(differ.snapshots(trees[0], trees[1])?.difference != Difference::None)
     }
 
+    /// Whether `tree` has nothing in a mount's place.
+    pub(crate) fn is_empty(&self, tree: &Snapshot, mount: &Mount) -> Result<bool> {
+        let node = self.store.lookup(tree.root, &mount.place)?;
+        let is_file = node.as_ref().is_some_and(|node| node.as_file().is_some());
+        Ok(!is_file && self.store.tree_or_empty(node.as_ref())?.entries.is_empty())
+    }
+
+    /// The volumes that are empty in `tree`, and that the engine would fill from the image of a new
+    /// container like this one.
+    pub(crate) fn empty_volumes<'a>(
+        &self,
+        container: &Container,
+        tree: &Snapshot,
+        mounts: &'a [Mount],
+    ) -> Result<Vec<&'a str>> {
+        let image = self.image_tree_if_any(container.image())?;
+        let mut names = Vec::new();
+        for mount in mounts {
+            if self.is_empty(tree, mount)? && self.store.lookup(image.root, &mount.place)?.is_some()
+            {
+                names.extend(mount.volume_name());
+            }
+        }
+        Ok(names)
+    }
+
     /// Gives a new container what `tree` has beyond its image.
     pub(crate) fn write_root(
         &self,

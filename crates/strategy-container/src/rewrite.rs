@@ -17,8 +17,11 @@ use retake_tree_store::{Snapshot, write_note};
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    absence::involves_absence,
     capture::{mounts_in, places},
     container::{Container, Mount, Run, volume_names},
+    description::is_absent,
+    differences,
     engine::{items, json, string},
     merge::{judge_container, merge},
     settle::Note,
@@ -33,11 +36,11 @@ const TRIAL_RUN: Duration = Duration::from_millis(300);
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Staged {
     pub(crate) side: Side,
-    from: SavedState,
-    to: SavedState,
-    is_restore: bool,
+    pub(crate) from: SavedState,
+    pub(crate) to: SavedState,
+    pub(crate) is_restore: bool,
     pub(crate) is_needed: bool,
-    disconnect: bool,
+    pub(crate) disconnect: bool,
     /// What the container's bind mounts into the plan's directories led to beforehand.
     pub(crate) sources: Vec<Option<(u64, u64)>>,
 }
@@ -46,42 +49,48 @@ impl Site<'_> {
     /// The container of one side unless that is a volume, and its mounts.
     fn subject(&self, side: Side, tree: &Snapshot) -> Result<(Option<Container>, Vec<Mount>)> {
         if is_volume(self.record) {
-            return Ok((
-                None,
-                vec![Mount {
-                    place: PathBuf::new(),
-                    volume: Some((self.name(side), PathBuf::new())),
-                }],
-            ));
+            return Ok((None, vec![Mount::whole_volume(&self.name(side))]));
         }
-        let container = Container::require(&self.engine, &self.name(side))?;
+        let container = Container::require_named(&self.engine, &self.name(side))?;
         let mounts = mounts_in(self.store, &container, tree)?;
         Ok((Some(container), mounts))
     }
 
     pub(crate) fn prepare(&self, transition: &Transition) -> Result<Prepared> {
+        if involves_absence(transition) {
+            return self.prepare_absence(transition);
+        }
         let (mut prepared, result) = merge(self.states, transition)?;
         let is_needed = prepared.diff.difference != Difference::None;
+        if self.is_original(transition.side) && (is_needed || !prepared.conflicts.is_empty()) {
+            self.refuse_stranger(transition)?;
+        }
         if let (Some(container), mut mounts) = self.subject(transition.side, &result)? {
             mounts.retain(|mount| mount.volume.is_some());
             judge_container(self.states, transition, &places(&mounts), &mut prepared)?;
             if is_needed {
+                let present = Snapshot::of_state(self.store, &transition.present)?;
                 self.refuse_unreplaceable(&container)?;
                 if self.is_original(transition.side) {
-                    self.refuse_strange_volumes(
-                        &mounts,
-                        [&Snapshot::of_state(self.store, &transition.present)?, &result],
-                    )?;
+                    self.refuse_strange_volumes(&mounts, [&present, &result])?;
                 }
                 let restart = if container.run == Run::Stopped { "" } else { ", so it restarts" };
-                prepared.diff.notes.push(format!(
+                let mut sentences = format!(
                     "The container {} is replaced by a new one of the same name{restart}.",
                     container.name
-                ));
+                );
+                if self.is_original(transition.side) {
+                    let empty = self.empty_volumes(&container, &present, &mounts)?;
+                    sentences =
+                        format!("{sentences} {}", differences::foreseen(&container, &empty));
+                }
+                prepared.diff.notes.push(sentences);
             }
         }
-        let (from, to) =
-            (transition.present.clone(), result.save(&self.store.batch()?, Vec::new())?);
+        // Only the files change, so the result is described as the present is.
+        let from = transition.present.clone();
+        let mut to = from.clone();
+        to.content[0] = self.put(&result)?;
         let is_restore = matches!(transition.goal, Goal::Restore(_)) && transition.paths.is_empty();
         prepared.staged = json(Staged {
             side: transition.side,
@@ -97,7 +106,7 @@ impl Site<'_> {
     }
 
     /// Others refer to a container by its id, which its replacement does not have.
-    fn refuse_unreplaceable(&self, container: &Container) -> Result<()> {
+    pub(crate) fn refuse_unreplaceable(&self, container: &Container) -> Result<()> {
         container.refuse_auto_remove()?;
         let modes = [&container.id, &container.name].map(|name| format!("container:{name}"));
         for listed in self.engine.containers("name", &[""])? {
@@ -146,11 +155,17 @@ impl Site<'_> {
         if !staged.is_needed {
             return Ok(committed);
         }
+        if is_absent(&staged.from) || is_absent(&staged.to) {
+            return self.commit_absence(staged);
+        }
         let (from, mut to) = (
             Snapshot::of_state(self.store, &staged.from)?,
             Snapshot::of_state(self.store, &staged.to)?,
         );
         let (old, mounts) = self.subject(staged.side, &from)?;
+        if is_original {
+            self.container_as_saved(&staged.from)?;
+        }
         let (volumes, others) =
             self.claim_volumes(&mounts, old.as_ref(), [&from, &to], staged.disconnect)?;
         let stopped = others
@@ -165,26 +180,26 @@ impl Site<'_> {
             volumes,
             ..Note::default()
         };
-        write_note(&self.note_path(), &note)?;
-        let mut empty = Vec::new();
-        for mount in &note.mounts {
-            let is_empty = self
-                .store
-                .tree_or_empty(self.store.lookup(from.root, &mount.place)?.as_ref())?
-                .entries
-                .is_empty();
-            empty.extend(volume_names([mount]).into_iter().filter(|_| is_empty));
+        if let Some(old) = &old {
+            note.made.image = self.stand_in_name(old, is_original)?;
         }
-        let new = old
-            .as_ref()
-            .map(|old| Spec::replacing(self, old, &empty)?.create(self, &self.spare_name("new")))
-            .transpose()?;
+        write_note(&self.note_path(), &note)?;
+        let mut new = None;
+        if let Some(old) = &old {
+            let stand_in = note.made.image.as_deref();
+            if let Some(image) = stand_in {
+                self.import_stand_in(image, old, &to)?;
+            }
+            let empty = self.empty_volumes(old, &from, &note.mounts)?;
+            let spec = Spec::replacing(self, old, &empty, stand_in)?;
+            new = Some(spec.create(self, &self.spare_name("new"))?);
+        }
         others.iter().try_for_each(|other| other.stop(engine, true))?;
         old.iter().try_for_each(|old| old.stop(engine, is_original))?;
 
         let found = match &old {
             Some(old) if old.run == Run::Stopped && !is_original => from.clone(),
-            Some(old) => self.read_container(old, &self.image_tree(old.image())?)?,
+            Some(old) => self.read_container(old, &self.image_tree_if_any(old.image())?)?,
             None => self
                 .with_volume(&(self.name(staged.side), PathBuf::new()), |stand, place| {
                     self.read_volume(stand, place)
@@ -192,7 +207,8 @@ impl Site<'_> {
         };
         let batch = self.store.batch()?;
         if self.differs([&from, &found], Path::new(""))? {
-            let present = found.save(&batch, Vec::new())?;
+            let mut present = staged.from.clone();
+            present.content[0] = self.put(&found)?;
             let goal = match staged.is_restore {
                 true => Goal::Restore(staged.to.clone()),
                 false => Goal::Merge {
@@ -202,8 +218,8 @@ impl Site<'_> {
                 },
             };
             to = merge(self.states, &Transition::new(staged.side, present.clone(), goal))?.1;
-            (committed.state.content, committed.replaced) =
-                (to.save(&batch, Vec::new())?.content, Some(present));
+            committed.state.content[0] = self.put(&to)?;
+            committed.replaced = Some(present);
         }
         note.trees = Some([found.put(&batch)?, to.put(&batch)?]);
         batch.commit()?;
@@ -215,7 +231,11 @@ impl Site<'_> {
         if let Some((old, new)) = old.zip(new) {
             engine.rename(&old.id, &self.spare_name("old"))?;
             engine.rename(&new.id, &old.name)?;
-            self.start(Container { name: old.name, ..new }, old.run, is_original)?;
+            let id = new.id.clone();
+            self.start(Container { name: old.name.clone(), ..new }, old.run, is_original)?;
+            if is_original {
+                committed.notes.extend(differences::found(&old, &Container::require(engine, &id)?));
+            }
         }
         note.is_written = true;
         write_note(&self.note_path(), &note).map(|()| committed)
@@ -223,7 +243,7 @@ impl Site<'_> {
 
     /// The volumes that may be written, and the other containers to stop for that. One that does
     /// not change is left to those who are using it.
-    fn claim_volumes(
+    pub(crate) fn claim_volumes(
         &self,
         mounts: &[Mount],
         own: Option<&Container>,

@@ -2,16 +2,19 @@
 
 use std::{fs, os::unix::fs::MetadataExt, path::PathBuf};
 
-use bollard::query_parameters::RestartContainerOptions;
+use bollard::query_parameters::{RemoveVolumeOptions, RestartContainerOptions};
 use retake_sandbox_core::{ContentId, ErrorKind, Goal, Prefer, Result, Side, Transition};
 use retake_tree_store::{Links, Snapshot, read_note, remove_tree};
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    capture::graft,
     container::{Container, Mount, Run},
+    engine::optional,
     merge::merge,
     rewrite::Staged,
     site::{Site, stem},
+    tar_in::Part,
 };
 
 /// How far a write has got. It is stored before each step, and until all is settled.
@@ -26,6 +29,24 @@ pub(crate) struct Note {
     pub(crate) volumes: Vec<Mount>,
     pub(crate) trees: Option<[ContentId; 2]>,
     pub(crate) is_written: bool,
+    #[serde(default)]
+    pub(crate) made: Made,
+    /// The volumes to remove once the write stands, and the tree that has them as they were saved.
+    #[serde(default)]
+    pub(crate) surplus: Vec<Mount>,
+    #[serde(default)]
+    pub(crate) last_seen: Option<ContentId>,
+}
+
+/// What was gone, and is made by a write. Each may not exist yet.
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Made {
+    pub(crate) volumes: Vec<String>,
+    pub(crate) networks: Vec<String>,
+    pub(crate) image: Option<String>,
+    /// Whether a container is among them, and its id from before it gets the original's name.
+    pub(crate) has_container: bool,
+    pub(crate) container: Option<String>,
 }
 
 impl Site<'_> {
@@ -44,8 +65,9 @@ impl Site<'_> {
     /// Mends a write that was cut short between its two renames.
     pub(crate) fn give_name_back(&self) -> Result<()> {
         match read_note::<Note>(&self.note_path())?.and_then(|note| note.replaced) {
-            Some((name, id)) if Container::find(&self.engine, &name)?.is_none() => {
-                self.engine.rename(&id, &name)
+            Some((name, id)) if Container::find_named(&self.engine, &name)?.is_none() => {
+                // Someone may have removed that one too.
+                optional(self.engine.rename(&id, &name)).map(drop)
             }
             _ => Ok(()),
         }
@@ -65,6 +87,7 @@ impl Site<'_> {
                 engine.rename(id, name)?;
             }
         }
+        self.unmake(&note.made)?;
         if let Some([found, written]) = note.trees {
             let trees = [Snapshot::load(self.store, found)?, Snapshot::load(self.store, written)?];
             for volume in &note.volumes {
@@ -73,6 +96,75 @@ impl Site<'_> {
         }
         self.resume(&note.stopped)?;
         remove_tree(&self.note_path())
+    }
+
+    /// Removes what a write made, but for what others have begun to use.
+    fn unmake(&self, made: &Made) -> Result<()> {
+        let engine = &self.engine;
+        if made.has_container {
+            engine.remove(&self.spare_name("new"))?;
+        }
+        if let Some(id) = &made.container {
+            engine.remove(id)?;
+        }
+        for name in &made.volumes {
+            if engine.containers("volume", &[name])?.is_empty() {
+                self.remove_volume(name)?;
+            }
+        }
+        for name in &made.networks {
+            if self.find_network(name)?.is_some()
+                && engine.containers("network", &[name])?.is_empty()
+            {
+                engine.call("remove a network", engine.docker.remove_network(name))?;
+            }
+        }
+        if let Some(image) = &made.image
+            && engine.has_image(image)?
+            && engine.containers("ancestor", &[image])?.is_empty()
+        {
+            engine.remove_image(image)?;
+        }
+        Ok(())
+    }
+
+    fn remove_volume(&self, name: &str) -> Result<()> {
+        let request = self.engine.docker.remove_volume(name, None::<RemoveVolumeOptions>);
+        optional(self.engine.call(&format!("remove the volume {name}"), request)).map(drop)
+    }
+
+    /// Removes the volumes that the state lacks. One that was used since it was saved stays.
+    fn remove_surplus(&self, note: &Note) -> Result<Vec<String>> {
+        let mut sentences = Vec::new();
+        let Some(last_seen) = note.last_seen else { return Ok(sentences) };
+        let saved = Snapshot::load(self.store, last_seen)?;
+        for mount in &note.surplus {
+            let Some(volume @ (name, _)) = &mount.volume else { continue };
+            if !self.engine.has_volume(name)? {
+                continue;
+            }
+            let mut parts =
+                vec![(mount.place.clone(), Some(self.read_mount(volume, &mount.place)?))];
+            // What was mounted inside it was not saved as a part of it.
+            for inner in &note.mounts {
+                if inner.place != mount.place && inner.place.starts_with(&mount.place) {
+                    let node = self.store.lookup(saved.root, &inner.place)?;
+                    parts.push((
+                        inner.place.clone(),
+                        node.map(|node| Part { node, links: Vec::new() }),
+                    ));
+                }
+            }
+            let now = graft(&self.store.batch()?, &saved, parts)?;
+            if self.differs([&saved, &now], &mount.place)?
+                || !self.engine.containers("volume", &[name])?.is_empty()
+            {
+                sentences.push(format!("The volume {name} stays, since it was used meanwhile."));
+            } else {
+                self.remove_volume(name)?;
+            }
+        }
+        Ok(sentences)
     }
 
     fn undo_volume(
@@ -157,11 +249,11 @@ impl Site<'_> {
         if self.sources(staged.side) == staged.sources {
             return Ok(Vec::new());
         }
-        let (engine, container) =
-            (&self.engine, Container::require(&self.engine, &self.name(staged.side))?);
-        if container.run == Run::Stopped {
+        let engine = &self.engine;
+        let found = Container::find_named(engine, &self.name(staged.side))?;
+        let Some(container) = found.filter(|container| container.run != Run::Stopped) else {
             return Ok(Vec::new());
-        }
+        };
         let options = RestartContainerOptions {
             t: (!self.is_original(staged.side)).then_some(0),
             ..Default::default()
@@ -190,11 +282,12 @@ impl Site<'_> {
         }
         let Some(note) = read_note::<Note>(&self.note_path())? else { return Ok(Vec::new()) };
         note.replaced.iter().try_for_each(|(_, id)| self.engine.remove(id))?;
-        let sentences = match self.resume(&note.stopped) {
+        let mut sentences = match self.resume(&note.stopped) {
             Err(error) if error.kind() == ErrorKind::Unavailable => return Err(error),
             Err(error) => vec![format!("The volume is written, but {}.", error.describe())],
             Ok(()) => Vec::new(),
         };
+        sentences.extend(self.remove_surplus(&note)?);
         remove_tree(&self.note_path()).map(|()| sentences)
     }
 }

@@ -6,22 +6,15 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use bollard::{
-    body_full,
-    query_parameters::{
-        CreateContainerOptions, CreateImageOptions, ListVolumesOptions, RemoveImageOptions,
-        RemoveVolumeOptions,
-    },
-};
-use futures_util::TryStreamExt;
+use bollard::query_parameters::{ListVolumesOptions, RemoveVolumeOptions};
 use retake_sandbox_core::{Error, ErrorKind, IoContext, ResourceType, Result, SandboxRecord, Side};
 use retake_tree_store::{States, Store, remove_tree};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::engine::{Engine, filters, items, model, optional, string};
+use crate::engine::{Engine, filters, items, model, string};
 
-const PLAN_LABEL: &str = "retake.plan";
+pub(crate) const PLAN_LABEL: &str = "retake.plan";
 /// Where a volume is in the container that is made to reach it.
 const VOLUME_PLACE: &str = "volume";
 
@@ -30,6 +23,9 @@ const VOLUME_PLACE: &str = "volume";
 pub(crate) struct Setup {
     /// The id of the engine, since another may have things of the same names.
     pub(crate) engine: String,
+    /// Its address then. A record of retake 0.1 has none. Confining a command reads this too.
+    #[serde(default)]
+    pub(crate) engine_host: Option<String>,
     /// The name of the container or volume.
     pub(crate) original: String,
     /// The sources of bind mounts that lie in a directory of the plan, and where they are in its sandbox.
@@ -59,15 +55,8 @@ pub(crate) fn is_volume(record: &SandboxRecord) -> bool {
 
 impl<'a> Site<'a> {
     pub(crate) fn open(states: States<'a>) -> Result<Self> {
-        let (setup, engine): (Setup, _) = (model(states.record.data.clone())?, Engine::connect()?);
-        if engine.id()? != setup.engine {
-            let message = format!(
-                "the Docker engine at {} is not the one that plan {} was made on",
-                engine.host, states.record.plan_id
-            );
-            return Err(Error::new(ErrorKind::Unavailable, message)
-                .with_hint("Set DOCKER_HOST as it was then."));
-        }
+        let setup: Setup = model(states.record.data.clone())?;
+        let engine = Engine::of_plan(states.record, &setup)?;
         Ok(Self { states, store: states.store, record: states.record, setup, engine })
     }
 
@@ -91,14 +80,9 @@ impl<'a> Site<'a> {
     }
 
     pub(crate) fn create_container(&self, name: &str, body: Value) -> Result<String> {
-        let options = CreateContainerOptions { name: Some(name.to_owned()), ..Default::default() };
-        Ok(self
-            .engine
-            .call(
-                &format!("create the container {name}"),
-                self.engine.docker.create_container(Some(options), model(body)?),
-            )?
-            .id)
+        let path = format!("/containers/create?name={name}");
+        let action = format!("create the container {name}");
+        Ok(string(&self.engine.call(&action, self.engine.post(&path, &body))?["Id"]).to_owned())
     }
 
     /// Calls `work` with a container that never runs, and only gives access to files.
@@ -148,22 +132,13 @@ impl<'a> Site<'a> {
         if !self.engine.has_volume(name)? {
             return Err(no_volume(name));
         }
-        let (docker, image) = (&self.engine.docker, stem(self.record));
-        if optional(self.engine.ask("inspect an image", docker.inspect_image(&image)))?.is_none() {
+        let image = stem(self.record);
+        if !self.engine.has_image(&image)? {
             let changes = vec![format!("LABEL {PLAN_LABEL}={}", self.record.plan_id)];
-            let options = CreateImageOptions {
-                from_src: Some("-".into()),
-                repo: Some(image.clone()),
-                changes,
-                ..Default::default()
-            };
-            let empty_archive = body_full(vec![0; 1024].into());
-            self.engine.call(
-                "import an empty image",
-                docker
-                    .create_image(Some(options), Some(empty_archive), None)
-                    .try_collect::<Vec<_>>(),
-            )?;
+            let empty_archive = [0; 1024];
+            self.engine.import(&image, changes, |out| {
+                out.write_all(&empty_archive).context("send", "an empty image")
+            })?;
         }
         let mount = json!([volume_mount(name, &format!("/{VOLUME_PLACE}"))]);
         self.with_stand(&image, mount, |stand| {
@@ -199,11 +174,10 @@ impl<'a> Site<'a> {
                 engine.docker.remove_volume(&volume.name, None::<RemoveVolumeOptions>),
             )?;
         }
-        optional(engine.call(
-            "remove an image",
-            engine.docker.remove_image(&stem, None::<RemoveImageOptions>, None),
-        ))
-        .map(drop)
+        if engine.has_image(&self.clone_image_name())? {
+            engine.remove_image(&self.clone_image_name())?;
+        }
+        engine.remove_image(&stem)
     }
 }
 

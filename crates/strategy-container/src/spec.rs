@@ -1,13 +1,15 @@
 //! Making a container like another: as its clone, or to take its place.
 
-use std::path::Path;
+use std::{net::Ipv4Addr, path::Path};
 
-use retake_sandbox_core::Result;
+use retake_sandbox_core::{Result, Url};
 use serde_json::{Value, json};
 
 use crate::{
     container::{Container, relative},
-    engine::{self, items, model, optional, string},
+    description::pick,
+    engine::{items, string},
+    image::LOST_IMAGE_LABEL,
     site::{Site, stem, volume_mount},
 };
 
@@ -24,68 +26,71 @@ pub(crate) struct Spec {
 impl Spec {
     /// With the same configuration, volumes, networks and ports. The engine is kept from filling
     /// the `empty` volumes from the image, as it otherwise does for each new container.
-    pub(crate) fn replacing(site: &Site, container: &Container, empty: &[&str]) -> Result<Self> {
-        let (mut body, engine) = (container.details["Config"].clone(), &site.engine);
+    /// `stand_in` names the image to use if its own is gone.
+    pub(crate) fn replacing(
+        site: &Site,
+        container: &Container,
+        empty: &[&str],
+        stand_in: Option<&str>,
+    ) -> Result<Self> {
+        let mut body = container.details["Config"].clone();
         body["HostConfig"] = container.details["HostConfig"].clone();
-        // Its image's name may stand for a newer one by now.
-        let named = optional(
-            engine.ask("inspect an image", engine.docker.inspect_image(string(&body["Image"]))),
-        )?;
-        if named.and_then(|image| image.id).as_deref() != Some(container.image()) {
-            body["Image"] = container.image().into();
+        if let Some(image) = stand_in {
+            body["Image"] = image.into();
+            body["Labels"][LOST_IMAGE_LABEL] = container.true_image().into();
+        } else {
+            // Its image's name may stand for a newer one by now.
+            let named = site.engine.find_image(string(&body["Image"]))?;
+            if named.is_none_or(|image| image["Id"] != container.image()) {
+                body["Image"] = container.image().into();
+            }
         }
         if items(&body["Entrypoint"]).is_empty() {
             // Leaving it out would ask for the image's.
             body["Entrypoint"] = json!([""]);
         }
-        let is_own_id =
-            |name: &Value| string(name).len() >= 12 && container.id.starts_with(string(name));
-        if is_own_id(&body["Hostname"]) || shares_network(container) {
+        if container.is_own_id(&body["Hostname"]) || shares_network(container) {
             body["Hostname"] = Value::Null;
         }
         if shares_network(container) {
             body["ExposedPorts"] = Value::Null;
         }
         keep_volumes(container, &mut body["HostConfig"], empty);
-        let endpoint = |(name, found): (&String, &Value)| {
-            let aliases: Vec<&Value> =
-                items(&found["Aliases"]).iter().filter(|alias| !is_own_id(alias)).collect();
-            let kept = ["IPAMConfig", "Links", "DriverOpts", "GwPriority"]
-                .map(|key| (key.to_owned(), found[key].clone()));
-            (
-                name.clone(),
-                kept.into_iter().chain([("Aliases".to_owned(), json!(aliases))]).collect(),
-            )
-        };
-        Ok(Self {
-            networks: container.details["NetworkSettings"]["Networks"]
-                .as_object()
-                .into_iter()
-                .flatten()
-                .map(endpoint)
-                .collect(),
-            body,
-        })
+        let mut networks = Vec::new();
+        for (name, found) in container.networks() {
+            let mut endpoint = pick(&found, &["IPAMConfig", "Links", "DriverOpts", "GwPriority"]);
+            let aliases = aliases(container, &found);
+            if !aliases.is_empty() {
+                endpoint["Aliases"] = aliases.into();
+            }
+            endpoint["MacAddress"] = fixed_mac_address(&found).into();
+            networks.push((name, endpoint));
+        }
+        Ok(Self { body, networks })
     }
 
     /// With volumes of its own, which this makes, and with nothing that is the original's alone.
-    pub(crate) fn cloning(site: &Site, original: &Container) -> Result<Self> {
-        let Self { mut body, mut networks } = Self::replacing(site, original, &[])?;
+    pub(crate) fn cloning(
+        site: &Site,
+        original: &Container,
+        stand_in: Option<&str>,
+    ) -> Result<Self> {
+        let Self { mut body, mut networks } = Self::replacing(site, original, &[], stand_in)?;
         networks
             .iter_mut()
             .for_each(|(_, endpoint)| *endpoint = json!({"Links": endpoint["Links"]}));
         // An image's label can be overridden, and not removed.
-        let image = engine::json(
-            site.engine
-                .ask("inspect an image", site.engine.docker.inspect_image(original.image()))?,
-        );
+        let image = site.engine.find_image(original.image())?.unwrap_or_default();
         let inherited =
             image["Config"]["Labels"].as_object().into_iter().flatten().map(|(key, _)| key);
         let mut labels = site.labels();
         inherited
             .filter(|key| CLAIMING_LABELS.iter().any(|claim| key.starts_with(claim)))
             .for_each(|key| labels[key] = "".into());
-        (body["Labels"], body["Hostname"]) = (labels, Value::Null);
+        body["Labels"] = labels;
+        for key in ["Hostname", "MacAddress"] {
+            body[key] = Value::Null;
+        }
 
         let (mounts, binds) = clone_mounts(site, original)?;
         let settings = &mut body["HostConfig"];
@@ -112,6 +117,10 @@ impl Spec {
             &site.engine,
             string(&self.body["HostConfig"]["NetworkMode"]).replace("default", "bridge"),
         );
+        // The engine joins it to the network of its mode, even if the old one had left that.
+        let has_left_all = self.networks.is_empty()
+            && !matches!(mode.as_str(), "none" | "host")
+            && !mode.starts_with("container:");
         // Older engines take one network at creation.
         let first = self.networks.iter().position(|(network, _)| {
             *network == mode || *network == self.body["HostConfig"]["NetworkMode"]
@@ -125,14 +134,38 @@ impl Spec {
         }
         let id = site.create_container(name, self.body)?;
         for (network, endpoint) in self.networks {
-            let request = model(json!({"Container": id, "EndpointConfig": endpoint}))?;
-            engine.call(
-                &format!("connect a container to {network}"),
-                engine.docker.connect_network(&retake_sandbox_core::Url::encode(&network), request),
-            )?;
+            let path = format!("/networks/{}/connect", Url::encode(&network));
+            let request = json!({"Container": id, "EndpointConfig": endpoint});
+            engine
+                .call(&format!("connect a container to {network}"), engine.post(&path, &request))?;
+        }
+        if has_left_all {
+            for network in Container::require(engine, &id)?.networks().keys() {
+                let path = format!("/networks/{}/disconnect", Url::encode(network));
+                let request = json!({"Container": id});
+                engine.call(
+                    &format!("disconnect a container from {network}"),
+                    engine.post(&path, &request),
+                )?;
+            }
         }
         Container::require(engine, &id)
     }
+}
+
+/// The names that a container was given on a network.
+pub(crate) fn aliases(container: &Container, network: &Value) -> Vec<Value> {
+    items(&network["Aliases"]).iter().filter(|alias| !container.is_own_id(alias)).cloned().collect()
+}
+
+/// A container's MAC address on a network, unless the engine derived it from the IP address. The
+/// next container to get that IP address would get the same one.
+pub(crate) fn fixed_mac_address(network: &Value) -> Option<&str> {
+    let derived = string(&network["IPAddress"]).parse().ok().map(|address: Ipv4Addr| {
+        let [a, b, c, d] = address.octets();
+        format!("02:42:{a:02x}:{b:02x}:{c:02x}:{d:02x}")
+    });
+    network["MacAddress"].as_str().filter(|mac| !mac.is_empty() && derived.as_deref() != Some(mac))
 }
 
 /// The mount of a mount point's volume by its name, which even an anonymous one has.

@@ -11,7 +11,9 @@ use retake_tree_store::{
     Batch, Edits, MAX_DEPTH,
     tree::{Attributes, FileNode, Node, Reason, Time, Tree, Xattr},
 };
-use tar::{Archive, EntryType};
+use tar::EntryType;
+
+use crate::tar_entries::{Entries, Entry};
 
 pub(crate) const XATTR_PREFIX: &str = "SCHILY.xattr.";
 
@@ -29,16 +31,15 @@ pub(crate) fn read(
     skipped: &[PathBuf],
 ) -> Result<Part> {
     let source = Path::new("/").join(top);
-    let mut archive = Archive::new(stream);
+    let mut entries = Entries::new(stream);
     // The directories that are still being filled. The first is the one that holds `top`.
     let mut open = vec![(
         top.parent().unwrap_or(top).to_owned(),
         Tree { attributes: root_attributes(), entries: Vec::new() },
     )];
     let mut links = Vec::new();
-    for entry in archive.entries().context("read", &source)? {
-        let mut entry = entry.context("read", &source)?;
-        let path = inside(top, &entry.path_bytes())?;
+    while let Some(entry) = entries.next_entry().context("read", &source)? {
+        let path = inside(top, &entry.path())?;
         if path == Path::new("")
             || skipped.iter().any(|skipped| {
                 skipped != top && skipped.starts_with(top) && path.starts_with(skipped)
@@ -47,34 +48,31 @@ pub(crate) fn read(
             continue;
         }
         close_until(batch, &mut open, path.parent().unwrap_or(&path))?;
-        let attributes = attributes_of(&mut entry).context("read", &source)?;
-        let node = match entry.header().entry_type() {
+        let attributes = attributes_of(&entry).context("read", &source)?;
+        let node = match entry.header.entry_type() {
             EntryType::Directory if open.len() > MAX_DEPTH => return Err(malformed(&path)),
             EntryType::Directory => {
                 open.push((path, Tree { attributes, entries: Vec::new() }));
                 continue;
             }
             EntryType::Regular => {
-                let size = entry.size();
-                let content = batch.put_stream(&mut entry, size, &source)?;
+                let size = entry.size().context("read", &source)?;
+                let content = batch.put_stream(&mut entries, size, &source)?;
                 if content.size != size {
                     return Err(Error::io("read", &source, io::ErrorKind::UnexpectedEof));
                 }
                 Node::File(FileNode { attributes, content, sparse: false })
             }
-            EntryType::Symlink => Node::Symlink {
-                attributes,
-                target: entry.link_name_bytes().unwrap_or_default().into_owned(),
-            },
+            EntryType::Symlink => Node::Symlink { attributes, target: entry.link_target() },
             EntryType::Link => {
-                links.push((inside(top, &entry.link_name_bytes().unwrap_or_default())?, path));
+                links.push((inside(top, &entry.link_target())?, path));
                 continue;
             }
             _ => Node::LeftOut(Reason::Special),
         };
         add(&mut open, &path, node);
     }
-    io::copy(archive.into_inner(), &mut io::sink()).context("read", &source)?;
+    io::copy(stream, &mut io::sink()).context("read", &source)?;
     let above = open[0].0.clone();
     close_until(batch, &mut open, &above)?;
     let root = batch.put_tree(&open[0].1)?;
@@ -120,16 +118,12 @@ fn resolve_links(
 
 /// The attributes of the stream's first entry, which is all that is read.
 pub(crate) fn first_attributes(stream: &mut dyn Read, path: &Path) -> Result<Attributes> {
-    let mut archive = Archive::new(stream);
-    let first = archive
-        .entries()
-        .and_then(|mut entries| entries.next().transpose())
-        .context("read", path)?;
-    attributes_of(&mut first.ok_or_else(|| malformed(path))?).context("read", path)
+    let first = Entries::new(stream).next_entry().context("read", path)?;
+    attributes_of(&first.ok_or_else(|| malformed(path))?).context("read", path)
 }
 
 /// The engine does not tell those of a container's root.
-fn root_attributes() -> Attributes {
+pub(crate) fn root_attributes() -> Attributes {
     Attributes { mode: 0o755 | Attributes::REMOTE, ..Attributes::default() }
 }
 
@@ -158,20 +152,18 @@ fn inside(top: &Path, name: &[u8]) -> Result<PathBuf> {
     if is_plain && path.starts_with(top) { Ok(path) } else { Err(malformed(name)) }
 }
 
-fn attributes_of(entry: &mut tar::Entry<&mut dyn Read>) -> io::Result<Attributes> {
-    let header = entry.header();
+fn attributes_of(entry: &Entry) -> io::Result<Attributes> {
+    let header = &entry.header;
     let mut attributes = Attributes {
         mode: header.mode()? & 0o7777 | Attributes::REMOTE,
-        owner: (header.uid()? as u32, header.gid()? as u32),
+        owner: entry.owner()?,
         mtime: Time { seconds: header.mtime().unwrap_or(0) as i64, nanos: 0 },
         ..Attributes::default()
     };
-    for extension in entry.pax_extensions()?.into_iter().flatten() {
-        let extension = extension?;
-        let name = extension.key_bytes().strip_prefix(XATTR_PREFIX.as_bytes());
-        attributes.xattrs.extend(
-            name.map(|name| Xattr { name: name.to_vec(), value: extension.value_bytes().to_vec() }),
-        );
+    for record in &entry.records {
+        if let Some(name) = record.key.strip_prefix(XATTR_PREFIX.as_bytes()) {
+            attributes.xattrs.push(Xattr { name: name.to_vec(), value: record.value.clone() });
+        }
     }
     attributes.xattrs.sort_by(|a, b| a.name.cmp(&b.name));
     Ok(attributes)

@@ -19,6 +19,7 @@ use retake_tree_store::{
 use tar::{Builder, EntryType, Header};
 
 use crate::{
+    capture::empty_tree,
     engine::Engine,
     fetch::{REQUEST_COST, cost},
     tar_in::XATTR_PREFIX,
@@ -49,6 +50,25 @@ struct Work {
 
 impl Rewriter<'_> {
     pub(crate) fn rewrite(&self, from: &Snapshot, to: &Snapshot) -> Result<()> {
+        let work = self.plan(from, to)?;
+        // What is damaged in the store must come to light before anything is removed.
+        if !work.removals.is_empty() {
+            self.write_archive(to, &work.puts, &mut io::sink())?;
+        }
+        work.removals.iter().try_for_each(|(path, witness)| self.remove(path, witness))?;
+        if work.puts.is_empty() {
+            return Ok(());
+        }
+        self.engine.upload(self.container, |out| self.write_archive(to, &work.puts, out))
+    }
+
+    /// Writes an archive of all that is in `tree` and in no mount.
+    pub(crate) fn write_whole(&self, tree: &Snapshot, out: &mut dyn Write) -> Result<()> {
+        let work = self.plan(&empty_tree(self.store)?, tree)?;
+        self.write_archive(tree, &work.puts, out)
+    }
+
+    fn plan(&self, from: &Snapshot, to: &Snapshot) -> Result<Work> {
         let (mut work, store) = (Work::default(), self.store);
         self.compare(
             self.top,
@@ -75,15 +95,7 @@ impl Rewriter<'_> {
                 );
             }
         }
-        // What is damaged in the store must come to light before anything is removed.
-        if !work.removals.is_empty() {
-            self.write_archive(to, &work.puts, &mut io::sink())?;
-        }
-        work.removals.iter().try_for_each(|(path, witness)| self.remove(path, witness))?;
-        if work.puts.is_empty() {
-            return Ok(());
-        }
-        self.engine.upload(self.container, |out| self.write_archive(to, &work.puts, out))
+        Ok(work)
     }
 
     fn is_own(&self, path: &Path) -> bool {

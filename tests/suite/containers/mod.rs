@@ -5,9 +5,13 @@
 mod bench;
 mod conformance;
 mod devcontainers;
+mod engines;
 mod failures;
+mod identity;
 mod instances;
 mod rarities;
+mod removal;
+mod replacement;
 mod volumes;
 
 pub(crate) use bench::{Bench, remove_images};
@@ -18,7 +22,11 @@ pub(crate) fn tests() -> Vec<Trial> {
         instances::tests(),
         conformance::tests(),
         devcontainers::tests(),
+        engines::tests(),
         failures::tests(),
+        identity::tests(),
+        removal::tests(),
+        replacement::tests(),
         rarities::tests(),
         volumes::tests(),
     ]

@@ -3,13 +3,14 @@
 use libtest_mimic::Trial;
 
 use super::Bench;
-use crate::support::disk_usage;
+use crate::support::{disk_usage, is_root, require};
 
 pub(super) fn tests() -> Vec<Trial> {
     tests![
         a_user_is_paused_for_a_checkpoint_and_in_the_way_of_a_restore,
         a_volume_merges_like_a_directory,
-        unchanged_content_is_stored_once
+        unchanged_content_is_stored_once,
+        newlines_in_names_and_capabilities_come_back,
     ]
 }
 
@@ -48,4 +49,24 @@ fn unchanged_content_is_stored_once() {
     bench.within("$N-user", "echo more >> /data/big");
     bench.checkpoint();
     assert!((20_000_000..21_000_000).contains(&disk_usage(&bench.home.join("store/packs"))));
+}
+
+/// Both put a newline into a pax record.
+fn newlines_in_names_and_capabilities_come_back() {
+    require(is_root(), "root, to give a file capabilities");
+    let bench = Bench::new(
+        r#"mkdir d; odd=$(printf 'é\n9 uid=77\nx'); echo odd > "d/$odd"; ln "d/$odd" "d/twin$odd"; ln -s "$odd" d/link; touch d/able
+        python3 -c 'import os; os.setxattr("d/able", "security.capability", bytes.fromhex("010000020a000000" + "00" * 12))'
+        $RUN --name $N-it -v $N-data:/data $IMAGE; tar c --format=posix --xattrs --xattrs-include='*' d | docker cp - $N-it:/data
+        retake plan new volume:$N-data --name p --in-place"#,
+    );
+    let describe = r#"docker exec $N-it sh -c 'cd /data/d; cat link; stat -Lc "%h %u" link; ls -d ../*'
+        docker cp $N-it:/data/d/able - | od -An -v -tx1 | tr -d ' \n' | grep -c 3d010000020a000000"#;
+    let expected = "odd\n2 0\n../d\n../seed\n1";
+    assert_eq!(bench.sh(describe), expected);
+    bench.within("$N-it", r#"cd /data; rm -r d; touch "$(printf 'new é\nline')""#);
+    bench.checkpoint();
+    assert!(bench.diff().contains(&"added new é\nline".to_owned()), "{:?}", bench.diff());
+    bench.plan("discard", "--disconnect");
+    assert_eq!(bench.sh(describe), expected);
 }

@@ -1,0 +1,66 @@
+//! Standing in for an image that was removed while a container of it remained.
+
+use std::path::{Path, PathBuf};
+
+use retake_sandbox_core::Result;
+use retake_tree_store::Snapshot;
+
+use crate::{
+    capture::{mounts_in, places},
+    container::Container,
+    site::{PLAN_LABEL, Site, stem},
+    tar_out::Rewriter,
+};
+
+/// On a container with such an image, the id of the one that it stands in for.
+pub(crate) const LOST_IMAGE_LABEL: &str = "retake.lost-image";
+
+impl Site<'_> {
+    pub(crate) fn clone_image_name(&self) -> String {
+        format!("{}-image", stem(self.record))
+    }
+
+    /// The name of the image to make for a container like this one, unless its own exists. That of
+    /// an original is the user's, and outlives the plan.
+    pub(crate) fn stand_in_name(
+        &self,
+        container: &Container,
+        is_original: bool,
+    ) -> Result<Option<String>> {
+        if self.engine.has_image(container.image())? {
+            return Ok(None);
+        }
+        if is_original {
+            return Ok(Some(format!("retake-restored:{:.12}", container.id)));
+        }
+        Ok(Some(self.clone_image_name()))
+    }
+
+    /// Makes the image `name` from the container's own files in `tree`, unless an earlier try has.
+    /// An empty image would not do, since nothing can be written to a read-only root.
+    pub(crate) fn import_stand_in(
+        &self,
+        name: &str,
+        container: &Container,
+        tree: &Snapshot,
+    ) -> Result<()> {
+        if self.engine.has_image(name)? {
+            return Ok(());
+        }
+        let mut changes = Vec::new();
+        if name == self.clone_image_name() {
+            changes.push(format!("LABEL {PLAN_LABEL}={}", self.record.plan_id));
+        }
+        let mounts: Vec<PathBuf> = places(&mounts_in(self.store, container, tree)?);
+        let rewriter = Rewriter {
+            store: self.store,
+            engine: &self.engine,
+            container: &container.id,
+            top: Path::new(""),
+            place: Path::new(""),
+            mounts: &mounts,
+            touches: false,
+        };
+        self.engine.import(name, changes, |out| rewriter.write_whole(tree, out))
+    }
+}

@@ -1,0 +1,128 @@
+//! A container or a volume that is removed while an in-place plan protects it.
+
+use libtest_mimic::Trial;
+
+use super::{
+    Bench,
+    replacement::{assert_looks_like, visible},
+};
+use crate::support::{AFTER_WRITING, changes, killed_at, require_program, text};
+
+pub(super) fn tests() -> Vec<Trial> {
+    tests![
+        a_removed_container_is_a_state_to_leave_and_to_return_to,
+        what_compose_took_down_comes_back_with_its_network_and_volume,
+        a_removed_volume_is_a_state_to_leave_and_to_return_to,
+        a_killed_return_is_taken_back,
+    ]
+}
+
+fn a_removed_container_is_a_state_to_leave_and_to_return_to() {
+    let bench = Bench::new(
+        "echo 1 > f; $RUN --name $N-it -e MODE=real -l mine=yes --restart unless-stopped -v $N-named:/named $IMAGE
+         docker exec $N-it sh -c 'echo own | tee /own /data/own /named/own; rm /etc/motd'
+         retake plan new . container:$N-it --name p --in-place",
+    );
+    let before = visible(&bench);
+    bench.sh("echo 2 > f; docker exec $N-it sh -c 'echo late > /named/late'; docker rm -fv $N-it");
+    let gone = bench.checkpoint();
+    assert_eq!(bench.plan("show", "")["status"], "active");
+    assert_eq!(
+        bench.diff(),
+        ["modified f", "deleted .", "deleted data/own", "deleted data/seed", "added named/late"]
+    );
+    bench.run("retake plan diff p").exits(0).says("the container itself");
+    bench.run("retake plan exec p --in $N-it -- true").exits(125).says("brings it back");
+
+    let listing = "cat /own /data/own /named/*; ls /etc/motd 2>/dev/null || echo none";
+    bench.attempt("rollback", "base").exits(0).says("is made again");
+    assert_eq!(bench.within("$N-it", listing), "own\nown\nown\nnone");
+    assert_looks_like(&bench, &before);
+    assert_eq!((bench.sh("cat f"), bench.diff()), ("1".into(), vec![]));
+
+    let anonymous = bench.inspect(
+        "$N-it",
+        r#"{{range .Mounts}}{{if eq .Destination "/data"}}{{.Name}}{{end}}{{end}}"#,
+    );
+    bench.attempt("rollback", &gone).exits(0).says("is removed");
+    bench.run("docker container inspect $N-it").exits(1);
+    bench.run(&format!("docker volume inspect {anonymous}")).exits(1);
+    assert_eq!(
+        bench.sh("docker run --rm --network none -v $N-named:/v $IMAGE cat /v/late"),
+        "late"
+    );
+    assert!(changes(&bench.plan("rollback", &format!("{gone} --dry-run"))).is_empty());
+
+    let plan = bench.plan("show", "");
+    bench.plan("discard", "");
+    assert_eq!(bench.within("$N-it", listing), "own\nown\nown\nnone");
+    assert_looks_like(&bench, &before);
+    assert_eq!(bench.leftovers(&plan), "");
+}
+
+fn what_compose_took_down_comes_back_with_its_network_and_volume() {
+    require_program("docker-compose");
+    let bench = Bench::new(
+        r#"cat > compose.yml <<END
+version: "3.7"
+services:
+  web: {image: $IMAGE, container_name: $N-it, stop_grace_period: 0s, volumes: ["data:/data"]}
+volumes:
+  data: {name: $N-data}
+networks:
+  default: {name: $N-net, internal: true}
+END
+        docker-compose -f compose.yml -p $N up -d; docker exec $N-it touch /data/own
+        retake plan new . container:$N-it --name p --in-place"#,
+    );
+    let (compose, before) = ("docker-compose -f compose.yml -p $N", visible(&bench));
+    bench.sh(&format!("retake plan exec p -- {compose} down -v"));
+    bench.run("RETAKE_PLAN=p retake undo --yes").exits(0).says("network").says("made again");
+    assert_eq!(bench.within("$N-it", "ls /data"), "own\nseed");
+    assert_looks_like(&bench, &before);
+    assert_eq!(bench.sh("docker network inspect -f '{{.Internal}}' $N-net"), "true");
+    assert_eq!(bench.sh(&format!("{compose} ps -q")), bench.inspect("$N-it", "{{.Id}}"));
+}
+
+fn a_removed_volume_is_a_state_to_leave_and_to_return_to() {
+    let inside = "docker run --rm --network none -v $N-it:/v -w /v $IMAGE";
+    let bench = Bench::new(&format!(
+        "docker volume create --label mine=yes $N-it; {inside} sh -c 'echo own > f; ln f g; chown 7 .'
+         retake plan new volume:$N-it --name p --in-place; docker volume rm $N-it"
+    ));
+    let assert_back = || {
+        assert_eq!(bench.sh("docker volume inspect -f '{{.Labels.mine}}' $N-it"), "yes");
+        assert_eq!(
+            bench.sh(&format!("{inside} sh -c 'cat f; stat -c %h g; stat -c %u .'")),
+            "own\n2\n7"
+        );
+    };
+    assert_eq!(bench.diff(), ["deleted .", "deleted f", "deleted g"]);
+    bench.attempt("rollback", "base -- f").exits(1).says("does not exist in one of the states");
+    let gone = text(&bench.plan("rollback", "base")["saved_checkpoint_id"]);
+    assert_back();
+
+    bench.sh("docker create --name $N-user -v $N-it:/data $IMAGE");
+    bench.attempt("rollback", &gone).exits(4).says("-user has it");
+    bench.sh("docker rm $N-user");
+    bench.plan("rollback", &gone);
+    bench.run("docker volume inspect $N-it").exits(1);
+    bench.plan("apply", "");
+    bench.plan("revert", "");
+    assert_back();
+}
+
+fn a_killed_return_is_taken_back() {
+    let bench = Bench::new(
+        "$RUN --name $N-it -v $N-kept:/data -v $N-lost:/lost $IMAGE; docker exec $N-it touch /lost/own
+         retake plan new container:$N-it --name p --in-place
+         docker exec $N-it mv /data/seed /data/moved; docker rm -f $N-it; docker volume rm $N-lost",
+    );
+    killed_at(&bench, AFTER_WRITING, "plan rollback p base");
+    bench.attempt("checkpoint", "").exits(0).says("has been taken back");
+    bench.run("docker container inspect $N-it").exits(1);
+    bench.run("docker volume inspect $N-lost").exits(1);
+    assert_eq!(bench.sh("docker run --rm --network none -v $N-kept:/v $IMAGE ls /v"), "moved");
+    bench.plan("rollback", "base");
+    assert_eq!(bench.within("$N-it", "find /data /lost -type f"), "/data/seed\n/lost/own");
+}
