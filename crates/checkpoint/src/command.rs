@@ -121,7 +121,8 @@ impl Command {
     }
 
     /// Also denies writes anywhere but the sandboxes and a directory in `TMPDIR`, and hides
-    /// the Docker socket. If that cannot be done, the command does not run.
+    /// the sockets of Docker and Podman. If writes cannot be denied, the command does not run.
+    /// Where the machine has no namespaces, a notice names what stays within its reach.
     pub fn strict(mut self) -> Self {
         self.strict = true;
         self

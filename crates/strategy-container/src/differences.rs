@@ -14,7 +14,7 @@ use crate::{
 
 /// What will be different in any case, as a sentence. The `empty` volumes are to stay so.
 pub(crate) fn foreseen(old: &Container, empty: &[&str]) -> String {
-    let mut parts = vec!["its id and logs are new"];
+    let mut parts = vec!["Its id and logs are new"];
     if old.is_own_id(&old.details["Config"]["Hostname"]) {
         parts.push("so is its host name, which is its id");
     }
@@ -41,7 +41,7 @@ pub(crate) fn foreseen(old: &Container, empty: &[&str]) -> String {
     if !empty.is_empty() {
         parts.push("its empty volumes are mounted with `nocopy`");
     }
-    format!("Unlike before, {}.", parts.join("; "))
+    format!("{}.", parts.join("; "))
 }
 
 /// What else has turned out to be different, as a sentence.

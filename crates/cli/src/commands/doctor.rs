@@ -53,7 +53,7 @@ pub(super) async fn doctor(app: &App<'_>) -> Result {
         checks.iter().find(|check| check.problem.is_none()).map(|check| check.name.clone());
     for (name, needs, strict) in [
         ("confinement", "root or user namespaces", false),
-        ("--strict", "confinement, and Landlock (Linux 6.2)", true),
+        ("--strict", "Landlock (Linux 6.2)", true),
     ] {
         checks.push(Check {
             name: name.to_owned(),

@@ -121,14 +121,20 @@ impl Site<'_> {
             description.volumes.entry(name.clone()).or_insert(json!({"Name": name}));
             description
         } else {
-            self.last_known()?.ok_or_else(|| {
+            let mut description = self.last_known()?.ok_or_else(|| {
                 let message = format!(
                     "the container {name} is gone, and no checkpoint has its configuration"
                 );
                 Error::new(ErrorKind::Unsupported, message).with_hint(
                     "Create it as it was, under that name, and try again to get its files back.",
                 )
-            })?
+            })?;
+            // The state has nothing of a volume that the container gained later, and must not empty it.
+            let covered = items(&self.record.data["volumes"]);
+            for mount in &mut description.mounts {
+                mount.volume.take_if(|(name, _)| !covered.iter().any(|known| known == name));
+            }
+            description
         };
         state.content.push(description.save(self.store)?);
         Ok(())

@@ -161,7 +161,7 @@ impl Site<'_> {
                 self.adopt_volume(&made)?;
             } else if !volume_names(&wanted.mounts).contains(&name.as_str()) {
                 sentences.push(format!(
-                    "The volume {name} is made again without its files: it is mounted read-only, so no checkpoint has them."
+                    "The volume {name} is made again without its files, which the plan does not cover."
                 ));
             }
         }
