@@ -24,6 +24,8 @@ mod containers;
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
 mod databases;
 mod decoders;
+#[cfg(all(feature = "fs", feature = "git", feature = "db"))]
+mod django;
 #[cfg(feature = "fs")]
 mod failures;
 #[cfg(all(feature = "fs", feature = "git"))]
@@ -72,6 +74,8 @@ fn main() -> std::process::ExitCode {
         manual::tests(),
         #[cfg(all(feature = "git", feature = "db", feature = "container", feature = "mcp"))]
         release::tests(),
+        #[cfg(all(feature = "fs", feature = "git", feature = "db"))]
+        django::tests(),
         decoders::tests(),
         regressions::tests(),
         line_merge::tests(),
@@ -95,7 +99,9 @@ fn main() -> std::process::ExitCode {
     // The longest start first. The rest are mixed, so that those which wait run beside those which compute.
     let mut tests: Vec<_> = tests.into_iter().flatten().collect();
     let order = BuildHasherDefault::<DefaultHasher>::default();
-    let is_long = |name: &str| name.starts_with("torture") || name.starts_with("store::waiting");
+    let is_long = |name: &str| {
+        ["django", "torture", "store::waiting"].iter().any(|long| name.starts_with(long))
+    };
     tests.sort_by_key(|test| (!is_long(test.name()), order.hash_one(test.name())));
     let conclusion = libtest_mimic::run(&arguments, tests);
     #[cfg(feature = "postgres")]

@@ -7,15 +7,16 @@ use std::{
 };
 
 use retake_confine::Cover;
-use retake_sandbox_core::{Error, ErrorKind, PlanId, PlanStatus, Resource, Result};
+use retake_sandbox_core::{Error, ErrorKind, PlanId, PlanStatus, ProtectedFile, Resource, Result};
 use retake_tree_store::{Store, joined};
 
 use crate::{
     PlanInfo, Policy,
     brief::briefly,
-    catalog::{Catalog, PlanRecord},
+    catalog::{Catalog, Limits, PlanRecord},
     confinement::hidden_error,
     lock::Lock,
+    ownership::Owner,
     registry::Registry,
 };
 
@@ -26,6 +27,12 @@ pub(crate) struct Context {
     pub(crate) catalog: Catalog,
     pub(crate) registry: Registry,
     pub(crate) policy: Option<PolicyCallback>,
+    /// Whose policy that is.
+    pub(crate) program: String,
+    /// What every plan that this factory works on is to protect.
+    pub(crate) protected_files: Vec<ProtectedFile>,
+    /// The user whose store it is, if this process is root and that is someone else.
+    pub(crate) host: Option<Owner>,
     /// The command that starts a keeper.
     pub(crate) keeper: Option<Vec<OsString>>,
     /// The originals that are hidden from this process, because a plan's command started it.
@@ -81,19 +88,56 @@ impl Context {
         Lock::lease(self.home()).await
     }
 
-    /// A wrong policy must not keep a plan from being saved or rolled back.
-    pub(crate) async fn policy(&self, plan: &PlanRecord) -> Result<Policy> {
-        let Some(callback) = self.policy.clone() else { return Ok(Policy::default()) };
-        let info =
-            PlanInfo::of(self, plan.clone(), plan.status.unwrap_or(PlanStatus::Errored), &[]);
-        Ok(briefly(move || Ok(callback(&info))).await?.unwrap_or_else(|error| {
-            self.notice(&format!(
-                "Plan {} is not watched, and keeps all its checkpoints: {}.",
-                plan.id,
-                error.describe()
-            ));
-            Policy::CAUTIOUS
-        }))
+    /// The policy for `plan`. The limits that one program gives a plan are recorded in it, and
+    /// hold for every other program too.
+    pub(crate) async fn policy(&self, plan: &mut PlanRecord) -> Result<Policy> {
+        let asked = match self.policy.clone() {
+            Some(callback) => {
+                let status = plan.status.unwrap_or(PlanStatus::Errored);
+                let info = PlanInfo::of(self, plan.clone(), status, &[]);
+                briefly(move || Ok(callback(&info))).await?
+            }
+            None => Ok(Policy::default()),
+        };
+        let policy = match asked {
+            Ok(policy) => policy,
+            // A wrong policy must not keep a plan from being saved or rolled back.
+            Err(error) => {
+                self.notice(&format!(
+                    "Plan {} is not watched, and keeps all its checkpoints: {}.",
+                    plan.id,
+                    error.describe()
+                ));
+                plan.limits.get_or_insert_with(|| Limits::of(&Policy::CAUTIOUS, &self.program));
+                return Ok(Policy::CAUTIOUS);
+            }
+        };
+        // Root's config is not that of the user whose plan it is.
+        let may_set = self.policy.is_some()
+            && self.host.is_none()
+            && plan.limits.as_ref().is_none_or(|limits| limits.set_by == self.program);
+        if !may_set {
+            return Ok(plan.limits.as_ref().map_or(policy, |limits| limits.raise(policy)));
+        }
+        let limits = Limits::of(&policy, &self.program);
+        if plan.limits.as_ref() != Some(&limits) {
+            self.catalog
+                .set_field(&plan.id, "protected_files", plan.protected_files.clone())
+                .await?;
+            self.catalog.set_field(&plan.id, "limits", limits.clone()).await?;
+            plan.limits = Some(limits);
+        }
+        Ok(policy)
+    }
+
+    /// Gives what this process has made in another user's store to that user. The work before it
+    /// stands, so a failure here is only told.
+    pub(crate) async fn hand_back(&self) {
+        let Some(owner) = self.host else { return };
+        let home = self.home().to_owned();
+        if let Err(error) = briefly(move || owner.hand_back(&home)).await {
+            self.notice(&format!("Root keeps part of another user's store: {}.", error.describe()));
+        }
     }
 }
 

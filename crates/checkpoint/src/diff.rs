@@ -4,10 +4,10 @@ use std::fmt;
 
 use retake_sandbox_core::{Change, Error, ErrorKind, Patch, PlanStatus, Result, SavedState, text};
 
-use retake_tree_store::Scratch;
+use retake_tree_store::{Presence, Scratch, presence};
 
 use crate::{
-    Checkpoint, DiffOptions,
+    Checkpoint, DiffOptions, ResourcePath,
     session::{Member, Session},
     upkeep::snapshots_in,
 };
@@ -53,7 +53,7 @@ impl fmt::Debug for PlanDiff {
 }
 
 impl Session {
-    pub(crate) async fn diff(self, options: DiffOptions) -> Result<PlanDiff> {
+    pub(crate) async fn diff(mut self, options: DiffOptions) -> Result<PlanDiff> {
         let base = self.base().await?;
         let from = self.states_in(options.from.as_ref().unwrap_or(&base))?;
         let to = match &options.to {
@@ -71,6 +71,12 @@ impl Session {
         {
             diff.notes.push("Some paths were applied already. `plan apply --dry-run` shows what is left to apply.".into());
         }
+        let is_rebased =
+            self.plan.forked_from.as_ref().is_some_and(|origin| origin.merge_base.is_some());
+        if options.from.is_none() && self.plan.closed_at.is_none() && is_rebased {
+            diff.notes.push("The plan that this was forked from has taken changes back, which an apply brings in again. `plan apply --dry-run` shows them.".into());
+        }
+        diff.notes.extend(self.unmatched_paths(&from, &to, &options.paths).await?);
         let snapshots = snapshots_in(from.iter().chain(&to));
         let _pin = self.context.store.run(move |store| store.pin(&snapshots)).await?;
         let states = from.into_iter().zip(to).map(Into::into);
@@ -80,6 +86,37 @@ impl Session {
             members: self.members.into_iter().zip(states).collect(),
             _pin,
         })
+    }
+
+    /// A sentence for each of `paths` about which the two states say nothing.
+    async fn unmatched_paths(
+        &self,
+        from: &[SavedState],
+        to: &[SavedState],
+        paths: &[ResourcePath],
+    ) -> Result<Vec<String>> {
+        let mut sentences = Vec::new();
+        for (index, paths) in self.select(paths)?.into_iter().enumerate() {
+            // The states of a backend from outside are not trees.
+            if from[index].content.is_empty() {
+                continue;
+            }
+            for path in paths.unwrap_or_default() {
+                let (states, shown) = ([from[index].clone(), to[index].clone()], text::path(&path));
+                match self.context.store.run(move |store| presence(store, &states, &path)).await? {
+                    Presence::Saved => {}
+                    Presence::Nowhere => sentences.push(format!(
+                        "No state has the path {shown}, of the two that are compared."
+                    )),
+                    Presence::LeftOut(reason) => {
+                        sentences.push(format!(
+                            "No state has the path {shown}: it is not covered ({reason})."
+                        ));
+                    }
+                }
+            }
+        }
+        Ok(sentences)
     }
 
     /// Each member's state in a checkpoint, which may be another plan's.

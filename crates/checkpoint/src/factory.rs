@@ -9,8 +9,8 @@ use std::{
 };
 
 use retake_sandbox_core::{
-    Backend, Error, ErrorKind, IoContext, PlanId, Progress, Resource, ResourceType, Result,
-    SandboxRequest, SandboxStrategy,
+    Backend, Error, ErrorKind, IoContext, PlanId, Progress, ProtectedFile, Resource, ResourceType,
+    Result, SandboxRequest, SandboxStrategy,
 };
 use retake_tree_store::{Settings, Store, Watching, blocking, sys};
 
@@ -25,6 +25,7 @@ use crate::{
         create::{create, erase_abandoned},
         reserve::add_companions,
     },
+    ownership::Owner,
     registry::Registry,
     resolve, resource,
     running::MARKER_VARIABLE,
@@ -43,6 +44,8 @@ pub struct FactoryBuilder {
     policy: Option<PolicyCallback>,
     backends: Vec<Arc<dyn Backend>>,
     keeper: Option<Vec<OsString>>,
+    program: Option<String>,
+    protected_files: Vec<ProtectedFile>,
 }
 
 impl SandboxFactory {
@@ -75,6 +78,8 @@ impl SandboxFactory {
             policy: None,
             backends: Vec::new(),
             keeper: None,
+            program: None,
+            protected_files: Vec::new(),
         }
     }
 
@@ -100,7 +105,9 @@ impl SandboxFactory {
         }
         let made = async move {
             let _lease = context.lease().await?;
-            create(&context, request, None).await
+            let created = create(&context, request, None).await;
+            context.hand_back().await;
+            created
         };
         Ok(self.handle(to_completion(made).await?))
     }
@@ -163,13 +170,26 @@ impl SandboxFactory {
         self.context.registry.find(resource_type, &SandboxStrategy::Snapshot)?.probe_machine().await
     }
 
-    fn handle(&self, id: PlanId) -> Plan {
-        Plan { context: Arc::clone(&self.context), id }
+    /// As root in another user's store, gives that user all that this process has made there.
+    #[doc(hidden)]
+    pub async fn hand_back(&self) {
+        self.context.hand_back().await;
+    }
+
+    pub(crate) fn handle(&self, id: PlanId) -> Plan {
+        Plan::new(&self.context, id)
     }
 
     async fn list(&self, stage: Stage) -> Result<Vec<PlanInfo>> {
         let mut plans = Vec::new();
-        for plan in self.context.catalog.plans(stage).await? {
+        for row in self.context.catalog.rows(stage).await? {
+            let plan = match row {
+                Ok(plan) => plan,
+                Err(unknown) => {
+                    plans.push(PlanInfo::of_unknown(unknown));
+                    continue;
+                }
+            };
             let id = plan.id.clone();
             match describe(&self.context, plan, matches!(stage, Stage::Created)).await {
                 Ok(info) => plans.push(info),
@@ -198,6 +218,9 @@ impl FactoryBuilder {
 
     /// Calls `callback` for the [`Policy`] of a plan, whenever that is needed. It may block. If it
     /// fails, there is a notice, and the plan keeps all that it has.
+    ///
+    /// The plan records its limits. Another program that opens the same state, with a policy of its
+    /// own or none, keeps at least that much. Programs are told apart by their file names.
     pub fn policy(
         mut self,
         callback: impl Fn(&PlanInfo) -> Result<Policy> + Send + Sync + 'static,
@@ -229,13 +252,20 @@ impl FactoryBuilder {
     /// No rollback leaves the file at `path` in a resource without any of `words`, if it has one.
     #[doc(hidden)]
     pub fn sticky(mut self, path: &str, words: &'static [&str]) -> Self {
-        self.settings.sticky.push((path.into(), words));
+        self.protected_files.push(ProtectedFile::new(path, words));
+        self
+    }
+
+    /// Names the program whose policy this is, whatever its file is called.
+    #[doc(hidden)]
+    pub fn program(mut self, name: &str) -> Self {
+        self.program = Some(name.to_owned());
         self
     }
 
     /// Opens the factory.
     pub async fn open(self) -> Result<SandboxFactory> {
-        let Self { home, mut settings, policy, backends, keeper } = self;
+        let Self { home, mut settings, policy, backends, keeper, program, protected_files } = self;
         briefly(move || {
             let home = std::path::absolute(&home).context("resolve", &home)?;
             let covers = retake_confine::covers()?;
@@ -244,11 +274,19 @@ impl FactoryBuilder {
                 return Err(hidden_error(&home, &cover.plan));
             }
             let is_nested = !covers.is_empty() || env::var_os(MARKER_VARIABLE).is_some();
+            let host = Owner::hosting_root(&home)?;
+            let program = match program {
+                Some(program) => program,
+                None => {
+                    let file = env::current_exe().context("find", "this program")?;
+                    retake_sandbox_core::text::path(file.file_name().unwrap_or_default())
+                }
+            };
             let command = |role: Role| keeper.as_deref().map(|keeper| role.command(keeper));
             settings.notice.get_or_insert(Box::new(|sentence| tracing::warn!("{sentence}")));
             settings.watching = Some(Watching {
                 command: command(Role::Watcher),
-                may_start: !is_nested,
+                may_start: !is_nested && host.is_none(),
                 mounts_below: retake_confine::mounts_below,
             });
             let store = Store::open(&home, settings)?;
@@ -256,13 +294,27 @@ impl FactoryBuilder {
                 store
                     .notice(&format!("What a killed retake has left stays: {}.", error.describe()));
             }
-            let catalog = Catalog::open(store.home())?;
+            let catalog = Catalog::open(&store)?;
+            if let Some(owner) = host {
+                owner.hand_back(store.home())?;
+            }
             let registry = Registry::new(&store, command(Role::Transaction), backends);
             // Another store is not the one that the command was confined to.
             let is_ours = |plan: &String| store.home().join("plans").join(plan).is_dir();
             let only_plan = env::var(STRICT_VARIABLE).ok().filter(is_ours);
-            let context =
-                Context { store, catalog, registry, policy, keeper, covers, is_nested, only_plan };
+            let context = Context {
+                store,
+                catalog,
+                registry,
+                policy,
+                program,
+                protected_files,
+                host,
+                keeper,
+                covers,
+                is_nested,
+                only_plan,
+            };
             Ok(SandboxFactory { context: Arc::new(context) })
         })
         .await

@@ -8,7 +8,11 @@ use retake_sandbox_core::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    CheckpointedSandbox, catalog::PlanRecord, context::Context, secrets, session::Session,
+    CheckpointedSandbox,
+    catalog::{PlanRecord, UnknownPlan},
+    context::Context,
+    secrets,
+    session::Session,
 };
 
 /// A plan at one moment.
@@ -33,6 +37,11 @@ pub struct PlanInfo {
     pub head: Option<CheckpointId>,
     /// One for each resource.
     pub sandboxes: Vec<SandboxInfo>,
+    /// Why this build leaves the plan alone, if it does not know its type. It then lists no sandbox.
+    pub unknown: Option<String>,
+    /// Whether something unrelated stands where it was working in place.
+    #[doc(hidden)]
+    pub is_displaced: bool,
 }
 
 /// One sandbox of a [`PlanInfo`].
@@ -78,8 +87,14 @@ pub(crate) async fn describe(
 ) -> Result<PlanInfo> {
     secrets::load(context.home(), &mut plan).await?;
     let mut status = plan.status.unwrap_or(PlanStatus::Errored);
+    let mut is_displaced = false;
     if look {
-        match async { Session::read(context, plan.clone()).await?.status().await }.await {
+        let looked = async {
+            let session = Session::read(context, plan.clone()).await?;
+            is_displaced = session.is_displaced().await?;
+            session.status().await
+        };
+        match looked.await {
             Ok(found) => status = found,
             // Its server may be down, or its backend another program's. That loses nothing.
             Err(error) => context.notice(&format!(
@@ -93,10 +108,26 @@ pub(crate) async fn describe(
         Some(head) => context.catalog.checkpoint(head).await?.sandboxes,
         None => Vec::new(),
     };
-    Ok(PlanInfo::of(context, plan, status, &saved))
+    Ok(PlanInfo { is_displaced, ..PlanInfo::of(context, plan, status, &saved) })
 }
 
 impl PlanInfo {
+    pub(crate) fn of_unknown(plan: UnknownPlan) -> Self {
+        Self {
+            status: plan.field("status").unwrap_or(PlanStatus::Errored),
+            created_at: plan.created_at(),
+            in_place: false,
+            rules: Rules::default(),
+            metadata: BTreeMap::new(),
+            head: plan.field("head"),
+            sandboxes: Vec::new(),
+            id: plan.id,
+            name: plan.name,
+            unknown: Some(plan.reason),
+            is_displaced: false,
+        }
+    }
+
     /// `saved` is of its latest checkpoint.
     pub(crate) fn of(
         context: &Context,
@@ -143,6 +174,8 @@ impl PlanInfo {
             metadata,
             head,
             sandboxes: sandboxes.collect(),
+            unknown: None,
+            is_displaced: false,
         }
     }
 }

@@ -38,6 +38,7 @@ mod catalog;
 mod checkpoint;
 mod command;
 mod confinement;
+mod confirmation;
 mod context;
 mod database;
 mod diff;
@@ -46,8 +47,11 @@ mod info;
 mod keeper;
 mod lock;
 mod manager;
+mod mask;
+mod moved;
 mod operations;
 mod options;
+mod ownership;
 mod plan;
 mod registry;
 mod request;
@@ -63,6 +67,7 @@ pub use brief::dedicate_this_thread;
 pub use checkpoint::{ChangeCounts, Checkpoint, CheckpointedSandbox, Trigger};
 pub use command::Command;
 pub use confinement::probe_confinement;
+pub use confirmation::Confirmation;
 pub use database::Database;
 pub use diff::PlanDiff;
 pub use factory::{FactoryBuilder, SandboxFactory};
@@ -70,6 +75,8 @@ pub use info::{PassedOver, PlanInfo, SandboxInfo};
 #[doc(hidden)]
 pub use keeper::Role;
 pub use manager::CheckpointManager;
+#[doc(hidden)]
+pub use mask::mask_secrets;
 pub use options::{
     ApplyOptions, CheckpointOptions, DiffOptions, ForkOptions, Outcome, ResourcePath,
     RollbackOptions, WriteOptions,

@@ -68,10 +68,19 @@ impl Lock {
     }
 
     fn attempt(path: &Path, lock: Method) -> Result<Option<Self>> {
-        let open = || File::options().append(true).create(true).open(path).context("open", path);
-        let file = open().or_else(|_| {
-            create_private_directory(path.parent().unwrap_or(path)).and_then(|()| open())
-        })?;
+        let open = || File::options().append(true).create(true).open(path);
+        let opened = match open() {
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => {
+                create_private_directory(path.parent().unwrap_or(path))?;
+                open()
+            }
+            // Root has made it, and has not handed it back yet. A lock takes no right to write.
+            Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => {
+                File::open(path).or(Err(error))
+            }
+            opened => opened,
+        };
+        let file = opened.context("open", path)?;
         match lock(&file) {
             Ok(()) => Ok(Some(Self(file))),
             Err(TryLockError::WouldBlock) => Ok(None),

@@ -6,7 +6,7 @@ use retake_sandbox_core::{Difference, Result, Side};
 
 use crate::{
     Checkpoint, CheckpointOptions, Outcome, Plan, ResourcePath, RollbackOptions, Trigger,
-    WriteOptions, catalog::Journal, request::check_label, resolve,
+    WriteOptions, catalog::Journal, mask_secrets, request::check_label, resolve,
 };
 
 /// Saves the states of a plan's sandboxes, and goes back to them.
@@ -28,12 +28,19 @@ impl CheckpointManager {
                 let trigger = if options.automatic { Trigger::Automatic } else { Trigger::Manual };
                 let (mut checkpoint, difference) =
                     session.draft(Some(&head), Side::Sandbox, states, trigger).await?;
-                if options.automatic && difference != Difference::Real {
-                    return Ok(head);
+                let mut losses = Vec::new();
+                if options.automatic {
+                    // A loss makes a checkpoint too, which is why it is told only once.
+                    losses = session.losses_of_coverage(&head, &checkpoint).await?;
+                    if difference != Difference::Real && losses.is_empty() {
+                        return Ok(head);
+                    }
                 }
-                (checkpoint.label, checkpoint.metadata) = (options.label, options.metadata);
+                checkpoint.label = options.label.as_deref().map(mask_secrets);
+                checkpoint.metadata = options.metadata;
                 session.add_work(&checkpoint, difference);
                 session.store(Journal::Keep).await?;
+                losses.iter().for_each(|loss| session.context.notice(loss));
                 Ok(checkpoint)
             })
             .await

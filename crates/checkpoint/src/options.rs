@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, path::PathBuf};
 
-use retake_sandbox_core::{Change, CheckpointId, Prefer};
+use retake_sandbox_core::{Change, CheckpointId, Prefer, SavedState};
 
 use crate::Checkpoint;
 
@@ -110,10 +110,13 @@ pub struct ForkOptions {
 pub struct Outcome {
     /// The checkpoint that was restored, reverted or applied, where there is one.
     pub checkpoint_id: Option<CheckpointId>,
-    /// The checkpoint that holds what was replaced. Absent in a dry run.
+    /// The checkpoint that holds what was replaced. Absent in a dry run, and if a revert found
+    /// nothing to take back.
     pub saved_checkpoint_id: Option<CheckpointId>,
     /// What changed. For the discard of an isolated plan, the work that was dropped.
     pub changes: Vec<Change>,
     /// Sentences that the user should read.
     pub notes: Vec<String>,
+    /// In the dry run of an apply, the states that it would bring in.
+    pub(crate) work: Option<Vec<SavedState>>,
 }

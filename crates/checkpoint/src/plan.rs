@@ -3,11 +3,11 @@
 use std::{collections::BTreeMap, fmt, path::Path, sync::Arc};
 
 use retake_sandbox_core::{PlanId, Result, Rules};
-use retake_tree_store::Coverage;
+use retake_tree_store::{Coverage, Derived};
 
 use crate::{
-    ApplyOptions, CheckpointManager, Command, Database, DiffOptions, Finished, ForkOptions,
-    Outcome, PlanDiff, PlanInfo, Running, WriteOptions,
+    ApplyOptions, CheckpointManager, Command, Confirmation, Database, DiffOptions, Finished,
+    ForkOptions, Outcome, PlanDiff, PlanInfo, Running, WriteOptions,
     catalog::Journal,
     context::{Context, to_completion},
     info::describe,
@@ -22,9 +22,23 @@ use crate::{
 pub struct Plan {
     pub(crate) context: Arc<Context>,
     pub(crate) id: PlanId,
+    confirmed: Option<Arc<Confirmation>>,
 }
 
 impl Plan {
+    pub(crate) fn new(context: &Arc<Context>, id: PlanId) -> Self {
+        Self { context: Arc::clone(context), id, confirmed: None }
+    }
+
+    /// A handle that writes only what someone has seen and agreed to: the [`Outcome`] of a dry
+    /// run, or for an apply a [`Checkpoint`](crate::Checkpoint) that was reviewed.
+    ///
+    /// If its apply, rollback, undo, redo, revert or discard would do anything else, that fails
+    /// with [`ErrorKind::Busy`](crate::ErrorKind::Busy) and writes nothing.
+    pub fn as_confirmed(&self, seen: impl Into<Confirmation>) -> Self {
+        Self { confirmed: Some(Arc::new(seen.into())), ..self.clone() }
+    }
+
     /// The plan's id.
     pub fn id(&self) -> &PlanId {
         &self.id
@@ -90,7 +104,7 @@ impl Plan {
     /// closed and errored plans too.
     pub async fn fork(&self, options: ForkOptions) -> Result<Self> {
         let id = self.locked(|session| session.fork(options)).await?;
-        Ok(Self { context: Arc::clone(&self.context), id })
+        Ok(Self::new(&self.context, id))
     }
 
     /// Writes a checkpoint into `directory`, which must be new or empty. Each resource gets
@@ -112,6 +126,7 @@ impl Plan {
     /// rollback or apply deletes a path because it was left out before or is now.
     pub async fn set_rules(&self, rules: Rules, metadata: BTreeMap<String, String>) -> Result<()> {
         Coverage::new(&rules)?;
+        Derived::new(&rules)?;
         self.locked(|mut session| async move {
             session.require_open()?;
             session.plan.sandboxes.iter_mut().for_each(|entry| entry.record.rules = rules.clone());
@@ -130,16 +145,22 @@ impl Plan {
         T: Send + 'static,
         F: Future<Output = Result<T>> + Send,
     {
-        let Self { context, id } = self.clone();
+        let Self { context, id, confirmed } = self.clone();
         to_completion(async move {
-            let lease = context.lease().await?;
-            let mut session = Session::lock(&context, &id).await?;
-            let policy = context.policy(&session.plan).await?;
-            session.watch = policy.watch;
-            let value = operation(session).await?;
-            drop(lease);
-            schedule::start_if_due(&context, &id, &policy).await;
-            Ok(value)
+            let outcome = async {
+                let lease = context.lease().await?;
+                let mut session = Session::lock(&context, &id).await?;
+                let policy = context.policy(&mut session.plan).await?;
+                session.watch = policy.watch;
+                session.confirmed = confirmed;
+                let value = operation(session).await?;
+                drop(lease);
+                schedule::start_if_due(&context, &id, &policy).await;
+                Ok(value)
+            };
+            let outcome = outcome.await;
+            context.hand_back().await;
+            outcome
         })
         .await
     }
@@ -152,7 +173,7 @@ impl Plan {
 
     /// A failure here is only reported, so that the saved states can still be looked up.
     pub(crate) async fn recover_if_idle(&self) -> Result<()> {
-        let Self { context, id } = self.clone();
+        let Self { context, id, .. } = self.clone();
         if !needs_recovery(&context, &id).await? {
             return Ok(());
         }

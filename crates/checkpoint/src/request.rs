@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, path::Path};
 use retake_sandbox_core::{
     Error, ErrorKind, Resource, ResourceType, Result, Rules, SandboxStrategy,
 };
-use retake_tree_store::Coverage;
+use retake_tree_store::{Coverage, Derived};
 
 use crate::{CheckpointOptions, command::location_variable, resource};
 
@@ -74,6 +74,7 @@ impl PlanRequest {
             ));
         }
         Coverage::new(&self.rules)?;
+        Derived::new(&self.rules)?;
         check_label(self.base.label.as_deref())?;
         for ResourceRequest { resource, env, .. } in &mut self.resources {
             resource::verify(resource)?;

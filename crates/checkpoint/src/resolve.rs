@@ -5,6 +5,7 @@ use retake_sandbox_core::{Error, ErrorKind, PlanStatus, Result};
 use crate::{
     Checkpoint,
     catalog::{Catalog, PlanRecord, Stage},
+    mask_secrets,
 };
 
 /// How many choices a hint lists.
@@ -52,6 +53,12 @@ pub(crate) async fn checkpoint(
         return catalog.checkpoint(base).await;
     }
     let id = &plan.id;
+    // A label is stored with its secrets masked.
+    let masked = mask_secrets(text);
+    let text = match masked != text && catalog.checkpoints_matching(id, text).await?.is_empty() {
+        true => masked.as_str(),
+        false => text,
+    };
     let candidates =
         if text.is_empty() { Vec::new() } else { catalog.checkpoints_matching(id, text).await? };
     let (own, foreign): (Vec<_>, Vec<_>) =

@@ -5,7 +5,6 @@ use std::{
     io,
     os::unix::process::ExitStatusExt,
     process::{ExitStatus, Stdio},
-    sync::Arc,
 };
 
 use retake_confine::{explain, kill_family};
@@ -22,6 +21,7 @@ use crate::{
     catalog::Journal,
     confinement::Launch,
     lock::{self, Lock},
+    mask::mask_command,
     session::Session,
 };
 
@@ -189,7 +189,7 @@ impl Session {
         for member in &self.members {
             mounts.extend(member.sandbox.mounts().await?);
         }
-        let plan = Plan { context: Arc::clone(&self.context), id: self.plan.id.clone() };
+        let plan = Plan::new(&self.context, self.plan.id.clone());
         let presence = Lock::try_share(lock::commands_file(plan.context.home(), &plan.id)).await?;
         let record = self.plan.clone();
         blocking(move || {
@@ -279,10 +279,11 @@ impl Session {
         let (head, states) = (self.head().await?, self.save_watched().await?);
         let (mut after, difference) =
             self.draft(Some(&head), Side::Sandbox, states, Trigger::AfterCommand).await?;
-        (after.command, after.exit_code) = (Some(argv), Some(exit_code));
+        (after.command, after.exit_code) = (Some(mask_command(&argv)), Some(exit_code));
         self.add_work(&after, difference);
         self.store(Journal::Keep).await?;
-        let diff = self.compare(&before.states(), &after.states(), &[]).await?;
+        let mut diff = self.compare(&before.states(), &after.states(), &[]).await?;
+        diff.notes.extend(self.unsaved(&after.states()).await?);
         Ok(Finished {
             exit_code,
             checkpoint: Some(after),

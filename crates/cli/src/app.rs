@@ -5,7 +5,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use retake::{Error, ErrorKind, Plan, PlanInfo, ResourcePath, SandboxFactory};
+use retake::{
+    Error, ErrorKind, Plan, PlanInfo, ResourcePath, ResourceType, SandboxFactory, SandboxInfo,
+    SandboxStrategy,
+};
 use retake_sandbox_core::{IoContext, text};
 
 use crate::{args, config, failure::Result, hooks, output::Ui, paths, signals};
@@ -16,6 +19,9 @@ pub(crate) const PROJECT_KEY: &str = "project";
 /// Makes this program a keeper. Its role and a path follow.
 pub(crate) const KEEPER_ARGUMENT: &str = "--keeper";
 
+/// The name under which plans record the limits that config gives them.
+pub(crate) const PROGRAM: &str = "retake";
+
 pub(crate) struct App<'a> {
     pub(crate) ui: &'a Ui,
     pub(crate) factory: SandboxFactory,
@@ -24,6 +30,7 @@ pub(crate) struct App<'a> {
 }
 
 /// The plan that a command acts on.
+#[derive(Clone)]
 pub(crate) struct Subject {
     pub(crate) plan: Plan,
     /// As it was before the command.
@@ -33,6 +40,11 @@ pub(crate) struct Subject {
 }
 
 impl Subject {
+    /// The same plan, limited to writing what the user has `seen`.
+    pub(crate) fn as_confirmed(&self, seen: impl Into<retake::Confirmation>) -> Self {
+        Self { plan: self.plan.as_confirmed(seen), ..self.clone() }
+    }
+
     /// The types of the plan's resources that are held by an open transaction.
     pub(crate) fn transactions(&self) -> Vec<&retake::ResourceType> {
         let sandboxes = self.info.sandboxes.iter();
@@ -77,6 +89,7 @@ impl<'a> App<'a> {
                 env::current_exe().context("find", "this program")?.into(),
                 KEEPER_ARGUMENT.into(),
             ])
+            .program(PROGRAM)
             .policy(config::policy_of)
             .rehash(rehash);
         let factory = hooks::settings_files().fold(factory, |factory, file| {
@@ -123,40 +136,96 @@ impl<'a> App<'a> {
         self.find_at(&self.cwd).await
     }
 
+    /// The open plans whose work happens at or above `place`: the nearest first, and of those the
+    /// newest. Each comes with the depth of that directory.
+    async fn plans_at(&self, place: &Path) -> Result<Vec<(usize, PlanInfo)>> {
+        let mut found = Vec::new();
+        for plan in self.factory.open_plans().await?.into_iter().rev() {
+            // Only the program that has its backend can work on it.
+            let is_custom = |sandbox: &SandboxInfo| {
+                matches!(sandbox.resource.resource_type, ResourceType::Custom(_))
+                    || matches!(sandbox.strategy, SandboxStrategy::Custom(_))
+            };
+            if plan.sandboxes.iter().any(is_custom) {
+                continue;
+            }
+            let project = plan.metadata.get(PROJECT_KEY).map(Path::new);
+            let protected =
+                plan.sandboxes.iter().filter(|sandbox| sandbox.strategy != SandboxStrategy::None);
+            let roots = protected.filter_map(|sandbox| sandbox.location.as_path()).chain(project);
+            // A checkpoint of the home does not make it the project of all that lies in it.
+            let is_too_vast =
+                |root: &Path| project.is_some() && root != place && config::is_vast(root);
+            let roots = roots.filter(|root| place.starts_with(root) && !is_too_vast(root));
+            if let Some(depth) = roots.map(|root| root.components().count()).max() {
+                found.push((depth, plan));
+            }
+        }
+        found.sort_by_key(|(depth, _)| std::cmp::Reverse(*depth));
+        Ok(found)
+    }
+
+    /// The first of those whose directory is still its own, or else one whose directory has moved here.
     pub(crate) async fn find_at(&self, place: &Path) -> Result<Option<Subject>> {
-        let depth = |plan: &PlanInfo| {
-            let protected = plan
-                .sandboxes
-                .iter()
-                .filter(|sandbox| sandbox.strategy != retake::SandboxStrategy::None);
-            let roots = protected.filter_map(|sandbox| sandbox.location.as_path());
-            let roots = roots.chain(plan.metadata.get(PROJECT_KEY).map(Path::new));
-            roots.filter(|root| place.starts_with(root)).map(|root| root.components().count()).max()
-        };
-        let plans = self.factory.open_plans().await?;
-        let Some(nearest) = plans.iter().filter_map(depth).max() else { return Ok(None) };
-        let mut covering = plans.iter().rev().filter(|plan| depth(plan) == Some(nearest));
-        let Some(plan) = covering.next() else { return Ok(None) };
-        if let Some(older) = covering.next() {
+        let mut chosen: Option<(usize, Subject)> = None;
+        for (depth, plan) in self.plans_at(place).await? {
+            if chosen.as_ref().is_some_and(|(nearest, _)| depth < *nearest) {
+                break;
+            }
+            let subject = self.subject(self.factory.plan(&plan.id).await?, true).await?;
+            if subject.info.is_displaced {
+                continue;
+            }
+            let Some((_, newest)) = &chosen else {
+                chosen = Some((depth, subject));
+                continue;
+            };
             self.ui.note(&format!(
                 "Using plan {}, the newest that is open here. Earlier checkpoints are in `retake plan log {}`.",
-                plan.id, older.id
+                newest.info.id, plan.id
             ));
+            break;
         }
-        Ok(Some(self.subject(self.factory.plan(&plan.id).await?, true).await?))
+        if let Some((_, subject)) = chosen {
+            return Ok(Some(subject));
+        }
+        match self.factory.follow_move(place).await? {
+            Some(plan) => Ok(Some(self.subject(plan, true).await?)),
+            None => Ok(None),
+        }
+    }
+
+    /// The plan that worked here until something unrelated took its place, if `find_at` finds none.
+    pub(crate) async fn displaced(&self) -> Result<Option<PlanInfo>> {
+        Ok(self.plans_at(&self.cwd).await?.into_iter().next().map(|(_, plan)| plan))
     }
 
     pub(crate) async fn current(&self) -> Result<Subject> {
-        self.find_current().await?.ok_or_else(|| {
-            Error::new(
-                ErrorKind::NotFound,
-                format!("no checkpoint covers {}", text::path(&self.cwd)),
-            )
-            .with_hint(
-                "`retake checkpoint` makes the first. For a sandbox's plan, use `retake plan ...`.",
-            )
-            .into()
-        })
+        if let Some(subject) = self.find_current().await? {
+            return Ok(subject);
+        }
+        // It refuses to save or write here, and says why.
+        if let Some(plan) = self.displaced().await? {
+            return self.subject(self.factory.plan(&plan.id).await?, true).await;
+        }
+        let message = format!("no checkpoint covers {}", text::path(&self.cwd));
+        let mut hint =
+            "`retake checkpoint` makes the first. For a sandbox's plan, use `retake plan ...`."
+                .to_owned();
+        // A move to another filesystem leaves nothing to follow it by.
+        let plans = self.factory.open_plans().await?;
+        let homeless = plans.iter().rev().find_map(|plan| {
+            let project =
+                plan.metadata.get(PROJECT_KEY).filter(|path| !Path::new(path).exists())?;
+            Some((&plan.id, text::path(project)))
+        });
+        if let Some((id, former)) = homeless {
+            hint.push_str(&format!(
+                " If this was moved from {former}, move it back to go on with its history, \
+                 which `retake plan log {id}` shows."
+            ));
+        }
+        Err(Error::new(ErrorKind::NotFound, message).with_hint(hint).into())
     }
 
     pub(crate) fn paths(

@@ -56,7 +56,8 @@ pub fn main() -> ExitCode {
 #[allow(unsafe_code)]
 fn keep(role: Role, path: &Path) -> ExitCode {
     let retention = async {
-        SandboxFactory::builder(path).policy(config::policy_of).open().await?.run_retention().await
+        let builder = SandboxFactory::builder(path).program(app::PROGRAM).policy(config::policy_of);
+        builder.open().await?.run_retention().await
     };
     // SAFETY: this process has started no thread, and opened nothing.
     unsafe { role.run(path, || block_on(retention)?) }

@@ -50,6 +50,9 @@ pub(crate) struct Plan {
     sandboxes: Vec<Sandbox>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) size_bytes: Option<u64>,
+    /// Why this build leaves the plan alone, if it does not know its type.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    unknown: Option<String>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -117,6 +120,7 @@ impl From<&PlanInfo> for Plan {
             head_checkpoint_id: id(plan.head.as_ref()),
             sandboxes: sandboxes.collect(),
             size_bytes: None,
+            unknown: plan.unknown.clone(),
         }
     }
 }
@@ -210,6 +214,9 @@ pub(crate) struct Change {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<BTreeMap<String, u64>>")]
     rows: Option<retake::RowCounts>,
+    /// True for a file that a tool makes from others, such as bytecode.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    derived: Option<bool>,
     /// The hunks of a unified diff, if they were asked for. Null for binary content.
     #[serde(skip_serializing_if = "Option::is_none")]
     patch: Option<Option<String>>,
@@ -228,6 +235,7 @@ impl From<&retake::Change> for Change {
             change: change.kind,
             detail,
             rows: change.rows,
+            derived: change.derived.then_some(true),
             patch: None,
             patch_base64: None,
         }

@@ -32,6 +32,8 @@ pub struct Change {
     pub detail: Option<String>,
     /// For a table whose rows were compared, how many differ.
     pub rows: Option<RowCounts>,
+    /// Whether it is a file that a tool makes from others, as bytecode is, rather than work.
+    pub derived: bool,
 }
 
 /// How many rows of a table differ.
@@ -49,7 +51,8 @@ pub struct RowCounts {
 impl Change {
     /// A change without detail.
     pub fn new(resource: impl Into<String>, path: impl Into<PathBuf>, kind: ChangeKind) -> Self {
-        Self { resource: resource.into(), path: path.into(), kind, detail: None, rows: None }
+        let (resource, path) = (resource.into(), path.into());
+        Self { resource, path, kind, detail: None, rows: None, derived: false }
     }
 }
 
@@ -59,8 +62,8 @@ pub enum Difference {
     /// They are the same but for timestamps.
     #[default]
     None,
-    /// They differ only in bookkeeping, such as a git index that `git status` refreshed.
-    /// That is saved and restored, but `undo` does not stop for it.
+    /// They differ only in derived files and bookkeeping, such as a git index that `git status`
+    /// refreshed. That is saved and restored, but `undo` does not stop for it.
     Incidental,
     /// They differ in something that a person did.
     Real,

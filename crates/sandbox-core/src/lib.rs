@@ -29,6 +29,6 @@ pub use progress::{Phase, Progress};
 pub use resource::{Location, Resource, Rules, Watch};
 pub use secret::{Secret, Url};
 pub use sql::{Rows, Value};
-pub use state::{SandboxRecord, SavedState};
+pub use state::{ProtectedFile, SandboxRecord, SavedState};
 pub use table::{SUPPORT_TABLE, Support};
 pub use transition::{Committed, Goal, Prefer, Prepared, Side, Transition};

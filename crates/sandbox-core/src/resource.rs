@@ -113,6 +113,10 @@ pub struct Rules {
     pub exclude: Vec<String>,
     /// Paths to cover even though they are excluded or are caches.
     pub include: Vec<String>,
+    /// Paths that tools make from other files, beyond the usual ones such as `__pycache__/`. They
+    /// are saved, and never count as work. A pattern that starts with `!` takes paths off the list.
+    #[serde(default)]
+    pub derived: Vec<String>,
 }
 
 /// Whether a watcher follows a directory, so that a checkpoint reads only what has changed.

@@ -56,6 +56,26 @@ pub struct SandboxRecord {
     /// Anything else that the backend needs.
     #[serde(default, skip_serializing_if = "serde_json::Value::is_null")]
     pub data: serde_json::Value,
+    /// The plan's, which it hands down when it opens the sandbox.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub protected_files: Vec<ProtectedFile>,
+}
+
+/// A settings file that may hold an installed hook. A rollback keeps the hook in it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ProtectedFile {
+    /// Relative to a resource's root.
+    pub path: PathBuf,
+    /// The file has the hook if it has any of these texts.
+    pub marks: Vec<String>,
+}
+
+impl ProtectedFile {
+    /// The file at `path`, with these marks.
+    pub fn new(path: &str, marks: &[&str]) -> Self {
+        Self { path: path.into(), marks: marks.iter().map(|mark| (*mark).to_owned()).collect() }
+    }
 }
 
 impl SandboxRecord {
@@ -74,6 +94,7 @@ impl SandboxRecord {
             variables: BTreeMap::new(),
             not_covered: Vec::new(),
             data: serde_json::Value::Null,
+            protected_files: Vec::new(),
         }
     }
 }

@@ -22,6 +22,8 @@ pub const SIDECAR_SUFFIXES: [&str; 3] = ["-wal", "-shm", "-journal"];
 /// Emptying the log costs three syncs, so it stays from one process to the next. Each has to read
 /// it, so it stays short.
 const MAX_LOG_BYTES: u64 = 256 << 10;
+/// A commit logs whole pages, and nearly every new object lies on a page of its own.
+const PAGE_BYTES: u64 = 1024;
 const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Opens the database at `path`, creating it from `schema` if it is new.
@@ -52,9 +54,8 @@ pub fn open(path: &Path, version: u32, schema: &str) -> Result<Connection> {
         let turn = File::open(directory).context("open", directory)?;
         turn.lock().context("lock", directory)?;
         if stored_version()? == 0 {
-            // A commit logs whole pages, and nearly every new object lies on a page of its own.
             let create = format!(
-                "PRAGMA page_size = 1024; PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL; \
+                "PRAGMA page_size = {PAGE_BYTES}; PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL; \
                  BEGIN IMMEDIATE; {schema}; PRAGMA user_version = {version}; COMMIT"
             );
             connection.execute_batch(&create).map_err(failed)?;
@@ -76,6 +77,15 @@ pub fn open(path: &Path, version: u32, schema: &str) -> Result<Connection> {
         connection.busy_timeout(BUSY_TIMEOUT).map_err(failed)?;
     }
     Ok(connection)
+}
+
+/// Whether [`open`] would find tables at `path`, rather than make them.
+pub fn has_schema(path: &Path) -> Result<bool> {
+    // That is the one page of a database whose tables are all still in its log, or were.
+    if path.metadata().context("read", path)?.len() > PAGE_BYTES {
+        return Ok(true);
+    }
+    Ok(sidecars(path)[0].metadata().is_ok_and(|log| log.len() > 0))
 }
 
 /// Gives free pages back, and empties the log, which still has what was deleted.

@@ -8,7 +8,7 @@ use std::{
 use retake_sandbox_core::{Change, ChangeKind, Diff, Difference, Result, text};
 
 use crate::{
-    GitState, Links, Selection, Snapshot, Store,
+    Derived, GitState, Links, Selection, Snapshot, Store,
     repositories::{is_jj_directory, jj},
     sys,
     tree::{Attributes, Node, is_git_directory, nodes_match},
@@ -29,12 +29,15 @@ pub struct Differ<'a> {
     pub hide_git: bool,
     /// What sums them up, if this build understands them.
     pub git: Option<&'a dyn GitState>,
+    /// The paths whose changes are no work.
+    pub derived: Option<&'a Derived>,
 }
 
 impl<'a> Differ<'a> {
     /// Compares everything, and hides nothing.
     pub fn plain(store: &'a Store) -> Self {
-        Self { store, resource: "", selection: Selection::default(), hide_git: false, git: None }
+        let selection = Selection::default();
+        Self { store, resource: "", selection, hide_git: false, git: None, derived: None }
     }
 
     /// What differs between two snapshots.
@@ -178,11 +181,17 @@ impl<'a> Differ<'a> {
 
     fn push(self, diff: &mut Diff, path: &Path, kind: ChangeKind, detail: Option<String>) {
         if self.selection.includes(path) {
+            let is_directory =
+                detail.as_ref().is_some_and(|detail| detail.starts_with("directory"));
+            let is_derived =
+                self.derived.is_some_and(|derived| derived.includes(path, is_directory));
             let path = if path.as_os_str().is_empty() { Path::new(".") } else { path };
             let mut change = Change::new(self.resource, path, kind);
             change.detail = detail;
+            change.derived = is_derived;
             diff.changes.push(change);
-            diff.difference = Difference::Real;
+            let difference = if is_derived { Difference::Incidental } else { Difference::Real };
+            diff.difference = diff.difference.max(difference);
         }
     }
 }

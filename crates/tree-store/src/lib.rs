@@ -8,17 +8,22 @@
 mod backend;
 mod content;
 pub mod database;
+mod derived;
 mod diff;
 mod edit;
 pub mod fault;
 #[cfg(feature = "testing")]
 pub mod fuzz;
 mod git;
+mod identity;
 mod interrupt;
 mod lines;
 mod merge;
+mod missing_root;
 mod note_file;
 mod patch;
+mod patterns;
+mod protected;
 mod repositories;
 mod rules;
 mod sandbox;
@@ -27,29 +32,33 @@ mod selection;
 mod site;
 mod snapshot;
 mod states;
-mod sticky;
 mod store;
 mod stream;
 pub mod sys;
 mod transition;
 pub mod tree;
+mod uncovered;
 mod watch;
 mod write;
 
 use std::{os::unix::ffi::OsStrExt, path::Path};
 
 pub use backend::{DirectoryBackend, DirectoryStrategy, Part, is_directory};
+pub use derived::Derived;
 pub use diff::{Differ, kind_of, runs_code};
 pub use edit::Edits;
 pub use git::GitState;
+pub use identity::{Identity, Whereabouts, resembles};
 pub use interrupt::{Interrupt, Stretch};
 pub use lines::read_text;
 pub use merge::{GitMerge, Merger, Versions, choose, merge_text};
+pub use missing_root::is_missing;
 pub use note_file::{
     clear_unfinished_notes, create_durable_directory, read_note, replace_file, require_note,
     write_note,
 };
 pub use patch::unified;
+pub use patterns::{Presence, presence};
 pub use rules::Coverage;
 pub use scan::{Omissions, Scanned, Trust, scan};
 pub use selection::Selection;
@@ -61,9 +70,11 @@ pub use store::{
     joined, lock,
 };
 pub use stream::{ContentReader, ContentWriter, Cut};
+pub use uncovered::{Uncovered, uncovered};
 pub use watch::{Watching, serve_stdin as serve_watcher};
 pub use write::{
-    Origin, Rewrite, Root, Tracked, populate, refuse_open_databases, remove_tree, temporary_name,
+    Judge, Origin, Rewrite, Role, Root, populate, refuse_open_databases, remove_tree,
+    temporary_name,
 };
 
 /// How deep directories may be nested.

@@ -124,7 +124,7 @@ fn has_valid_tag(directory: &File) -> bool {
     read.is_ok() && start == *CACHE_SIGNATURE
 }
 
-fn compile(patterns: impl Iterator<Item = impl AsRef<str>>) -> Result<Gitignore> {
+pub(crate) fn compile(patterns: impl Iterator<Item = impl AsRef<str>>) -> Result<Gitignore> {
     let invalid = |message: String, cause| {
         Error::new(ErrorKind::InvalidInput, message)
             .with_hint("Patterns have gitignore syntax, such as `*.log` or `/build/`.")

@@ -8,7 +8,7 @@ use retake_sandbox_core::{
 };
 
 use crate::{
-    DirectoryBackend, Site, Snapshot, populate,
+    DirectoryBackend, Site, Snapshot, missing_root, populate,
     transition::{self, Staged},
 };
 
@@ -29,7 +29,11 @@ impl Sandbox for DirectorySandbox {
     }
 
     async fn exists(&self) -> Result<bool> {
-        self.backend.run(&self.record, |backend, site| backend.strategy.exists(site)).await
+        // In place, a directory that has been removed is a state like any other.
+        let exists = |backend: &DirectoryBackend, site: &Site| {
+            Ok(missing_root::is_gone(site) || backend.strategy.exists(site)?)
+        };
+        self.backend.run(&self.record, exists).await
     }
 
     async fn require_unused(&self) -> Result<()> {
@@ -46,11 +50,20 @@ impl Sandbox for DirectorySandbox {
     }
 
     async fn save(&self, side: Side) -> Result<SavedState> {
-        self.backend.run(&self.record, move |backend, site| backend.strategy.scan(site, side)).await
+        let save = move |backend: &DirectoryBackend, site: &Site| {
+            if missing_root::is_gone(site) {
+                return missing_root::state(site);
+            }
+            backend.strategy.scan(site, side)
+        };
+        self.backend.run(&self.record, save).await
     }
 
     async fn save_watched(&self, watch: Watch) -> Result<SavedState> {
         let save = move |backend: &DirectoryBackend, site: &Site| {
+            if missing_root::is_gone(site) {
+                return missing_root::state(site);
+            }
             backend.strategy.scan_sandbox(site, watch)
         };
         self.backend.run(&self.record, save).await

@@ -1,9 +1,6 @@
 //! Comparing and merging saved states that hold a file tree, wherever that tree lives.
 
-use std::{
-    collections::BTreeSet,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
 use retake_sandbox_core::{
     Diff, Error, ErrorKind, Goal, Patch, Prepared, Result, SandboxRecord, SavedState, Side,
@@ -11,13 +8,16 @@ use retake_sandbox_core::{
 };
 
 use crate::{
-    Coverage, Differ, GitMerge, GitState, Merger, Selection, Snapshot, Store,
+    Coverage, Derived, Differ, GitMerge, GitState, Merger, Presence, Selection, Snapshot, Store,
+    derived::{drop_stale_bytecode, give_up_clashes},
+    is_missing, missing_root,
     patch::patch,
+    patterns::{expand, presence_in},
+    protected::keep_protected,
     repositories::{Worktrees, refuse_part},
     runs_code,
     snapshot::state_of,
-    sticky::keep_sticky,
-    tree::{Node, is_git_directory},
+    tree::is_git_directory,
     write::spare_foreign_directories,
 };
 
@@ -43,26 +43,36 @@ pub struct Merged {
 }
 
 impl<'a> States<'a> {
-    fn differ(self, selection: Selection<'a>) -> Differ<'a> {
+    fn differ(self, selection: Selection<'a>, derived: &'a Derived) -> Differ<'a> {
         Differ {
             store: self.store,
             resource: &self.record.resource.name,
             selection,
             hide_git: true,
             git: self.git,
+            derived: Some(derived),
         }
     }
 
     /// What differs, at or below `paths` if any are given.
     pub fn diff(self, from: &SavedState, to: &SavedState, paths: &[PathBuf]) -> Result<Diff> {
-        let (from, to) =
-            (Snapshot::of_state(self.store, from)?, Snapshot::of_state(self.store, to)?);
-        let paths = paths.iter().cloned().collect();
+        let Self { store, record, .. } = self;
+        let (old, new) = (Snapshot::of_state(store, from)?, Snapshot::of_state(store, to)?);
+        let (paths, derived) = (expand(store, &[&old, &new], paths)?, Derived::new(&record.rules)?);
         let selection = Selection::new(&paths);
-        self.differ(selection).snapshots(
-            &from.without_transient_files(self.store, Some(to.root), selection)?,
-            &to.without_transient_files(self.store, Some(from.root), selection)?,
-        )
+        let mut diff = self.differ(selection, &derived).snapshots(
+            &old.without_transient_files(store, Some(new.root), selection)?,
+            &new.without_transient_files(store, Some(old.root), selection)?,
+        )?;
+        if paths.is_empty() {
+            missing_root::describe(
+                &mut diff,
+                &record.resource.name,
+                is_missing(from),
+                is_missing(to),
+            );
+        }
+        Ok(diff)
     }
 
     /// The content of the change to `path`.
@@ -85,30 +95,33 @@ impl<'a> States<'a> {
         let Self { store, record, git } = self;
         let load = |state| Snapshot::of_state(store, state);
         let (present, batch) = (load(&transition.present)?, store.batch()?);
-        let paths: BTreeSet<PathBuf> = transition.paths.iter().cloned().collect();
-        paths.iter().try_for_each(|path| refuse_part(path))?;
-        let selection = Selection::new(&paths);
+        let (mut base, mut incoming) = match &transition.goal {
+            Goal::Restore(target) => (present.clone(), load(target)?),
+            Goal::Merge { base, incoming, .. } => (load(base)?, load(incoming)?),
+        };
+        transition.paths.iter().try_for_each(|path| refuse_part(path))?;
+        require_paths(store, &transition.paths, &[&base, &present, &incoming])?;
+        let paths = expand(store, &[&present, &base, &incoming], &transition.paths)?;
+        let (selection, derived) = (Selection::new(&paths), Derived::new(&record.rules)?);
         let plain = || Merger { selection, coverage, ..Merger::new(&batch, &record.resource.name) };
-
         let mut merger = plain();
         let mut prepared = Prepared::default();
-        let (base, incoming) = match &transition.goal {
-            Goal::Restore(target) => (present.clone(), load(target)?),
-            Goal::Merge { base, incoming, prefer } => {
-                let plan = &record.plan_id;
-                merger.git = git.map_or(GitMerge::Unit, |git| GitMerge::Meaning { git, plan });
-                (merger.prefer, merger.incoming_is_doomed) =
-                    (*prefer, transition.side == Side::Original);
-                let (base, incoming) = (load(base)?, load(incoming)?);
-                if !paths.is_empty() {
-                    prepared.next_base =
-                        Some(state_of(plain().snapshots(&base, &base, &incoming)?.put(&batch)?));
-                }
-                (base, incoming)
+        if let Goal::Merge { prefer, .. } = transition.goal {
+            let plan = &record.plan_id;
+            merger.git = git.map_or(GitMerge::Unit, |git| GitMerge::Meaning { git, plan });
+            merger.prefer = prefer;
+            merger.incoming_is_doomed = transition.side == Side::Original;
+            if !paths.is_empty() {
+                let next_base = plain().snapshots(&base, &base, &incoming)?;
+                prepared.next_base = Some(state_of(next_base.put(&batch)?));
             }
-        };
-        require_paths(store, &paths, [&base, &present, &incoming])?;
+            give_up_clashes(&batch, &derived, selection, &mut base, &present, &mut incoming)?;
+        }
         let mut result = merger.snapshots(&base, &present, &incoming)?;
+        // Only a whole state that is restored has every derived file beside its own sources.
+        if matches!(transition.goal, Goal::Merge { .. }) || !paths.is_empty() {
+            drop_stale_bytecode(&batch, &derived, &present, &incoming, &mut result)?;
+        }
         if matches!(transition.goal, Goal::Restore(_)) {
             let mut worktrees = Worktrees::default();
             worktrees.visit(&batch, PathBuf::new(), [present.root, result.root])?;
@@ -119,11 +132,17 @@ impl<'a> States<'a> {
         }
         if transition.side == Side::Sandbox || record.in_place {
             let top = record.resource.location.as_path();
-            merger.notes.extend(keep_sticky(&batch, top, &present, &mut result)?);
+            merger.notes.extend(keep_protected(
+                &batch,
+                &record.protected_files,
+                top,
+                &present,
+                &mut result,
+            )?);
             let root = record.location.as_path();
             merger.notes.extend(spare_foreign_directories(&batch, root, &present, &mut result)?);
         }
-        prepared.diff = self.differ(Selection::default()).snapshots(&present, &result)?;
+        prepared.diff = self.differ(Selection::default(), &derived).snapshots(&present, &result)?;
         prepared.diff.notes.extend(merger.notes);
         prepared.conflicts = merger.conflicts;
         Ok((prepared, Merged { present, incoming, result }))
@@ -131,19 +150,9 @@ impl<'a> States<'a> {
 }
 
 /// A mistyped path would otherwise give a transition that succeeds by doing nothing.
-fn require_paths(
-    store: &Store,
-    paths: &BTreeSet<PathBuf>,
-    snapshots: [&Snapshot; 3],
-) -> Result<()> {
+fn require_paths(store: &Store, paths: &[PathBuf], snapshots: &[&Snapshot]) -> Result<()> {
     for path in paths {
-        let mut covered = false;
-        for snapshot in snapshots {
-            covered |= store
-                .lookup(snapshot.root, path)?
-                .is_some_and(|node| !matches!(node, Node::LeftOut(_)));
-        }
-        if !covered {
+        if !matches!(presence_in(store, snapshots, path)?, Presence::Saved) {
             let message = format!("{} is in none of the states concerned", text::path(path));
             return Err(Error::new(ErrorKind::NotFound, message)
                 .with_path(path)

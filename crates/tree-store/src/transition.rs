@@ -2,20 +2,20 @@
 
 use std::{
     cell::Cell,
-    collections::{BTreeSet, HashSet},
+    collections::BTreeSet,
     path::{Path, PathBuf},
-    sync::Mutex,
 };
 
 use retake_sandbox_core::{
     ChangeKind, Committed, ContentId, Error, ErrorKind, Goal, Prefer, Prepared, Result, SavedState,
-    Side, Transition,
+    Side, Transition, text,
 };
 use serde::{Deserialize, Serialize};
 
 use crate::{
     Differ, DirectoryBackend, Edits, GitMerge, Merged, Merger, Part, Rewrite, Selection, Site,
-    Snapshot, lock, read_note, snapshot::state_of, write_note,
+    Snapshot, derived::Outputs, is_missing, missing_root, read_note, snapshot::state_of,
+    tree::FileNode, write_note,
 };
 
 /// A prepared transition, as the journal keeps it.
@@ -27,6 +27,11 @@ pub(crate) struct Staged {
     rewrite: Rewrite,
     /// The message to commit the changes to git with, and the snapshot that they come from.
     git_commit: Option<(String, ContentId)>,
+    /// Whether the directory itself does not exist before, and after.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    was_missing: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    ends_missing: bool,
 }
 
 /// The snapshot that a rewrite got as far as.
@@ -53,7 +58,28 @@ pub(crate) fn prepare(
         backend.states(site).merge(transition, Some(&site.coverage()?))?;
     crate::repositories::in_use::refuse_write(backend, site, transition.side, [&present, &result])?;
     let batch = site.store.batch()?;
+    let was_missing = is_missing(&transition.present);
+    let should_be_missing = match &transition.goal {
+        Goal::Restore(target) if transition.paths.is_empty() => is_missing(target),
+        _ => was_missing,
+    };
+    let ends_missing = should_be_missing && site.store.tree(result.root)?.entries.is_empty();
+    missing_root::describe(
+        &mut prepared.diff,
+        &site.record.resource.name,
+        was_missing,
+        ends_missing,
+    );
+    if was_missing && !ends_missing {
+        let root = text::path(site.sandbox);
+        prepared
+            .diff
+            .notes
+            .push(format!("{root} is made anew, so a shell that was in it has to enter it again."));
+    }
     let staged = Staged {
+        was_missing,
+        ends_missing,
         side: transition.side,
         from: present.put(&batch)?,
         to: result.put(&batch)?,
@@ -93,23 +119,11 @@ fn write(
     rewrite: Rewrite,
     snapshots: [&Snapshot; 2],
 ) -> Result<()> {
-    let index = Mutex::new(None);
-    let is_tracked = |path: &Path| {
-        let mut index = lock(&index);
-        if index.is_none() {
-            let repository =
-                site.store.lookup(snapshots[1].root, ".git")?.and_then(|node| node.as_directory());
-            let paths = backend
-                .git
-                .zip(repository)
-                .map(|(git, repository)| git.tracked(site.store, repository));
-            *index = Some(paths.transpose()?.unwrap_or_default());
-        }
-        Ok(index.as_ref().is_some_and(|paths: &HashSet<PathBuf>| paths.contains(path)))
-    };
+    let outputs = Outputs::new(site, backend.git, snapshots[1])?;
+    let judge = |path: &Path, file: &FileNode, is_ignored| outputs.judge(path, file, is_ignored);
     for Part { root, place, from, to } in backend.strategy.parts(site, side, snapshots)? {
         let rewrite = if place == PathBuf::new() { rewrite } else { rewrite.keeping_times() };
-        rewrite.write(site.store, &root, [&from, &to], &is_tracked)?;
+        rewrite.write(site.store, &root, [&from, &to], &judge)?;
     }
     backend.strategy.finish_write(site, side, snapshots)
 }
@@ -120,6 +134,21 @@ impl Staged {
     }
 
     pub(crate) fn commit(&self, backend: &DirectoryBackend, site: &Site) -> Result<Committed> {
+        if self.was_missing && self.ends_missing {
+            return Ok(missing_root::state(site)?.into());
+        }
+        if self.was_missing {
+            missing_root::create(site.sandbox)?;
+        }
+        let committed = self.commit_entries(backend, site)?;
+        if self.ends_missing {
+            missing_root::remove(site.sandbox)?;
+            return Ok(missing_root::state(site)?.into());
+        }
+        Ok(committed)
+    }
+
+    fn commit_entries(&self, backend: &DirectoryBackend, site: &Site) -> Result<Committed> {
         let store = site.store;
         let (from, to) = (Snapshot::load(store, self.from)?, Snapshot::load(store, self.to)?);
         let apply = || write(backend, site, self.side, self.rewrite, [&from, &to]);
@@ -186,8 +215,23 @@ impl Staged {
         )
     }
 
-    /// Merges the inverse of what was written into whatever is there now. Later edits win.
     pub(crate) fn undo(&self, backend: &DirectoryBackend, site: &Site) -> Result<()> {
+        if self.ends_missing && !self.was_missing {
+            missing_root::create(site.sandbox)?;
+        }
+        // It was never made, or has been removed since with all that was written.
+        if missing_root::is_gone(site) {
+            return Ok(());
+        }
+        self.undo_entries(backend, site)?;
+        if self.was_missing {
+            missing_root::remove(site.sandbox)?;
+        }
+        Ok(())
+    }
+
+    /// Merges the inverse of what was written into whatever is there now. Later edits win.
+    fn undo_entries(&self, backend: &DirectoryBackend, site: &Site) -> Result<()> {
         let (Site { store, record, .. }, side) = (site, self.side);
         let (from, to) = (Snapshot::load(store, self.from)?, Snapshot::load(store, self.to)?);
         let clean_up = |rewrite: Rewrite, snapshots: [&Snapshot; 2]| {

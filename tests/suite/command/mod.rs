@@ -3,8 +3,12 @@
 mod bad_input;
 mod config;
 mod confinement;
+mod derived;
+mod forks;
 mod history;
+mod no_effect;
 mod not_covered;
+mod originals;
 mod output;
 #[cfg(feature = "sqlite")]
 mod refusals;
@@ -14,6 +18,10 @@ mod terminal;
 
 pub(crate) fn tests() -> Vec<libtest_mimic::Trial> {
     let groups = [
+        no_effect::tests(),
+        forks::tests(),
+        derived::tests(),
+        originals::tests(),
         bad_input::tests(),
         config::tests(),
         confinement::tests(),

@@ -2,12 +2,14 @@
 
 use libtest_mimic::Trial;
 
-use crate::support::{World, changes};
+use crate::support::{Disk, User, World, changes};
 
 pub(super) fn tests() -> Vec<Trial> {
     tests![
         work_in_a_directory_that_became_a_cache_is_a_conflict,
         what_goes_unsaved_with_the_sandbox_is_named,
+        what_is_written_to_an_existing_cache_is_named_with_the_way_to_keep_it,
+        a_hook_tells_of_a_loss_of_coverage_once,
         an_uncovered_thing_in_the_way_of_a_rollback_is_a_conflict,
         an_included_path_leaves_the_rest_of_its_cache_out,
         ignore_rules_from_above_the_resource_count_for_times,
@@ -58,4 +60,40 @@ fn ignore_rules_from_above_the_resource_count_for_times() {
         "mkdir .git part; echo '/part/*.o' > .gitignore; cd part; echo v1 > source; retake plan new --name p",
     );
     world.sh("cd part; echo v2 > source; retake plan exec p -- cp source out.o; retake plan apply p; [ source -nt out.o ]");
+}
+
+fn what_is_written_to_an_existing_cache_is_named_with_the_way_to_keep_it() {
+    for strategy in ["copy_on_write", "filesystem_copy", "overlay", "snapshot"] {
+        let world = World::new(User::Root, Some(Disk::Btrfs));
+        world.sh(&format!("mkdir target; {TAG} target/CACHEDIR.TAG"));
+        let build = format!("mkdir -p target; {TAG} target/CACHEDIR.TAG; touch target/app");
+        let run = |options: &str, script: &str| {
+            world
+                .run(&format!(
+                    "retake run --apply --strategy {strategy} {options} -- sh -c \"{script}\""
+                ))
+                .exits(0)
+        };
+        assert!(!run("", "true").stderr.contains("dropped"), "{strategy}");
+        let said =
+            run("", &build).says("target (a cache directory). What was written there is dropped");
+        assert!(!said.stderr.contains("No changes"), "{said}");
+        said.says("`--include=/target`");
+        run("--include=/target", &build);
+        assert!(world.project.join("target/app").exists());
+    }
+}
+
+fn a_hook_tells_of_a_loss_of_coverage_once() {
+    let world = World::with("mkdir data .pytest_cache; touch data/f; retake checkpoint");
+    let hook = "retake hook post -m step";
+    assert_eq!(world.sh(&format!("{TAG} .pytest_cache/CACHEDIR.TAG; {hook}")), "{}");
+    let answer = world.json(&format!("{TAG} data/CACHEDIR.TAG; {hook}"));
+    assert!(
+        answer["systemMessage"]
+            .as_str()
+            .unwrap()
+            .contains("cannot be undone: data (a cache directory)")
+    );
+    assert_eq!(world.sh(&format!("{hook}; touch other; {hook}")), "{}\n{}");
 }

@@ -9,7 +9,10 @@ pub(super) fn tests() -> Vec<Trial> {
         undo_brings_back_git_and_ignored_files,
         undo_goes_further_back_and_redo_returns,
         undo_works_from_a_deleted_directory_and_with_a_broken_config,
-        a_deleted_project_can_be_exported,
+        the_home_and_shared_directories_are_never_found_by_searching_upward,
+        a_checkpoint_of_the_home_is_not_the_plan_of_a_project_in_it,
+        resources_in_the_config_get_distinct_names,
+        passwords_are_masked_before_they_are_stored,
     ]
 }
 
@@ -52,12 +55,42 @@ fn undo_works_from_a_deleted_directory_and_with_a_broken_config() {
     assert_eq!(world.sh("ls src; cat retake.toml"), "main");
 }
 
-fn a_deleted_project_can_be_exported() {
-    let world = World::with("echo only-copy > f");
-    let plan = text(&world.json("retake checkpoint --json")["plan_id"]);
-    world.run("rm -r $PROJECT; retake undo").exits(1).says("retake plan export");
-    assert_eq!(
-        world.sh(&format!("retake plan export {plan} base $PROJECT >&2; cat $PROJECT/f")),
-        "only-copy"
+fn the_home_and_shared_directories_are_never_found_by_searching_upward() {
+    for above in ["$HOME", "$ROOT/shared"] {
+        for mark in ["mkdir .git", "touch retake.toml"] {
+            for first in ["checkpoint", "hook pre -m step"] {
+                let world = World::with(&format!(
+                    "mkdir -m 1777 $ROOT/shared; cd {above}; {mark}; mkdir p; echo 1 | tee p/f letter
+                     cd p; retake {first}; echo 2 | tee f ../letter; retake undo"
+                ));
+                assert_eq!(world.sh(&format!("cd {above}; cat p/f letter")), "1\n2");
+            }
+        }
+    }
+}
+
+fn a_checkpoint_of_the_home_is_not_the_plan_of_a_project_in_it() {
+    let world = World::with("echo 1 | tee f ../letter; (cd; retake checkpoint); retake checkpoint");
+    assert_eq!(world.sh("echo 2 | tee f ../letter >&2; retake undo >&2; cat f ../letter"), "1\n2");
+}
+
+fn resources_in_the_config_get_distinct_names() {
+    let world = World::with(
+        r#"mkdir -p a/shop b/Shop c; printf '[[resource]]\nlocation = "%s"\n' a/shop b/Shop c > retake.toml
+        echo 'name = "shop"' >> retake.toml"#,
     );
+    let saved = world.json("retake checkpoint --json")["sandboxes"].clone();
+    assert_eq!([0, 1, 2].map(|index| text(&saved[index]["name"])), ["shop-2", "Shop-3", "shop"]);
+    assert_eq!(world.sh("retake hook pre -m step --require"), "{}");
+}
+
+fn passwords_are_masked_before_they_are_stored() {
+    let world = World::with(
+        r#"url=postgres://app:hunter2@host/db; retake checkpoint -m "first $url"
+        touch a; retake hook post -m "psql $url"; retake revert "psql $url"
+        touch b; echo "{\"tool_name\": \"Bash\", \"tool_input\": {\"command\": \"$(printf %130s | tr ' ' x) $url\"}}" | retake hook post
+        retake run --in-place --keep -- env PGPASSWORD=hunter2 true $url --password hunter2"#,
+    );
+    world.run("retake log --json").says("postgres://app:***@host/db");
+    assert_eq!(world.sh("grep -rl hunt $RETAKE_HOME || true"), "");
 }

@@ -5,7 +5,11 @@ use libtest_mimic::Trial;
 use crate::support::{World, require_program, wait_until};
 
 pub(super) fn tests() -> Vec<Trial> {
-    tests![run_asks_and_shows_the_diff, undo_shows_its_changes_and_takes_no_for_an_answer]
+    tests![
+        what_changes_while_a_question_is_open_is_not_written,
+        run_asks_and_shows_the_diff,
+        undo_shows_its_changes_and_takes_no_for_an_answer
+    ]
 }
 
 /// An interactive shell in the project.
@@ -73,4 +77,27 @@ fn undo_shows_its_changes_and_takes_no_for_an_answer() {
     terminal.enter("retake undo --yes");
     terminal.expect("Rolled back");
     assert!(!world.project.join("new").exists());
+}
+
+fn what_changes_while_a_question_is_open_is_not_written() {
+    for (command, question, yes, place) in [
+        ("retake run --name p -- touch seen", "[a]pply", "a", "$(retake plan path p)"),
+        (
+            "retake run --name p --keep -- touch seen; retake plan apply p",
+            "[y/N]",
+            "y",
+            "$(retake plan path p)",
+        ),
+        ("retake checkpoint; touch seen; retake undo", "[y/N]", "y", "."),
+    ] {
+        let world = World::with("");
+        let terminal = Terminal::open(&world);
+        terminal.enter(command);
+        terminal.expect(question);
+        world.sh(&format!("touch {place}/unseen"));
+        let before = world.tree(".");
+        terminal.enter(yes);
+        terminal.expect("unseen has changed since it was shown");
+        assert_eq!(world.tree("."), before);
+    }
 }

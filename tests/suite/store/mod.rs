@@ -1,18 +1,24 @@
 //! The store under strain: damage, full disks, loss of power, many processes, and time.
 
+mod catalog_loss;
 mod concurrency;
 mod damage;
 mod disks;
 mod formats;
+mod ownership;
 mod records;
 mod retention;
 mod system_calls;
+mod unknown_plans;
 mod waiting;
 
 use libtest_mimic::Trial;
 
 pub(crate) fn tests() -> Vec<Trial> {
     [
+        ownership::tests(),
+        unknown_plans::tests(),
+        catalog_loss::tests(),
         concurrency::tests(),
         damage::tests(),
         disks::tests(),

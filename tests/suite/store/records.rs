@@ -23,7 +23,7 @@ fn a_wrong_record_is_damage_and_writes_nothing() {
         ("DELETE FROM checkpoints".to_owned(), "is missing from the catalog"),
         (set("checkpoints", "state.content", r#"["short"]"#), "not a content id"),
         (set("checkpoints", "state.content", "[]"), "holds no directory snapshot"),
-        (set("plans", "record.strategy", r#""overlya""#), "overlya"),
+        ("UPDATE plans SET record = 'torn'".to_owned(), "cannot read its record"),
     ] {
         let world = World::with("");
         world.configure_git();

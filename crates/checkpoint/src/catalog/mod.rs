@@ -1,20 +1,24 @@
 //! The SQLite database of plans, checkpoints and the journal.
 
+mod first_release;
+mod loss;
 mod records;
+mod unknown;
 mod upkeep;
 
 use std::{
-    path::{Path, PathBuf},
+    path::PathBuf,
     sync::{Arc, Mutex},
 };
 
-pub(crate) use records::{Applied, JournalEntry, PlanRecord, SandboxEntry};
+pub(crate) use records::{Applied, ForkOrigin, JournalEntry, Limits, PlanRecord, SandboxEntry};
 use retake_sandbox_core::{CheckpointId, Error, ErrorKind, PlanId, Result};
-use retake_tree_store::{database, fault, lock};
+use retake_tree_store::{Store, database, fault, lock};
 use rusqlite::{Connection, TransactionBehavior, params, params_from_iter};
-use serde::{Serialize, de::DeserializeOwned};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{Checkpoint, brief::briefly};
+pub(crate) use unknown::UnknownPlan;
 pub(crate) use upkeep::Upkeep;
 
 const FORMAT_VERSION: u32 = 1;
@@ -67,22 +71,35 @@ pub(crate) enum Journal {
 
 #[derive(Clone)]
 pub(crate) struct Catalog {
+    store: Arc<Store>,
     path: PathBuf,
     connection: Arc<Mutex<Connection>>,
 }
 
 impl Catalog {
-    pub(crate) fn open(home: &Path) -> Result<Self> {
-        let path = home.join("catalog.db");
-        let connection = Arc::new(Mutex::new(database::open(&path, FORMAT_VERSION, SCHEMA)?));
-        Ok(Self { path, connection })
+    pub(crate) fn open(store: &Arc<Store>) -> Result<Self> {
+        let path = store.home().join("catalog.db");
+        loss::require_present(store.home(), &path)?;
+        let connection = database::open(&path, FORMAT_VERSION, SCHEMA)?;
+        loss::require_current(store.home(), &path, &connection)?;
+        Ok(Self { store: Arc::clone(store), path, connection: Arc::new(Mutex::new(connection)) })
+    }
+
+    /// Fails if the catalog has been lost since it was opened.
+    pub(crate) async fn require_current(&self) -> Result<()> {
+        let Self { store, path, connection } = self.clone();
+        briefly(move || {
+            loss::require_present(store.home(), &path)?;
+            loss::require_current(store.home(), &path, &lock(&connection))
+        })
+        .await
     }
 
     async fn with<T: Send + 'static>(
         &self,
         work: impl FnOnce(&mut Connection) -> rusqlite::Result<T> + Send + 'static,
     ) -> Result<T> {
-        let Self { path, connection } = self.clone();
+        let Self { path, connection, .. } = self.clone();
         briefly(move || work(&mut lock(&connection)).map_err(|cause| database::error(&path, cause)))
             .await
     }
@@ -93,10 +110,24 @@ impl Catalog {
         work: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
     ) -> Result<T> {
         fault::point("write the catalog")?;
+        let store = Arc::clone(&self.store);
         self.with(move |db| {
+            let changes_before = db.total_changes();
             let transaction = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
             let value = work(&transaction)?;
-            transaction.commit().map(|()| value)
+            if transaction.total_changes() == changes_before {
+                return transaction.commit().map(|()| value);
+            }
+            let count = loss::count_write(&transaction)?;
+            transaction.commit()?;
+            // The write stands whatever happens here, so a failure must not be reported as its own.
+            if let Err(error) = loss::witness_write(store.home(), count) {
+                store.notice(&format!(
+                    "A loss of the catalog may go unnoticed: {}.",
+                    error.describe()
+                ));
+            }
+            Ok(value)
         })
         .await
     }
@@ -118,20 +149,45 @@ impl Catalog {
         .await
     }
 
-    /// Plans, oldest first.
-    pub(crate) async fn plans(&self, stage: Stage) -> Result<Vec<PlanRecord>> {
-        let sql = match stage {
-            Stage::Creating => "SELECT record FROM plans WHERE stage = 'creating'",
-            Stage::Open => "SELECT record FROM plans WHERE stage = 'open' ORDER BY sequence",
-            Stage::Created => {
-                "SELECT record FROM plans WHERE stage != 'creating' ORDER BY sequence"
-            }
+    /// The plans at `stage`, oldest first, each as far as this build can read it.
+    pub(crate) async fn rows(&self, stage: Stage) -> Result<Vec<Result<PlanRecord, UnknownPlan>>> {
+        let condition = match stage {
+            Stage::Creating => "stage = 'creating'",
+            Stage::Open => "stage = 'open'",
+            Stage::Created => "stage != 'creating'",
         };
-        self.select(sql, &[]).await
+        self.select_plans(condition, Vec::new()).await
+    }
+
+    async fn select_plans(
+        &self,
+        condition: &'static str,
+        arguments: Vec<String>,
+    ) -> Result<Vec<Result<PlanRecord, UnknownPlan>>> {
+        self.with(move |db| {
+            let sql =
+                format!("SELECT id, name, record FROM plans WHERE {condition} ORDER BY sequence");
+            let mut statement = db.prepare_cached(&sql)?;
+            let rows = statement.query_map(params_from_iter(arguments), |row| {
+                let record = row.get_ref(2)?.as_str()?;
+                Ok(match serde_json::from_str(record) {
+                    Ok(plan) => Ok(first_release::complete(plan)),
+                    Err(cause) => Err(UnknownPlan::new(row.get(0)?, row.get(1)?, record, &cause)?),
+                })
+            })?;
+            rows.collect()
+        })
+        .await
+    }
+
+    /// The plans that this build can read, oldest first.
+    pub(crate) async fn plans(&self, stage: Stage) -> Result<Vec<PlanRecord>> {
+        Ok(self.rows(stage).await?.into_iter().flatten().collect())
     }
 
     pub(crate) async fn find_plan(&self, id: &PlanId) -> Result<Option<PlanRecord>> {
-        Ok(self.select("SELECT record FROM plans WHERE id = ?", &[id.as_str()]).await?.pop())
+        let row = self.select_plans("id = ?", vec![id.to_string()]).await?.pop();
+        row.transpose().map_err(|unknown| unknown.refusal())
     }
 
     pub(crate) async fn plan(&self, id: &PlanId) -> Result<PlanRecord> {
@@ -139,11 +195,18 @@ impl Catalog {
         plan.ok_or_else(|| Error::new(ErrorKind::NotFound, format!("plan {id} was purged")))
     }
 
-    /// The plans that have `text` as their name or as the start of their id.
+    /// The plans that have `text` as their name or as the start of their id. If only one that this
+    /// build does not know has, that is an error.
     pub(crate) async fn plans_matching(&self, text: &str) -> Result<Vec<PlanRecord>> {
-        let sql = "SELECT record FROM plans WHERE stage != 'creating'
-                   AND (name = ?1 OR substr(id, 1, length(?1)) = ?1) ORDER BY sequence";
-        self.select(sql, &[text]).await
+        let condition = "stage != 'creating' AND (name = ?1 OR substr(id, 1, length(?1)) = ?1)";
+        let rows = self.select_plans(condition, vec![text.to_owned()]).await?;
+        // A name means the newest plan that has it, and never an older one in its place.
+        match rows.last() {
+            Some(Err(unknown)) if rows.len() == 1 || unknown.name.as_deref() == Some(text) => {
+                Err(unknown.refusal())
+            }
+            _ => Ok(rows.into_iter().flatten().collect()),
+        }
     }
 
     pub(crate) async fn checkpoint(&self, id: &CheckpointId) -> Result<Checkpoint> {
@@ -173,7 +236,17 @@ impl Catalog {
         let sql = "SELECT record FROM checkpoints
                    WHERE (plan_id = ?1 AND label = ?2) OR (id >= ?2 AND id < ?2 || 'g' AND substr(id, 1, length(?2)) = ?2)
                    ORDER BY sequence";
-        self.select(sql, &[plan.as_str(), text]).await
+        let records: Vec<serde_json::Value> = self.select(sql, &[plan.as_str(), text]).await?;
+        let mut checkpoints = Vec::new();
+        for record in records {
+            match Checkpoint::deserialize(&record) {
+                Ok(checkpoint) => checkpoints.push(checkpoint),
+                // It belongs to a plan that this build does not know.
+                Err(_) if record["plan_id"] != plan.as_str() => {}
+                Err(cause) => return Err(database::error(&self.path, json_error(cause))),
+            }
+        }
+        Ok(checkpoints)
     }
 
     pub(crate) async fn journal(&self, plan: &PlanId) -> Result<Option<JournalEntry>> {
@@ -183,10 +256,34 @@ impl Catalog {
             .pop())
     }
 
-    /// The plans that have a journal entry, each with it.
+    /// The plans that have a journal entry and that this build can read, each with its entry.
     pub(crate) async fn journalled_plans(&self) -> Result<Vec<(PlanRecord, JournalEntry)>> {
-        let sql = "SELECT '[' || plans.record || ',' || journal.record || ']' FROM journal JOIN plans ON plans.id = plan_id";
-        self.select(sql, &[]).await
+        let rows = self.select_plans("id IN (SELECT plan_id FROM journal)", Vec::new()).await?;
+        let mut plans = Vec::new();
+        for plan in rows.into_iter().flatten() {
+            if let Some(entry) = self.journal(&plan.id).await? {
+                plans.push((plan, entry));
+            }
+        }
+        Ok(plans)
+    }
+
+    /// The plans that have a journal entry, whether this build can read them or not.
+    pub(crate) async fn unfinished_plans(&self) -> Result<Vec<PlanId>> {
+        self.select("SELECT json_quote(plan_id) FROM journal", &[]).await
+    }
+
+    /// Replaces one field of a plan's record, which takes no lock on the plan. A session that has
+    /// the plan open writes the former value back, so this is for what is worked out anew anyway.
+    pub(crate) async fn set_field(
+        &self,
+        plan: &PlanId,
+        field: &'static str,
+        value: impl Serialize + Send + 'static,
+    ) -> Result<()> {
+        let plan = plan.clone();
+        let sql = "UPDATE plans SET record = json_set(record, '$.' || ?, json(?)) WHERE id = ?";
+        self.with(move |db| db.execute(sql, [field, &json(&value)?, plan.as_str()]).map(drop)).await
     }
 
     /// Adds a plan that is about to be created, unless its name is taken.

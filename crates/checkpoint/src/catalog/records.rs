@@ -1,13 +1,18 @@
 //! What the catalog stores, as JSON. Fields may be added, with a default, but not changed.
 
-use std::{collections::BTreeMap, time::SystemTime};
+use std::{
+    collections::BTreeMap,
+    time::{Duration, SystemTime},
+};
 
 use retake_sandbox_core::{
-    CheckpointId, PlanId, PlanStatus, SandboxRecord, SandboxStrategy, SavedState, Side,
+    CheckpointId, PlanId, PlanStatus, ProtectedFile, SandboxRecord, SandboxStrategy, SavedState,
+    Side,
 };
+use retake_tree_store::Identity;
 use serde::{Deserialize, Serialize};
 
-use crate::{Checkpoint, PassedOver};
+use crate::{Checkpoint, PassedOver, Policy};
 
 /// A plan. Its lists of states have one for each protected sandbox, in order.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -30,6 +35,50 @@ pub(crate) struct PlanRecord {
     pub(crate) applies: Vec<Applied>,
     /// The checkpoints that lately served as a safety save without being made for it, and when.
     pub(crate) reused_saves: Vec<(CheckpointId, SystemTime)>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) limits: Option<Limits>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) protected_files: Vec<ProtectedFile>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) forked_from: Option<ForkOrigin>,
+}
+
+/// How much of a plan retention keeps at least. Only the program that set them can lower them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Limits {
+    pub(crate) set_by: String,
+    pub(crate) checkpoints: usize,
+    pub(crate) closed_for: Duration,
+    pub(crate) budget: u64,
+}
+
+impl Limits {
+    pub(crate) fn of(policy: &Policy, program: &str) -> Self {
+        let Policy { checkpoints, closed_for, budget, .. } = *policy;
+        Self { set_by: program.to_owned(), checkpoints, closed_for, budget }
+    }
+
+    /// `policy`, raised to these limits.
+    pub(crate) fn raise(&self, policy: Policy) -> Policy {
+        Policy {
+            checkpoints: policy.checkpoints.max(self.checkpoints),
+            closed_for: policy.closed_for.max(self.closed_for),
+            budget: policy.budget.max(self.budget),
+            ..policy
+        }
+    }
+}
+
+/// What a fork's base rests on. The plan that it was forked from may take that back later.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct ForkOrigin {
+    pub(crate) plan: PlanId,
+    /// That plan's applies at the time, each by its `before`.
+    pub(crate) applies: Vec<CheckpointId>,
+    /// Its head at the time, if it was at work on the originals themselves.
+    pub(crate) head_in_place: Option<CheckpointId>,
+    /// What the originals are known to have, once that is no longer all of the fork's base.
+    pub(crate) merge_base: Option<Vec<SavedState>>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -39,6 +88,9 @@ pub(crate) struct SandboxEntry {
     pub(crate) passed_over: Vec<PassedOver>,
     /// What the sandbox was made without.
     pub(crate) left_behind: Vec<String>,
+    /// What was at the original's path when the plan last recognised it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) identity: Option<Identity>,
 }
 
 impl SandboxEntry {

@@ -89,7 +89,7 @@ impl Catalog {
     }
 
     pub(crate) async fn check(&self) -> Result<()> {
-        let Self { path, connection } = self.clone();
+        let Self { path, connection, .. } = self.clone();
         blocking(move || database::check(&path, &lock(&connection))).await
     }
 

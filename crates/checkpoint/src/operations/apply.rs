@@ -32,6 +32,7 @@ impl Session {
             )?;
         }
         let mut work = self.save(Side::Sandbox).await?;
+        self.require_confirmed_work(&work).await?;
         if self.in_place() {
             return self.accept_in_place(work, options.dry_run).await;
         }
@@ -52,15 +53,13 @@ impl Session {
                 "The plan is still active. Make the two sides agree and apply again, or run \
              `retake plan apply {id}` with `--prefer sandbox` or `--prefer original`."
             ))?;
+        let unsaved =
+            if options.paths.is_empty() { self.unsaved(&work).await? } else { Vec::new() };
         if options.dry_run {
-            transaction
-                .diff
-                .notes
-                .extend(self.unsaved(&work).into_iter().filter(|_| options.paths.is_empty()));
-            return Ok(transaction.outcome(None, None));
+            transaction.diff.notes.extend(unsaved);
+            return Ok(Outcome { work: Some(work), ..transaction.outcome(None, None) });
         }
-
-        let unsaved = self.unsaved(&work);
+        self.require_confirmed(None, &transaction.diff.changes)?;
         let applied = self.keep(work.clone(), Trigger::BeforeApply).await?;
         let (saved, _) = self
             .draft(
@@ -121,7 +120,9 @@ impl Session {
         let diff = self.compare(&base.states(), &work, &[]).await?;
         let mut outcome =
             Outcome { changes: diff.changes, notes: diff.notes, ..Outcome::default() };
-        if !dry_run {
+        if dry_run {
+            outcome.work = Some(work);
+        } else {
             outcome.checkpoint_id = Some(self.keep(work.clone(), Trigger::BeforeApply).await?.id);
             outcome.saved_checkpoint_id = Some(base.id.clone());
             self.plan.applies.push(Applied {
@@ -157,15 +158,17 @@ impl Session {
         };
         self.lock_for(Side::Original).await?;
         let before = self.context.catalog.checkpoint(&applied.before).await?;
-        let goals = merges(applied.after, before.states(), None);
+        let goals = merges(applied.after.clone(), before.states(), None);
         let originals = self.save(Side::Original).await?;
         let mut transaction = self.prepare(Side::Original, originals, goals, self.select(&[])?, None).await?.require_clean(format!(
             "Those paths changed again after the apply. `retake plan export {id} {} DIR` writes out the state from before it.",
             before.id
         ))?;
+        self.explain_revert(&before.states(), &applied.after, &mut transaction).await?;
         if options.dry_run {
             return Ok(transaction.outcome(Some(before.id), None));
         }
+        self.require_confirmed(Some(&before.id), &transaction.diff.changes)?;
 
         let (saved, _) = self
             .draft(Some(&base), Side::Original, transaction.present.clone(), Trigger::BeforeRevert)

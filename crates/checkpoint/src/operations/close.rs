@@ -3,14 +3,14 @@
 use std::time::SystemTime;
 
 use retake_sandbox_core::{Error, ErrorKind, PlanStatus, Result, SavedState, Side};
-use retake_tree_store::{Omissions, remove_tree};
+use retake_tree_store::remove_tree;
 
 use crate::{
     Outcome, Trigger, WriteOptions,
     catalog::{Journal, PlanRecord},
     context::Context,
     lock, secrets,
-    session::Session,
+    session::{Session, release_forks},
 };
 
 impl Session {
@@ -37,6 +37,7 @@ impl Session {
         if dry_run {
             return Ok(transaction.outcome(Some(base.id), None));
         }
+        self.require_confirmed(Some(&base.id), &transaction.diff.changes)?;
         let saved = self.keep(transaction.present.clone(), Trigger::BeforeDiscard).await?;
         self.commit("discard", &mut transaction).await?;
         Ok(transaction.outcome(Some(base.id), Some(saved.id)))
@@ -81,7 +82,8 @@ impl Session {
             self.mend(&mut states).await?;
         }
         let mut diff = self.compare(&self.merge_base().await?, &states, &[]).await?;
-        diff.notes.extend(self.unsaved(&states));
+        diff.notes.extend(self.unsaved(&states).await?);
+        self.require_confirmed(None, &diff.changes)?;
         let saved =
             if dry_run { None } else { Some(self.keep(states, Trigger::BeforeDiscard).await?.id) };
         Ok(Outcome {
@@ -89,22 +91,8 @@ impl Session {
             saved_checkpoint_id: saved,
             changes: diff.changes,
             notes: diff.notes,
+            work: None,
         })
-    }
-
-    /// Names what the sandboxes have gained that `states` do not cover. It goes when they do.
-    pub(crate) fn unsaved(&self, states: &[SavedState]) -> Vec<String> {
-        let entries = self.plan.sandboxes.iter().filter(|entry| entry.is_protected());
-        let directories = entries
-            .zip(states)
-            .filter(|(entry, _)| entry.record.resource.resource_type.is_directory());
-        let lines = directories.flat_map(|(entry, state)| {
-            state
-                .not_covered
-                .iter()
-                .filter(|line| !entry.left_behind.contains(line) && !Omissions::is_caveat(line))
-        });
-        lines.map(|line| format!("Not covered, and removed with the sandbox: {line}.")).collect()
     }
 
     /// Closes the plan, which ends any journal entry, and removes its sandboxes.
@@ -142,6 +130,7 @@ impl Session {
 
     pub(crate) async fn purge(mut self) -> Result<()> {
         self.require_idle().await?;
+        release_forks(&self.context.catalog, &self.plan).await?;
         // A half-removed sandbox must never be applied.
         if self.plan.status.is_some_and(PlanStatus::is_open) {
             (self.plan.status, self.plan.closed_at) =

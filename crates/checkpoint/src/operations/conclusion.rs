@@ -67,10 +67,11 @@ impl Session {
     /// Does what is left of a decided operation, and stores its outcome.
     pub(super) async fn go_forward(&mut self, entry: JournalEntry) -> Result<()> {
         let halted = |error: Error| {
+            let remedy = error.hint().to_owned();
             error
                 .with_context(format!("the {} stands, and is not finished", entry.operation))
                 .with_hint(format!(
-                    "Remove the cause; `retake plan show {}` then finishes it.",
+                    "{remedy} `retake plan show {}` then finishes it.",
                     self.plan.id
                 ))
         };

@@ -8,17 +8,20 @@ use retake_tree_store::{blocking, create_durable_directory};
 use super::{close::erase, recovery::settle_rivals, reserve::reserve};
 use crate::{
     CheckpointOptions, ForkOptions, PlanRequest, ResourceRequest, Trigger,
-    catalog::{Journal, PlanRecord, Stage},
+    catalog::{ForkOrigin, Journal, PlanRecord, Stage},
     context::Context,
     lock::{self, Lock},
-    resolve, secrets,
+    mask_secrets, resolve, secrets,
     session::Session,
 };
 
-/// The states that a fork starts with, one for each protected sandbox.
+/// What a fork starts with. It has one state for each protected sandbox.
 pub(crate) struct Inheritance {
     base: Vec<SavedState>,
     start: Vec<SavedState>,
+    /// The plan that it is forked from, whose originals, limits and protected files are its own too.
+    parent: PlanRecord,
+    origin: ForkOrigin,
 }
 
 pub(crate) async fn create(
@@ -36,6 +39,15 @@ pub(crate) async fn create(
     settle_rivals(context, &resources).await?;
     erase_abandoned(context).await?;
     let mut plan = reserve(context, &request).await?;
+    if let Some(Inheritance { parent, origin, .. }) = &inheritance {
+        plan.limits.clone_from(&parent.limits);
+        plan.protected_files.clone_from(&parent.protected_files);
+        plan.forked_from = Some(origin.clone());
+        for (entry, known) in plan.sandboxes.iter_mut().zip(&parent.sandboxes) {
+            entry.identity.clone_from(&known.identity);
+        }
+    }
+    context.policy(&mut plan).await?;
     let lock_file = lock::plan_file(context.home(), &plan.id);
     let _lock = Lock::take(lock_file, "a new plan").await?;
     let _writing = context.store.interrupt.writing();
@@ -82,11 +94,15 @@ async fn build(
     }
 
     let mut session = Session::read(context, plan.clone()).await?;
+    if inheritance.is_none() {
+        session.note_identities(true).await?;
+    }
     if !states.is_empty() {
         let base_states =
             inheritance.as_ref().map_or(&states, |inheritance| &inheritance.base).clone();
         let (mut base, _) = session.draft(None, Side::Sandbox, base_states, Trigger::Base).await?;
-        (base.label, base.metadata) = (options.label, options.metadata);
+        base.label = options.label.as_deref().map(mask_secrets);
+        base.metadata = options.metadata;
         session.add(&base);
         session.plan.base = Some(base.id);
         session.keep(states, Trigger::Fork).await?;
@@ -156,7 +172,8 @@ impl Session {
         request.name = options.name;
         request.rules = self.members[0].record.rules.clone();
         let context = Arc::clone(&self.context);
+        let (parent, origin) = (self.plan.clone(), self.fork_origin());
         drop(self);
-        create(&context, request, Some(Inheritance { base, start })).await
+        create(&context, request, Some(Inheritance { base, start, parent, origin })).await
     }
 }

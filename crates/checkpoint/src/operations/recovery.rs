@@ -33,6 +33,9 @@ impl Session {
             self.require_outside()?;
         }
         self.lock_originals(side).await?;
+        if side == Side::Original || self.in_place() {
+            self.refuse_strangers().await?;
+        }
         let event = format!("The last {operation} of plan {} was interrupted", self.plan.id);
         let failed = |session: &Self, error| session.unfinished(error, &event.to_lowercase());
 

@@ -41,7 +41,13 @@ pub(super) async fn reserve(context: &Context, request: &PlanRequest) -> Result<
         records().try_for_each(|other| check_pair(&other.resource, &record.resource))?;
         entries.push((
             index,
-            SandboxEntry { record, env: env.clone(), passed_over, left_behind: Vec::new() },
+            SandboxEntry {
+                record,
+                env: env.clone(),
+                passed_over,
+                left_behind: Vec::new(),
+                identity: None,
+            },
         ));
     }
     entries.sort_by_key(|(index, _)| *index);
@@ -67,6 +73,9 @@ pub(super) async fn reserve(context: &Context, request: &PlanRequest) -> Result<
         redo: Vec::new(),
         applies: Vec::new(),
         reused_saves: Vec::new(),
+        limits: None,
+        protected_files: context.protected_files.clone(),
+        forked_from: None,
     })
 }
 

@@ -1,6 +1,10 @@
 //! Moving the sandboxes through their history: rollback, undo, redo, and reverting a step.
 
-use retake_sandbox_core::{Difference, Error, ErrorKind, Goal, Result, SavedState, Side};
+use retake_sandbox_core::{
+    Change, Difference, Error, ErrorKind, Goal, Result, SavedState, Side, text,
+};
+
+use retake_tree_store::is_missing;
 
 use super::transaction::{Transaction, merges};
 use crate::{
@@ -52,7 +56,10 @@ impl Session {
         let mut next = self.plan.head.clone();
         while let Some(id) = next {
             let candidate = self.context.catalog.checkpoint(&id).await?;
-            if candidate.states() != present {
+            // Nobody means to delete a whole project by going one step back.
+            let removes_root = |(then, now)| is_missing(then) && !is_missing(now);
+            let states = candidate.states();
+            if states != present && !states.iter().zip(&present).any(removes_root) {
                 let transaction = self.prepare_restore(present.clone(), &candidate, &[]).await?;
                 if transaction.diff.difference == Difference::Real || transaction.has_conflicts() {
                     return Ok(Some((candidate, transaction)));
@@ -104,6 +111,7 @@ impl Session {
         if dry_run {
             return Ok(transaction.outcome(Some(target.id), None));
         }
+        self.require_confirmed(Some(&target.id), &transaction.diff.changes)?;
         let redo = self.plan.redo.clone();
         let saved = self.keep(transaction.present.clone(), Trigger::BeforeRollback).await?;
         let produced = self.commit("rollback", &mut transaction).await?;
@@ -150,15 +158,21 @@ impl Session {
                 "`retake plan rollback {plan} {parent} -- PATH` takes a path further back."
             )));
         }
-        let goals =
-            merges(step.states(), self.context.catalog.checkpoint(parent).await?.states(), None);
+        let before = self.context.catalog.checkpoint(parent).await?.states();
+        let goals = merges(step.states(), before.clone(), None);
         let present = self.begin_rewrite().await?;
         let mut transaction = self.prepare(Side::Sandbox, present, goals, self.select(&[])?, None).await?.require_clean(format!(
             "Later work builds on that step. `retake plan rollback {plan} {parent} -- PATH` takes a path back whole."
         ))?;
+        self.explain_revert(&before, &step.states(), &mut transaction).await?;
+        if transaction.diff.difference != Difference::Real {
+            transaction.diff.changes.clear();
+            return Ok(transaction.outcome(Some(step.id), None));
+        }
         if options.dry_run {
             return Ok(transaction.outcome(Some(step.id), None));
         }
+        self.require_confirmed(Some(&step.id), &transaction.diff.changes)?;
         let saved = self.keep(transaction.present.clone(), Trigger::BeforeRevert).await?;
         let produced = self.commit("revert", &mut transaction).await?;
         let (result, difference) =
@@ -166,6 +180,44 @@ impl Session {
         self.add_work(&result, difference);
         self.store(Journal::End).await?;
         Ok(transaction.outcome(Some(step.id), Some(saved.id)))
+    }
+
+    /// Notes what `transaction` does not take back of the step from `before` to `after`, and why.
+    pub(super) async fn explain_revert(
+        &self,
+        before: &[SavedState],
+        after: &[SavedState],
+        transaction: &mut Transaction,
+    ) -> Result<()> {
+        let step = self.compare(before, after, &[]).await?;
+        let is_in_git = |change: &&Change| change.path.iter().any(|part| part == ".git");
+        let is_among = |changes: &[Change], change: &Change| {
+            changes
+                .iter()
+                .any(|other| other.resource == change.resource && other.path == change.path)
+        };
+        let mut staying: Vec<&Change> = step.changes.iter().filter(is_in_git).collect();
+        staying.retain(|change| !is_among(&transaction.diff.changes, change));
+        if !staying.is_empty() {
+            let since = self.compare(before, &transaction.present, &[]).await?.changes;
+            staying.retain(|change| is_among(&since, change));
+        }
+        let notes = &mut transaction.diff.notes;
+        for change in &staying {
+            notes.push(format!(
+                "{} stays as it is: later commits build on what that step did there. \
+                 `git revert` takes an older commit back.",
+                text::path(&change.path)
+            ));
+        }
+        if transaction.diff.difference != Difference::Real && notes.is_empty() {
+            let reason = match step.difference {
+                Difference::Real => "What that step changed has been taken back or replaced since.",
+                _ => "That step changed nothing, apart from any derived files and bookkeeping.",
+            };
+            notes.push(reason.to_owned());
+        }
+        Ok(())
     }
 }
 

@@ -58,6 +58,7 @@ impl Transaction {
             saved_checkpoint_id,
             changes: self.diff.changes,
             notes: self.diff.notes,
+            work: None,
         }
     }
 }
@@ -175,6 +176,7 @@ impl Session {
                 self.keep_replaced(transaction, index, replaced).await?;
             }
         }
+        self.note_written_originals().await?;
         Ok(produced)
     }
 
@@ -255,8 +257,9 @@ impl Session {
 
     pub(super) fn unfinished(&self, error: Error, event: &str) -> Error {
         let id = &self.plan.id;
+        let remedy = error.hint().to_owned();
         error.with_context(format!("{event}, and taking it back failed")).with_hint(format!(
-            "Remove the cause; the next command on the plan finishes taking it back. \
+            "{remedy} The next command on the plan finishes taking it back. \
              The state from before is saved: see `retake plan log {id}`."
         ))
     }

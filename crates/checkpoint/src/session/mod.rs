@@ -1,10 +1,14 @@
 //! A plan with its sandboxes open, and its locks held.
 
+mod coverage;
+mod lineage;
+mod originals;
 mod requirements;
 mod states;
 
 use std::sync::Arc;
 
+pub(crate) use lineage::release_forks;
 use retake_sandbox_core::{
     PlanId, PlanStatus, Resource, Result, Sandbox, SandboxRecord, Side, Watch,
 };
@@ -12,7 +16,7 @@ use retake_tree_store::Stretch;
 pub(crate) use states::Selected;
 
 use crate::{
-    Checkpoint,
+    Checkpoint, Confirmation,
     catalog::{Journal, PlanRecord},
     context::Context,
     lock::{self, Lock},
@@ -49,6 +53,8 @@ pub(crate) struct Session {
     pub(crate) watch: Watch,
     /// Whether writes may end other programs' connections.
     pub(crate) disconnect: bool,
+    /// What writes are limited to.
+    pub(crate) confirmed: Option<Arc<Confirmation>>,
     originals: Vec<Lock>,
     _lock: Option<Lock>,
 }
@@ -57,9 +63,15 @@ impl Session {
     /// Opens a plan for reading what is saved.
     pub(crate) async fn read(context: &Arc<Context>, mut plan: PlanRecord) -> Result<Self> {
         secrets::load(context.home(), &mut plan).await?;
+        for file in &context.protected_files {
+            if !plan.protected_files.contains(file) {
+                plan.protected_files.push(file.clone());
+            }
+        }
         let mut members = Vec::new();
         for entry in plan.sandboxes.iter().filter(|entry| entry.is_protected()) {
             let mut record = entry.record.clone();
+            record.protected_files.clone_from(&plan.protected_files);
             // A sandbox that lies inside its original is, for its commands, only in that one's place.
             let paths = record.location.as_path().zip(record.resource.location.as_path());
             if context.is_inside(&plan.id)
@@ -80,6 +92,7 @@ impl Session {
             settling: None,
             watch: Watch::Off,
             disconnect: false,
+            confirmed: None,
             originals: Vec::new(),
             _lock: None,
         })
@@ -89,6 +102,7 @@ impl Session {
     pub(crate) async fn lock(context: &Arc<Context>, id: &PlanId) -> Result<Self> {
         let mut session = Self::open_locked(context, id, None).await?;
         session.originals.clear();
+        session.follow_parent().await?;
         if session.in_place() {
             settle_rivals(context, &session.resources()).await?;
         }
@@ -125,8 +139,13 @@ impl Session {
             settle_rivals(&self.context, &self.resources()).await?;
             self.lock_originals(side).await?;
         }
-        for member in self.members.iter().filter(|_| self.disconnect) {
-            member.sandbox.make_way(side).await?;
+        if side == Side::Original {
+            self.require_originals().await?;
+        }
+        if self.disconnect {
+            for member in &self.members {
+                member.sandbox.make_way(side).await?;
+            }
         }
         Ok(())
     }
@@ -170,6 +189,11 @@ impl Session {
 
     pub(crate) async fn status(&self) -> Result<PlanStatus> {
         Ok(match self.plan.status {
+            Some(PlanStatus::Active)
+                if self.in_place() && self.absent_original().await?.is_some() =>
+            {
+                PlanStatus::Errored
+            }
             Some(PlanStatus::Active) if self.lost().await?.is_none() => PlanStatus::Active,
             Some(PlanStatus::Active) | None => PlanStatus::Errored,
             Some(closed) => closed,

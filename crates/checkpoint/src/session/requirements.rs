@@ -44,8 +44,11 @@ impl Session {
         }
     }
 
-    pub(crate) async fn require_active(&self) -> Result<()> {
+    pub(crate) async fn require_active(&mut self) -> Result<()> {
         self.require_open()?;
+        if self.in_place() {
+            self.require_originals().await?;
+        }
         let Some(member @ Member { record, .. }) = self.lost().await? else { return Ok(()) };
         let (id, name) = (&self.plan.id, &record.resource.name);
         if member.is_transaction() {

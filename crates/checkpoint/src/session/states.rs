@@ -40,8 +40,11 @@ impl Session {
 
     /// The states whose changes the originals are known to have.
     pub(crate) async fn merge_base(&self) -> Result<Vec<SavedState>> {
-        match self.plan.applies.last() {
-            Some(applied) => Ok(applied.next_base.clone()),
+        if let Some(applied) = self.plan.applies.last() {
+            return Ok(applied.next_base.clone());
+        }
+        match self.plan.forked_from.as_ref().and_then(|origin| origin.merge_base.clone()) {
+            Some(states) => Ok(states),
             None => Ok(self.base().await?.states()),
         }
     }

@@ -10,7 +10,7 @@ use retake_tree_store::{Graph, Reach, Store};
 
 use super::{
     Policy,
-    holdings::{Holding, mark},
+    holdings::{Holding, mark, unknown_snapshots},
     retention::{Verdict, meet_budgets},
     verify::find_damage,
 };
@@ -86,6 +86,7 @@ impl SandboxFactory {
 
     pub(super) async fn collect(&self, mode: Mode) -> Result<Collected> {
         let (context, mut collected) = (&self.context, Collected::default());
+        context.catalog.require_current().await?;
         if mode != Mode::DryRun {
             self.recover_all().await?;
         }
@@ -94,12 +95,13 @@ impl SandboxFactory {
             context.catalog.check().await?;
         }
         let mut cases = judge(context).await?;
+        let unknown = unknown_snapshots(context).await?;
         let survey = move |store: &Store| {
             let mut graph = sound_graph(store, &cases, mode)?;
             let excess = meet_budgets(store, &mut graph, &mut cases)?;
             let mut reach = Reach::default();
             let spared = cases.iter().flat_map(|(holding, _, verdict)| verdict.spared(holding));
-            mark(store, &mut graph, &mut reach, spared)?;
+            mark(store, &mut graph, &mut reach, spared.chain(unknown))?;
             Ok((graph, cases, reach.bytes, store.uncommitted_bytes()?, excess))
         };
         let (graph, cases, spared, litter, excess) = context.store.run(survey).await?;
@@ -127,7 +129,7 @@ impl SandboxFactory {
 /// Every plan, with what it loses by number and age.
 pub(super) async fn judge(context: &Arc<Context>) -> Result<Vec<Case>> {
     let mut cases = Vec::new();
-    for holding in Holding::all(context).await? {
+    for mut holding in Holding::all(context).await? {
         // From inside a command, a plan whose original is hidden cannot be opened.
         let is_visible = holding
             .plan
@@ -136,7 +138,7 @@ pub(super) async fn judge(context: &Arc<Context>) -> Result<Vec<Case>> {
             .all(|entry| context.require_visible(&entry.record.resource).is_ok())
             && context.require_reach(Some(&holding.plan.id)).is_ok();
         let policy = match is_visible || context.is_inside(&holding.plan.id) {
-            true => context.policy(&holding.plan).await?,
+            true => context.policy(&mut holding.plan).await?,
             false => Policy::CAUTIOUS,
         };
         let verdict = Verdict::of(&holding, &policy);
@@ -207,21 +209,32 @@ async fn sweep(context: &Context, mut graph: Graph, mode: Mode) -> Result<(u64, 
     let tries = if mode == Mode::Background { QUIET_TRIES } else { TRIES };
     let _alone = Lock::monopolise(context.home(), &tries.map(Duration::from_millis)).await?;
     // What an operation has staged is known only to its backend.
-    if let Some((plan, entry)) = context.catalog.journalled_plans().await?.first() {
-        let message = format!("the last {} of plan {} is unfinished", entry.operation, plan.id);
+    if let Some(plan) = context.catalog.unfinished_plans().await?.first() {
+        let message = format!("the last operation of plan {plan} is unfinished");
         return Err(Error::new(ErrorKind::Busy, message)
-            .with_hint(format!("`retake plan show {}` settles it.", plan.id)));
+            .with_hint(format!("`retake plan show {plan}` settles it.")));
     }
+    context.catalog.require_current().await?;
     let holdings = Holding::all(context).await?;
+    let unknown = unknown_snapshots(context).await?;
     let sweep = move |store: &Store| {
         graph.refresh(store)?;
         require_whole(store, &mut graph, holdings.iter())?;
+        for snapshot in &unknown {
+            if let Some(damage) = graph.damage(store, *snapshot)? {
+                let context =
+                    "nothing was collected, since a plan of an unknown type cannot be followed";
+                return Err(damage
+                    .with_context(context)
+                    .with_hint("Use the version of retake that made it."));
+            }
+        }
         let mut reach = Reach::default();
         mark(
             store,
             &mut graph,
             &mut reach,
-            holdings.iter().flat_map(Holding::snapshots).chain(store.pinned()?),
+            holdings.iter().flat_map(Holding::snapshots).chain(unknown).chain(store.pinned()?),
         )?;
         graph.sweep(store, &reach).map(|()| (graph.total().1, reach.bytes))
     };

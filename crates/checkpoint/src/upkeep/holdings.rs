@@ -34,6 +34,9 @@ impl Holding {
         let applied =
             plan.applies.iter().flat_map(|applied| applied.after.iter().chain(&applied.next_base));
         let mut others = snapshots_in(applied);
+        let inherited =
+            plan.forked_from.iter().flat_map(|origin| origin.merge_base.iter().flatten());
+        others.extend(snapshots_in(inherited));
         for entry in &plan.sandboxes {
             others.extend(Held::by(&entry.record).all()?);
         }
@@ -43,6 +46,25 @@ impl Holding {
     pub(super) fn snapshots(&self) -> impl Iterator<Item = ContentId> {
         self.checkpoints.iter().flat_map(Checkpoint::snapshots).chain(self.others.iter().copied())
     }
+}
+
+/// The snapshots of each plan that this build does not know.
+pub(super) async fn of_unknown_plans(context: &Context) -> Result<Vec<(PlanId, Vec<ContentId>)>> {
+    let mut holdings = Vec::new();
+    for row in context.catalog.rows(Stage::Created).await? {
+        let Err(plan) = row else { continue };
+        let mut snapshots = context.catalog.content_of(&plan).await?;
+        let directory = context.plan_directory(&plan.id);
+        snapshots.extend(blocking(move || Held::by_all_in(&directory)).await?);
+        holdings.push((plan.id, snapshots));
+    }
+    Ok(holdings)
+}
+
+/// The same, all together.
+pub(super) async fn unknown_snapshots(context: &Context) -> Result<Vec<ContentId>> {
+    let holdings = of_unknown_plans(context).await?;
+    Ok(holdings.into_iter().flat_map(|(_, snapshots)| snapshots).collect())
 }
 
 pub(crate) fn snapshots_in<'a>(states: impl IntoIterator<Item = &'a SavedState>) -> Vec<ContentId> {
@@ -64,15 +86,19 @@ impl SandboxFactory {
     /// counts for each of them.
     pub async fn sizes(&self) -> Result<HashMap<PlanId, u64>> {
         let context = Arc::clone(&self.context);
-        let (_lease, holdings) = (context.lease().await?, Holding::all(&context).await?);
+        let _lease = context.lease().await?;
+        let mut holdings = of_unknown_plans(&context).await?;
+        for holding in Holding::all(&context).await? {
+            holdings.push((holding.plan.id.clone(), holding.snapshots().collect()));
+        }
         let measure = move |store: &Store| {
             let mut graph = Graph::load(store)?;
-            let size_of = |holding: &Holding| {
+            let size_of = |(plan, snapshots)| {
                 let mut reach = Reach::default();
-                mark(store, &mut graph, &mut reach, holding.snapshots())?;
-                Ok((holding.plan.id.clone(), reach.bytes))
+                mark(store, &mut graph, &mut reach, snapshots)?;
+                Ok((plan, reach.bytes))
             };
-            holdings.iter().map(size_of).collect()
+            holdings.into_iter().map(size_of).collect()
         };
         context.store.run(measure).await
     }

@@ -31,6 +31,10 @@ const BACKLOG: u64 = 200;
 
 /// Starts retention if it is due. The operation has succeeded, so a failure here is only told.
 pub(crate) async fn start_if_due(context: &Arc<Context>, plan: &PlanId, policy: &Policy) {
+    // Root leaves another user's store to that user's own commands.
+    if context.host.is_some() {
+        return;
+    }
     if let Err(error) = consider(context, plan, policy).await {
         context.notice(&format!("Retention could not start: {}.", error.describe()));
     }

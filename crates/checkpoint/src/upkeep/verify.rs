@@ -3,7 +3,7 @@
 use retake_sandbox_core::{CheckpointId, ContentId, PlanId, Result};
 use retake_tree_store::{Graph, Reach, Store};
 
-use super::holdings::{Holding, mark};
+use super::holdings::{Holding, mark, unknown_snapshots};
 use crate::{
     SandboxFactory,
     lock::{self, Lock},
@@ -45,13 +45,20 @@ impl SandboxFactory {
         // Only a collection removes content, so others can go on working.
         let _turn = Lock::take(lock::gc_file(self.home()), "collecting").await?;
         context.catalog.check().await?;
+        context.catalog.require_current().await?;
         let holdings = Holding::all(context).await?;
+        let unknown = unknown_snapshots(context).await?;
         let verify = move |store: &Store| {
             store.check_index()?;
             let mut graph = Graph::load(store)?;
             graph.read_all(store)?;
             let (mut reach, (objects, bytes)) = (Reach::default(), graph.total());
-            mark(store, &mut graph, &mut reach, holdings.iter().flat_map(Holding::snapshots))?;
+            mark(
+                store,
+                &mut graph,
+                &mut reach,
+                holdings.iter().flat_map(Holding::snapshots).chain(unknown),
+            )?;
             Ok(Verification {
                 objects,
                 checkpoints: holdings.iter().map(|holding| holding.checkpoints.len() as u64).sum(),

@@ -42,10 +42,18 @@ pub(crate) async fn current_or_first(
     }
     // Two first checkpoints at once must not make two plans.
     let path = app.factory.home().join("first-checkpoint.lock");
-    let turn = File::create(&path).context("create", &path)?;
+    // One that root has made can still be locked.
+    let turn = File::open(&path).or_else(|_| File::create(&path)).context("create", &path)?;
     turn.lock().context("lock", &path)?;
     if let Some(subject) = app.find_current().await? {
         return Ok((subject, false));
+    }
+    if let Some(former) = app.displaced().await? {
+        app.ui.note(&format!(
+            "An unrelated directory has replaced the one that plan {id} protects, and gets a plan of its own. \
+             The former one's checkpoints are in `retake plan log {id}`.",
+            id = former.id
+        ));
     }
     let (config, project) =
         (Config::load(config::find_project(&app.cwd))?, config::project_root(&app.cwd));
@@ -108,7 +116,12 @@ async fn tell_of_new_resources(app: &App<'_>, plan: &PlanInfo, config: &Config, 
         let name = entry.name.as_ref().unwrap_or(&listed.name);
         let is_it = |known: &Resource| match (listed.location.as_path(), known.location.as_path()) {
             (Some(listed), Some(known)) => listed.starts_with(known),
-            _ => known.name == *name,
+            // The plan has the address in full, so only its last part can be compared.
+            _ => {
+                let unnamed = Resource::new(known.resource_type.clone(), known.location.clone());
+                known.resource_type == listed.resource_type
+                    && (known.name == *name || unnamed.name == listed.name)
+            }
         };
         if !plan.sandboxes.iter().any(|sandbox| is_it(&sandbox.resource)) {
             app.ui.note(&format!(

@@ -39,14 +39,21 @@ pub(super) async fn diff(app: &App<'_>, subject: &Subject, args: args::Diff) -> 
 
     if app.ui.json && args.patch {
         print_json_with_patches(app, &diff).await?;
+    } else if !app.ui.json && diff.changes().is_empty() && !diff.notes().is_empty() {
+        // The notes say what there is to say, and "No changes" might not be true.
     } else if app.ui.json || args.stat {
         let object = wire::Diff::new(diff.changes(), diff.notes());
         return app.ui.result(&object, || summary::summary(&subject.info, diff.changes(), fold));
     } else if diff.changes().is_empty() {
         app.ui.tell("No changes.");
     } else {
-        write_patches(PatchWriter::new(app.ui.raw_stdout(), &io::stdout()), &subject.info, &diff)
-            .await?;
+        write_patches(
+            PatchWriter::new(app.ui.raw_stdout(), &io::stdout()),
+            &subject.info,
+            &diff,
+            fold,
+        )
+        .await?;
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -61,13 +68,20 @@ async fn find(app: &App<'_>, subject: &Subject, text: &str) -> Result<Checkpoint
     }
 }
 
+/// With `fold`, derived files get one line together, after the rest.
 pub(super) async fn write_patches(
     mut writer: PatchWriter<impl Write>,
     plan: &PlanInfo,
     diff: &PlanDiff,
+    fold: bool,
 ) -> Result<()> {
-    for change in diff.changes() {
+    let (folded, shown): (Vec<_>, Vec<_>) =
+        diff.changes().iter().partition(|change| fold && change.derived);
+    for change in shown {
         writer.write(&summary::shown_path(plan, change), change, &diff.patch(change).await?)?;
+    }
+    if !folded.is_empty() {
+        writeln!(writer.out, "{}", summary::derived(&folded))?;
     }
     Ok(writer.out.flush()?)
 }

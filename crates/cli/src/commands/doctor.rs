@@ -29,7 +29,7 @@ fn needs(strategy: &SandboxStrategy) -> &'static str {
 }
 
 pub(super) async fn doctor(app: &App<'_>) -> Result {
-    let checkout = app.cwd.ancestors().find(|directory| directory.join(".git").exists());
+    let checkout = crate::config::find_checkout(&app.cwd);
     let here = retake::detect(checkout.unwrap_or(&app.cwd)).await?;
     let mut checks = Vec::new();
     for strategy in ResourceType::GitCheckout

@@ -79,7 +79,12 @@ async fn resources(
                 Err(_) if !args.resources.is_empty() => continue,
                 Err(error) => return Err(error.with_context(&entry.origin).into()),
             };
-        let name = entry.name.clone().unwrap_or(resource.name.clone());
+        let name = entry.name.clone().unwrap_or_else(|| {
+            let given = config.resources.iter().filter_map(|other| other.name.as_deref());
+            let earlier =
+                configured.iter().map(|other: &ResourceRequest| other.resource.name.as_str());
+            distinct_name(&resource.name, &given.chain(earlier).collect::<Vec<_>>())
+        });
         let mut request = ResourceRequest::from(resource.named(name));
         (request.strategy, request.env) = (entry.strategy.clone(), entry.env.clone());
         configured.push(request);
@@ -101,16 +106,26 @@ async fn resources(
         });
         let mut request = known.cloned().unwrap_or(resource.clone().into());
         request.resource.secret = resource.secret.or(request.resource.secret);
-        let stem = request.resource.name.clone();
-        for number in 2.. {
-            if resources.iter().all(|other| other.resource.name != request.resource.name) {
-                break;
-            }
-            request.resource.name = format!("{stem}-{number}");
-        }
+        let taken: Vec<&str> = resources.iter().map(|other| other.resource.name.as_str()).collect();
+        request.resource.name = distinct_name(&request.resource.name, &taken);
         resources.push(request);
     }
     Ok(resources)
+}
+
+/// `name`, with a number after it if it is among the `taken`. Names that would give commands the
+/// same variable count as the same.
+fn distinct_name(name: &str, taken: &[&str]) -> String {
+    let folded =
+        |name: &str| name.to_ascii_lowercase().replace(|c: char| !c.is_alphanumeric(), "_");
+    let mut distinct = name.to_owned();
+    for number in 2.. {
+        if taken.iter().all(|other| folded(other) != folded(&distinct)) {
+            break;
+        }
+        distinct = format!("{name}-{number}");
+    }
+    distinct
 }
 
 /// Applies `--strategy`. One that names a resource wins over one that does not.

@@ -57,6 +57,7 @@ pub(super) async fn perform(
         _ => None,
     };
     let asks = !dry_run && !app.yes && (grave_deed.is_some() || app.ui.can_ask());
+    let mut confirmed = subject.clone();
     if asks {
         let preview = action.run(subject, Writing { dry_run: true, ..writing }).await?;
         if app.ui.can_ask() {
@@ -67,8 +68,9 @@ pub(super) async fn perform(
             grave_deed.unwrap_or_default(),
             &format!("{}?", action.describe(subject, &preview).0),
         )?;
+        confirmed = subject.as_confirmed(&preview);
     }
-    let outcome = action.run(subject, writing).await?;
+    let outcome = action.run(&confirmed, writing).await?;
     app.ui.result(&wire::Outcome::new(&subject.plan.info().await?, &outcome, dry_run), || {
         let mut lines =
             if asks { notes(&outcome).collect() } else { changes_and_notes(subject, &outcome) };
@@ -166,7 +168,15 @@ impl Action {
     /// What was done, and how to get back what it replaced.
     pub(super) fn conclusion(&self, subject: &Subject, outcome: &Outcome) -> String {
         let (done, id) = (self.describe(subject, outcome).1, &subject.info.id);
-        let Some(saved) = &outcome.saved_checkpoint_id else { return format!("{done}.") };
+        let Some(saved) = &outcome.saved_checkpoint_id else {
+            return match self {
+                Self::RevertStep(_) => "Nothing was reverted.".to_owned(),
+                _ => format!("{done}."),
+            };
+        };
+        if matches!(self, Self::RevertApply) && outcome.changes.is_empty() {
+            return "Nothing was reverted, and the apply no longer counts as standing.".to_owned();
+        }
         let transactions = subject.transactions();
         let way_back = match self {
             Self::Apply(_) if transactions.contains(&&retake::ResourceType::Postgres) => {

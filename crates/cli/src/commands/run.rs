@@ -4,7 +4,7 @@
 
 use std::io::{self, BufWriter};
 
-use retake::{ApplyOptions, DiffOptions, Finished};
+use retake::{ApplyOptions, DiffOptions, ErrorKind, Finished};
 use serde_json::json;
 
 use super::{
@@ -94,7 +94,11 @@ fn report(app: &App<'_>, subject: &Subject, finished: &Finished) {
     let Some(checkpoint) = &finished.checkpoint else {
         return app.ui.note("With the strategy `none`, what the command changed is not known.");
     };
-    app.ui.tell(&summary(&subject.info, &finished.changes, true));
+    if finished.changes.is_empty() && !finished.notes.is_empty() {
+        app.ui.tell("Nothing that is covered has changed.");
+    } else {
+        app.ui.tell(&summary(&subject.info, &finished.changes, true));
+    }
     plan::newly_uncovered(&subject.info, checkpoint).iter().for_each(|line| app.ui.tell(line));
     finished.notes.iter().for_each(|note| app.ui.note(note));
 }
@@ -106,8 +110,20 @@ async fn end(
     ending: Ending,
     writing: Writing,
 ) -> Result<()> {
+    // What goes on running in the sandbox may change it while the question is open.
+    let reviewed = match (&finished.checkpoint, ending) {
+        (Some(checkpoint), Ending::Ask) if !subject.info.in_place => {
+            subject.as_confirmed(checkpoint)
+        }
+        _ => subject.clone(),
+    };
     let close = async |action: &Action| {
-        let outcome = action.run(subject, writing).await?;
+        let mut outcome = action.run(&reviewed, writing).await.map_err(|error| {
+            let hint =
+                format!("{} The plan is kept: see `{}`.", error.hint(), subject.command("diff"));
+            if error.kind() == ErrorKind::Busy { error.with_hint(hint) } else { error }
+        })?;
+        outcome.notes.retain(|note| !finished.notes.contains(note));
         notes(&outcome).for_each(|note| app.ui.tell(&note));
         app.ui.tell(&action.conclusion(subject, &outcome));
         Ok(())
@@ -145,7 +161,7 @@ fn did_nothing(subject: &Subject, finished: &Finished) -> bool {
         .checkpoint
         .iter()
         .all(|checkpoint| plan::newly_uncovered(&subject.info, checkpoint).is_empty());
-    finished.changes.is_empty() && finished.notes.is_empty() && all_covered
+    finished.changes.iter().all(|change| change.derived) && finished.notes.is_empty() && all_covered
 }
 
 async fn show_diff(app: &App<'_>, subject: &Subject) -> Result<()> {
@@ -155,6 +171,7 @@ async fn show_diff(app: &App<'_>, subject: &Subject) -> Result<()> {
         PatchWriter::new(BufWriter::new(io::stderr()), &io::stderr()),
         &subject.info,
         &diff,
+        true,
     )
     .await
 }

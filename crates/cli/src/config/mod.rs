@@ -1,17 +1,13 @@
 //! Settings from `retake.toml`, the user's config and `RETAKE_*` variables.
 
 mod policy;
+mod project;
 mod source;
 
-use std::{
-    collections::BTreeMap,
-    env,
-    path::{Path, PathBuf},
-    str::FromStr,
-    time::Duration,
-};
+use std::{collections::BTreeMap, env, path::PathBuf, str::FromStr, time::Duration};
 
 pub(crate) use policy::{Remembered, policy_of};
+pub(crate) use project::{find_checkout, find_project, is_vast, project_root};
 use retake::{Error, Policy, Result, Rules, SandboxStrategy, Watch};
 use retake_sandbox_core::text;
 use source::Source;
@@ -48,21 +44,6 @@ pub(crate) struct ConfiguredResource {
     pub(crate) env: Vec<String>,
 }
 
-/// The directory of the `retake.toml` at or above `start`, up to the root of its checkout.
-pub(crate) fn find_project(start: &Path) -> Option<PathBuf> {
-    let has = |directory: &Path, name| directory.join(name).symlink_metadata().is_ok();
-    let stop = start
-        .ancestors()
-        .find(|directory| has(directory, PROJECT_FILE) || has(directory, ".git"))?;
-    has(stop, PROJECT_FILE).then(|| stop.to_owned())
-}
-
-/// The directory of the `retake.toml` at or above `start`, else the root of its checkout, else itself.
-pub(crate) fn project_root(start: &Path) -> PathBuf {
-    let checkout = start.ancestors().find(|directory| directory.join(".git").exists());
-    find_project(start).unwrap_or(checkout.unwrap_or(start).to_owned())
-}
-
 impl Config {
     pub(crate) fn load(project: Option<PathBuf>) -> Result<Self> {
         let mut config = Self::load_files(project)?;
@@ -96,7 +77,7 @@ impl Config {
     }
 
     fn merge_variables(&mut self) -> Result<()> {
-        for key in ["strategy", "exclude", "include", "watch"] {
+        for key in ["strategy", "exclude", "include", "derived", "watch"] {
             let name = format!("RETAKE_SANDBOX_{}", key.to_uppercase());
             let Some(value) = env::var_os(&name).filter(|value| !value.is_empty()) else {
                 continue;
@@ -106,6 +87,7 @@ impl Config {
             match key {
                 "exclude" => self.rules.exclude = list(),
                 "include" => self.rules.include = list(),
+                "derived" => self.rules.derived = list(),
                 _ => self.set_word(key, &value).map_err(|error| error.with_context(&name))?,
             }
         }

@@ -97,11 +97,12 @@ impl Source {
 
     fn merge_sandbox(&self, config: &mut Config, table: &Item) -> Result<()> {
         for (key, item) in
-            self.entries(table, "sandbox", &["strategy", "exclude", "include", "watch"])?
+            self.entries(table, "sandbox", &["strategy", "exclude", "include", "derived", "watch"])?
         {
             match key {
                 "exclude" => config.rules.exclude = self.list(item, key)?,
                 "include" => config.rules.include = self.list(item, key)?,
+                "derived" => config.rules.derived = self.list(item, key)?,
                 _ => self.at(item, config.set_word(key, self.string(item, key)?))?,
             }
         }

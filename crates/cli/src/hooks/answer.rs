@@ -50,7 +50,7 @@ pub(super) struct HeldNotices {
 
 impl HeldNotices {
     pub(super) fn of(home: &Path, plan: &PlanInfo) -> Self {
-        Self { path: home.join(format!("hook-notices-{}", plan.id)) }
+        Self { path: home.join(format!("plans/{}/hook-notices", plan.id)) }
     }
 
     pub(super) fn add(&self, notices: &[String]) -> Result<()> {

@@ -120,6 +120,8 @@ impl Event {
         };
         let label =
             if object.trim().is_empty() { tool.to_owned() } else { format!("{tool}: {object}") };
+        // Cutting it first could leave half of a password, which nothing would recognise.
+        let label = retake::mask_secrets(&label);
         let mut label = label.split_whitespace().take(LABEL_WIDTH).collect::<Vec<_>>().join(" ");
         if let Some((cut, _)) = label.char_indices().nth(LABEL_WIDTH) {
             label.replace_range(cut.., "…");

@@ -15,7 +15,6 @@ mod site;
 use std::{
     env,
     io::{self, IsTerminal},
-    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     process::ExitCode,
     sync::{Arc, Mutex, PoisonError},
@@ -198,9 +197,6 @@ async fn checkpoint(app: &App<'_>, subject: &Subject, options: CheckpointOptions
 /// A hook must not set out to save a whole machine, a home or other people's files because of
 /// where it happened to run. `project` has no symlinks.
 fn refuse_vast(project: &Path) -> Result<()> {
-    /// Sticky and writable by all, as `/tmp` is.
-    const SHARED_MODE: u32 = 0o1002;
-    let is_project = |other: &Path| other.canonicalize().is_ok_and(|other| other == project);
     let home = env::home_dir().and_then(|home| home.canonicalize().ok());
     let is_marked = [".git", "retake.toml"].iter().any(|name| project.join(name).exists());
     let what = if project.parent().is_none() {
@@ -209,11 +205,7 @@ fn refuse_vast(project: &Path) -> Result<()> {
         "your home directory"
     } else if home.is_some_and(|home| home.starts_with(project)) && !is_marked {
         "a directory that holds your home"
-    } else if [&env::temp_dir(), Path::new("/tmp"), Path::new("/var/tmp")]
-        .into_iter()
-        .any(is_project)
-        || project.metadata().is_ok_and(|found| found.mode() & SHARED_MODE == SHARED_MODE)
-    {
+    } else if config::is_vast(project) {
         "a shared directory"
     } else {
         return Ok(());

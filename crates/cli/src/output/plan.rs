@@ -89,7 +89,10 @@ pub(crate) fn list(plans: &[PlanInfo], sizes: &HashMap<PlanId, u64>) -> String {
             plan.status.to_string(),
             local_time(plan.created_at),
             sizes.get(&plan.id).map_or("-".to_owned(), |size| HumanBytes(*size).to_string()),
-            resources.collect::<Vec<_>>().join(", "),
+            match &plan.unknown {
+                Some(reason) => format!("left alone: {}", text::escape(reason)),
+                None => resources.collect::<Vec<_>>().join(", "),
+            },
         ]);
     }
     table(&rows)

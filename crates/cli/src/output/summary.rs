@@ -12,7 +12,7 @@ use super::style;
 const DIRECTORY_LINES: usize = 12;
 const TOTAL_LINES: usize = 40;
 /// What is in these is not written by hand, so its layout is of no interest.
-const GENERATED: [&str; 6] = ["node_modules", ".venv", "venv", "vendor", "target", "__pycache__"];
+const GENERATED: [&str; 5] = ["node_modules", ".venv", "venv", "vendor", "target"];
 
 /// A change's path as it is shown: after its resource's name, if the plan has several.
 pub(crate) fn shown_path(plan: &PlanInfo, change: &Change) -> PathBuf {
@@ -27,8 +27,9 @@ pub(crate) fn summary(plan: &PlanInfo, changes: &[Change], fold: bool) -> String
     if changes.is_empty() {
         return "No changes.".to_owned();
     }
-    let items: Vec<Item> =
-        changes.iter().map(|change| (shown_path(plan, change), change)).collect();
+    let (derived_files, work): (Vec<_>, Vec<_>) =
+        changes.iter().partition(|change| fold && change.derived);
+    let items: Vec<Item> = work.iter().map(|change| (shown_path(plan, change), *change)).collect();
     // Of several resources, none is folded whole.
     let resources = items.chunk_by(|a, b| a.1.resource == b.1.resource);
     let depth = usize::from(plan.sandboxes.len() > 1);
@@ -43,8 +44,18 @@ pub(crate) fn summary(plan: &PlanInfo, changes: &[Change], fold: bool) -> String
             HumanCount(rest as u64)
         ));
     }
-    lines.push(counts(changes.iter().collect()));
+    if !work.is_empty() {
+        lines.push(counts(work.into_iter().collect()));
+    }
+    if !derived_files.is_empty() {
+        lines.push(style::faint(derived(&derived_files)));
+    }
     lines.join("\n")
+}
+
+/// One line for changes to derived files.
+pub(crate) fn derived(changes: &[&Change]) -> String {
+    format!("Derived files, such as bytecode: {}", counts(changes.iter().copied().collect()))
 }
 
 /// Such as `2 added, 1 deleted`.

@@ -134,6 +134,6 @@ pub(super) fn restore_objects(site: &Site, state: &Repository) -> Result<()> {
         })?;
     let rewrite = Rewrite::new(store, &to, &to)?.keeping_times();
     rewrite
-        .write(store, &root, [&from, &to], &|_| Ok(false))
+        .write(store, &root, [&from, &to], &|_, _, _| Ok(retake_tree_store::Role::Source))
         .or_else(|error| rewrite.clean_up(store, &root, &from, &to).and(Err(error)))
 }

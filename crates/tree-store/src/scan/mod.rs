@@ -19,6 +19,7 @@ pub use omissions::Omissions;
 use retake_sandbox_core::{ContentId, Error, ErrorKind, Result, SavedState};
 pub(crate) use revisit::{Baseline, revisit};
 use scanner::{Directory, Scanner};
+pub(crate) use unreadable::pattern_for;
 
 use crate::{
     Coverage, Links, Snapshot, Store,

@@ -64,7 +64,7 @@ pub(crate) fn how_to_exclude(path: &Path) -> String {
 
 /// A gitignore pattern for `path`. It starts with a slash, so it matches in one place only, and
 /// is read as no option, comment or negation.
-fn pattern_for(path: &Path) -> String {
+pub(crate) fn pattern_for(path: &Path) -> String {
     let mut pattern = String::from("/");
     for chunk in path.as_os_str().as_bytes().utf8_chunks() {
         for c in chunk.valid().chars() {

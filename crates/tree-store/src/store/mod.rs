@@ -46,8 +46,6 @@ pub struct Settings {
     pub rehash: bool,
     /// Called with what the user should know, and did not ask about.
     pub notice: Option<Box<Notify>>,
-    /// Files, each with texts of which no rollback takes the last out of it.
-    pub sticky: Vec<(PathBuf, &'static [&'static str])>,
     /// Without it, nothing is watched.
     pub watching: Option<Watching>,
 }
@@ -213,6 +211,26 @@ impl Store {
             node = self.tree_or_empty(node.as_ref())?.get(name.as_bytes()).cloned();
         }
         Ok(node)
+    }
+
+    /// The entries below the tree `root` that are `wanted`. Those are not looked into.
+    pub(crate) fn find_all(
+        &self,
+        root: ContentId,
+        wanted: &dyn Fn(&Path, &Node) -> bool,
+    ) -> Result<Vec<(PathBuf, Node)>> {
+        let (mut found, mut pending) = (Vec::new(), vec![(PathBuf::new(), root)]);
+        while let Some((directory, id)) = pending.pop() {
+            for entry in &self.tree(id)?.entries {
+                let path = crate::sys::join(&directory, &entry.name);
+                if wanted(&path, &entry.node) {
+                    found.push((path, entry.node.clone()));
+                } else if let Node::Directory(id) = entry.node {
+                    pending.push((path, id));
+                }
+            }
+        }
+        Ok(found)
     }
 
     /// Tells of work done, and fails if the work should stop.

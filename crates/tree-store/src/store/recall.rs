@@ -63,6 +63,15 @@ impl Held {
         Self(record.state_dir.join("held"))
     }
 
+    /// All that the sandboxes of one plan hold, given the directory that has their own.
+    pub fn by_all_in(plan_directory: &std::path::Path) -> Result<Vec<ContentId>> {
+        let mut snapshots = Vec::new();
+        for sandbox in entries_of(plan_directory)?.iter().filter(|path| path.is_dir()) {
+            snapshots.extend(Self(sandbox.join("held")).all()?);
+        }
+        Ok(snapshots)
+    }
+
     /// Holds `snapshot`.
     pub fn set(&self, name: &str, snapshot: ContentId) -> Result<()> {
         let path = self.0.join(name);

@@ -17,7 +17,7 @@ use serde_bytes::ByteBuf;
 use crate::tree::RawPath;
 
 /// A watcher may outlive an upgrade. One that speaks another version ends.
-const VERSION: u8 = 1;
+const VERSION: u8 = 2;
 const PATIENCE: Duration = Duration::from_millis(500);
 
 /// All that decides what a scan of a directory covers.

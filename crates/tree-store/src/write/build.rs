@@ -24,7 +24,7 @@ use super::{
     losses::{Loss, Losses},
     names::{creation_error, symlink_error},
     sync::Syncer,
-    times::{Times, Tracked},
+    times::{Judge, Role, Times},
 };
 use crate::{
     Links, MAX_DEPTH, Scanned, Snapshot, Store,
@@ -111,7 +111,7 @@ pub(super) struct Builder<'a> {
     first_links: Vec<Mutex<Option<PathBuf>>>,
     losses: &'a Losses,
     pub(super) deviations: Mutex<Vec<Deviation>>,
-    pub(super) is_tracked: Tracked<'a>,
+    pub(super) judge: Judge<'a>,
     pub(super) syncer: Syncer,
 }
 
@@ -134,7 +134,7 @@ impl<'a> Builder<'a> {
             first_links,
             losses,
             deviations: Mutex::default(),
-            is_tracked: &|_| Ok(false),
+            judge: &|_, _, _| Ok(Role::Source),
             syncer,
         }
     }
@@ -293,7 +293,7 @@ impl<'a> Builder<'a> {
         if !self.copy_from_origin(out, target, file, full_path)? {
             self.copy_from_store(out, file, full_path)?;
         }
-        let mtime = target.times.of_file(&target.path, file, target.replaced, self.is_tracked)?;
+        let mtime = target.times.of_file(&target.path, file, target.replaced, self.judge)?;
         let losses = attributes::set_on_new(out, &file.attributes, mtime, target.plain_owner)
             .context("set the attributes of", full_path)?;
         if !losses.is_empty() {

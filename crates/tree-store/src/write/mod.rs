@@ -27,7 +27,7 @@ pub use check::refuse_open_databases;
 pub(crate) use foreign::spare_foreign_directories;
 pub use remove::remove_tree;
 pub use rewrite::{Rewrite, Root};
-pub use times::Tracked;
+pub use times::{Judge, Role};
 
 const TEMPORARY_PREFIX: &str = ".retake-tmp-";
 

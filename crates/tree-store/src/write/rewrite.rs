@@ -33,7 +33,7 @@ use super::{
     rescue::rescue,
     swap::{Swapped, confirm, settle_exchange, swap, swap_back},
     sync::Syncer,
-    times::{Times, Tracked, built_before},
+    times::{Judge, Times, built_before},
 };
 use crate::{
     Snapshot, Store, fault, lock, read_note,
@@ -101,7 +101,7 @@ impl Rewrite {
         store: &Store,
         root: &Root,
         [from, to]: [&Snapshot; 2],
-        is_tracked: Tracked,
+        judge: Judge,
     ) -> Result<()> {
         let times = if self.keep_times {
             Times::Keep
@@ -114,11 +114,11 @@ impl Rewrite {
             return Ok(());
         }
         work.check(store, [from, to])?;
-        let deviations = work.stage(store, to, is_tracked)?;
+        let deviations = work.stage(store, to, judge)?;
         as_written::record(&root.marker, self.tag, deviations)?;
         work.prepare_in_place(store)?;
         write_note(&root.marker, &self.tag)?;
-        work.swap_all(store, || work.write_in_place(store, is_tracked))?;
+        work.swap_all(store, || work.write_in_place(store, judge))?;
         work.finish()?;
         work.losses.announce(store);
         Ok(())
@@ -265,9 +265,9 @@ impl<'a> Work<'a> {
         checker.refuse_open_databases()
     }
 
-    fn stage(&self, store: &Store, to: &Snapshot, is_tracked: Tracked) -> Result<Vec<Deviation>> {
+    fn stage(&self, store: &Store, to: &Snapshot, judge: Judge) -> Result<Vec<Deviation>> {
         let mut builder = Builder::new(store, self.path, self.root, &to.links, &self.losses);
-        builder.is_tracked = is_tracked;
+        builder.judge = judge;
         self.edits.par_iter().try_for_each(|edit| {
             let is_renamed = |replacement: &&Replacement| replacement.method == Method::Rename;
             let parent = &self.open(edit)?;

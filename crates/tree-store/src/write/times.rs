@@ -29,8 +29,27 @@ pub(super) struct Ignores {
     patterns: Gitignore,
 }
 
-/// Says whether git tracks a path. It is asked only about paths that an ignore rule matches.
-pub type Tracked<'a> = &'a (dyn Fn(&Path) -> Result<bool> + Sync);
+/// What a file is to a build.
+#[derive(Clone, Copy)]
+pub enum Role {
+    /// It gets a fresh time, so that what was built from it is built again.
+    Source,
+    /// The same, but no later than the other sources, in case it is built from those after all.
+    IgnoredSource,
+    /// It keeps an old time, so that it never looks newer than a source that it was not built from.
+    Output,
+}
+
+/// Gives the role of a file, which is told whether one of git's ignore rules matches it.
+pub type Judge<'a> = &'a (dyn Fn(&Path, &FileNode, bool) -> Result<Role> + Sync);
+
+/// The moments that one rewrite goes by.
+#[derive(Clone, Copy)]
+pub(super) struct Moments {
+    started: Time,
+    /// See [`built_before`].
+    built_before: Option<Time>,
+}
 
 /// The rule for one directory.
 #[derive(Clone)]
@@ -38,11 +57,10 @@ pub(super) enum Times {
     /// Files keep their saved time. This is for new trees, and for `.git`, where git
     /// compares the time of the index with those in it.
     Keep,
-    /// Sources get a fresh time, so that what was built from them is built again.
-    Fresh { ignores: Vec<Arc<Ignores>>, built_before: Option<Time> },
-    /// What git ignores is likely build output. It keeps an old time, so that it never
-    /// looks newer than a source that it was not built from.
-    Old { built_before: Option<Time> },
+    /// Files get a time by their [`Role`].
+    Fresh { ignores: Vec<Arc<Ignores>>, moments: Moments },
+    /// The same, where git ignores everything.
+    Ignored { moments: Moments },
 }
 
 impl Times {
@@ -56,7 +74,8 @@ impl Times {
             let texts = IGNORE_FILES.iter().flat_map(|file| std::fs::read(directory.join(file)));
             texts.filter_map(|text| compile(Path::new(""), prefix, &text))
         });
-        Self::Fresh { ignores: ignores.collect(), built_before }
+        let moments = Moments { started: sys::now(), built_before };
+        Self::Fresh { ignores: ignores.collect(), moments }
     }
 
     /// The rule inside the directory `path`, whose tree is `tree`.
@@ -76,7 +95,7 @@ impl Times {
     }
 
     fn judge(&self, path: &Path, is_dir: bool) -> Self {
-        if let Self::Fresh { ignores, built_before } = self {
+        if let Self::Fresh { ignores, moments } = self {
             let mut verdicts =
                 ignores.iter().rev().map(Arc::as_ref).map(|Ignores { prefix, patterns }| {
                     patterns.matched(prefix.join(path), is_dir)
@@ -85,7 +104,7 @@ impl Times {
                 .find(|verdict| !verdict.is_none())
                 .is_some_and(|verdict| verdict.is_ignore())
             {
-                return Self::Old { built_before: *built_before };
+                return Self::Ignored { moments: *moments };
             }
         }
         self.clone()
@@ -102,7 +121,7 @@ impl Times {
         path: &Path,
         file: &FileNode,
         replaced: Option<&FileNode>,
-        is_tracked: Tracked,
+        judge: Judge,
     ) -> Result<Time> {
         if let Some(replaced) = replaced.filter(|replaced| replaced.content == file.content) {
             return Ok(replaced.attributes.mtime);
@@ -111,20 +130,23 @@ impl Times {
         let twin = replaced.filter(|replaced| replaced.content.size == file.content.size);
         let (taken, saved) =
             (twin.map(|twin| twin.attributes.mtime.seconds), file.attributes.mtime);
-        Ok(match self.judge(path, false) {
-            Self::Keep => saved,
-            // As in git, no rule ignores a file that is tracked.
-            Self::Old { built_before } if !is_tracked(path)? => {
-                let time = built_before.map_or(saved, |limit| limit.min(saved));
-                if taken == Some(time.seconds) { second_before(time) } else { time }
+        let (moments, is_ignored) = match self.judge(path, false) {
+            Self::Keep => return Ok(saved),
+            Self::Fresh { moments, .. } => (moments, false),
+            Self::Ignored { moments } => (moments, true),
+        };
+        let fresh = match judge(path, file, is_ignored)? {
+            Role::Source => sys::now(),
+            Role::IgnoredSource => moments.started,
+            Role::Output => {
+                let time = moments.built_before.map_or(saved, |limit| limit.min(saved));
+                return Ok(if taken == Some(time.seconds) { second_before(time) } else { time });
             }
-            Self::Fresh { .. } | Self::Old { .. } => {
-                let now = sys::now();
-                let recent = now.seconds..now.seconds + MAX_LEAD_SECONDS;
-                taken
-                    .filter(|taken| recent.contains(taken))
-                    .map_or(now, |taken| Time { seconds: taken + 1, nanos: 0 })
-            }
+        };
+        let recent = fresh.seconds..fresh.seconds + MAX_LEAD_SECONDS;
+        Ok(match taken {
+            Some(taken) if recent.contains(&taken) => Time { seconds: taken + 1, nanos: 0 },
+            _ => fresh,
         })
     }
 }

@@ -4,7 +4,7 @@ use retake_sandbox_core::{IoContext, Result};
 
 use super::Work;
 use crate::{
-    Store, Tracked,
+    Judge, Store,
     scan::leaf::was_replaced,
     sys,
     tree::Node,
@@ -36,12 +36,12 @@ impl Work<'_> {
         if paths.is_empty() { Ok(()) } else { self.notes.list(paths.into_iter()) }
     }
 
-    pub(super) fn write_in_place(&self, store: &Store, is_tracked: Tracked) -> Result<()> {
+    pub(super) fn write_in_place(&self, store: &Store, judge: Judge) -> Result<()> {
         for (position, (edit, replacement)) in self.in_place().enumerate() {
             let (directory, path) = (self.open(edit)?, self.path_of(edit, replacement));
             if let Some(file) = InPlace::of(store, &directory, replacement, path.clone()) {
                 let place = sys::join(&edit.path, &replacement.name);
-                let mtime = edit.times.of_file(&place, file.new, Some(file.old), is_tracked)?;
+                let mtime = edit.times.of_file(&place, file.new, Some(file.old), judge)?;
                 let begin = || self.notes.begin(position);
                 self.losses.add(file.write(replacement.expected, mtime, begin)?, &path);
             }

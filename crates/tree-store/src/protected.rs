@@ -1,4 +1,4 @@
-//! Files that no rollback takes a certain text out of: the settings that run an agent's hook.
+//! Keeping an installed hook in its settings file through a rollback.
 
 use std::{
     ffi::OsStr,
@@ -7,26 +7,27 @@ use std::{
     path::{Component, Path, PathBuf},
 };
 
-use retake_sandbox_core::{ContentId, Result, text};
+use retake_sandbox_core::{ContentId, ProtectedFile, Result, text};
 
 use crate::{Batch, Edits, Snapshot, Store, read_text, tree::Node};
 
 const MAX_LINKS: usize = 40;
 const MAX_OUTSIDE_BYTES: u64 = 1 << 20;
 
-/// Gives `result` the present version of each sticky file that would lose its text, with the
+/// Gives `result` the present version of each protected file that would lose its hook, with the
 /// symlinks that lead to it, and says so. `top` is the absolute path of both trees.
-pub(crate) fn keep_sticky(
+pub(crate) fn keep_protected(
     batch: &Batch,
+    files: &[ProtectedFile],
     top: Option<&Path>,
     present: &Snapshot,
     result: &mut Snapshot,
 ) -> Result<Vec<String>> {
     let (store, mut notes) = (batch.store(), Vec::new());
-    for (path, words) in &store.settings.sticky {
+    for ProtectedFile { path, marks } in files {
         let has_them = |way: &Way| -> Result<bool> {
             let text = String::from_utf8_lossy(&way.read(store)?.unwrap_or_default()).into_owned();
-            Ok(words.iter().any(|words| text.contains(words)))
+            Ok(marks.iter().any(|mark| text.contains(mark)))
         };
         let [now, then] = [present.root, result.root].map(|root| follow(store, root, top, path));
         let (now, then) = (now?, then?);

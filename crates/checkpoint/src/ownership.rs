@@ -1,0 +1,104 @@
+//! Working as root in another user's store, as under `sudo -E`, without shutting that user out.
+
+use std::{
+    env,
+    fs::File,
+    io,
+    os::unix::fs::{MetadataExt, chown},
+    path::Path,
+};
+
+use retake_sandbox_core::{IoContext, Result};
+use retake_tree_store::{create_durable_directory, sys};
+use rustix::fs::{AtFlags, FileType, Gid, Mode, OFlags, Uid, chownat, openat};
+
+/// What retake keeps in its home, which may have other uses too.
+const OWN_NAMES: [&str; 9] = [
+    "cache",
+    "catalog.db",
+    "catalog.db-shm",
+    "catalog.db-wal",
+    "first-checkpoint.lock",
+    "locks",
+    "plans",
+    "secrets",
+    "store",
+];
+
+/// The user whom a store belongs to.
+#[derive(Clone, Copy)]
+pub(crate) struct Owner {
+    uid: u32,
+    gid: u32,
+}
+
+impl Owner {
+    /// The owner of `home`, if this process is root and that is someone else. A store that root is
+    /// about to make in a user's home directory is that user's, and is made here.
+    pub(crate) fn hosting_root(home: &Path) -> Result<Option<Self>> {
+        if !sys::is_root() {
+            return Ok(None);
+        }
+        let missing: Vec<&Path> = home.ancestors().take_while(|path| !path.exists()).collect();
+        let example = match env::home_dir() {
+            _ if missing.is_empty() => home.to_owned(),
+            Some(users) if home.starts_with(&users) && users.exists() => users,
+            _ => return Ok(None),
+        };
+        let found = example.metadata().context("read", &example)?;
+        if found.uid() == 0 {
+            return Ok(None);
+        }
+        create_durable_directory(home)?;
+        for path in missing {
+            chown(path, Some(found.uid()), Some(found.gid())).context("set the owner of", path)?;
+        }
+        Ok(Some(Self { uid: found.uid(), gid: found.gid() }))
+    }
+
+    /// Makes this user the owner of root's files in `home`, but for those in sandboxes.
+    pub(crate) fn hand_back(self, home: &Path) -> Result<()> {
+        let directory = sys::open_root(home)?;
+        for name in OWN_NAMES {
+            self.take(&directory, name.as_bytes(), Path::new(name))
+                .context("hand back", home.join(name))?;
+        }
+        Ok(())
+    }
+
+    /// `path` is that of the entry `name`, from the home.
+    fn take(self, parent: &File, name: &[u8], path: &Path) -> io::Result<()> {
+        // In `plans/ID/N`, these hold the sandbox's own files, whose owners are part of its state.
+        let in_sandbox = path.starts_with("plans") && path.components().count() == 4;
+        if in_sandbox && name == b"upper" {
+            return Ok(());
+        }
+        // The user may change the directory meanwhile, so all is done through one descriptor.
+        let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+        let entry = match openat(parent, name, flags, Mode::empty()) {
+            Err(rustix::io::Errno::NOENT) => return Ok(()),
+            entry => File::from(entry?),
+        };
+        let stat = sys::stat(&entry, b"")?;
+        let is_directory = stat.file_type() == FileType::Directory;
+        if stat.mount_root {
+            return Ok(());
+        }
+        // A file with another name may be one of root's own from elsewhere.
+        if stat.uid == 0 && (is_directory || stat.links == 1) {
+            let (uid, gid) = (Uid::from_raw(self.uid), Gid::from_raw(self.gid));
+            chownat(&entry, "", Some(uid), Some(gid), AtFlags::EMPTY_PATH)?;
+        }
+        if !is_directory || (in_sandbox && name == b"tree") {
+            return Ok(());
+        }
+        let directory = match sys::open_directory(&entry, b".") {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
+            directory => directory?,
+        };
+        for name in sys::list(&directory)? {
+            self.take(&directory, &name, &sys::join(path, &name))?;
+        }
+        Ok(())
+    }
+}

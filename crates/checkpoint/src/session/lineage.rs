@@ -1,0 +1,96 @@
+//! Keeping a fork's base true when the plan that it came from takes its changes back.
+//!
+//! A fork starts from what the originals were known to have. If the parent then reverts an apply,
+//! or goes back in place, they have less, and the fork's apply must bring that in too.
+
+use std::collections::HashMap;
+
+use retake_sandbox_core::{CheckpointId, PlanStatus, Result, SavedState};
+
+use super::Session;
+use crate::catalog::{Catalog, ForkOrigin, PlanRecord, Stage};
+
+impl Session {
+    /// What a fork that is made now rests on.
+    pub(crate) fn fork_origin(&self) -> ForkOrigin {
+        let works_in_place = self.in_place() && self.plan.closed_at.is_none();
+        ForkOrigin {
+            plan: self.plan.id.clone(),
+            applies: self.plan.applies.iter().map(|applied| applied.before.clone()).collect(),
+            head_in_place: self.plan.head.clone().filter(|_| works_in_place),
+            merge_base: None,
+        }
+    }
+
+    /// Brings a fork up to date with what its parent has done since.
+    pub(super) async fn follow_parent(&mut self) -> Result<()> {
+        if self.plan.applies.is_empty()
+            && let Some(origin) = &mut self.plan.forked_from
+        {
+            origin.merge_base = merge_base(&self.context.catalog, origin).await?;
+        }
+        Ok(())
+    }
+}
+
+/// Gives the forks of `parent`, which is about to be purged, the last that they can learn from it.
+pub(crate) async fn release_forks(catalog: &Catalog, parent: &PlanRecord) -> Result<()> {
+    for plan in catalog.plans(Stage::Created).await? {
+        let Some(mut origin) = plan.forked_from else { continue };
+        if origin.plan == parent.id && plan.applies.is_empty() {
+            origin.merge_base = merge_base(catalog, &origin).await?;
+            catalog.set_field(&plan.id, "forked_from", origin).await?;
+        }
+    }
+    Ok(())
+}
+
+/// The value that [`ForkOrigin::merge_base`] should have now.
+async fn merge_base(catalog: &Catalog, origin: &ForkOrigin) -> Result<Option<Vec<SavedState>>> {
+    let Some(parent) = catalog.find_plan(&origin.plan).await? else {
+        return Ok(origin.merge_base.clone());
+    };
+    if let Some(head) = &origin.head_in_place {
+        let present = match parent.status {
+            Some(PlanStatus::Discarded | PlanStatus::Reverted) => &parent.base,
+            _ => &parent.head,
+        };
+        return Ok(match common_ancestor(catalog, &parent, head, present.as_ref()).await? {
+            Some(ancestor) if ancestor == *head => None,
+            Some(ancestor) => Some(catalog.checkpoint(&ancestor).await?.states()),
+            // Retention has dropped the checkpoint that the fork was made at.
+            None => origin.merge_base.clone(),
+        });
+    }
+    let both = parent.applies.iter().zip(&origin.applies);
+    let standing: Vec<_> = both.take_while(|(applied, then)| applied.before == **then).collect();
+    let is_reverted = standing.len() < origin.applies.len();
+    if let Some((applied, _)) = standing.last() {
+        return Ok(is_reverted.then(|| applied.next_base.clone()));
+    }
+    if let Some(grandparent) = &parent.forked_from
+        && let Some(states) = Box::pin(merge_base(catalog, grandparent)).await?
+    {
+        return Ok(Some(states));
+    }
+    match &parent.base {
+        Some(base) if is_reverted => Ok(Some(catalog.checkpoint(base).await?.states())),
+        _ => Ok(None),
+    }
+}
+
+async fn common_ancestor(
+    catalog: &Catalog,
+    plan: &PlanRecord,
+    one: &CheckpointId,
+    other: Option<&CheckpointId>,
+) -> Result<Option<CheckpointId>> {
+    let checkpoints = catalog.checkpoints(&plan.id).await?;
+    let parents: HashMap<_, _> = checkpoints
+        .iter()
+        .map(|checkpoint| (&checkpoint.id, checkpoint.parent_id.as_ref()))
+        .collect();
+    let line = |from| std::iter::successors(from, |id: &&CheckpointId| *parents.get(id)?);
+    let others: Vec<_> = line(other).collect();
+    Ok(line(Some(one)).find(|id| others.contains(id)).cloned())
+}
