@@ -62,7 +62,7 @@ fn a_lock_is_not_restored_and_a_waiting_commit_is_left_alone(subject: &Subject) 
     let bench = checkout(subject, "");
     work(&bench, "echo more >> a");
     let editing = Editing::start(&bench, "retake plan exec p -- git commit -qa");
-    let locked = bench.checkpoint();
+    let locked = World::checkpoint(&bench);
     bench.attempt("rollback", "base").exits(4).says("index.lock exists").says("git commit");
     drop(editing);
     assert_eq!(work(&bench, "git log --format=%s"), "edited\nfirst");
