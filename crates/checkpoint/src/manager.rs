@@ -54,7 +54,7 @@ impl CheckpointManager {
         options: RollbackOptions,
     ) -> Result<Outcome> {
         let checkpoint = checkpoint.as_ref().to_owned();
-        self.0.locked(|session| session.rollback(checkpoint, options)).await
+        self.0.rewriting(|session| session.rollback(checkpoint, options)).await
     }
 
     /// The checkpoint that [`undo`](Self::undo) would go to.
@@ -74,12 +74,12 @@ impl CheckpointManager {
 
     /// Rolls back to the newest earlier checkpoint that differs from the present state.
     pub async fn undo(&self, options: WriteOptions) -> Result<Outcome> {
-        self.0.locked(move |session| session.undo(options)).await
+        self.0.rewriting(move |session| session.undo(options)).await
     }
 
     /// Takes back the last undo or rollback.
     pub async fn redo(&self, options: WriteOptions) -> Result<Outcome> {
-        self.0.locked(move |session| session.redo(options)).await
+        self.0.rewriting(move |session| session.redo(options)).await
     }
 
     /// Takes back the one step from `checkpoint`'s parent to it, and keeps all later work.
@@ -89,7 +89,7 @@ impl CheckpointManager {
         options: WriteOptions,
     ) -> Result<Outcome> {
         let checkpoint = checkpoint.as_ref().to_owned();
-        self.0.locked(move |session| session.revert_step(checkpoint, options)).await
+        self.0.rewriting(move |session| session.revert_step(checkpoint, options)).await
     }
 
     /// One checkpoint.

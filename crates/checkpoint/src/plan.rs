@@ -80,18 +80,18 @@ impl Plan {
     /// What others changed meanwhile is kept. On a conflict nothing is written and the plan
     /// stays active. An in-place plan just keeps its present state.
     pub async fn apply(&self, options: ApplyOptions) -> Result<Outcome> {
-        self.locked(|session| session.apply(options)).await
+        self.rewriting(|session| session.apply(options)).await
     }
 
     /// Takes back the plan's last apply, and keeps what was changed since.
     pub async fn revert(&self, options: WriteOptions) -> Result<Outcome> {
-        self.locked(move |session| session.revert_apply(options)).await
+        self.rewriting(move |session| session.revert_apply(options)).await
     }
 
     /// Saves the sandboxes one last time, removes them and closes the plan. An in-place
     /// plan returns to its base.
     pub async fn discard(&self, options: WriteOptions) -> Result<Outcome> {
-        self.locked(move |session| session.discard(options)).await
+        self.rewriting(move |session| session.discard(options)).await
     }
 
     /// Removes the plan, its sandboxes and its checkpoints for good. The originals stay as

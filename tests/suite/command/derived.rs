@@ -2,11 +2,12 @@
 
 use libtest_mimic::Trial;
 
-use crate::support::{World, changes, require_program};
+use crate::support::{BEFORE_WRITING, World, changes, paused_at, require_program};
 
 pub(super) fn tests() -> Vec<Trial> {
     tests![
         undo_does_not_stop_for_bytecode,
+        bytecode_that_is_written_during_an_undo_does_not_stop_it,
         bytecode_never_conflicts_and_is_never_stale,
         both_sides_may_import_before_an_apply,
         a_reverted_package_takes_its_later_bytecode_along,
@@ -112,4 +113,12 @@ fn what_is_built_from_an_ignored_source_is_built_again() {
         make; retake checkpoint; echo undone > config.h; make -B",
     );
     assert_eq!(world.sh("retake rollback base >&2; make >&2; cat cache/app"), "old");
+}
+
+fn bytecode_that_is_written_during_an_undo_does_not_stop_it() {
+    let project = Project::new();
+    project.sh("step package 'mkdir app; touch app/__init__.py'");
+    let import = |_| drop(project.sh("/usr/bin/python3 -c 'import app'"));
+    paused_at(&project.0, BEFORE_WRITING, "undo", import).unwrap().exits(0);
+    assert_eq!(project.sh("ls"), "m.py");
 }

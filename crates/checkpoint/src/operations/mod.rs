@@ -7,5 +7,6 @@ pub(crate) mod create;
 mod export;
 pub(crate) mod recovery;
 pub(crate) mod reserve;
+mod retry;
 mod rollback;
 mod transaction;

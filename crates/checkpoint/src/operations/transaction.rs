@@ -9,8 +9,8 @@ use std::sync::Arc;
 
 use super::conclusion::Written;
 use retake_sandbox_core::{
-    CheckpointId, Diff, Error, Goal, Prefer, Prepared, ResourceType, Result, SavedState, Side,
-    Transition,
+    CheckpointId, Diff, Error, ErrorKind, Goal, Prefer, Prepared, ResourceType, Result, SavedState,
+    Side, Transition,
 };
 use retake_tree_store::Store;
 
@@ -149,7 +149,13 @@ impl Session {
                 self.unfinished(second, &format!("the {operation} failed ({})", error.describe()))
             );
         }
-        Err(self.give_up(operation, &begun, error).await)
+        let error = self.give_up(operation, &begun, error).await;
+        if error.kind() == ErrorKind::Busy
+            && self.context.catalog.journal(&self.plan.id).await?.is_none()
+        {
+            self.consider_retry(transaction.side, &transaction.present).await?;
+        }
+        Err(error)
     }
 
     /// Commits all steps that can be undone, and notes in `begun` each that it starts.

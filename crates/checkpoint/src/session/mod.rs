@@ -6,7 +6,7 @@ mod originals;
 mod requirements;
 mod states;
 
-use std::sync::Arc;
+use std::sync::{Arc, atomic::AtomicBool};
 
 pub(crate) use lineage::release_forks;
 use retake_sandbox_core::{
@@ -55,6 +55,8 @@ pub(crate) struct Session {
     pub(crate) disconnect: bool,
     /// What writes are limited to.
     pub(crate) confirmed: Option<Arc<Confirmation>>,
+    /// Set when a write has failed, and is worth another attempt.
+    pub(crate) may_retry: Arc<AtomicBool>,
     originals: Vec<Lock>,
     _lock: Option<Lock>,
 }
@@ -93,6 +95,7 @@ impl Session {
             watch: Watch::Off,
             disconnect: false,
             confirmed: None,
+            may_retry: Arc::default(),
             originals: Vec::new(),
             _lock: None,
         })

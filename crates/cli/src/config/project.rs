@@ -30,14 +30,16 @@ fn candidates(start: &Path) -> impl Iterator<Item = &Path> {
 /// The directory of the `retake.toml` at or above `start`, up to the root of its checkout.
 pub(crate) fn find_project(start: &Path) -> Option<PathBuf> {
     let has = |directory: &Path, name| directory.join(name).symlink_metadata().is_ok();
-    let stop = candidates(start)
-        .find(|directory| has(directory, PROJECT_FILE) || has(directory, ".git"))?;
+    let stop = candidates(start).find(|directory| {
+        has(directory, PROJECT_FILE) || has(directory, ".git") || has(directory, ".jj")
+    })?;
     has(stop, PROJECT_FILE).then(|| stop.to_owned())
 }
 
 /// The root of the checkout that `start` is in.
 pub(crate) fn find_checkout(start: &Path) -> Option<&Path> {
-    candidates(start).find(|directory| directory.join(".git").exists())
+    candidates(start)
+        .find(|directory| directory.join(".git").exists() || directory.join(".jj").is_dir())
 }
 
 /// The directory of the `retake.toml` at or above `start`, else the root of its checkout, else itself.
