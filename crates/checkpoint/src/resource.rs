@@ -47,7 +47,7 @@ fn parse(spec: &OsStr, directory: &Path) -> Result<Resource> {
         return detect_now(&path);
     };
     let (prefix, rest) = (text::escape(&bytes[..colon]), OsStr::from_bytes(&bytes[colon + 1..]));
-    if matches!(prefix.as_str(), "postgres" | "postgresql") && rest.as_bytes().starts_with(b"//") {
+    if Url::is_postgres_scheme(&prefix) && rest.as_bytes().starts_with(b"//") {
         return typed(ResourceType::Postgres, spec, directory);
     }
     let short = SHORT_TYPES.into_iter().find(|(name, _)| prefix.eq_ignore_ascii_case(name));

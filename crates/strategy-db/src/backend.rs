@@ -148,8 +148,13 @@ impl Sandbox for DatabaseSandbox {
 
     async fn commit(&self, staged: &serde_json::Value) -> Result<Committed> {
         let staged = parse(staged)?;
-        self.run(move |strategy, site| strategy.write(site, &staged).map(|()| staged.to.into()))
-            .await
+        self.run(move |strategy, site| {
+            let notes = strategy.write(site, &staged)?;
+            let mut committed = Committed::from(staged.to);
+            committed.notes = notes;
+            Ok(committed)
+        })
+        .await
     }
 
     async fn undo(&self, staged: &serde_json::Value) -> Result<()> {
@@ -197,6 +202,7 @@ fn prepare(strategy: &dyn Strategy, site: &Site, transition: &Transition) -> Res
         from: present.clone(),
         to: planned.to,
         whole: planned.whole,
+        merges_rows: planned.merges_rows,
         disconnect: *disconnect,
         is_undo: false,
     };
@@ -224,10 +230,16 @@ fn undo(strategy: &dyn Strategy, site: &Site, staged: &Staged) -> Result<()> {
             format!("later work builds on it: in {}, {}", conflict.path.display(), conflict.reason);
         return Err(Error::new(ErrorKind::Database, message));
     }
-    strategy.write(
-        site,
-        &Staged { from: present, to: planned.to, whole: planned.whole, is_undo: true, ..*staged },
-    )
+    let inverse = Staged {
+        from: present,
+        to: planned.to,
+        whole: planned.whole,
+        merges_rows: planned.merges_rows,
+        is_undo: true,
+        ..*staged
+    };
+    strategy.write(site, &inverse)?;
+    Ok(())
 }
 
 fn parse(staged: &serde_json::Value) -> Result<Staged> {

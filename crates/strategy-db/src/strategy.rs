@@ -49,8 +49,9 @@ pub(crate) trait Strategy: Send + Sync + 'static {
     /// Works out the state that a merge leads to, and changes nothing.
     fn plan(&self, site: &Site, merge: &Merge) -> Result<Planned>;
 
-    /// Takes a side from one state to another, and notes that in [`Staged::marker`].
-    fn write(&self, site: &Site, staged: &Staged) -> Result<()>;
+    /// Takes a side from one state to another, and notes that in [`Staged::marker`]. Returns
+    /// sentences about what did not come out exactly.
+    fn write(&self, site: &Site, staged: &Staged) -> Result<Vec<String>>;
 
     /// Clears away what a `write` left unfinished, and says whether any of it may stand.
     fn was_written(&self, site: &Site, staged: &Staged) -> Result<bool>;
@@ -134,6 +135,8 @@ pub(crate) struct Planned {
     pub(crate) to: SavedState,
     /// Whether the database is replaced as a whole, rather than changed row by row.
     pub(crate) whole: bool,
+    /// Whether `to` has rows of two sides, which no database has held together yet.
+    pub(crate) merges_rows: bool,
     pub(crate) conflicts: Vec<Conflict>,
     pub(crate) notes: Vec<String>,
 }
@@ -157,6 +160,8 @@ pub(crate) struct Staged {
     pub(crate) from: SavedState,
     pub(crate) to: SavedState,
     pub(crate) whole: bool,
+    #[serde(default)]
+    pub(crate) merges_rows: bool,
     pub(crate) disconnect: bool,
     pub(crate) is_undo: bool,
 }

@@ -96,6 +96,8 @@ impl Bench {
             }
         };
         world.variables = vec![("DB", location.clone()), ("SQL", client.to_owned())];
+        #[cfg(feature = "postgres")]
+        world.variables.push(("PATH", crate::support::postgres::client_path()));
         let bench = Self { world, subject, location };
         bench.original(setup);
         bench

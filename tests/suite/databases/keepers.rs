@@ -1,4 +1,4 @@
-//! A keeper dies while its transaction commits.
+//! A keeper is stopped, or dies while its transaction commits.
 
 use std::{fs, process::Command};
 
@@ -13,7 +13,8 @@ use crate::support::{
 
 pub(super) fn cases() -> Vec<Case> {
     [
-        cases![|subject| subject.1 == Mode::Transaction => the_status_is_true_wherever_it_dies],
+        cases![|subject| subject.1 == Mode::Transaction => the_status_is_true_wherever_it_dies, a_statement_for_a_stopped_keeper_never_runs],
+        cases![|subject| subject.1 == Mode::Transaction && !subject.is_sqlite() => a_statement_whose_keeper_stops_is_taken_back],
         cases![|subject| subject.1 == Mode::Transaction && subject.is_sqlite() => the_loss_of_a_second_transaction_is_told],
     ]
     .concat()
@@ -75,4 +76,48 @@ fn the_loss_of_a_second_transaction_is_told(subject: Subject) {
         (bench.query("first.db", ITEMS), bench.original(ITEMS)),
         (String::new(), BASE.into())
     );
+}
+
+/// Stops the keeper until it is dropped.
+struct Stopped<'a> {
+    bench: &'a Bench,
+    pid: String,
+}
+
+impl<'a> Stopped<'a> {
+    fn new(bench: &'a Bench) -> Self {
+        let pid = keeper(bench).unwrap();
+        bench.sh(&format!("kill -STOP {pid}"));
+        Self { bench, pid }
+    }
+}
+
+impl Drop for Stopped<'_> {
+    fn drop(&mut self) {
+        self.bench.run(&format!("kill -CONT {}", self.pid));
+    }
+}
+
+fn a_statement_for_a_stopped_keeper_never_runs(subject: Subject) {
+    let bench = Bench::new(subject, SHOP);
+    let stopped = Stopped::new(&bench);
+    bench.sql("DELETE FROM item").exits(4).says(&format!("kill -CONT {}", stopped.pid));
+    bench.run("timeout -s KILL 2 retake plan sql p 'DELETE FROM item'").exits(137);
+    drop(stopped);
+    assert_eq!(bench.inside(ITEMS), BASE);
+}
+
+fn a_statement_whose_keeper_stops_is_taken_back(subject: Subject) {
+    let bench = Bench::new(subject, SHOP);
+    let mut gate = bench.connect("$DB");
+    gate.ask("SELECT pg_advisory_lock(1)");
+    let script = "retake plan sql p 'DELETE FROM item WHERE pg_advisory_xact_lock(1) NOTNULL' 2>/dev/null";
+    let mut client = bench.command(script).spawn().unwrap();
+    let waiting = "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'advisory'";
+    wait_until("the statement waits", || gate.ask(waiting) == "1");
+    let stopped = Stopped::new(&bench);
+    gate.ask("SELECT pg_advisory_unlock(1)");
+    assert_eq!(client.wait().unwrap().code(), Some(4));
+    drop(stopped);
+    assert_eq!((bench.inside(ITEMS), bench.diff()), (BASE.to_owned(), Vec::new()));
 }

@@ -17,7 +17,13 @@ mod postgres_access;
 #[cfg(feature = "postgres")]
 mod postgres_failures;
 #[cfg(feature = "postgres")]
+mod postgres_poolers;
+#[cfg(feature = "postgres")]
+mod postgres_restoring;
+#[cfg(feature = "postgres")]
 mod postgres_schemas;
+#[cfg(feature = "postgres")]
+mod postgres_versions;
 mod random;
 #[cfg(feature = "sqlite")]
 mod sqlite;
@@ -66,7 +72,7 @@ pub(crate) fn tests() -> Vec<Trial> {
     }
     #[cfg(feature = "postgres")]
     tests.extend(
-        [postgres_access::tests(), postgres_failures::tests(), postgres_schemas::tests()]
+        [postgres_access::tests(), postgres_failures::tests(), postgres_poolers::tests(), postgres_schemas::tests(), postgres_versions::tests()]
             .into_iter()
             .flatten(),
     );

@@ -38,7 +38,7 @@ pub(super) fn cases() -> Vec<Case> {
             a_clone_is_closed_to_strangers_and_goes_with_its_plan,
         ],
         cases![|subject| subject.0 == Engine::Postgres && subject.1 == Mode::Isolated =>
-            what_the_role_cannot_rebuild_is_named_and_kept,
+            what_the_role_cannot_make_is_named_and_carried_over,
             a_passing_process_of_the_server_s_does_not_keep_a_clone,
         ],
         cases![|subject| !subject.is_sqlite() && subject.1 == Mode::InPlace => a_dropped_database_is_rolled_back, rows_that_break_a_constraint_come_back, a_writer_is_named_or_ended, a_setting_beyond_the_role_is_named],
@@ -50,7 +50,7 @@ fn definition(bench: &Bench) -> String {
     bench.sh("pg_dump --schema-only $DB | grep -v 'restrict '")
 }
 
-fn databases(bench: &Bench) -> String {
+pub(super) fn databases(bench: &Bench) -> String {
     administer(
         "postgres",
         &format!(
@@ -159,19 +159,21 @@ fn a_clone_is_closed_to_strangers_and_goes_with_its_plan(subject: Subject) {
     assert_eq!(bench.query("$(retake plan path q)", ITEMS), BASE);
 }
 
-fn what_the_role_cannot_rebuild_is_named_and_kept(subject: Subject) {
+fn what_the_role_cannot_make_is_named_and_carried_over(subject: Subject) {
     let bench = Bench::without_plan(subject, SHOP);
     administer(bench.name(), "CREATE EXTENSION pg_buffercache");
     assert!(
         bench.make_plan("").to_string().contains("cannot make the extension pg_buffercache again")
     );
     bench.inside("ALTER TABLE item ADD price int");
-    bench.attempt("rollback", "base").exits(1).says("changed nothing").says("cannot be rebuilt");
-    bench.attempt("apply", "").exits(0).says("is kept as the database");
-    assert_eq!(
-        (bench.original("SELECT count(price) FROM item"), databases(&bench)),
-        ("0".to_owned(), "2".to_owned())
-    );
+    bench.plan("rollback", "base");
+    assert_eq!(bench.diff(), [""; 0]);
+    let before = definition(&bench);
+    bench.inside("DROP TABLE item");
+    bench.plan("apply", "");
+    bench.plan("revert", "");
+    assert_eq!((bench.original(ITEMS), definition(&bench)), (BASE.to_owned(), before));
+    assert_eq!(databases(&bench), "1");
 }
 
 /// The visitor, like autovacuum, is a process that the role may not end. It leaves once a drop waits for it.

@@ -21,6 +21,7 @@ pub(super) fn tests() -> Vec<Trial> {
         sslmode_means_what_it_does_to_psql,
         an_old_server_that_wants_a_certificate_is_reached,
         the_usual_variables_lead_to_the_sandbox,
+        a_framework_s_url_is_handed_on_as_typed,
     ]
 }
 
@@ -85,6 +86,7 @@ fn a_refusal_is_a_clear_error() {
     refused(&format!("postgres://{name}@127.0.0.1:{port}/{name}"), "denied", "asks for a password");
     refused("${DB}_typo", "not_found", "does not exist");
     refused("$DB?sslmod=require", "invalid_input", "Did you mean `sslmode`");
+    refused("$DB?sslpassword=s3c", "invalid_input", "`sslpassword` is not supported");
     refused("'postgres:host=x password=s3c'", "invalid_input", "neither a URL");
     refused(
         &format!("'postgres://{name}:s3c@/{name}?host={}'", bench.root.display()),
@@ -184,4 +186,25 @@ fn the_usual_variables_lead_to_the_sandbox() {
     let bench = Bench::new(OWNER, SHOP);
     bench.sh("echo 'DELETE FROM item' | PGSERVICE=production PGDATABASE=production retake plan exec p -- $SQL");
     assert_eq!((bench.inside(ITEMS), bench.original(ITEMS)), (String::new(), BASE.to_owned()));
+}
+
+fn a_framework_s_url_is_handed_on_as_typed() {
+    let bench = Bench::without_plan(OWNER, SHOP);
+    let server = bench.location.strip_prefix("postgres").unwrap().strip_suffix(bench.name()).unwrap();
+    for (scheme, query) in [
+        ("postgresql+psycopg", "?search_path=app,public&keepalives=1&sslnegotiation=postgres"),
+        ("postgresql+asyncpg", "?ssl=require&database=NAME"),
+        ("postgis", "?pool=5&pgbouncer=true&note=a+b%20c&flag&note=again"),
+        ("postgresql", "?serverVersion=16&charset=utf8&empty="),
+    ] {
+        let url = |name: &str| format!("{scheme}{server}{name}{}", query.replace("NAME", name));
+        bench.sh(&format!("retake plan new '{}' --name p", url(bench.name())));
+        let seen = bench.sh(
+            "retake plan exec p -- sh -c \"printenv PGDATABASE DATABASE_URL; $SQL -c 'DELETE FROM item'\"",
+        );
+        let (sandbox, handed_on) = seen.split_once('\n').unwrap();
+        assert_eq!(handed_on, url(sandbox));
+        assert_eq!((bench.diff(), bench.original(ITEMS)), (vec!["modified item".into()], BASE.into()));
+        bench.plan("discard", "");
+    }
 }

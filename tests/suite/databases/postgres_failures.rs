@@ -7,8 +7,8 @@ use super::{
     conformance::{BASE, ITEMS, SHOP},
 };
 use crate::support::{
-    AFTER_WRITING, BEFORE_WRITING, failing, killed_at, paused_at,
-    postgres::{administer, new_database},
+    AFTER_WRITING, BEFORE_WRITING, World, failing, killed_at, paused_at,
+    postgres::{Server, administer, new_database},
 };
 
 const ISOLATED: Subject = Subject(Engine::Postgres, Mode::Isolated);
@@ -26,6 +26,8 @@ pub(super) fn tests() -> Vec<Trial> {
         a_setting_beyond_the_role_keeps_a_swap_from_losing_it,
         rows_that_cannot_be_read_make_no_checkpoint,
         a_killed_apply_is_found_under_another_spelling,
+        a_plan_goes_on_while_its_database_is_dropped,
+        another_server_at_the_same_address_is_not_written,
     ]
 }
 
@@ -155,7 +157,7 @@ fn a_setting_beyond_the_role_keeps_a_swap_from_losing_it() {
 
 fn rows_that_cannot_be_read_make_no_checkpoint() {
     let bench = Bench::new(IN_PLACE, SHOP);
-    bench.original("ALTER TABLE item ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY");
+    administer(bench.name(), "ALTER TABLE item OWNER TO postgres, ENABLE ROW LEVEL SECURITY; GRANT SELECT ON item TO PUBLIC");
     bench.attempt("checkpoint", "").exits(1).says("cannot read the table item").says("BYPASSRLS");
     let limit = |count| {
         administer("postgres", &format!("ALTER ROLE {} CONNECTION LIMIT {count}", bench.name()))
@@ -174,4 +176,45 @@ fn a_killed_apply_is_found_under_another_spelling() {
     let url = bench.location.replace("127.0.0.1", "localhost");
     bench.run(&format!("retake plan new {url} --name q")).exits(0).says("has been taken back");
     assert_eq!(bench.query("$(retake plan path q)", ITEMS), BASE);
+}
+
+fn a_plan_goes_on_while_its_database_is_dropped() {
+    let bench = Bench::without_plan(IN_PLACE, SHOP);
+    bench.sh("mkdir files; echo one > files/a");
+    bench.make_plan("files");
+    drop_original(&bench);
+    let dropped = bench.checkpoint();
+    bench.sh("retake plan exec p -- sh -c 'echo two > a'");
+    assert_eq!(bench.diff(), ["modified a", "deleted ."]);
+    bench.plan("rollback", &format!("{dropped} --disconnect"));
+    assert_eq!((bench.sh("cat files/a"), databases(&bench)), ("one".into(), "0|".into()));
+    bench.plan("undo", "");
+    assert_eq!((bench.original(ITEMS), databases(&bench)), (BASE.into(), "1|t".into()));
+}
+
+fn another_server_at_the_same_address_is_not_written() {
+    let access = "host all all 127.0.0.1/32 trust";
+    let fill = |server: &Server| {
+        server.administer("postgres", "CREATE DATABASE shop");
+        server.administer("shop", SHOP);
+    };
+    let first = Server::start("", access);
+    fill(&first);
+    let world = World::with(&format!(
+        "DB=postgres://postgres@127.0.0.1:{}/shop; retake plan new $DB --name p --in-place
+         retake plan new $DB --name q; retake plan sql q 'DELETE FROM item WHERE id = 1'; retake plan apply q",
+        first.port
+    ));
+    let second = first.replace(access);
+    fill(&second);
+    second.administer("shop", "DELETE FROM item WHERE id < 3");
+    for command in ["rollback p base --disconnect", "discard p", "revert q"] {
+        world.run(&format!("retake plan {command} --yes")).exits(1).says("another server");
+        assert_eq!(second.administer("shop", ITEMS), "3|c", "{command}");
+    }
+    // Its own states are its to go back to.
+    let own = world.checkpoint();
+    second.administer("shop", "DELETE FROM item");
+    world.plan("rollback", &own);
+    assert_eq!(second.administer("shop", ITEMS), "3|c");
 }

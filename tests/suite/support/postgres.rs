@@ -1,6 +1,8 @@
-//! One PostgreSQL server for the whole run, on loopback. Each test gets a role and a database.
+//! One PostgreSQL server of each version for the whole run, on loopback. Each test gets a role and a database.
 
 use std::{
+    cell::Cell,
+    collections::BTreeMap,
     fs,
     net::TcpListener,
     os::unix::{fs::chown, process::CommandExt},
@@ -16,7 +18,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 
 use super::{
-    is_root, postgres_programs, require, require_program, search_path, wait_until, world::capture,
+    is_root, postgres_programs, require, require_program, require_tool, search_path, wait_until, world::capture,
 };
 
 /// The server refuses to run as root, and needs an account.
@@ -30,24 +32,82 @@ pub(crate) struct Server {
     pub(crate) directory: TempDir,
 }
 
-static SERVER: Mutex<Option<Server>> = Mutex::new(None);
-
-fn server() -> MutexGuard<'static, Option<Server>> {
-    SERVER.lock().unwrap_or_else(PoisonError::into_inner)
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Version {
+    Debian,
+    Postgres13,
+    Postgres18,
 }
 
-fn start() -> Server {
-    Server::start("", "host all all 127.0.0.1/32 scram-sha-256")
+thread_local! {
+    static VERSION: Cell<Version> = const { Cell::new(Version::Debian) };
+}
+
+/// Runs `test` with all of this module on another version.
+pub(crate) fn on_version(version: Version, test: impl FnOnce()) {
+    struct Reset;
+    impl Drop for Reset {
+        fn drop(&mut self) {
+            VERSION.set(Version::Debian);
+        }
+    }
+    let _reset = Reset;
+    VERSION.set(version);
+    test();
+}
+
+fn programs() -> PathBuf {
+    match VERSION.get() {
+        Version::Postgres13 => require_tool("postgresql-13").join("bin"),
+        Version::Postgres18 => require_tool("postgresql-18").join("bin"),
+        Version::Debian => {
+            let programs = postgres_programs();
+            require(programs.is_some(), "Debian's package `postgresql`");
+            programs.unwrap()
+        }
+    }
+}
+
+/// A `PATH` with this version's psql and pg_dump.
+pub(crate) fn client_path() -> String {
+    match VERSION.get() {
+        Version::Debian => search_path(),
+        _ => format!("{}:{}", programs().display(), search_path()),
+    }
+}
+
+static SERVERS: Mutex<BTreeMap<Version, Server>> = Mutex::new(BTreeMap::new());
+
+fn servers() -> MutexGuard<'static, BTreeMap<Version, Server>> {
+    SERVERS.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn with_server<T>(look: impl FnOnce(&Server) -> T) -> T {
+    let start = || Server::start("", "host all all 127.0.0.1/32 scram-sha-256");
+    look(servers().entry(VERSION.get()).or_insert_with(start))
+}
+
+pub(crate) fn free_port() -> u16 {
+    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
 }
 
 impl Server {
     /// One with more `options`, and this line of `pg_hba.conf` for the network.
     pub(crate) fn start(options: &str, access: &str) -> Self {
+        Self::start_at(None, options, access)
+    }
+
+    /// Stops it, and starts an unrelated one at the same address.
+    pub(crate) fn replace(self, access: &str) -> Self {
+        let port = self.port;
+        drop(self);
+        Self::start_at(Some(port), "", access)
+    }
+
+    fn start_at(port: Option<u16>, options: &str, access: &str) -> Self {
         ["psql", "pg_dump", "openssl"].into_iter().for_each(require_program);
-        let programs = postgres_programs();
-        require(programs.is_some(), "Debian's package `postgresql`");
         let (programs, directory) = (
-            programs.unwrap(),
+            programs(),
             tempfile::Builder::new().prefix("retake-postgres-").tempdir().unwrap(),
         );
         let id = is_root().then_some(NOBODY);
@@ -75,7 +135,7 @@ impl Server {
             format!("local all all trust\n{access}\n"),
         )
         .unwrap();
-        let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+        let port = port.unwrap_or_else(free_port);
         let options = format!("-c fsync=off -c ssl=on -c listen_addresses=127.0.0.1 {options}");
         let mut run =
             as_server(&format!("exec $BIN/postgres -D data -k \"$PWD\" -p {port} {options}"));
@@ -124,7 +184,7 @@ fn printed(mut psql: Command, sql: &str) -> String {
 
 /// Runs a statement as the superuser.
 pub(crate) fn administer(database: &str, sql: &str) -> String {
-    let psql = server().get_or_insert_with(start).psql(database, sql);
+    let psql = with_server(|server| server.psql(database, sql));
     printed(psql, sql)
 }
 
@@ -135,20 +195,22 @@ pub(crate) fn new_database(is_superuser: bool) -> String {
         format!("shop{}", MADE.fetch_add(1, Ordering::Relaxed)),
         if is_superuser { "SUPERUSER" } else { "CREATEDB" },
     );
-    administer("postgres", &format!("CREATE ROLE {name} LOGIN {right} PASSWORD '{PASSWORD}'"));
+    let role = format!("CREATE ROLE {name} LOGIN {right} PASSWORD '{PASSWORD}'");
+    // Version 13 would keep a hash that `pg_hba.conf` does not accept.
+    administer("postgres", &format!("SET password_encryption = 'scram-sha-256'; {role}"));
     administer("postgres", &format!("CREATE DATABASE {name} OWNER {name}"));
     format!("postgres://{name}:{ENCODED_PASSWORD}@127.0.0.1:{}/{name}", port())
 }
 
 pub(crate) fn port() -> u16 {
-    server().get_or_insert_with(start).port
+    with_server(|server| server.port)
 }
 
 /// Holds its socket, its certificate `server.crt`, and an unrelated `other.crt`.
 pub(crate) fn directory() -> PathBuf {
-    server().get_or_insert_with(start).directory.path().to_owned()
+    with_server(|server| server.directory.path().to_owned())
 }
 
 pub(crate) fn stop() {
-    server().take();
+    servers().clear();
 }

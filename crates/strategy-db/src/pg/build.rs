@@ -1,22 +1,26 @@
 //! Making a database: as the server's own copy of another, or from a saved state.
 
 use std::{
-    io::{self, BufRead, Write},
-    path::Path,
+    collections::BTreeSet,
+    io::{self, BufRead},
 };
 
 use postgres::{Client, error::SqlState};
-use retake_sandbox_core::{Error, IoContext, Result};
+use retake_sandbox_core::{Error, ErrorKind, text};
 use retake_tree_store::{ContentReader, Store};
 
 use super::{
-    dump::Wordings,
+    dump::{Entry, Wordings, entries},
     identity::Identity,
     others::Others,
-    server::{Attempt, Server, alter, literal},
-    state::{self, Saved, Sequence},
+    recipe::{self, Scope, Step},
+    server::{Attempt, Fault, Server, alter, texts},
+    state::{self, Saved},
 };
 use crate::report::quote;
+
+/// What a rebuilt database does not have exactly as it was saved, for people.
+pub(super) type Differences = Vec<String>;
 
 pub(super) struct Builder<'a> {
     pub(super) store: &'a Store,
@@ -67,74 +71,120 @@ impl Builder<'_> {
         Ok(true)
     }
 
-    pub(super) fn rebuild(&mut self, saved: &Saved) -> Attempt<()> {
+    /// Builds `saved` from nothing.
+    pub(super) fn rebuild(&mut self, saved: &Saved, with_rows: bool) -> Attempt<Differences> {
         self.identity.create(self.admin, self.name, None)?;
         self.refused = self.identity.open_clone(self.admin, self.name)?;
-        let hint = "Connect as a role that may make all that it holds. While nothing is connected \
-                    to the original, its owner can sandbox it without that.";
-        match self.fill(saved) {
-            Err(fault) if fault.is(&[SqlState::INSUFFICIENT_PRIVILEGE]) => {
-                let context = "the database cannot be rebuilt from its saved state";
-                Err(Error::from(fault).with_context(context).with_hint(hint).into())
+        self.fill(saved, Scope { with_rows, existing: None })
+    }
+
+    /// Builds `saved` from nothing or, if the role may not, in a copy of the database `similar`.
+    pub(super) fn rebuild_beside(&mut self, saved: &Saved, similar: &str) -> Attempt<Differences> {
+        match self.rebuild(saved, true) {
+            Err(refusal) if refusal.is(&[SqlState::INSUFFICIENT_PRIVILEGE]) => {
+                drop_database(self.admin, self.name)?;
+                if self.copy(similar)? { self.rebuild_in_copy(saved) } else { Err(refusal) }
             }
-            filled => filled,
+            outcome => outcome,
         }
     }
 
-    fn fill(&self, saved: &Saved) -> Attempt<()> {
+    /// Builds `saved` in the database that [`copy`](Self::copy) has made. All that the role can
+    /// make is dropped and made again. The rest, such as a superuser's extension, is taken over.
+    pub(super) fn rebuild_in_copy(&self, saved: &Saved) -> Attempt<Differences> {
+        self.server.connect(self.name)?.batch_execute(include_str!("queries/empty.sql"))?;
+        let existing = state::read(self.store, self.server, self.name)?;
+        self.fill(saved, Scope { with_rows: true, existing: Some(&existing) })
+    }
+
+    fn fill(&self, saved: &Saved, scope: Scope) -> Attempt<Differences> {
         let (store, mut client) = (self.store, self.server.connect(self.name)?);
-        let sections = saved.sections(store)?;
-        // One transaction, since large objects stay open only within one.
-        client.batch_execute("BEGIN")?;
-        client.batch_execute(&sections[0])?;
-        client.batch_execute("SET search_path TO DEFAULT")?;
-        for (name, (table, rows)) in &saved.tables {
-            if table.of_extension {
-                client.batch_execute(&format!("DELETE FROM ONLY {name}"))?;
-            }
-            let mut writer = client.copy_in(&table.copy_from(name))?;
-            io::copy(&mut ContentReader::new(store, *rows), &mut writer)?;
-            writer.finish()?;
+        let application = saved.application_or_present(&mut client, self.server)?;
+        for step in recipe::steps(store, saved, &application, scope)? {
+            run(store, &mut client, &step)?;
         }
-        for call in
-            saved.large_objects.iter().flat_map(|calls| ContentReader::new(store, *calls).lines())
-        {
-            client.batch_execute(&call?)?;
+        let mut differences = texts(&mut client, "TABLE pg_temp.retake_differences")?;
+        drop(client);
+
+        let rebuilt = state::read(store, self.server, self.name)?;
+        if scope.with_rows {
+            require_same_rows(saved, &rebuilt)?;
         }
-        client.batch_execute("COMMIT")?;
-        client.batch_execute(&sections[1])?;
-        saved.sequences.iter().try_for_each(|(name, sequence)| {
-            Sequence::set_position(&mut client, name, sequence.position)
-        })?;
-        client.batch_execute("ANALYZE")?;
-        let rebuilt = state::definition(self.server, &mut client, self.name, &[])?;
-        Ok(Wordings::of(store).learn(&sections.concat(), &rebuilt.concat())?)
+        let (saved, rebuilt) = (saved.definition_text(store)?, rebuilt.definition_text(store)?);
+        Wordings::of(store).learn(&saved, &rebuilt)?;
+        // Those that are known would be named a second time, in other words.
+        if differences.is_empty() {
+            differences = differing_objects(store, &saved, &rebuilt);
+        }
+        Ok(differences)
     }
 }
 
-/// Writes a script that psql can run in an empty database.
-pub(super) fn export(store: &Store, saved: &Saved, path: &Path) -> Result<()> {
-    let [before, after] = saved.sections(store)?;
-    let write = |mut out: io::BufWriter<std::fs::File>| {
-        writeln!(out, "{before}")?;
-        for (name, (table, rows)) in &saved.tables {
-            if table.of_extension {
-                writeln!(out, "DELETE FROM ONLY {name};")?;
+/// Adds to an error of [`Builder::rebuild`] what was being done.
+pub(super) fn explain(fault: Fault) -> Fault {
+    let lacks_privilege = fault.is(&[SqlState::INSUFFICIENT_PRIVILEGE]);
+    let error =
+        Error::from(fault).with_context("the database cannot be rebuilt from its saved state");
+    if !lacks_privilege {
+        return error.into();
+    }
+    let hint = "Connect as a role that may make all that it holds. While nothing is connected \
+                to the original, its owner can sandbox it without that.";
+    error.with_hint(hint).into()
+}
+
+fn run(store: &Store, client: &mut Client, step: &Step) -> Attempt<()> {
+    match step {
+        Step::Sql(sql) => match str::from_utf8(sql) {
+            Ok(sql) => client.batch_execute(sql)?,
+            // A SQL_ASCII database takes any bytes, but the client sends only UTF-8.
+            Err(_) => {
+                let digits: String = sql.iter().map(|byte| format!("{byte:02x}")).collect();
+                client.batch_execute(&format!(
+                    "DO $$ BEGIN EXECUTE convert_from(decode('{digits}', 'hex'), 'SQL_ASCII'); END $$"
+                ))?;
             }
-            writeln!(out, "{};", table.copy_from(name))?;
-            io::copy(&mut ContentReader::new(store, *rows), &mut out)?;
-            writeln!(out, "\\.\n")?;
+        },
+        Step::Copy(statement, rows) => {
+            let mut writer = client.copy_in(statement)?;
+            io::copy(&mut ContentReader::new(store, *rows), &mut writer)?;
+            writer.finish()?;
         }
-        if let Some(calls) = saved.large_objects {
-            writeln!(out, "BEGIN;")?;
-            io::copy(&mut ContentReader::new(store, calls), &mut out)?;
-            writeln!(out, "COMMIT;")?;
+        Step::LargeObjects(calls) => {
+            // A large object stays open only within a transaction.
+            client.batch_execute("BEGIN")?;
+            for call in ContentReader::new(store, *calls).lines() {
+                client.batch_execute(&call?)?;
+            }
+            client.batch_execute("COMMIT")?;
         }
-        for (name, Sequence { position: (value, is_used), .. }) in &saved.sequences {
-            writeln!(out, "SELECT pg_catalog.setval({}, {value}, {is_used});", literal(name))?;
-        }
-        writeln!(out, "{after}")?;
-        out.into_inner()?.sync_all()
+    }
+    Ok(())
+}
+
+fn require_same_rows(saved: &Saved, rebuilt: &Saved) -> Attempt<()> {
+    let differing =
+        saved.tables.iter().find(|(name, version)| rebuilt.tables.get(*name) != Some(version));
+    let subject = match differing {
+        Some((_, (table, _))) => format!("the rows of {}", text::escape(&table.shown)),
+        None if !saved.has_large_objects_of(rebuilt) => "the large objects".to_owned(),
+        None => return Ok(()),
     };
-    std::fs::File::create_new(path).map(io::BufWriter::new).and_then(write).context("write", path)
+    let error = Error::new(ErrorKind::Database, format!("{subject} do not load as they were saved"));
+    Err(error.with_hint("`retake plan export` writes out what was saved.").into())
+}
+
+fn differing_objects(store: &Store, saved: &str, rebuilt: &str) -> Differences {
+    let (saved, rebuilt, wordings) = (entries(saved), entries(rebuilt), Wordings::of(store));
+    let same = |a: &Entry, b: &Entry| wordings.same(&a.sql, &b.sql);
+    let mut differences = Vec::new();
+    for key @ (kind, _, name) in saved.keys().chain(rebuilt.keys()).collect::<BTreeSet<_>>() {
+        // A refresh that fails says so itself, and a rebuild without rows makes none.
+        let is_same = *kind == "MATERIALIZED VIEW DATA"
+            || saved.get(key).zip(rebuilt.get(key)).is_some_and(|(a, b)| same(a, b));
+        if !is_same {
+            differences.push(format!("the {kind} {name} does not come back as it was saved"));
+        }
+    }
+    differences
 }

@@ -53,14 +53,14 @@ pub(super) fn compare(store: &Store, states: [Option<Saved>; 2]) -> Attempt<Repo
                 .push(format!("sequence {} -> {}", former.position.0, sequence.position.0));
         }
     }
-    if old.large_objects != new.large_objects {
+    if !old.has_large_objects_of(new) {
         report.item("large objects");
     }
     Ok(report)
 }
 
 fn compare_definitions(store: &Store, states: [&Saved; 2], report: &mut Report) -> Attempt<()> {
-    let dumps = [states[0].sections(store)?.concat(), states[1].sections(store)?.concat()];
+    let dumps = [states[0].definition_text(store)?, states[1].definition_text(store)?];
     let (entries, wordings) = (dumps.each_ref().map(|dump| entries(dump)), Wordings::of(store));
     // Tables come before their parts.
     let keys: BTreeSet<_> = entries
@@ -89,7 +89,7 @@ fn compare_definitions(store: &Store, states: [&Saved; 2], report: &mut Report) 
     Ok(())
 }
 
-fn shown(schema: &str, name: &str) -> String {
+pub(super) fn shown(schema: &str, name: &str) -> String {
     if matches!(schema, "public" | "-") { name.to_owned() } else { format!("{schema}.{name}") }
 }
 

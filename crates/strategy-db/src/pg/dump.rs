@@ -1,7 +1,7 @@
 //! A database's definition, as `pg_dump` writes it.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     env, fs,
     io::{self, Read, Write},
     path::{Path, PathBuf},
@@ -9,10 +9,11 @@ use std::{
     thread,
 };
 
+use postgres::Client;
 use retake_sandbox_core::{Error, ErrorKind, IoContext, Result};
 use retake_tree_store::{Store, create_private_directory};
 
-use super::server::{APPLICATION, Server};
+use super::server::{APPLICATION, Attempt, Server, literal};
 
 const HEADER: &str = "\n--\n-- Name: ";
 const TRAILER: &str = "\n--\n-- PostgreSQL database dump complete";
@@ -48,16 +49,26 @@ impl Dumper {
             "Install PostgreSQL's client programs, such as the package postgresql-client.",
         ))
     }
+}
 
-    /// Runs it on an exported snapshot, and hands its output to `read`.
+/// The dumps of one database, as of one snapshot.
+pub(super) struct Dump<'a> {
+    pub(super) dumper: Dumper,
+    pub(super) server: &'a Server,
+    pub(super) database: &'a str,
+    pub(super) encoding: &'a str,
+    pub(super) snapshot: String,
+}
+
+impl Dump<'_> {
+    /// Runs the program, and hands its output to `read`.
     pub(super) fn run<T>(
         &self,
-        server: &Server,
-        database: &str,
         arguments: &[&str],
         read: impl FnOnce(&mut dyn Read) -> Result<T>,
     ) -> Result<T> {
-        let mut command = Command::new(&self.0);
+        let Self { dumper: Dumper(program), server, database, .. } = self;
+        let mut command = Command::new(program);
         for (name, _) in
             env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"PG"))
         {
@@ -66,27 +77,27 @@ impl Dumper {
         command.envs(server.settings.variables(database)).env("PGAPPNAME", APPLICATION);
         command.envs(server.secret.borrow().as_ref().map(|secret| ("PGPASSWORD", secret.expose())));
         command
-            .args([
-                "--no-password",
-                "--encoding=UTF8",
-                "--lock-wait-timeout=10s",
-                "--no-subscriptions",
-            ])
+            .args(["--no-password", "--lock-wait-timeout=10s", "--no-subscriptions"])
+            .arg(format!("--encoding={}", self.encoding))
+            .arg(format!("--snapshot={}", self.snapshot))
             .args(arguments);
         let mut child = command
             .stdin(Stdio::null())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())
             .spawn()
-            .context("run", &self.0)?;
-        let (Some(mut output), Some(errors)) = (child.stdout.take(), child.stderr.take()) else {
-            return Err(Error::io("read from", &self.0, io::ErrorKind::BrokenPipe));
+            .context("run", program)?;
+        let (Some(mut output), Some(mut errors)) = (child.stdout.take(), child.stderr.take()) else {
+            return Err(Error::io("read from", program, io::ErrorKind::BrokenPipe));
         };
-        let errors = thread::spawn(move || io::read_to_string(errors).unwrap_or_default());
+        let errors = thread::spawn(move || {
+            let mut bytes = Vec::new();
+            errors.read_to_end(&mut bytes).map(|_| String::from_utf8_lossy(&bytes).into_owned())
+        });
         let value = read(&mut output);
         drop(output);
-        let (status, errors) =
-            (child.wait().context("wait for", &self.0)?, errors.join().unwrap_or_default());
+        let status = child.wait().context("wait for", program)?;
+        let errors = errors.join().unwrap_or(Ok(String::new())).context("read from", program)?;
         if status.success() || value.is_err() {
             return value;
         }
@@ -99,22 +110,50 @@ impl Dumper {
             .with_source(errors.trim().to_owned()))
     }
 
+    /// What must exist before the rows are loaded, and what is made after.
+    pub(super) fn definition(&self, client: &mut Client) -> Attempt<[Vec<u8>; 2]> {
+        let mut before = self.section("--section=pre-data")?;
+        // pg_dump leaves an extension's version to the server's default.
+        for row in client.query("SELECT quote_ident(extname), extversion FROM pg_extension", &[])? {
+            let start =
+                format!("\nCREATE EXTENSION IF NOT EXISTS {} WITH ", row.try_get::<_, &str>(0)?);
+            if let Some(at) = ascii_shadow(&before).find(&ascii_shadow(start.as_bytes())) {
+                let end = at + start.len();
+                let version = format!("VERSION {} ", literal(row.try_get(1)?));
+                before.splice(end..end, version.bytes());
+            }
+        }
+        Ok([before, self.section("--section=post-data")?])
+    }
+
     /// One section of the definition, without the lines that differ from run to run or that only
     /// psql understands.
-    pub(super) fn section(
-        &self,
-        server: &Server,
-        database: &str,
-        arguments: &[&str],
-    ) -> Result<String> {
-        let text = self.run(server, database, arguments, |output| {
-            io::read_to_string(output).context("read from", &self.0)
+    fn section(&self, argument: &str) -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        self.run(&[argument], |output| {
+            output.read_to_end(&mut bytes).context("read from", &self.dumper.0)
         })?;
-        let text = &text[..text.rfind(TRAILER).unwrap_or(text.len())];
-        let (head, body) = text.split_at(text.find(HEADER).unwrap_or(text.len()));
-        let head = head.lines().filter(|line| line.starts_with("SE") && !line.contains("_timeout"));
-        Ok(head.flat_map(|line| [line, "\n"]).chain([body]).collect())
+        let shadow = ascii_shadow(&bytes);
+        let end = shadow.rfind(TRAILER).unwrap_or(shadow.len());
+        let start = shadow[..end].find(HEADER).unwrap_or(end);
+        let head = shadow[..start]
+            .lines()
+            .filter(|line| line.starts_with("SE") && !line.contains("_timeout"));
+        let head: String = head.flat_map(|line| [line, "\n"]).collect();
+        Ok([head.as_bytes(), &bytes[start..end]].concat())
     }
+}
+
+/// Text in which each byte of a dump has its place, with `_` for those beyond ASCII. It serves to
+/// find syntax, since the dump of a SQL_ASCII database need not be UTF-8.
+pub(super) fn ascii_shadow(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| if byte.is_ascii() { char::from(*byte) } else { '_' }).collect()
+}
+
+/// A dump as text to compare and show. Bytes that are not UTF-8 become escapes, and so stay apart.
+pub(super) fn as_text(dump: &[u8]) -> String {
+    let chunks = dump.utf8_chunks();
+    chunks.map(|chunk| format!("{}{}", chunk.valid(), chunk.invalid().escape_ascii())).collect()
 }
 
 /// One object's part of a dump.
@@ -123,6 +162,18 @@ pub(super) struct Entry<'a> {
     pub(super) kind: &'a str,
     pub(super) schema: &'a str,
     pub(super) sql: String,
+}
+
+impl Entry<'_> {
+    /// Only expressions are worded anew, and grants put in another order. A grant or a constraint
+    /// that is missing is a real difference.
+    fn may_be_reworded_as(&self, other: &Self) -> bool {
+        if self.kind.ends_with("ACL") {
+            return self.sql.lines().collect::<BTreeSet<_>>() == other.sql.lines().collect();
+        }
+        let count = |entry: &Self, words: &str| entry.sql.matches(words).count();
+        ["CONSTRAINT ", " NOT VALID"].iter().all(|words| count(self, words) == count(other, words))
+    }
 }
 
 /// The entries of a dump, by their kinds, schemas and names.
@@ -170,10 +221,10 @@ impl Wordings {
     pub(super) fn learn(&self, saved: &str, rebuilt: &str) -> Result<()> {
         let rebuilt = entries(rebuilt);
         for (key, entry) in entries(saved) {
-            let Some(other) = rebuilt.get(&key).filter(|other| !self.same(&entry.sql, &other.sql))
-            else {
+            let Some(other) = rebuilt.get(&key) else { continue };
+            if self.same(&entry.sql, &other.sql) || !entry.may_be_reworded_as(other) {
                 continue;
-            };
+            }
             create_private_directory(&self.0)?;
             let path = self.file(&self.settled(&entry.sql));
             let write = |mut file: fs::File| {

@@ -66,8 +66,11 @@ impl Engine for Postgres {
             server.connect_as(server.original(), &format!("retake plan {}", record.plan_id))?;
         client
             .batch_execute(
-                "SET idle_in_transaction_session_timeout = 0; BEGIN ISOLATION LEVEL READ COMMITTED",
+                "SET idle_in_transaction_session_timeout = 0;
+                 SELECT pg_catalog.set_config(name, '0', false) FROM pg_catalog.pg_settings
+                 WHERE name = 'transaction_timeout'",
             )
+            .and_then(|()| client.batch_execute("BEGIN ISOLATION LEVEL READ COMMITTED"))
             .map_err(Fault::from)?;
         let tls = tls::configure(&server.settings)?.1;
         Ok(Box::new(Transaction {
@@ -75,6 +78,7 @@ impl Engine for Postgres {
             tls,
             is_open: true,
             tallies: Tallies::new(),
+            before_script: Tallies::new(),
             at_savepoints: BTreeMap::new(),
         }))
     }
@@ -123,6 +127,7 @@ struct Transaction {
     tls: tokio_postgres_rustls::MakeRustlsConnect,
     is_open: bool,
     tallies: Tallies,
+    before_script: Tallies,
     at_savepoints: BTreeMap<usize, Tallies>,
 }
 
@@ -163,6 +168,7 @@ impl Held for Transaction {
             (statements::admit(script, parameters, Setting::Transaction)?, self.counters()?);
         let results =
             statements::run(&mut self.client, &admitted, parameters, Setting::Transaction)?;
+        self.before_script.clone_from(&self.tallies);
         for (id, after) in self.counters()? {
             let before = before.get(&id).copied().unwrap_or([0, 0, 0, after[3]]);
             let (is_new_file, tally) = (before[3] != after[3], self.tallies.entry(id).or_default());
@@ -177,6 +183,10 @@ impl Held for Transaction {
             tally[3] += i64::from(is_new_file);
         }
         Ok(results)
+    }
+
+    fn forget_script(&mut self) {
+        self.tallies.clone_from(&self.before_script);
     }
 
     fn is_open(&mut self) -> bool {

@@ -89,6 +89,11 @@ impl Identity {
         self.grant(admin, name, true)
     }
 
+    /// The encoding that its text is saved in. SQL_ASCII holds any bytes, and converts none.
+    pub(super) fn encoding(&self) -> &'static str {
+        if self.locale.starts_with("ENCODING 'SQL_ASCII'") { "SQL_ASCII" } else { "UTF8" }
+    }
+
     pub(super) fn is_template(&self) -> bool {
         self.is_template
     }

@@ -6,6 +6,8 @@
 /// of a `DO` block are its code.
 pub(super) struct Statement<'a> {
     pub(super) text: &'a str,
+    /// Where the text ends in the script.
+    pub(super) end: usize,
     pub(super) words: Vec<String>,
 }
 
@@ -27,6 +29,7 @@ pub(super) fn split(script: &str) -> Vec<Statement<'_>> {
         if token == ";" && depth <= 0 {
             statements.extend((!is_blank).then(|| Statement {
                 text: &script[start..position - 1],
+                end: position - 1,
                 words: std::mem::take(&mut words),
             }));
             (start, depth, is_blank) = (position, 0, true);
@@ -53,8 +56,29 @@ pub(super) fn split(script: &str) -> Vec<Statement<'_>> {
             _ => 0,
         };
     }
-    statements.extend((!is_blank).then(|| Statement { text: &script[start..], words }));
+    statements.extend((!is_blank).then(|| Statement { text: &script[start..], end: script.len(), words }));
     statements
+}
+
+pub(super) fn without_leading_comments(statement: &str) -> &str {
+    let mut rest = statement.trim_ascii_start();
+    while rest.starts_with("--") {
+        rest = rest[token_length(rest)..].trim_ascii_start();
+    }
+    rest
+}
+
+/// The words of a statement that are in no kind of quotes, in lower case.
+pub(super) fn bare_words(statement: &str) -> Vec<String> {
+    let (mut words, mut rest) = (Vec::new(), statement);
+    while !rest.is_empty() {
+        let token;
+        (token, rest) = rest.split_at(token_length(rest));
+        if !token.starts_with('$') && token.chars().all(is_word) {
+            words.push(token.to_ascii_lowercase());
+        }
+    }
+    words
 }
 
 /// The length of the word, constant, comment or single character that `text` starts with.

@@ -6,15 +6,23 @@
 mod build;
 mod compare;
 mod dump;
+mod export;
 mod held;
 mod identity;
+mod large_objects;
 mod lexer;
 mod merge;
+mod origin;
 mod others;
 mod outline;
+mod pooler;
+mod proof;
+mod recipe;
 mod restraints;
 mod rewrite;
+mod rows;
 mod server;
+mod session;
 mod settings;
 mod state;
 mod statements;
@@ -27,15 +35,17 @@ use std::{path::Path, thread, time::Duration};
 use build::Builder;
 use dump::Dumper;
 use identity::Identity;
+use origin::Origin;
 use others::Others;
+use proof::Proof;
 use postgres::{Client, error::SqlState};
 use retake_sandbox_core::{
     Error, ErrorKind, ResourceType, Result, Rows, SandboxRecord, SandboxRequest, SandboxStrategy,
-    SavedState, Side, Value,
+    SavedState, Side, Value, text,
 };
 use retake_tree_store::{read_note, write_note};
 use rewrite::Rewrite;
-use server::{Attempt, Server, select_json};
+use server::{Attempt, MONETARY_LOCALE, Server, select_json};
 use settings::Settings;
 use state::Saved;
 use swap::Swap;
@@ -122,6 +132,28 @@ fn has_committed(server: &Server, id: &str) -> Attempt<bool> {
         .into())
 }
 
+/// Fails unless the server is still the one that `staged` was prepared for.
+fn require_origin(server: &Server, staged: &Staged) -> Result<()> {
+    let mut client = server.admin().or_else(|_| server.connect(server.original()))?;
+    Origin::of(&staged.from.data).require(&Origin::read(&mut client)?, server)
+}
+
+/// Fails if a merge would change the original with the states of another server's database.
+fn require_one_server(site: &Site, server: &Server, merge: &Merge, planned: &Planned) -> Result<()> {
+    let is_original = merge.side == Side::Original || site.record.in_place;
+    let present = Origin::of(&merge.present.data);
+    for origin in [merge.base, merge.incoming].map(|state| Origin::of(&state.data)) {
+        if !is_original || !origin.differs_from(&present) {
+            continue;
+        }
+        let changes = site.report(&Postgres, [merge.present, &planned.to])?;
+        if !changes.0.is_empty() || !planned.conflicts.is_empty() {
+            return origin.require(&present, server);
+        }
+    }
+    Ok(())
+}
+
 impl Strategy for Postgres {
     fn names(&self) -> (ResourceType, SandboxStrategy) {
         (ResourceType::Postgres, SandboxStrategy::Snapshot)
@@ -150,6 +182,11 @@ impl Strategy for Postgres {
 
     fn reserve(&self, request: &SandboxRequest) -> Result<SandboxRecord> {
         let mut record = record_for(request, SandboxStrategy::Snapshot, !request.in_place)?;
+        let server = Server::of(&record)?;
+        let mut client = server.connect(server.original())?;
+        Origin::read(&mut client)?.note_in(&mut record.data);
+        let locale = "SELECT to_json(current_setting('lc_monetary'))::text";
+        record.data[MONETARY_LOCALE] = select_json(&mut client, locale, &[])?;
         record.not_covered.extend(
             (!request.in_place).then_some(BYPASS).into_iter().chain([OUTSIDE]).map(String::from),
         );
@@ -158,7 +195,7 @@ impl Strategy for Postgres {
 
     fn create(&self, site: &Site, from: Option<&SavedState>) -> Result<SavedState> {
         if site.record.in_place {
-            return self.save(site, Side::Original);
+            return self.save(site, Side::Sandbox);
         }
         let (store, server, name) =
             (&*site.store, &Server::of(&site.record)?, &clone_name(&site.record));
@@ -172,12 +209,19 @@ impl Strategy for Postgres {
         let admin = &mut server.admin()?;
         let identity = &Identity::read(admin, server.original())?.ok_or_else(gone)?;
         let mut builder = Builder { store, server, admin, identity, name, refused: Vec::new() };
-        match from {
-            Some(from) => builder.rebuild(&load(from)?)?,
-            None if builder.copy(server.original())? => {}
-            None => builder.rebuild(&load(&self.save(site, Side::Original)?)?)?,
-        }
+        let saved = match from {
+            Some(from) => Some(load(from)?),
+            None if builder.copy(server.original())? => None,
+            None => Some(load(&self.save(site, Side::Original)?)?),
+        };
+        let differences = match saved {
+            Some(saved) => builder.rebuild_beside(&saved, server.original()).map_err(build::explain)?,
+            None => Vec::new(),
+        };
         let mut state = self.save(site, Side::Sandbox)?;
+        for difference in differences {
+            state.not_covered.push(format!("an exact sandbox: {}", text::escape(difference)));
+        }
         state.not_covered.extend(
             builder.refused.iter().map(|name| {
                 format!("the setting {name}, which this role may not give the sandbox")
@@ -188,13 +232,15 @@ impl Strategy for Postgres {
 
     fn destroy(&self, site: &Site) -> Result<()> {
         // The state directory is there from before the clone is made until after it is dropped.
-        if site.record.in_place || !site.record.state_dir.exists() {
+        if !site.record.state_dir.exists() {
             return Ok(());
         }
-        Ok(build::drop_database(
-            &mut Server::of(&site.record)?.admin()?,
-            &clone_name(&site.record),
-        )?)
+        let server = Server::of(&site.record)?;
+        Proof::new(site, &server).clear()?;
+        if !site.record.in_place {
+            build::drop_database(&mut server.admin()?, &clone_name(&site.record))?;
+        }
+        Ok(())
     }
 
     /// In place, that the database was dropped is a state like any other, which a rollback mends.
@@ -207,11 +253,22 @@ impl Strategy for Postgres {
         let server = Server::of(&site.record)?;
         // A swap that was cut short has left the database closed.
         Swap::new(site, &server).abandon()?;
+        let proof = Proof::new(site, &server);
+        proof.clear()?;
         match state::save(&site.store, &server, &database_of(&site.record, &server, side)) {
-            Err(fault) if fault.is(&[SqlState::INVALID_CATALOG_NAME]) => {
-                Files::default().save(&site.store.batch()?)
+            Ok((saved, mut state)) => {
+                // The original's state is proven when a swap is about to rely on it.
+                if side == Side::Sandbox {
+                    state.not_covered.extend(proof.of_definition(&saved)?);
+                }
+                Ok(state)
             }
-            state => Ok(state?),
+            Err(fault) if fault.is(&[SqlState::INVALID_CATALOG_NAME]) => {
+                let mut state = Files::default().save(&site.store.batch()?)?;
+                Origin::read(&mut server.admin()?)?.note_in(&mut state.data);
+                Ok(state)
+            }
+            Err(fault) => Err(fault.into()),
         }
     }
 
@@ -219,6 +276,10 @@ impl Strategy for Postgres {
     fn make_way(&self, site: &Site, side: Side) -> Result<()> {
         let server = Server::of(&site.record)?;
         let (mut admin, database) = (server.admin()?, database_of(&site.record, &server, side));
+        // It is not known yet whether this server may be written. If so, the write makes its own way.
+        if Origin::of(&site.record.data).differs_from(&Origin::read(&mut admin)?) {
+            return Ok(());
+        }
         let others = if side == Side::Original {
             Others::barring_readers(&mut admin, &database)
         } else {
@@ -235,7 +296,10 @@ impl Strategy for Postgres {
     }
 
     fn plan(&self, site: &Site, merge: &Merge) -> Result<Planned> {
+        let server = &Server::of(&site.record)?;
         let mut planned = merge::plan(site, merge)?;
+        require_one_server(site, server, merge, &planned)?;
+        Origin::of(&merge.present.data).note_in(&mut planned.to.data);
         let load = |state| Saved::load(&site.store, state);
         if let (Some(base), Some(from), Some(to)) =
             (load(merge.base)?, &load(merge.present)?, &load(&planned.to)?)
@@ -243,31 +307,37 @@ impl Strategy for Postgres {
             && from.tables != to.tables
             && !from.holds_the_same(&site.store, &base)?
         {
-            let server = &Server::of(&site.record)?;
+            planned.merges_rows = true;
             planned.conflicts = Rewrite {
                 site,
                 server,
                 database: &database_of(&site.record, server, merge.side),
                 from,
                 to,
+                is_merge: true,
             }
             .rehearse()?;
         }
         Ok(planned)
     }
 
-    fn write(&self, site: &Site, staged: &Staged) -> Result<()> {
+    fn write(&self, site: &Site, staged: &Staged) -> Result<Vec<String>> {
+        if staged.changes_nothing() {
+            return Ok(Vec::new());
+        }
         let server = &Server::of(&site.record)?;
+        require_origin(server, staged)?;
         let (from, to) =
             (Saved::load(&site.store, &staged.from)?, Saved::load(&site.store, &staged.to)?);
-        match (&from, &to) {
-            (Some(from), Some(to)) if !staged.whole && !staged.changes_nothing() => {
+        let differences = match (&from, &to) {
+            (Some(from), Some(to)) if !staged.whole => {
                 let rewrite = Rewrite {
                     site,
                     server,
                     database: &database_of(&site.record, server, staged.side),
                     from,
                     to,
+                    is_merge: staged.merges_rows,
                 };
                 rewrite.commit(staged.disconnect, |id| {
                     write_note(&staged.marker(site), &(staged.tag, id))
@@ -276,16 +346,21 @@ impl Strategy for Postgres {
             (_, Some(to)) if staged.whole => {
                 Swap::new(site, server).begin(staged, from.as_ref(), to)?
             }
-            _ => {}
-        }
-        Ok(())
+            _ => Vec::new(),
+        };
+        let name = &site.record.resource.name;
+        let tell = |difference| format!("In `{name}`, {}.", text::escape(difference));
+        Ok(differences.iter().map(tell).collect())
     }
 
     fn was_written(&self, site: &Site, staged: &Staged) -> Result<bool> {
         let server = Server::of(&site.record)?;
         Swap::new(site, &server).abandon()?;
         match read_note::<(u64, String)>(&staged.marker(site))? {
-            Some((tag, id)) if tag == staged.tag => Ok(has_committed(&server, &id)?),
+            Some((tag, id)) if tag == staged.tag => {
+                require_origin(&server, staged)?;
+                Ok(has_committed(&server, &id)?)
+            }
             _ => Ok(false),
         }
     }
@@ -320,7 +395,7 @@ impl Strategy for Postgres {
     fn export(&self, site: &Site, state: &SavedState, directory: &Path) -> Result<()> {
         let path = directory.join(format!("{}.sql", site.record.resource.name));
         Saved::load(&site.store, state)?
-            .map_or(Ok(()), |saved| build::export(&site.store, &saved, &path))
+            .map_or(Ok(()), |saved| export::export(&site.store, &saved, &path))
     }
 }
 

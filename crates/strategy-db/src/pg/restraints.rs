@@ -3,12 +3,13 @@
 //!
 //! A cascade would destroy other writers' rows, and only a superuser can switch one off. So a
 //! foreign key that is in the way is dropped and added again, which also checks the result. So is
-//! any constraint that is NOT VALID, since rows may break it which must be written again.
+//! any constraint that is NOT VALID, since rows may break it which must be written again. Forced
+//! row security is lifted, and an owner that has revoked its own right to write gets that back.
 
-use postgres::{Client, error::SqlState};
+use postgres::Client;
 use serde::Deserialize;
 
-use super::server::{Attempt, select_json};
+use super::server::{Attempt, Fault, select_json};
 
 pub(super) struct Restraints {
     /// The tables to write, by their places in the list given, parents first.
@@ -16,6 +17,8 @@ pub(super) struct Restraints {
     written: Vec<String>,
     keys: Vec<Constraint>,
     switches: Vec<Switch>,
+    /// These are set aside before the locks are taken, and put back last.
+    outer_switches: Vec<Switch>,
 }
 
 #[derive(Deserialize)]
@@ -31,7 +34,7 @@ struct Constraint {
     trial: Option<String>,
 }
 
-/// A trigger or a rule.
+/// Something that is set aside while the rows are written, such as a trigger.
 #[derive(Deserialize)]
 struct Switch {
     off: String,
@@ -47,17 +50,40 @@ const CONSTRAINTS: &str = "
         'add', format('ALTER TABLE %1$s ADD CONSTRAINT %2$I %3$s; COMMENT ON CONSTRAINT %2$I ON %1$s IS %4$L',
             conrelid::regclass, conname, pg_get_constraintdef(oid), obj_description(oid, 'pg_constraint')),
         'trial', CASE WHEN NOT convalidated THEN format('ALTER TABLE %s VALIDATE CONSTRAINT %I', conrelid::regclass, conname) END
-    ))::text FROM pg_constraint 
-    WHERE (contype = 'f' OR (contype = 'c' AND conrelid <> 0 AND NOT convalidated)) AND conparentid = 0 AND coninhcount = 0";
+    ))::text FROM pg_constraint c
+    WHERE (contype = 'f' OR (contype IN ('c', 'n') AND conrelid <> 0 AND NOT convalidated)) AND conparentid = 0 AND coninhcount = 0
+    AND to_jsonb(c)->>'conenforced' IS DISTINCT FROM 'false'";
 
+/// `$1` are the tables to write, and `$2` those with the tables of the keys that are dropped.
 const SWITCHES: &str = "
-    SELECT json_agg(json_build_object(
-        'off', format('ALTER TABLE ONLY %s DISABLE %s %I', relation::regclass, kind, name),
-        'on', format('ALTER TABLE ONLY %s ENABLE %s %s %I', relation::regclass, CASE mode WHEN 'A' THEN 'ALWAYS' END, kind, name)
-    ))::text FROM (
-        SELECT tgrelid, 'TRIGGER', tgname, tgenabled FROM pg_trigger WHERE NOT tgisinternal OR tgconstraint = 0
-        UNION ALL SELECT ev_class, 'RULE', rulename, ev_enabled FROM pg_rewrite
-    ) found (relation, kind, name, mode) WHERE mode IN ('O', 'A') AND relation::regclass::text = ANY ($1)";
+    SELECT json_agg(json_build_object('off', off, 'on', back))::text FROM (
+        SELECT format('ALTER TABLE ONLY %s DISABLE %s %I', relation::regclass, kind, name),
+            format('ALTER TABLE ONLY %s ENABLE %s %s %I', relation::regclass,
+                CASE mode WHEN 'A' THEN 'ALWAYS' WHEN 'R' THEN 'REPLICA' END, kind, name)
+        FROM (
+            SELECT tgrelid, 'TRIGGER', tgname, tgenabled FROM pg_trigger WHERE NOT tgisinternal OR tgconstraint = 0
+            UNION ALL SELECT ev_class, 'RULE', rulename, ev_enabled FROM pg_rewrite
+        ) found (relation, kind, name, mode) WHERE mode <> 'D' AND relation::regclass::text = ANY ($1)
+        UNION ALL
+        SELECT format('ALTER TABLE ONLY %s NO FORCE ROW LEVEL SECURITY', oid::regclass),
+            format('ALTER TABLE ONLY %s FORCE ROW LEVEL SECURITY', oid::regclass)
+        FROM pg_class WHERE relforcerowsecurity AND oid::regclass::text = ANY ($2) AND row_security_active(oid)
+    ) switches (off, back)";
+
+/// Event triggers would take the statements that set things aside for changes of schema, and a
+/// lock takes the right to write.
+const OUTER_SWITCHES: &str = "
+    SELECT json_agg(json_build_object('off', off, 'on', back))::text FROM (
+        SELECT format('ALTER EVENT TRIGGER %I DISABLE', evtname),
+            format('ALTER EVENT TRIGGER %I ENABLE %s', evtname, CASE evtenabled WHEN 'A' THEN 'ALWAYS' WHEN 'R' THEN 'REPLICA' END)
+        FROM pg_event_trigger WHERE evtenabled <> 'D' AND pg_has_role(evtowner, 'USAGE')
+        UNION ALL
+        SELECT format('GRANT %s ON %s TO %s', privilege, oid::regclass, relowner::regrole),
+            format('REVOKE %s ON %s FROM %s', privilege, oid::regclass, relowner::regrole)
+        FROM pg_class, unnest(ARRAY['INSERT', 'DELETE', 'REFERENCES']) privilege
+        WHERE relacl NOTNULL AND oid::regclass::text = ANY ($1) AND pg_has_role(relowner, 'USAGE')
+        AND NOT has_table_privilege(oid, privilege)
+    ) switches (off, back)";
 
 impl Restraints {
     /// Those that bear on `tables`, each given with whether it loses rows.
@@ -65,7 +91,6 @@ impl Restraints {
         let written: Vec<String> = tables.iter().map(|(name, _)| (*name).to_owned()).collect();
         let mut keys: Vec<Constraint> =
             select_json::<Option<_>>(client, CONSTRAINTS, &[])?.unwrap_or_default();
-        let switches = select_json::<Option<_>>(client, SWITCHES, &[&written])?.unwrap_or_default();
         let needs = |key: &Constraint, child: usize, parent: usize| {
             child != parent
                 && key.children.contains(&written[child])
@@ -93,7 +118,17 @@ impl Restraints {
             }) || closes_a_cycle()
                 || (key.trial.is_some() && key.children.iter().any(|child| written.contains(child)))
         });
-        Ok(Self { order, written, keys, switches })
+        let of_keys = keys.iter().flat_map(|key| key.children.iter().chain(&key.parents));
+        let touched: Vec<&String> = written.iter().chain(of_keys).collect();
+        let switches = select_json::<Option<_>>(client, SWITCHES, &[&written, &touched])?;
+        let outer_switches = select_json::<Option<_>>(client, OUTER_SWITCHES, &[&touched])?;
+        Ok(Self {
+            order,
+            written,
+            keys,
+            switches: switches.unwrap_or_default(),
+            outer_switches: outer_switches.unwrap_or_default(),
+        })
     }
 
     /// The tables of the foreign keys that are dropped.
@@ -103,6 +138,7 @@ impl Restraints {
 
     /// Takes the strongest locks first, since raising one later invites a deadlock.
     pub(super) fn lock(&self, client: &mut Client) -> Attempt<()> {
+        self.outer_switches.iter().try_for_each(|switch| client.batch_execute(&switch.off))?;
         let written: Vec<String> = self.written.iter().map(|name| format!("ONLY {name}")).collect();
         for (tables, mode) in
             [(self.tables(), "ACCESS EXCLUSIVE"), (written, "SHARE ROW EXCLUSIVE")]
@@ -114,35 +150,42 @@ impl Restraints {
         Ok(())
     }
 
+    /// Puts back what [`lock`](Self::lock) has set aside. The locks last until the commit.
+    pub(super) fn finish(&self, client: &mut Client) -> Attempt<()> {
+        Ok(self.outer_switches.iter().rev().try_for_each(|switch| client.batch_execute(&switch.on))?)
+    }
+
     /// Returns the checks that hold now, and that adding the keys again will not repeat. They
     /// matter only if the rows of two sides meet.
     pub(super) fn lift(&self, client: &mut Client, is_merge: bool) -> Attempt<Vec<&str>> {
+        self.switches.iter().try_for_each(|switch| client.batch_execute(&switch.off))?;
         let mut trials = Vec::new();
-        for trial in self.keys.iter().filter_map(|key| key.trial.as_deref()).filter(|_| is_merge) {
-            match try_out(client, trial) {
-                Err(fault)
-                    if fault.is(&[SqlState::FOREIGN_KEY_VIOLATION, SqlState::CHECK_VIOLATION]) => {}
-                passed => trials.push(passed.map(|()| trial)?),
+        if is_merge {
+            for trial in self.keys.iter().filter_map(|key| key.trial.as_deref()) {
+                match try_out(client, trial) {
+                    Ok(()) => trials.push(trial),
+                    Err(fault) if is_about_rows(&fault) => {}
+                    Err(fault) => return Err(fault),
+                }
             }
         }
-        let statements = self
-            .keys
-            .iter()
-            .map(|key| &key.drop)
-            .chain(self.switches.iter().map(|switch| &switch.off));
-        statements.into_iter().try_for_each(|sql| client.batch_execute(sql))?;
+        self.keys.iter().try_for_each(|key| client.batch_execute(&key.drop))?;
         Ok(trials)
     }
 
     pub(super) fn restore(&self, client: &mut Client, trials: &[&str]) -> Attempt<()> {
-        let statements = self
-            .keys
-            .iter()
-            .map(|key| &key.add)
-            .chain(self.switches.iter().map(|switch| &switch.on));
-        statements.into_iter().try_for_each(|sql| client.batch_execute(sql))?;
-        trials.iter().try_for_each(|trial| try_out(client, trial))
+        self.keys.iter().try_for_each(|key| client.batch_execute(&key.add))?;
+        trials.iter().try_for_each(|trial| try_out(client, trial))?;
+        Ok(self.switches.iter().try_for_each(|switch| client.batch_execute(&switch.on))?)
     }
+}
+
+/// Whether a constraint refused a row, or its expression failed on one.
+pub(super) fn is_about_rows(fault: &Fault) -> bool {
+    let Fault::Server(cause) = fault else { return false };
+    let class = cause.code().and_then(|code| code.code().get(..2));
+    // Cardinality, data, integrity, routines, names that a function uses, and PL/pgSQL's RAISE.
+    matches!(class, Some("21" | "22" | "23" | "2F" | "38" | "39" | "42" | "P0"))
 }
 
 /// Runs a statement and takes it back.

@@ -14,9 +14,12 @@ use retake_sandbox_core::{Conflict, Error, ErrorKind, Result};
 use retake_tree_store::tree::Content;
 
 use super::{
+    build::Differences,
     others::Others,
-    restraints::Restraints,
-    server::{Attempt, Fault, Server},
+    recipe::ROUTINES,
+    restraints::{Restraints, is_about_rows},
+    server::{Attempt, Fault, Server, texts},
+    session::Surroundings,
     state::{Saved, Sequence},
     table::{Table, walk},
 };
@@ -35,6 +38,30 @@ pub(super) struct Rewrite<'a> {
     pub(super) database: &'a str,
     pub(super) from: &'a Saved,
     pub(super) to: &'a Saved,
+    /// Whether `to` has rows of two sides, which no database has held together yet.
+    pub(super) is_merge: bool,
+}
+
+/// The checks that are dropped while rows are written, and added again after. That reads their
+/// tables whole, so it is done only to those that have refused a row.
+enum SuspendedChecks {
+    Named(Vec<String>),
+    /// All that may refuse a saved row, since one has failed without giving its name.
+    All,
+}
+
+impl SuspendedChecks {
+    /// Those to try after `fault`, if there are more that could help.
+    fn widened(&self, fault: &Fault) -> Option<Self> {
+        let (Self::Named(names), Fault::Server(cause)) = (self, fault) else { return None };
+        match cause.as_db_error()?.constraint().map(str::to_owned) {
+            None if is_about_rows(fault) => Some(Self::All),
+            Some(name) if fault.is(&[SqlState::CHECK_VIOLATION]) && !names.contains(&name) => {
+                Some(Self::Named([names.clone(), vec![name]].concat()))
+            }
+            _ => None,
+        }
+    }
 }
 
 struct Step<'a> {
@@ -54,7 +81,7 @@ impl Rewrite<'_> {
             Err(Fault::Other(error)) if error.kind() == ErrorKind::Conflict => {
                 Ok(error.conflicts().to_vec())
             }
-            outcome => outcome.map(|()| Vec::new()),
+            outcome => outcome.map(|_| Vec::new()),
         }
     }
 
@@ -63,7 +90,7 @@ impl Rewrite<'_> {
         &self,
         disconnect: bool,
         before_commit: impl FnOnce(String) -> Result<()>,
-    ) -> Attempt<()> {
+    ) -> Attempt<Differences> {
         let (mut client, steps) = (self.server.connect(self.database)?, self.steps()?);
         let mut start = None;
         let mut wanted: Vec<String> = steps
@@ -71,9 +98,11 @@ impl Rewrite<'_> {
             .map(|step| step.name.to_owned())
             .chain(self.moved_sequences().map(|(name, _)| name.clone()))
             .collect();
-        while let Err(fault) =
-            self.attempt(&mut client, &steps, false).and_then(|()| self.move_sequences(&mut client))
-        {
+        let differences = loop {
+            let fault = match self.attempt(&mut client, &steps, false) {
+                Ok(differences) => break differences,
+                Err(fault) => fault,
+            };
             let is_overtaken =
                 matches!(&fault, Fault::Other(error) if error.kind() == ErrorKind::Busy);
             if !fault.is_lock() && !is_overtaken {
@@ -97,11 +126,12 @@ impl Rewrite<'_> {
                 others.end(&mut client)?;
             }
             thread::sleep(Duration::from_millis(50));
-        }
+        };
         before_commit(
             client.query_one("SELECT pg_catalog.pg_current_xact_id()::text", &[])?.try_get(0)?,
         )?;
-        Ok(client.batch_execute("COMMIT")?)
+        client.batch_execute("COMMIT")?;
+        Ok(differences)
     }
 
     fn steps(&self) -> Attempt<Vec<Step<'_>>> {
@@ -140,8 +170,8 @@ impl Rewrite<'_> {
         target: &str,
         versions: [&(Table, Content); 2],
     ) -> Attempt<()> {
-        let mut out =
-            BufWriter::with_capacity(1 << 16, client.copy_in(&versions[0].0.copy_from(target))?);
+        let statement = versions[0].0.copy_from(target, self.from.identity.encoding());
+        let mut out = BufWriter::with_capacity(1 << 16, client.copy_in(&statement)?);
         self.send_rows(versions, &mut out)?;
         Ok(out.into_inner().map_err(|error| error.into_error())?.finish().map(drop)?)
     }
@@ -150,10 +180,11 @@ impl Rewrite<'_> {
         Restraints::find(client, steps.iter().map(|step| (step.name, step.removed > 0)).collect())
     }
 
-    /// Does all but the sequences and the commit.
-    fn attempt(&self, client: &mut Client, steps: &[Step], is_rehearsal: bool) -> Attempt<()> {
+    /// Does all but the commit. A rehearsal leaves the sequences too, which no rollback takes back.
+    fn attempt(&self, client: &mut Client, steps: &[Step], is_rehearsal: bool) -> Attempt<Differences> {
         client.batch_execute(&format!("BEGIN; SET LOCAL lock_timeout = {LOCK_WAIT}"))?;
-        self.restraints(client, steps)?.lock(client)?;
+        let locked = self.restraints(client, steps)?;
+        locked.lock(client)?;
         // Under the locks, these can no longer change.
         let (restraints, tables) = (self.restraints(client, steps)?, Table::read_all(client)?);
         if let Some(step) =
@@ -161,21 +192,68 @@ impl Rewrite<'_> {
         {
             return Err(changed_meanwhile(&step.versions[0].0));
         }
+        let application = self.to.application_or_present(client, self.server)?;
+        let definition = self.to.definition_text(&self.site.store)?;
+        client.batch_execute(&Surroundings::new(&application, &definition).set_all())?;
         let write = |client: &mut Client| {
             let trials = restraints.lift(client, is_rehearsal)?;
-            // The functions that constraints and indexes call may count on the usual search path.
-            client.batch_execute("SET LOCAL search_path TO DEFAULT")?;
-            steps
-                .iter()
-                .filter(|step| step.removed > 0)
-                .try_for_each(|step| self.remove(client, step))?;
-            for step in restraints.order.iter().map(|index| &steps[*index]) {
-                self.copy_rows(client, step.name, [step.versions[1], step.versions[0]])?;
-            }
-            client.batch_execute("SET CONSTRAINTS ALL IMMEDIATE; SET LOCAL search_path = ''")?;
-            restraints.restore(client, &trials)
+            let differences = self.write_past_checks(client, steps, &restraints.order)?;
+            restraints.restore(client, &trials)?;
+            Ok(differences)
         };
-        write(client).map_err(|fault| self.as_conflict(fault))
+        let differences = write(client).map_err(|fault| self.as_conflict(fault))?;
+        if !is_rehearsal {
+            self.move_sequences(client)?;
+        }
+        locked.finish(client)?;
+        Ok(differences)
+    }
+
+    /// A check may refuse a row that it once took, or one that needs a table written later.
+    fn write_past_checks(
+        &self,
+        client: &mut Client,
+        steps: &[Step],
+        order: &[usize],
+    ) -> Attempt<Differences> {
+        client.batch_execute("SAVEPOINT retake_rows")?;
+        let mut outcome = self.write_rows(client, steps, order).map(|()| Vec::new());
+        let mut suspended = SuspendedChecks::Named(Vec::new());
+        while let Some(wider) = outcome.as_ref().err().and_then(|fault| suspended.widened(fault)) {
+            suspended = wider;
+            client.batch_execute("ROLLBACK TO retake_rows")?;
+            outcome = self.write_without(client, steps, order, &suspended);
+        }
+        outcome
+    }
+
+    fn write_without(
+        &self,
+        client: &mut Client,
+        steps: &[Step],
+        order: &[usize],
+        suspended: &SuspendedChecks,
+    ) -> Attempt<Differences> {
+        let tables: Vec<&str> = steps.iter().map(|step| step.name).collect();
+        let names = match suspended {
+            SuspendedChecks::Named(names) => Some(names),
+            SuspendedChecks::All => None,
+        };
+        client.batch_execute(ROUTINES)?;
+        client.execute("CALL pg_temp.retake_suspend($1, $2, $3)", &[&tables, &names, &self.is_merge])?;
+        self.write_rows(client, steps, order)?;
+        client.batch_execute("CALL pg_temp.retake_resume()")?;
+        texts(client, "TABLE pg_temp.retake_differences")
+    }
+
+    fn write_rows(&self, client: &mut Client, steps: &[Step], order: &[usize]) -> Attempt<()> {
+        for step in steps.iter().filter(|step| step.removed > 0) {
+            self.remove(client, step)?;
+        }
+        for step in order.iter().map(|index| &steps[*index]) {
+            self.copy_rows(client, step.name, [step.versions[1], step.versions[0]])?;
+        }
+        Ok(client.batch_execute("SET CONSTRAINTS ALL IMMEDIATE")?)
     }
 
     fn remove(&self, client: &mut Client, step: &Step) -> Attempt<()> {

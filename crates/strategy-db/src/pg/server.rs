@@ -1,6 +1,6 @@
 //! Connecting to a server, and saying what went wrong there.
 
-use std::{cell::RefCell, io, time::Duration};
+use std::{cell::{Cell, RefCell}, io, time::Duration};
 
 use postgres::{
     Client, Config,
@@ -10,6 +10,8 @@ use postgres::{
 use retake_sandbox_core::{Error, ErrorKind, Result, SandboxRecord, Secret};
 
 use super::{
+    pooler,
+    session::OWN_SETTINGS,
     settings::{Settings, invalid},
     tls,
 };
@@ -17,13 +19,9 @@ use super::{
 /// Marks retake's own short-lived connections, which nobody needs to be asked to close.
 pub(super) const APPLICATION: &str = "retake";
 
-/// With these, a value has one text form, which reads back exactly.
-const SESSION: &str = "
-    SET DateStyle = 'ISO, YMD'; SET IntervalStyle = postgres; SET TimeZone = UTC; SET extra_float_digits = 3;
-    SET bytea_output = hex; SET xmloption = content; SET standard_conforming_strings = on; SET row_security = off;
-    SET statement_timeout = 0; SET idle_in_transaction_session_timeout = 0; SET lock_timeout = '10s';
-    SET default_transaction_read_only = off; SET default_transaction_isolation = 'read committed';
-    SET quote_all_identifiers = off; SET synchronous_commit = on; SET client_min_messages = error; SET search_path = ''";
+/// Where a record's data has the locale for amounts of money. Their text depends on it, so a plan
+/// keeps the one that it began with.
+pub(super) const MONETARY_LOCALE: &str = "lc_monetary";
 
 pub(super) type Attempt<T> = Result<T, Fault>;
 
@@ -86,7 +84,7 @@ impl From<Fault> for Error {
             }
             &SqlState::INSUFFICIENT_PRIVILEGE if refusal.message().contains("row-level") => (
                 ErrorKind::Denied,
-                "Every row must be saved, so connect as a role that has BYPASSRLS.",
+                "Every row must be saved, so connect as the table's owner or a role that has BYPASSRLS.",
             ),
             &SqlState::INSUFFICIENT_PRIVILEGE => (
                 ErrorKind::Denied,
@@ -99,9 +97,11 @@ impl From<Fault> for Error {
             &SqlState::INVALID_CATALOG_NAME => {
                 (ErrorKind::NotFound, "`psql --list` shows the server's databases.")
             }
-            _ => {
-                (ErrorKind::Database, refusal.hint().unwrap_or("Remove the cause, then try again."))
-            }
+            &SqlState::CHARACTER_NOT_IN_REPERTOIRE | &SqlState::UNTRANSLATABLE_CHARACTER => (
+                ErrorKind::Database,
+                "Names and the results of `plan sql` must be UTF-8. Rename the object, or select the value with convert_to(VALUE, 'SQL_ASCII').",
+            ),
+            _ => (ErrorKind::Database, refusal.hint().unwrap_or_else(|| hint_for(refusal.code()))),
         };
         let detail = refusal.detail().map(|detail| format!(" ({})", detail.trim_end_matches('.')));
         Self::new(
@@ -112,17 +112,38 @@ impl From<Fault> for Error {
     }
 }
 
+/// For an error to which the server adds no hint, by the class of its code.
+fn hint_for(code: &SqlState) -> &'static str {
+    match code.code().get(..2) {
+        Some("22" | "23") => "Correct the values, or the constraint that refuses them.",
+        Some("42") => "Check the statement, and that all that it names exists.",
+        Some("53" | "54") => "Give the server more room: disk space, memory or a higher limit.",
+        _ => "The server's log has the statement that failed.",
+    }
+}
+
+/// What lies between retake and the server.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Route {
+    Unknown,
+    Direct,
+    /// A pooler that leaves each client its own process.
+    SessionPooler,
+}
+
 pub(super) struct Server {
     pub(super) settings: Settings,
     /// The password in use.
     pub(super) secret: RefCell<Option<Secret>>,
     /// The one to try next, since a plan's may have been changed on the server.
     spare: RefCell<Option<Secret>>,
+    route: Cell<Route>,
+    monetary_locale: Option<String>,
 }
 
 impl Server {
     pub(super) fn new(settings: Settings) -> Self {
-        Self { secret: settings.secret.clone().into(), spare: None.into(), settings }
+        Self { secret: settings.secret.clone().into(), spare: None.into(), route: Route::Unknown.into(), monetary_locale: None, settings }
     }
 
     pub(super) fn of(record: &SandboxRecord) -> Result<Self> {
@@ -132,6 +153,7 @@ impl Server {
                 .ambient_secret()
                 .filter(|spare| Some(spare) != settings.secret.as_ref())
                 .into(),
+            monetary_locale: record.data[MONETARY_LOCALE].as_str().map(str::to_owned),
             ..Self::new(settings)
         })
     }
@@ -143,7 +165,10 @@ impl Server {
     /// A connection for retake's own work.
     pub(super) fn connect(&self, database: &str) -> Attempt<Client> {
         let mut client = self.connect_as(database, APPLICATION)?;
-        client.batch_execute(SESSION)?;
+        client.batch_execute(OWN_SETTINGS)?;
+        if let Some(locale) = &self.monetary_locale {
+            client.batch_execute(&format!("SET lc_monetary = {}", literal(locale)))?;
+        }
         Ok(client)
     }
 
@@ -160,16 +185,41 @@ impl Server {
 
     /// A connection with the settings that any program would get.
     pub(super) fn connect_as(&self, database: &str, application: &str) -> Attempt<Client> {
-        match self.attempt(database, application) {
+        let options = self.settings.part("options");
+        if self.route.get() != Route::Unknown {
+            return self.log_in(database, application, options);
+        }
+        let marked = format!("{options} {}", pooler::MARKER);
+        let mut client = match self.log_in(database, application, marked.trim_start()) {
+            Err(fault)
+                if fault.is(&[SqlState::PROTOCOL_VIOLATION, SqlState::FEATURE_NOT_SUPPORTED]) =>
+            {
+                self.log_in(database, application, options)?
+            }
+            outcome => outcome?,
+        };
+        if pooler::has_marker(&mut client)? {
+            self.route.set(Route::Direct);
+            return Ok(client);
+        }
+        if pooler::shares_processes(&mut client, &mut self.log_in(database, APPLICATION, options)?)? {
+            return Err(pooler::refusal(&self.settings.location(self.original())).into());
+        }
+        self.route.set(Route::SessionPooler);
+        Ok(client)
+    }
+
+    fn log_in(&self, database: &str, application: &str, options: &str) -> Attempt<Client> {
+        match self.attempt(database, application, options) {
             Err(fault) if fault.is(&[SqlState::INVALID_PASSWORD]) => {
                 self.secret.replace(Some(self.spare.take().ok_or(fault)?));
-                self.attempt(database, application)
+                self.attempt(database, application, options)
             }
             outcome => outcome,
         }
     }
 
-    fn attempt(&self, database: &str, application: &str) -> Attempt<Client> {
+    fn attempt(&self, database: &str, application: &str, options: &str) -> Attempt<Client> {
         let (settings, mut config) = (&self.settings, Config::new());
         let (mode, connector) = tls::configure(settings)?;
         let wrong = |key: &str| {
@@ -196,7 +246,10 @@ impl Server {
         if let Some(address) = settings.get("hostaddr") {
             config.hostaddr(address.parse().map_err(|_| wrong("hostaddr"))?);
         }
-        config.options(settings.part("options")).channel_binding(
+        if !options.is_empty() {
+            config.options(options);
+        }
+        config.channel_binding(
             match settings.get("channel_binding") {
                 None | Some("prefer") => ChannelBinding::Prefer,
                 Some("disable") => ChannelBinding::Disable,
@@ -258,6 +311,11 @@ pub(super) fn select_json<T: serde::de::DeserializeOwned>(
             .with_source(cause)
     };
     Ok(serde_json::from_str(text.as_deref().unwrap_or("null")).map_err(unexpected)?)
+}
+
+/// The values of a query that selects one column of text.
+pub(super) fn texts(client: &mut Client, sql: &str) -> Attempt<Vec<String>> {
+    Ok(client.query(sql, &[])?.iter().map(|row| row.try_get(0)).collect::<Result<_, _>>()?)
 }
 
 /// Stops the statement that `client` is running. If that fails it runs to its end, which harms nothing.

@@ -28,15 +28,25 @@ const PARAMETERS: [(&str, &str); 13] = [
     ("application_name", "PGAPPNAME"),
     ("hostaddr", "PGHOSTADDR"),
 ];
-/// These mean something to programs, and are only handed on to them.
-const HANDED_ON: [&str; 6] = [
-    "client_encoding",
-    "connection_limit",
-    "gssencmode",
-    "pool_timeout",
-    "schema",
-    "target_session_attrs",
+/// Other parameters mean something to drivers, and are only handed on to programs. But a slip in
+/// one of these would leave a connection less safe than was meant, or lead it elsewhere.
+const GUARDED: [&str; 5] = ["sslmode", "sslrootcert", "channel_binding", "hostaddr", "dbname"];
+/// These ask for checks that retake's own connections would not make, or hold a secret that would
+/// be stored and shown with the URL.
+const REFUSED: [&str; 10] = [
+    "oauth_client_secret",
+    "require_auth",
+    "requirepeer",
+    "requiressl",
+    "scram_client_key",
+    "scram_server_key",
+    "ssl_min_protocol_version",
+    "sslcrl",
+    "sslcrldir",
+    "sslpassword",
 ];
+/// Some drivers take the database's name from this parameter, before the URL's path.
+const DATABASE: &str = "database";
 const SOCKET_DIRECTORIES: [&str; 2] = ["/var/run/postgresql", "/tmp"];
 
 /// All that it takes to reach one database, with nothing left to the environment.
@@ -44,6 +54,8 @@ const SOCKET_DIRECTORIES: [&str; 2] = ["/var/run/postgresql", "/tmp"];
 pub(super) struct Settings {
     scheme: String,
     values: BTreeMap<String, String>,
+    /// The URL's parameters as they were typed, each as `key=value`.
+    typed: Vec<String>,
     pub(super) secret: Option<Secret>,
 }
 
@@ -62,7 +74,7 @@ impl Settings {
             .location
             .as_address()
             .and_then(Url::parse)
-            .filter(|url| matches!(url.scheme.as_str(), "postgres" | "postgresql"));
+            .filter(|url| Url::is_postgres_scheme(&url.scheme));
         let url = url.ok_or_else(|| {
             invalid(
                 format!("`{}` is not a PostgreSQL URL", resource.location),
@@ -83,8 +95,13 @@ impl Settings {
         let parameters =
             url.parameters.iter().map(|pair| pair.split_once('=').unwrap_or((pair, "")));
         let given = parts.into_iter().chain(parameters).filter(|(_, value)| !value.is_empty());
-        let values = given.map(|(key, value)| (Url::decode(key), Url::decode(value))).collect();
-        Ok(Self { scheme: url.scheme, values, secret: resource.secret.clone() })
+        let mut values: BTreeMap<_, _> =
+            given.map(|(key, value)| (Url::decode(key), Url::decode(value))).collect();
+        if let Some(name) = values.remove(DATABASE) {
+            values.insert("dbname".to_owned(), name);
+        }
+        let secret = resource.secret.clone();
+        Ok(Self { scheme: url.scheme, values, typed: url.parameters, secret })
     }
 
     /// The URL of `resource`, completed from this process's environment.
@@ -93,13 +110,7 @@ impl Settings {
         if let Some(service) = settings.values.remove("service").or(variable("PGSERVICE")) {
             settings.add_service(&service)?;
         }
-        let valid: Vec<&str> = PARAMETERS.iter().map(|(key, _)| *key).chain(HANDED_ON).collect();
-        if let Some(key) = settings.values.keys().find(|key| !valid.contains(&key.as_str())) {
-            return Err(invalid(
-                format!("the connection parameter `{key}` is not supported"),
-                text::choices(key, &valid),
-            ));
-        }
+        settings.values.keys().try_for_each(|key| check_parameter(key))?;
         for (key, name) in PARAMETERS {
             settings.default(key, variable(name));
         }
@@ -165,7 +176,8 @@ impl Settings {
     /// The password that `PGPASSWORD` or the password file has for this database.
     pub(super) fn ambient_secret(&self) -> Option<Secret> {
         let from_file = || {
-            let path = variable("PGPASSFILE").map_or_else(|| in_home(".pgpass"), PathBuf::from);
+            let named = self.get("passfile").map(str::to_owned).or_else(|| variable("PGPASSFILE"));
+            let path = named.map_or_else(|| in_home(".pgpass"), PathBuf::from);
             // As for psql, a file that others can read does not count.
             path.metadata().ok().filter(|found| found.permissions().mode() & 0o077 == 0)?;
             let host = self.part("host");
@@ -183,6 +195,15 @@ impl Settings {
 
     pub(super) fn get(&self, key: &str) -> Option<&str> {
         self.values.get(key).map(String::as_str)
+    }
+
+    /// The `sslmode` in psql's words. Some drivers call it `ssl`, or have other words for it.
+    pub(super) fn sslmode(&self) -> Option<&str> {
+        match self.get("sslmode").or(self.get("ssl"))? {
+            "true" | "1" | "no-verify" => Some("require"),
+            "false" | "0" => Some("disable"),
+            mode => Some(mode),
+        }
     }
 
     /// The host, port, user or database, which are always known.
@@ -206,10 +227,7 @@ impl Settings {
                 format!("{}:{port}", encode(&host))
             };
         }
-        let parameters = values
-            .iter()
-            .map(|(key, value)| format!("{key}={}", encode(value).replace("%2F", "/")))
-            .collect();
+        let parameters = self.parameters(values, database);
         let url = Url {
             scheme: self.scheme.clone(),
             user: encode(self.part("user")),
@@ -221,12 +239,51 @@ impl Settings {
         Location::Address(url.expose())
     }
 
+    /// `values` as a URL's parameters. Drivers differ in how they read one, so those that were typed
+    /// keep their order and their spelling.
+    fn parameters(&self, values: BTreeMap<String, String>, database: &str) -> Vec<String> {
+        let (mut parameters, mut added) = (Vec::new(), values.clone());
+        for pair in &self.typed {
+            let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
+            let (key, value) = (Url::decode(key), Url::decode(value));
+            let is_completed = PARAMETERS.iter().any(|(known, _)| *known == key);
+            if key == DATABASE {
+                parameters.push(format!("{key}={}", Url::encode(database)));
+            } else if values.get(&key) == Some(&value) {
+                parameters.push(pair.clone());
+                added.remove(&key);
+            } else if !is_completed && key != "service" {
+                // It has no value, or is given twice.
+                parameters.push(pair.clone());
+            }
+        }
+        for (key, value) in added {
+            parameters.push(format!("{key}={}", Url::encode(&value).replace("%2F", "/")));
+        }
+        parameters
+    }
+
     /// The variables that lead a program to a database on the same server.
     pub(super) fn variables(&self, database: &str) -> BTreeMap<String, String> {
         let set = PARAMETERS
             .iter()
             .filter_map(|(key, name)| Some(((*name).to_owned(), self.get(key)?.to_owned())));
-        set.chain([("PGDATABASE".to_owned(), database.to_owned())]).collect()
+        let sslmode = self.sslmode().map(|mode| ("PGSSLMODE".to_owned(), mode.to_owned()));
+        set.chain(sslmode).chain([("PGDATABASE".to_owned(), database.to_owned())]).collect()
+    }
+}
+
+fn check_parameter(key: &str) -> Result<()> {
+    let message = format!("the connection parameter `{}` is not supported", text::escape(key));
+    if REFUSED.contains(&key) {
+        return Err(invalid(message, "Leave it out of the URL that you give retake."));
+    }
+    let is_slip = |guarded: &&&str| {
+        **guarded != key && strsim::damerau_levenshtein(&key.to_lowercase(), guarded) <= 1
+    };
+    match GUARDED.iter().find(is_slip) {
+        Some(meant) => Err(invalid(message, format!("Did you mean `{meant}`?"))),
+        None => Ok(()),
     }
 }
 

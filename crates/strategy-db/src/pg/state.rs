@@ -1,18 +1,22 @@
 //! A saved database: its definition from `pg_dump`, and each table's rows in COPY's text format,
 //! sorted by key. Rows that did not change are stored once.
 
-use std::{collections::BTreeMap, path::Path};
+use std::collections::BTreeMap;
 
 use postgres::Client;
-use retake_sandbox_core::{Error, ErrorKind, Result, SavedState};
-use retake_tree_store::{Batch, ContentWriter, Cut, Store, tree::Content};
+use retake_sandbox_core::{Error, ErrorKind, Result, SavedState, text};
+use retake_tree_store::{Batch, Store, tree::Content};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    dump::{Dumper, Wordings, entries},
+    dump::{Dump, Dumper, Wordings, as_text, entries},
     identity::Identity,
+    large_objects,
+    origin::Origin,
     others::Others,
-    server::{Attempt, Server, literal, select_json},
+    rows::{Reader, begin_reading},
+    server::{Attempt, Server, select_json, texts},
+    session::{ApplicationSettings, Surroundings},
     table::{Table, USER_SCHEMAS},
 };
 use crate::files::Files;
@@ -32,6 +36,24 @@ pub(super) struct Saved {
     pub(super) sequences: BTreeMap<String, Sequence>,
     /// What this role could not make again, if it had to rebuild the database.
     pub(super) beyond_role: Vec<String>,
+    /// The statements that give the large objects their owners, comments and grants. Before
+    /// version 17, pg_dump puts those in the definition.
+    #[serde(default)]
+    pub(super) large_object_properties: Option<Content>,
+    #[serde(default)]
+    pub(super) application: Option<ApplicationSettings>,
+    /// The locale in which amounts of money are written.
+    #[serde(default)]
+    pub(super) monetary_locale: Option<String>,
+    /// A new database has that schema, and a dump does not say that it was dropped.
+    #[serde(default)]
+    pub(super) lacks_public_schema: bool,
+    /// Whether writing a row may run one of the schema's own functions.
+    #[serde(default)]
+    pub(super) rows_run_own_code: bool,
+    /// The generated columns that would get other values if their rows were written again.
+    #[serde(default)]
+    pub(super) stale_columns: Vec<String>,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -97,6 +119,7 @@ impl Saved {
             .definition
             .iter()
             .chain(&self.large_objects)
+            .chain(&self.large_object_properties)
             .chain(self.tables.values().map(|(_, rows)| rows));
         let mut files =
             Files(all.enumerate().map(|(index, content)| (index.to_string(), *content)).collect());
@@ -104,24 +127,44 @@ impl Saved {
         files.save(batch)
     }
 
-    pub(super) fn sections(&self, store: &Store) -> Result<[String; 2]> {
-        let read =
-            |content| store.read(content).map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
-        Ok([read(self.definition[0])?, read(self.definition[1])?])
+    pub(super) fn raw_sections(&self, store: &Store) -> Result<[Vec<u8>; 2]> {
+        Ok([store.read(self.definition[0])?, store.read(self.definition[1])?])
+    }
+
+    pub(super) fn definition_text(&self, store: &Store) -> Result<String> {
+        Ok(as_text(&self.raw_sections(store)?.concat()))
+    }
+
+    /// The saved settings or, for a state that has none, those that `client` started with.
+    pub(super) fn application_or_present(
+        &self,
+        client: &mut Client,
+        server: &Server,
+    ) -> Attempt<ApplicationSettings> {
+        match &self.application {
+            Some(saved) => Ok(saved.clone()),
+            None => ApplicationSettings::read(client, server),
+        }
+    }
+
+    /// Properties count only if both states have them.
+    pub(super) fn has_large_objects_of(&self, other: &Self) -> bool {
+        let properties = self.large_object_properties.zip(other.large_object_properties);
+        self.large_objects == other.large_objects && properties.is_none_or(|(a, b)| a == b)
     }
 
     /// Whether the two differ at most in rows and in the positions of sequences.
     pub(super) fn is_defined_like(&self, store: &Store, other: &Self) -> Result<bool> {
         let has_same_tables = self.tables.len() == other.tables.len()
             && self.tables.iter().zip(&other.tables).all(|(a, b)| a.0 == b.0 && a.1.0 == b.1.0);
-        if self.large_objects != other.large_objects
-            || !has_same_tables
-            || self.definition == other.definition
-        {
-            return Ok(self.large_objects == other.large_objects && has_same_tables);
+        if !has_same_tables || !self.has_large_objects_of(other) {
+            return Ok(false);
         }
-        let (ours, theirs, wordings) =
-            (self.sections(store)?.concat(), other.sections(store)?.concat(), Wordings::of(store));
+        if self.definition == other.definition {
+            return Ok(true);
+        }
+        let (ours, theirs) = (self.definition_text(store)?, other.definition_text(store)?);
+        let wordings = Wordings::of(store);
         let (ours, theirs) = (entries(&ours), entries(&theirs));
         Ok(ours.len() == theirs.len()
             && ours
@@ -137,138 +180,90 @@ impl Saved {
 }
 
 /// Saves a database as it is at one moment, while others go on using it.
-pub(super) fn save(store: &Store, server: &Server, database: &str) -> Attempt<SavedState> {
+pub(super) fn save(store: &Store, server: &Server, database: &str) -> Attempt<(Saved, SavedState)> {
     let (mut client, batch) = (server.connect(database)?, store.batch()?);
-    let tables = match begin_reading(&mut client) {
+    let saved = capture(&batch, server, &mut client, database)?;
+    let mut state = saved.store(&batch)?;
+    Origin::read(&mut client)?.note_in(&mut state.data);
+    state.not_covered = texts(&mut client, UNSAVED)?;
+    if !saved.beyond_role.is_empty() {
+        state.not_covered.push(format!(
+            "making the database again once it is dropped, and a change of schema that touches these: this role cannot make {} again",
+            saved.beyond_role.join(", ")
+        ));
+    }
+    for column in &saved.stale_columns {
+        state.not_covered.push(format!(
+            "the values of the generated column {column}: its expression gives others today, which a row gets when it is written again"
+        ));
+    }
+    Ok((saved, state))
+}
+
+/// [`save`], for a database that is only compared.
+pub(super) fn read(store: &Store, server: &Server, database: &str) -> Attempt<Saved> {
+    save(store, server, database).map(|(saved, _)| saved)
+}
+
+fn capture(batch: &Batch, server: &Server, client: &mut Client, database: &str) -> Attempt<Saved> {
+    let tables = match begin_reading(client) {
         Err(fault) if fault.is_lock() => {
             client.batch_execute("ROLLBACK")?;
-            return Err(Others::barring_readers(&mut client, database)?
-                .in_the_way(database)
-                .into());
+            return Err(Others::barring_readers(client, database)?.in_the_way(database).into());
         }
         tables => tables?,
     };
-    let snapshot = format!(
-        "--snapshot={}",
-        client.query_one("SELECT pg_export_snapshot()", &[])?.try_get::<_, String>(0)?
-    );
-    let has_large_objects: bool =
-        client.query_one("SELECT EXISTS (SELECT FROM pg_largeobject_metadata)", &[])?.try_get(0)?;
-    let (sections, version) =
-        (definition(server, &mut client, database, &[&snapshot])?, major_version(&mut client)?);
-    let large_objects = || {
-        Dumper::find(version)?.run(
-            server,
-            database,
-            &["--section=data", "--blobs", "--exclude-schema=*", &snapshot],
-            |output| keep_calls(&batch, output),
-        )
-    };
+    let identity = Identity::read(client, database)?.ok_or_else(|| {
+        Error::new(ErrorKind::NotFound, format!("the database {database} is gone"))
+    })?;
+    let encoding = identity.encoding();
+    let facts = client.query_one(
+        "SELECT pg_export_snapshot(), current_setting('lc_monetary'), to_regnamespace('public') ISNULL",
+        &[],
+    )?;
+    let dumper = Dumper::find(major_version(client)?)?;
+    let dump = Dump { dumper, server, database, encoding, snapshot: facts.try_get(0)? };
+    let [before, after] = dump.definition(client)?;
+    let (definition, application) = (as_text(&before), ApplicationSettings::read(client, server)?);
+    let surroundings = Surroundings::new(&application, &definition);
     let mut saved = Saved {
-        identity: Identity::read(&mut client, database)?.ok_or_else(|| {
-            Error::new(ErrorKind::NotFound, format!("the database {database} is gone"))
-        })?,
-        definition: [
-            batch.put_bytes(sections[0].as_bytes())?,
-            batch.put_bytes(sections[1].as_bytes())?,
-        ],
-        large_objects: has_large_objects.then(large_objects).transpose()?,
+        identity,
+        definition: [batch.put_bytes(&before)?, batch.put_bytes(&after)?],
+        large_objects: None,
         tables: BTreeMap::new(),
-        sequences: select_json::<Option<_>>(&mut client, &sequences_query(), &[])?
-            .unwrap_or_default(),
-        beyond_role: texts(&mut client, include_str!("queries/beyond_role.sql"))?,
+        sequences: select_json::<Option<_>>(client, &sequences_query(), &[])?.unwrap_or_default(),
+        beyond_role: texts(client, include_str!("queries/beyond_role.sql"))?,
+        large_object_properties: None,
+        application: Some(application),
+        monetary_locale: facts.try_get(1)?,
+        lacks_public_schema: facts.try_get(2)?,
+        rows_run_own_code: false,
+        stale_columns: Vec::new(),
     };
+    if large_objects::exist(client)? {
+        saved.large_objects = Some(large_objects::store_content(batch, &dump)?);
+        if !entries(&definition).values().any(|entry| entry.kind.starts_with("BLOB")) {
+            saved.large_object_properties =
+                Some(large_objects::store_properties(batch, client, encoding)?);
+        }
+    }
+    let mut reader = Reader::new(client, database)?;
+    saved.rows_run_own_code = reader.rows_run_own_code();
     for (name, table) in tables {
-        let read = |client: &mut Client| {
-            store_stream(&batch, client.copy_out(&table.select_sorted(&name))?)
-        };
-        let rows = read(&mut client).map_err(|fault| {
-            Error::from(fault).with_context(format!("cannot read the table {}", table.shown))
+        let shown = text::escape(&table.shown);
+        let rows = reader.store(batch, &name, &table, encoding).map_err(|fault| {
+            Error::from(fault).with_context(format!("cannot read the table {shown}"))
         })?;
+        for column in reader.stale_columns(&name, &surroundings)? {
+            saved.stale_columns.push(format!("{shown}.{}", text::escape(column)));
+        }
         saved.tables.insert(name, (table, rows));
     }
     // Read last, they have handed out at least the values that the rows hold.
     for (name, sequence) in &mut saved.sequences {
-        sequence.position = Sequence::read_position(&mut client, name)?;
+        sequence.position = Sequence::read_position(client, name)?;
     }
-    let mut state = saved.store(&batch)?;
-    state.not_covered = texts(&mut client, UNSAVED)?;
-    if !saved.beyond_role.is_empty() {
-        state.not_covered.push(format!(
-            "rolling back a change of schema, and perhaps applying one: this role cannot make {} again",
-            saved.beyond_role.join(", ")
-        ));
-    }
-    Ok(state)
-}
-
-/// The two parts of [`Saved::definition`].
-pub(super) fn definition(
-    server: &Server,
-    client: &mut Client,
-    database: &str,
-    arguments: &[&str],
-) -> Attempt<[String; 2]> {
-    let dumper = Dumper::find(major_version(client)?)?;
-    let section = |name| dumper.section(server, database, &[&[name], arguments].concat());
-    let mut before = section("--section=pre-data")?;
-    // pg_dump leaves an extension's version to the server's default.
-    for row in client.query("SELECT quote_ident(extname), extversion FROM pg_extension", &[])? {
-        let start =
-            format!("\nCREATE EXTENSION IF NOT EXISTS {} WITH ", row.try_get::<_, &str>(0)?);
-        before =
-            before.replacen(&start, &format!("{start}VERSION {} ", literal(row.try_get(1)?)), 1);
-    }
-    Ok([before, section("--section=post-data")?])
-}
-
-/// Starts a transaction in which no table can be emptied or rewritten, which would show it empty.
-fn begin_reading(client: &mut Client) -> Attempt<BTreeMap<String, Table>> {
-    let mut names: Vec<String> = Table::read_all(client)?.into_keys().collect();
-    for _ in 0..5 {
-        // The snapshot is taken after the locks are.
-        let lock = if names.is_empty() {
-            String::new()
-        } else {
-            format!("LOCK ONLY {} IN ACCESS SHARE MODE", names.join(", ONLY "))
-        };
-        client
-            .batch_execute(&format!("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {lock}"))?;
-        let tables = Table::read_all(client)?;
-        if tables.keys().eq(&names) {
-            return Ok(tables);
-        }
-        client.batch_execute("ROLLBACK")?;
-        names = tables.into_keys().collect();
-    }
-    Err(Error::new(ErrorKind::Busy, "the database's tables keep coming and going").into())
-}
-
-fn store_stream(batch: &Batch, mut rows: impl std::io::BufRead) -> Attempt<Content> {
-    let mut writer = ContentWriter::new(batch, Cut::Content);
-    loop {
-        let length = match rows.fill_buf()? {
-            [] => return Ok(writer.finish()?),
-            bytes => writer.write(bytes).map(|()| bytes.len())?,
-        };
-        rows.consume(length);
-    }
-}
-
-/// Stores the lines of a dump that open, write and close large objects.
-fn keep_calls(batch: &Batch, dump: &mut dyn std::io::Read) -> Result<Content> {
-    let mut writer = ContentWriter::new(batch, Cut::Content);
-    for line in std::io::BufRead::lines(std::io::BufReader::new(dump)) {
-        let line = line.map_err(|cause| Error::io("read from", Path::new("pg_dump"), cause))?;
-        if line.starts_with("SELECT pg_catalog.lo") {
-            writer.write(format!("{line}\n").as_bytes())?;
-        }
-    }
-    writer.finish()
-}
-
-fn texts(client: &mut Client, sql: &str) -> Attempt<Vec<String>> {
-    Ok(client.query(sql, &[])?.iter().map(|row| row.try_get(0)).collect::<Result<_, _>>()?)
+    Ok(saved)
 }
 
 fn sequences_query() -> String {

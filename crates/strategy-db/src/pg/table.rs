@@ -77,27 +77,27 @@ impl Table {
             .join(", ")
     }
 
-    pub(super) fn copy_from(&self, name: &str) -> String {
+    pub(super) fn copy_from(&self, name: &str, encoding: &str) -> String {
         let columns =
             if self.columns.is_empty() { String::new() } else { format!(" ({})", self.list("")) };
-        format!("COPY {name}{columns} FROM STDIN")
+        format!("COPY {name}{columns} FROM STDIN (ENCODING '{encoding}')")
     }
 
     /// The order must be that of [`Rows::key`], so it depends on no collation.
-    pub(super) fn select_sorted(&self, name: &str) -> String {
+    pub(super) fn select_sorted(&self, name: &str, encoding: &str) -> String {
         let order = |column: &Column| {
             let cell = format!("t.{}", quote(&column.name));
             match column.is_integer() || column.kind == "uuid" {
                 true => cell,
                 false => format!(
-                    "CASE WHEN num_nulls({cell}) = 0 THEN convert_to(format('%s', {cell}), 'UTF8') END"
+                    "CASE WHEN num_nulls({cell}) = 0 THEN convert_to(format('%s', {cell}), '{encoding}') END"
                 ),
             }
         };
         let order: Vec<String> = self.key().iter().map(order).collect();
         let order =
             if order.is_empty() { String::new() } else { format!("ORDER BY {}", order.join(", ")) };
-        format!("COPY (SELECT {} FROM ONLY {name} t {order}) TO STDOUT", self.list("t."))
+        format!("COPY (SELECT {} FROM ONLY {name} t {order}) TO STDOUT (ENCODING '{encoding}')", self.list("t."))
     }
 
     /// The first `count` cells of a row, for people.

@@ -93,7 +93,7 @@ impl Fault {
             _ => (
                 ErrorKind::Database,
                 format!("SQLite failed on {name}"),
-                "Remove the cause, then try again.",
+                "`sqlite3 FILE 'PRAGMA integrity_check'` says whether the database is sound.",
             ),
         };
         Error::new(kind, message).with_path(path).with_hint(hint).with_source(reason(&cause))

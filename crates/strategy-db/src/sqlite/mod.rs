@@ -161,9 +161,10 @@ impl Strategy for Sqlite {
         write::plan(site, merge)
     }
 
-    fn write(&self, site: &Site, staged: &Staged) -> Result<()> {
+    fn write(&self, site: &Site, staged: &Staged) -> Result<Vec<String>> {
         let path = path_of(&site.record, staged.side)?;
-        write::write(site, path, staged).map_err(|fault| fault.at(path))
+        write::write(site, path, staged).map_err(|fault| fault.at(path))?;
+        Ok(Vec::new())
     }
 
     fn was_written(&self, site: &Site, staged: &Staged) -> Result<bool> {

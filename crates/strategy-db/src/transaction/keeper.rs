@@ -16,7 +16,10 @@ use retake_sandbox_core::{
     Error, ErrorKind, IoContext, ResourceType, Result, SandboxRecord, Secret, Value,
 };
 use retake_tree_store::{lock, write_note};
-use rustix::net::sockopt::{Timeout, set_socket_timeout};
+use rustix::{
+    event::{PollFd, PollFlags, Timespec, poll},
+    net::sockopt::{Timeout, set_socket_timeout},
+};
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -129,15 +132,35 @@ impl<'a> Keeper<'a> {
             let Ok(request) = stream.set_read_timeout(None).and_then(|()| receive(&stream)) else {
                 continue;
             };
-            let is_end = matches!(request, Request::End);
+            // Its client has been told that nothing happened, or has been ended.
+            if has_hung_up(&stream) {
+                continue;
+            }
+            let (is_end, is_script) =
+                (matches!(request, Request::End), matches!(request, Request::Run(..)));
             let reply = Reply::of(self.answer(request, &stream));
             if is_end || !self.held.is_open() {
                 // Its locks are free by the time that the client hears of it.
                 drop(self);
                 return send(&stream, &reply).unwrap_or_default();
             }
-            send(&stream, &reply).unwrap_or_default();
+            let is_heard = send(&stream, &reply).is_ok();
+            let has_run = is_script && matches!(reply, Reply::Rows(_));
+            // If that fails, nobody knows what the transaction holds, so it must not be committed.
+            if has_run && self.settle_script(is_heard).is_err() {
+                return;
+            }
         }
+    }
+
+    /// A script counts only if its client has the results.
+    fn settle_script(&mut self, is_heard: bool) -> Result<()> {
+        if !is_heard {
+            self.held.forget_script();
+            return self.held.control("ROLLBACK TO retake_script; RELEASE retake_script");
+        }
+        self.has_moved = true;
+        self.held.control("RELEASE retake_script")
     }
 
     fn answer(&mut self, request: Request, client: &UnixStream) -> Result<Reply> {
@@ -187,7 +210,8 @@ impl<'a> Keeper<'a> {
         })
     }
 
-    /// Runs a script all or nothing, and stops it if the client goes away.
+    /// Runs a script all or nothing, and stops it if the client goes away. One that succeeds is
+    /// left for [`settle_script`](Self::settle_script).
     fn run(&mut self, script: &str, parameters: &[Value], client: &UnixStream) -> Result<Reply> {
         self.held.control("SAVEPOINT retake_script")?;
         let cancel = Mutex::new(Some(self.held.canceller()));
@@ -209,10 +233,13 @@ impl<'a> Keeper<'a> {
                 .held
                 .control("ROLLBACK TO retake_script; RELEASE retake_script")
                 .and(Err(error)),
-            Ok(results) => {
-                self.has_moved = true;
-                self.held.control("RELEASE retake_script").map(|()| Reply::Rows(results))
-            }
+            Ok(results) => Ok(Reply::Rows(results)),
         }
     }
+}
+
+/// A client sends nothing after its request, so all that there can be to read is the end.
+fn has_hung_up(client: &UnixStream) -> bool {
+    let mut watched = [PollFd::new(client, PollFlags::IN)];
+    poll(&mut watched, Some(&Timespec::default())).is_ok_and(|ready| ready > 0)
 }

@@ -3,6 +3,7 @@
 //! A keeper holds the connection, and serves whoever has the plan's lock over a socket.
 
 mod keeper;
+mod line;
 mod protocol;
 
 use std::{ffi::OsString, path::Path};
@@ -61,6 +62,9 @@ pub(crate) trait Held {
 
     /// Runs a user's script. The keeper takes it back if it fails.
     fn run(&mut self, script: &str, parameters: &[Value]) -> Result<Vec<Rows>>;
+
+    /// Learns that the script which has just succeeded is taken back after all.
+    fn forget_script(&mut self) {}
 
     fn is_open(&mut self) -> bool;
 
@@ -194,13 +198,13 @@ impl Strategy for Transactional {
         Ok(Planned::new(merge.incoming, false))
     }
 
-    fn write(&self, site: &Site, staged: &Staged) -> Result<()> {
+    fn write(&self, site: &Site, staged: &Staged) -> Result<Vec<String>> {
         let request = match staged.side {
             _ if !Self::is_open(site) => return self.snapshots()?.write(site, staged),
             Side::Original => Request::Commit,
             Side::Sandbox => Request::Rewind(savepoint_of(&staged.to).unwrap_or(0)),
         };
-        ask(&site.record, &request).map(drop)
+        ask(&site.record, &request).map(|_| Vec::new())
     }
 
     fn was_written(&self, site: &Site, staged: &Staged) -> Result<bool> {

@@ -14,11 +14,14 @@ use std::{
 use retake_sandbox_core::{Error, ErrorKind, Result, Rows, SandboxRecord, Value, text};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
+use super::line::Line;
 use crate::cancel::Caller;
 
 pub(super) const SOCKET: &str = "keeper.sock";
 /// A keeper that takes longer to answer is busy with a statement, and so is alive.
 const PING_PATIENCE: Duration = Duration::from_secs(1);
+/// How long a keeper may take to finish what an earlier client left it doing.
+const TURN_PATIENCE: Duration = Duration::from_secs(30);
 
 #[derive(Serialize, Deserialize)]
 pub(super) enum Request {
@@ -89,52 +92,59 @@ pub(super) fn gone() -> Error {
         .with_hint("The original is intact. Discard the plan, and make a new one.")
 }
 
+/// Sends a request and waits for the answer, as long as `patience` if that is given.
 fn exchange(
     record: &SandboxRecord,
     request: &Request,
-    wait: impl FnOnce(&UnixStream) -> io::Result<Reply>,
+    patience: Option<Duration>,
+    caller: Option<&Caller>,
 ) -> Result<Reply> {
-    let reply = at_socket(record, UnixStream::connect).and_then(|stream| {
-        send(&stream, request)?;
-        wait(&stream)
-    });
-    use io::ErrorKind::*;
+    let stream = at_socket(record, UnixStream::connect).map_err(|cause| failure(record, cause))?;
+    let mut line = Line::new(&stream, patience).map_err(|cause| failure(record, cause))?;
+    let mut talk = || send(&mut line, request).and_then(|()| receive::<Reply>(&mut line));
+    let reply = match caller {
+        // Hanging up makes the keeper stop the statement.
+        Some(caller) => caller.serve(|| stream.shutdown(Shutdown::Both).unwrap_or_default(), talk),
+        None => talk(),
+    };
     match reply {
         Ok(reply) => reply.into_result(),
-        Err(cause) if cause.kind() == WouldBlock => Ok(Reply::Done),
-        Err(cause)
-            if matches!(
-                cause.kind(),
-                NotFound | ConnectionRefused | ConnectionReset | BrokenPipe | UnexpectedEof
-            ) =>
-        {
-            Err(gone())
-        }
-        Err(cause) => {
+        Err(_) if line.has_given_up() => Err(line.unanswered()),
+        Err(cause) => Err(failure(record, cause)),
+    }
+}
+
+fn failure(record: &SandboxRecord, cause: io::Error) -> Error {
+    use io::ErrorKind::*;
+    match cause.kind() {
+        NotFound | ConnectionRefused | ConnectionReset | BrokenPipe | UnexpectedEof => gone(),
+        _ => {
             let message = format!("cannot reach the keeper in {}", text::path(&record.state_dir));
-            Err(Error::new(ErrorKind::Io, message).with_source(cause))
+            Error::new(ErrorKind::Io, message).with_source(cause)
         }
     }
 }
 
-pub(super) fn ask(record: &SandboxRecord, request: &Request) -> Result<Reply> {
-    exchange(record, request, |stream| receive(stream))
+/// A request would lie in wait for a keeper that is not listening, and take effect whenever that
+/// wakes. So it is sent only to one that has just answered.
+fn ask_in_turn(record: &SandboxRecord, request: &Request, caller: Option<&Caller>) -> Result<Reply> {
+    exchange(record, &Request::Ping, Some(TURN_PATIENCE), caller)?;
+    exchange(record, request, None, caller)
 }
 
-/// Hanging up makes the keeper stop the statement.
+pub(super) fn ask(record: &SandboxRecord, request: &Request) -> Result<Reply> {
+    ask_in_turn(record, request, None)
+}
+
+/// [`ask`], for as long as `caller` waits.
 pub(super) fn ask_for(caller: &Caller, record: &SandboxRecord, request: &Request) -> Result<Reply> {
-    exchange(record, request, |stream| {
-        caller.serve(|| stream.shutdown(Shutdown::Both).unwrap_or_default(), || receive(stream))
-    })
+    ask_in_turn(record, request, Some(caller))
 }
 
 pub(super) fn is_alive(record: &SandboxRecord) -> Result<bool> {
-    let briefly = |stream: &UnixStream| {
-        stream.set_read_timeout(Some(PING_PATIENCE))?;
-        receive(stream)
-    };
-    match exchange(record, &Request::Ping, briefly) {
+    match exchange(record, &Request::Ping, Some(PING_PATIENCE), None) {
         Err(error) if error.kind() == ErrorKind::SandboxLost => Ok(false),
+        Err(error) if error.kind() == ErrorKind::Busy => Ok(true),
         reply => reply.map(|_| true),
     }
 }

@@ -16,6 +16,9 @@ SELECT what FROM (
         OR NOT EXISTS (
             SELECT FROM pg_settings WHERE name = split_part(setting, '=', 1) AND context = 'user'))
     UNION ALL
+    SELECT DISTINCT format('the default privileges of %s', defaclrole::regrole)
+    FROM pg_default_acl WHERE NOT pg_has_role(defaclrole, 'MEMBER')
+    UNION ALL
     SELECT format('the event trigger %s', evtname) FROM pg_event_trigger
     UNION ALL
     SELECT pg_describe_object(class, id, 0) FROM (

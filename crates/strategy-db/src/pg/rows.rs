@@ -1,0 +1,168 @@
+//! Reading every row of a database's tables as of one moment.
+
+use std::{
+    collections::BTreeMap,
+    thread,
+    time::{Duration, Instant},
+};
+
+use postgres::Client;
+use retake_sandbox_core::{Error, ErrorKind};
+use retake_tree_store::{Batch, ContentWriter, Cut, tree::Content};
+use serde::Deserialize;
+
+use super::{
+    others::Others,
+    server::{Attempt, Fault, select_json, texts},
+    session::Surroundings,
+    table::Table,
+};
+
+/// How long to keep trying for the lock that lifting row security takes.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+/// The tables whose policies bind even their owner, if that is this role.
+const FORCED: &str = "
+    SELECT oid::regclass::text FROM pg_class WHERE relkind = 'r' AND relforcerowsecurity
+    AND CASE WHEN pg_has_role(relowner, 'USAGE') THEN row_security_active(oid) END";
+
+/// Starts a transaction in which no table can be emptied or rewritten, which would show it empty.
+pub(super) fn begin_reading(client: &mut Client) -> Attempt<BTreeMap<String, Table>> {
+    let mut names: Vec<String> = Table::read_all(client)?.into_keys().collect();
+    let access = if texts(client, FORCED)?.is_empty() { "READ ONLY" } else { "READ WRITE" };
+    for _ in 0..5 {
+        // The snapshot is taken after the locks are.
+        let lock = if names.is_empty() {
+            String::new()
+        } else {
+            format!("LOCK ONLY {} IN ACCESS SHARE MODE", names.join(", ONLY "))
+        };
+        client.batch_execute(&format!("BEGIN ISOLATION LEVEL REPEATABLE READ {access}; {lock}"))?;
+        let tables = Table::read_all(client)?;
+        if tables.keys().eq(&names) {
+            return Ok(tables);
+        }
+        client.batch_execute("ROLLBACK")?;
+        names = tables.into_keys().collect();
+    }
+    Err(Error::new(ErrorKind::Busy, "the database's tables keep coming and going").into())
+}
+
+/// A place where writing a row runs one of the schema's own functions.
+#[derive(Deserialize)]
+struct OwnCode {
+    /// These three are given for a stored generated column.
+    table: Option<String>,
+    column: Option<String>,
+    is_stale: Option<String>,
+}
+
+/// Reads tables within the transaction of [`begin_reading`].
+pub(super) struct Reader<'a> {
+    client: &'a mut Client,
+    database: &'a str,
+    forced: Vec<String>,
+    own_code: Vec<OwnCode>,
+}
+
+impl<'a> Reader<'a> {
+    pub(super) fn new(client: &'a mut Client, database: &'a str) -> Attempt<Self> {
+        let forced = texts(client, FORCED)?;
+        let own_code = select_json::<Option<_>>(client, include_str!("queries/own_code.sql"), &[])?;
+        Ok(Self { client, database, forced, own_code: own_code.unwrap_or_default() })
+    }
+
+    pub(super) fn rows_run_own_code(&self) -> bool {
+        !self.own_code.is_empty()
+    }
+
+    pub(super) fn store(
+        &mut self,
+        batch: &Batch,
+        name: &str,
+        table: &Table,
+        encoding: &str,
+    ) -> Attempt<Content> {
+        self.seeing_all_rows(name, |client| {
+            store_stream(batch, client.copy_out(&table.select_sorted(name, encoding))?)
+        })
+    }
+
+    /// The table's generated columns that would get other values if its rows were written again,
+    /// as happens when a function is replaced or reads another table.
+    pub(super) fn stale_columns(
+        &mut self,
+        name: &str,
+        surroundings: &Surroundings,
+    ) -> Attempt<Vec<String>> {
+        let generated: Vec<(String, String)> = self
+            .own_code
+            .iter()
+            .filter(|code| code.table.as_deref() == Some(name))
+            .filter_map(|code| code.column.clone().zip(code.is_stale.clone()))
+            .collect();
+        let mut stale = Vec::new();
+        for (column, query) in generated {
+            let is_stale = self.seeing_all_rows(name, |client| {
+                client.batch_execute(&format!("SAVEPOINT retake_try; {}", surroundings.set_all()))?;
+                let answer = client.query_one(&query, &[]).and_then(|row| row.try_get(0));
+                client.batch_execute("ROLLBACK TO retake_try; RELEASE retake_try")?;
+                match answer {
+                    // The function would fail for a rebuild too.
+                    Err(cause) if cause.as_db_error().is_some() => Ok(true),
+                    answer => Ok(answer?),
+                }
+            })?;
+            if is_stale {
+                stale.push(column);
+            }
+        }
+        Ok(stale)
+    }
+
+    /// An owner escapes forced row security only by lifting it. That is taken back after `read`,
+    /// so nobody else sees it, but it locks the table until then.
+    fn seeing_all_rows<T>(
+        &mut self,
+        name: &str,
+        read: impl FnOnce(&mut Client) -> Attempt<T>,
+    ) -> Attempt<T> {
+        if !self.forced.iter().any(|forced| forced == name) {
+            return read(self.client);
+        }
+        let take_back = "ROLLBACK TO retake_unforced; RELEASE retake_unforced";
+        // All others queue behind a wait for this lock, so each wait is short.
+        let lift = format!(
+            "SAVEPOINT retake_unforced; SET LOCAL lock_timeout = '400ms';
+             ALTER TABLE ONLY {name} NO FORCE ROW LEVEL SECURITY"
+        );
+        let start = Instant::now();
+        while let Err(fault) = self.client.batch_execute(&lift).map_err(Fault::from) {
+            if !fault.is_lock() {
+                return Err(fault);
+            }
+            self.client.batch_execute(take_back)?;
+            if start.elapsed() > PATIENCE {
+                let others = Others::find(self.client, self.database, Some(&[name.to_owned()]))?;
+                let hint = "The table has forced row security, which takes a lock to lift. End \
+                            their transactions, or connect as a role that has BYPASSRLS.";
+                return Err(others.in_the_way(self.database).with_hint(hint).into());
+            }
+            thread::sleep(Duration::from_millis(100));
+        }
+        let value = read(self.client)?;
+        self.client.batch_execute(take_back)?;
+        Ok(value)
+    }
+}
+
+fn store_stream(batch: &Batch, mut rows: impl std::io::BufRead) -> Attempt<Content> {
+    let mut writer = ContentWriter::new(batch, Cut::Content);
+    loop {
+        let length = match rows.fill_buf()? {
+            [] => return Ok(writer.finish()?),
+            bytes => writer.write(bytes).map(|()| bytes.len())?,
+        };
+        rows.consume(length);
+    }
+}

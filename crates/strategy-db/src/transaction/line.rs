@@ -1,0 +1,112 @@
+//! A client's end of a connection to a keeper, which does not wait for one that has been stopped.
+
+use std::{
+    fs,
+    io::{self, Read, Write},
+    net::Shutdown,
+    os::{fd::AsRawFd, unix::net::UnixStream},
+    time::{Duration, Instant},
+};
+
+use retake_sandbox_core::{Error, ErrorKind};
+
+/// How often a waiting client looks at the keeper's process.
+const LOOK: Duration = Duration::from_millis(250);
+/// A tracer stops a process for moments at a time, so it takes this many looks in a row.
+const LOOKS_AT_STOPPED: u32 = 12;
+
+pub(super) struct Line<'a> {
+    stream: &'a UnixStream,
+    deadline: Option<Instant>,
+    /// Unknown if the keeper is in another namespace of processes.
+    keeper: Option<i32>,
+    times_seen_stopped: u32,
+    has_given_up: bool,
+}
+
+impl<'a> Line<'a> {
+    pub(super) fn new(stream: &'a UnixStream, patience: Option<Duration>) -> io::Result<Self> {
+        stream.set_read_timeout(Some(LOOK))?;
+        stream.set_write_timeout(Some(LOOK))?;
+        Ok(Self {
+            stream,
+            deadline: patience.map(|patience| Instant::now() + patience),
+            keeper: peer_process(stream),
+            times_seen_stopped: 0,
+            has_given_up: false,
+        })
+    }
+
+    pub(super) fn has_given_up(&self) -> bool {
+        self.has_given_up
+    }
+
+    pub(super) fn unanswered(&self) -> Error {
+        match self.keeper.filter(|_| self.times_seen_stopped > 0) {
+            Some(id) => {
+                let message = format!("the transaction's keeper, process {id}, is stopped");
+                Error::new(ErrorKind::Busy, message)
+                    .with_hint(format!("Let it go on with `kill -CONT {id}`, then try again."))
+            }
+            None => Error::new(ErrorKind::Busy, "the transaction's keeper does not answer")
+                .with_hint("It may still be ending an earlier statement. Wait, then try again."),
+        }
+    }
+
+    /// Repeats `transfer` while it times out. Giving up shuts the socket: an answer that is there
+    /// by then can still be read, and the keeper cannot send one later. So both agree on whether it
+    /// was heard.
+    fn wait_for<T>(&mut self, mut transfer: impl FnMut(&UnixStream) -> io::Result<T>) -> io::Result<T> {
+        loop {
+            match transfer(self.stream) {
+                Err(cause) if cause.kind() == io::ErrorKind::WouldBlock => {}
+                outcome => return outcome,
+            }
+            if self.keeper.is_some_and(is_stopped) {
+                self.times_seen_stopped += 1;
+            } else {
+                self.times_seen_stopped = 0;
+            }
+            let is_late = self.deadline.is_some_and(|deadline| Instant::now() > deadline);
+            if is_late || self.times_seen_stopped >= LOOKS_AT_STOPPED {
+                self.has_given_up = true;
+                self.stream.shutdown(Shutdown::Both)?;
+            }
+        }
+    }
+}
+
+impl Read for Line<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.wait_for(|mut stream| stream.read(buffer))
+    }
+}
+
+impl Write for Line<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.wait_for(|mut stream| stream.write(bytes))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// rustix's version of this cannot hold the 0 that stands for a process in another namespace.
+#[allow(unsafe_code)]
+fn peer_process(stream: &UnixStream) -> Option<i32> {
+    let mut peer = libc::ucred { pid: 0, uid: 0, gid: 0 };
+    let mut length = size_of_val(&peer) as libc::socklen_t;
+    // SAFETY: the socket is open, and `length` is the size of what `peer` points to.
+    let status = unsafe {
+        let peer = (&raw mut peer).cast();
+        libc::getsockopt(stream.as_raw_fd(), libc::SOL_SOCKET, libc::SO_PEERCRED, peer, &mut length)
+    };
+    (status == 0 && peer.pid > 0).then_some(peer.pid)
+}
+
+/// Whether a signal or a debugger has stopped the process.
+fn is_stopped(id: i32) -> bool {
+    let status = fs::read_to_string(format!("/proc/{id}/status")).unwrap_or_default();
+    status.lines().any(|line| line.starts_with("State:\tT") || line.starts_with("State:\tt"))
+}
