@@ -111,7 +111,8 @@ fn a_statement_whose_keeper_stops_is_taken_back(subject: Subject) {
     let bench = Bench::new(subject, SHOP);
     let mut gate = bench.connect("$DB");
     gate.ask("SELECT pg_advisory_lock(1)");
-    let script = "retake plan sql p 'DELETE FROM item WHERE pg_advisory_xact_lock(1) NOTNULL' 2>/dev/null";
+    let script =
+        "retake plan sql p 'DELETE FROM item WHERE pg_advisory_xact_lock(1) NOTNULL' 2>/dev/null";
     let mut client = bench.command(script).spawn().unwrap();
     let waiting = "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'advisory'";
     wait_until("the statement waits", || gate.ask(waiting) == "1");

@@ -72,9 +72,15 @@ pub(crate) fn tests() -> Vec<Trial> {
     }
     #[cfg(feature = "postgres")]
     tests.extend(
-        [postgres_access::tests(), postgres_failures::tests(), postgres_poolers::tests(), postgres_schemas::tests(), postgres_versions::tests()]
-            .into_iter()
-            .flatten(),
+        [
+            postgres_access::tests(),
+            postgres_failures::tests(),
+            postgres_poolers::tests(),
+            postgres_schemas::tests(),
+            postgres_versions::tests(),
+        ]
+        .into_iter()
+        .flatten(),
     );
     #[cfg(feature = "sqlite")]
     tests.extend(

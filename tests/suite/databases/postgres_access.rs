@@ -190,7 +190,8 @@ fn the_usual_variables_lead_to_the_sandbox() {
 
 fn a_framework_s_url_is_handed_on_as_typed() {
     let bench = Bench::without_plan(OWNER, SHOP);
-    let server = bench.location.strip_prefix("postgres").unwrap().strip_suffix(bench.name()).unwrap();
+    let server =
+        bench.location.strip_prefix("postgres").unwrap().strip_suffix(bench.name()).unwrap();
     for (scheme, query) in [
         ("postgresql+psycopg", "?search_path=app,public&keepalives=1&sslnegotiation=postgres"),
         ("postgresql+asyncpg", "?ssl=require&database=NAME"),
@@ -204,7 +205,10 @@ fn a_framework_s_url_is_handed_on_as_typed() {
         );
         let (sandbox, handed_on) = seen.split_once('\n').unwrap();
         assert_eq!(handed_on, url(sandbox));
-        assert_eq!((bench.diff(), bench.original(ITEMS)), (vec!["modified item".into()], BASE.into()));
+        assert_eq!(
+            (bench.diff(), bench.original(ITEMS)),
+            (vec!["modified item".into()], BASE.into())
+        );
         bench.plan("discard", "");
     }
 }

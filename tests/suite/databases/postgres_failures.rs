@@ -157,7 +157,10 @@ fn a_setting_beyond_the_role_keeps_a_swap_from_losing_it() {
 
 fn rows_that_cannot_be_read_make_no_checkpoint() {
     let bench = Bench::new(IN_PLACE, SHOP);
-    administer(bench.name(), "ALTER TABLE item OWNER TO postgres, ENABLE ROW LEVEL SECURITY; GRANT SELECT ON item TO PUBLIC");
+    administer(
+        bench.name(),
+        "ALTER TABLE item OWNER TO postgres, ENABLE ROW LEVEL SECURITY; GRANT SELECT ON item TO PUBLIC",
+    );
     bench.attempt("checkpoint", "").exits(1).says("cannot read the table item").says("BYPASSRLS");
     let limit = |count| {
         administer("postgres", &format!("ALTER ROLE {} CONNECTION LIMIT {count}", bench.name()))
@@ -188,7 +191,7 @@ fn a_plan_goes_on_while_its_database_is_dropped() {
     assert_eq!(bench.diff(), ["modified a", "deleted ."]);
     bench.plan("rollback", &format!("{dropped} --disconnect"));
     assert_eq!((bench.sh("cat files/a"), databases(&bench)), ("one".into(), "0|".into()));
-    bench.plan("undo", "");
+    bench.plan("rollback", "base");
     assert_eq!((bench.original(ITEMS), databases(&bench)), (BASE.into(), "1|t".into()));
 }
 

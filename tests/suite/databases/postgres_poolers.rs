@@ -17,7 +17,8 @@ use crate::support::{
 };
 
 const IN_PLACE: Subject = Subject(Engine::Postgres, Mode::InPlace);
-const SETTINGS: &str = "SELECT name, setting FROM pg_settings ORDER BY name; TABLE pg_prepared_statements";
+const SETTINGS: &str =
+    "SELECT name, setting FROM pg_settings ORDER BY name; TABLE pg_prepared_statements";
 
 pub(super) fn tests() -> Vec<Trial> {
     tests![transaction_mode_is_refused_before_anything_is_set, session_mode_works]
@@ -59,7 +60,9 @@ impl Drop for PgBouncer {
 
 fn transaction_mode_is_refused_before_anything_is_set() {
     let bench = Bench::without_plan(IN_PLACE, SHOP);
-    for more in ["", "ignore_startup_parameters = options\nserver_round_robin = 1\nmin_pool_size = 3"] {
+    for more in
+        ["", "ignore_startup_parameters = options\nserver_round_robin = 1\nmin_pool_size = 3"]
+    {
         let pooler = PgBouncer::start(&bench, &format!("pool_mode = transaction\n{more}"));
         let before = bench.query(&pooler.url, SETTINGS);
         for flags in ["", "--in-place", "--strategy transaction_rollback"] {

@@ -28,6 +28,7 @@ pub(super) fn cases(version: Version) -> Vec<Case> {
     cases.extend(match version {
         Version::Debian => named![
             a_sql_ascii_database_holds_any_bytes,
+            a_sandbox_that_lacks_default_privileges_leaves_the_original_its_own,
             a_superuser_gets_every_constraint_back_valid,
             a_check_on_the_time_comes_back_not_valid_and_is_named,
             a_check_that_reads_another_table_guards_a_merge,
@@ -64,7 +65,12 @@ fn comes_back(bench: &Bench, accidents: &[&str]) {
     let made = bench.make_plan("").to_string();
     assert!(!made.contains("an exact rollback"), "{made}");
     for accident in accidents {
-        administer(bench.name(), &format!("SET default_transaction_read_only = off; BEGIN READ WRITE; {accident}; COMMIT"));
+        administer(
+            bench.name(),
+            &format!(
+                "SET default_transaction_read_only = off; BEGIN READ WRITE; {accident}; COMMIT"
+            ),
+        );
         assert_ne!(dump(bench), before, "{accident}");
         let rolled_back = bench.plan("rollback", "base");
         assert_eq!(dump(bench), before, "{accident}: {rolled_back}");
@@ -94,7 +100,10 @@ fn functions_find_what_they_name_without_a_schema() {
          CREATE INDEX ON post (late(title)); INSERT INTO post VALUES (1, 'One'), (2, 'Two');
          CREATE VIEW tagged AS SELECT id FROM post WHERE tags IS DISTINCT FROM 'a=>b'",
     );
-    comes_back(&bench, &["DROP TABLE post CASCADE", "DELETE FROM post WHERE id = 1"]);
+    comes_back(
+        &bench,
+        &["DROP TABLE post CASCADE", "DELETE FROM post WHERE id = 1; DELETE FROM word"],
+    );
     assert_eq!(bench.original("SELECT slug FROM post ORDER BY id"), "one!\ntwo!");
     export_loads_into(&bench, &new_database(true));
 }
@@ -118,7 +127,10 @@ fn rows_pass_checks_that_took_them_once() {
              ALTER DOMAIN small ADD CHECK (VALUE < 5) NOT VALID"
         ),
     );
-    comes_back(&bench, &["DELETE FROM basket; DELETE FROM stock; DELETE FROM size", "DROP TABLE basket"]);
+    comes_back(
+        &bench,
+        &["DELETE FROM basket; DELETE FROM stock; DELETE FROM size", "DROP TABLE basket"],
+    );
     export_loads_into(&bench, &new_database(true));
 }
 
@@ -137,7 +149,7 @@ fn a_superuser_gets_every_constraint_back_valid() {
              CREATE EVENT TRIGGER audit ON ddl_command_end EXECUTE FUNCTION audit()"
         ),
     );
-    comes_back(&bench, &["DELETE FROM offer", "DROP TABLE offer"]);
+    comes_back(&bench, &["DELETE FROM offer; DELETE FROM part", "DROP TABLE offer"]);
 }
 
 fn a_check_on_the_time_comes_back_not_valid_and_is_named() {
@@ -193,6 +205,21 @@ fn a_superuser_s_default_privileges_stay() {
     assert_eq!((dump(&bench), databases(&bench)), (before, "1".to_owned()));
 }
 
+fn a_sandbox_that_lacks_default_privileges_leaves_the_original_its_own() {
+    let bench = Bench::without_plan(
+        ISOLATED,
+        &format!("{SHOP}; ALTER DEFAULT PRIVILEGES GRANT SELECT ON TABLES TO PUBLIC"),
+    );
+    administer(bench.name(), "ALTER DEFAULT PRIVILEGES GRANT INSERT ON TABLES TO PUBLIC");
+    let (before, _application) = (dump(&bench), bench.connect("$DB"));
+    assert!(bench.make_plan("").to_string().contains("may not run ALTER DEFAULT PRIVILEGES"));
+    bench.inside("DROP TABLE item");
+    bench.plan("apply", "--disconnect");
+    assert_eq!(bench.original("SELECT to_regclass('item'), count(*) FROM pg_default_acl"), "|2");
+    bench.plan("revert", "");
+    assert_eq!((dump(&bench), databases(&bench)), (before, "1".to_owned()));
+}
+
 fn large_objects_keep_their_owners_comments_and_grants() {
     let bench = Bench::without_plan(ISOLATED, SHOP);
     let role = other_role(&bench);
@@ -222,11 +249,22 @@ fn no_setting_changes_what_comes_back() {
           GRANT SELECT ON kinds TO PUBLIC",
     );
     let mut settings = vec![
-        "array_nulls = off", "TimeZone = '+9'", "DateStyle = 'SQL, DMY'", "IntervalStyle = sql_standard",
-        "extra_float_digits = -5", "bytea_output = escape", "xmloption = document", "search_path = ''",
-        "standard_conforming_strings = off", "client_encoding = LATIN1", "transform_null_equals = on",
-        "default_transaction_read_only = on", "default_transaction_isolation = serializable",
-        "exit_on_error = on", "lock_timeout = 1",
+        "array_nulls = off",
+        "TimeZone = '+9'",
+        "DateStyle = 'SQL, DMY'",
+        "IntervalStyle = sql_standard",
+        "extra_float_digits = -5",
+        "bytea_output = escape",
+        "xmloption = document",
+        "search_path = ''",
+        "standard_conforming_strings = off",
+        "client_encoding = LATIN1",
+        "transform_null_equals = on",
+        "default_transaction_read_only = on",
+        "default_transaction_isolation = serializable",
+        "exit_on_error = on",
+        "lock_timeout = 1",
+        "statement_timeout = '10s'",
     ];
     if bench.original("SELECT current_setting('transaction_timeout', true)") == "0" {
         settings.push("transaction_timeout = '1h'");
@@ -244,7 +282,9 @@ fn a_sql_ascii_database_holds_any_bytes() {
         administer("postgres", &format!("DROP DATABASE {name}"));
         administer(
             "postgres",
-            &format!("CREATE DATABASE {name} OWNER {name} TEMPLATE template0 ENCODING SQL_ASCII LOCALE 'C'"),
+            &format!(
+                "CREATE DATABASE {name} OWNER {name} TEMPLATE template0 ENCODING SQL_ASCII LOCALE 'C'"
+            ),
         );
     }
     bench.original(
@@ -252,7 +292,10 @@ fn a_sql_ascii_database_holds_any_bytes() {
           INSERT INTO word VALUES (E'\xe9'), ('é'), ('z')",
     );
     comes_back(&bench, &["UPDATE word SET b = ''", r"COMMENT ON TABLE word IS E'\xe8'"]);
-    assert_eq!(bench.original("SELECT encode(convert_to(max(a), 'SQL_ASCII'), 'hex') FROM word"), "e9");
+    assert_eq!(
+        bench.original("SELECT encode(convert_to(max(a), 'SQL_ASCII'), 'hex') FROM word"),
+        "e9"
+    );
     export_loads_into(&bench, &other);
 }
 
@@ -267,7 +310,10 @@ fn an_owner_s_forced_row_security_hides_no_row() {
         ),
     );
     comes_back(&bench, &["UPDATE item SET name = 'x'", "DROP TABLE part"]);
-    assert_eq!((bench.original(ITEMS), administer(bench.name(), ITEMS)), ("1|a".into(), BASE.into()));
+    assert_eq!(
+        (bench.original(ITEMS), administer(bench.name(), ITEMS)),
+        ("1|a".into(), BASE.into())
+    );
 }
 
 fn grants_come_back_and_do_not_bar_the_owner() {

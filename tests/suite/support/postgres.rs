@@ -18,7 +18,8 @@ use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 
 use super::{
-    is_root, postgres_programs, require, require_program, require_tool, search_path, wait_until, world::capture,
+    is_root, postgres_programs, require, require_program, require_tool, search_path, wait_until,
+    world::capture,
 };
 
 /// The server refuses to run as root, and needs an account.
@@ -106,10 +107,8 @@ impl Server {
 
     fn start_at(port: Option<u16>, options: &str, access: &str) -> Self {
         ["psql", "pg_dump", "openssl"].into_iter().for_each(require_program);
-        let (programs, directory) = (
-            programs(),
-            tempfile::Builder::new().prefix("retake-postgres-").tempdir().unwrap(),
-        );
+        let (programs, directory) =
+            (programs(), tempfile::Builder::new().prefix("retake-postgres-").tempdir().unwrap());
         let id = is_root().then_some(NOBODY);
         chown(&directory, id, id).unwrap();
         fs::set_permissions(&directory, std::os::unix::fs::PermissionsExt::from_mode(0o755))

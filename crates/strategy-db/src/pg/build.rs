@@ -72,18 +72,30 @@ impl Builder<'_> {
     }
 
     /// Builds `saved` from nothing.
-    pub(super) fn rebuild(&mut self, saved: &Saved, with_rows: bool) -> Attempt<Differences> {
+    pub(super) fn rebuild(&mut self, saved: &Saved, scope: Scope) -> Attempt<Differences> {
         self.identity.create(self.admin, self.name, None)?;
         self.refused = self.identity.open_clone(self.admin, self.name)?;
-        self.fill(saved, Scope { with_rows, existing: None })
+        self.fill(saved, scope)
     }
 
     /// Builds `saved` from nothing or, if the role may not, in a copy of the database `similar`.
     pub(super) fn rebuild_beside(&mut self, saved: &Saved, similar: &str) -> Attempt<Differences> {
-        match self.rebuild(saved, true) {
+        match self.rebuild(saved, Scope::ALL) {
             Err(refusal) if refusal.is(&[SqlState::INSUFFICIENT_PRIVILEGE]) => {
                 drop_database(self.admin, self.name)?;
                 if self.copy(similar)? { self.rebuild_in_copy(saved) } else { Err(refusal) }
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// Builds `saved` as a new sandbox. While the original is in use it cannot be copied, and the
+    /// sandbox then goes without other roles' default privileges. An apply leaves the original those.
+    pub(super) fn rebuild_as_sandbox(&mut self, saved: &Saved) -> Attempt<Differences> {
+        match self.rebuild_beside(saved, self.server.original()) {
+            Err(refusal) if refusal.is(&[SqlState::INSUFFICIENT_PRIVILEGE]) => {
+                drop_database(self.admin, self.name)?;
+                self.rebuild(saved, Scope { may_lack_defaults: true, ..Scope::ALL })
             }
             outcome => outcome,
         }
@@ -94,7 +106,7 @@ impl Builder<'_> {
     pub(super) fn rebuild_in_copy(&self, saved: &Saved) -> Attempt<Differences> {
         self.server.connect(self.name)?.batch_execute(include_str!("queries/empty.sql"))?;
         let existing = state::read(self.store, self.server, self.name)?;
-        self.fill(saved, Scope { with_rows: true, existing: Some(&existing) })
+        self.fill(saved, Scope { existing: Some(&existing), ..Scope::ALL })
     }
 
     fn fill(&self, saved: &Saved, scope: Scope) -> Attempt<Differences> {
@@ -170,7 +182,8 @@ fn require_same_rows(saved: &Saved, rebuilt: &Saved) -> Attempt<()> {
         None if !saved.has_large_objects_of(rebuilt) => "the large objects".to_owned(),
         None => return Ok(()),
     };
-    let error = Error::new(ErrorKind::Database, format!("{subject} do not load as they were saved"));
+    let error =
+        Error::new(ErrorKind::Database, format!("{subject} do not load as they were saved"));
     Err(error.with_hint("`retake plan export` writes out what was saved.").into())
 }
 

@@ -16,6 +16,7 @@ use retake_tree_store::{Store, create_private_directory};
 use super::server::{APPLICATION, Attempt, Server, literal};
 
 const HEADER: &str = "\n--\n-- Name: ";
+const DEFAULT_PRIVILEGES: &str = "DEFAULT ACL";
 const TRAILER: &str = "\n--\n-- PostgreSQL database dump complete";
 
 pub(super) struct Dumper(PathBuf);
@@ -75,6 +76,7 @@ impl Dump<'_> {
             command.env_remove(name);
         }
         command.envs(server.settings.variables(database)).env("PGAPPNAME", APPLICATION);
+        command.env("PGOPTIONS", server.options_for(APPLICATION));
         command.envs(server.secret.borrow().as_ref().map(|secret| ("PGPASSWORD", secret.expose())));
         command
             .args(["--no-password", "--lock-wait-timeout=10s", "--no-subscriptions"])
@@ -87,7 +89,8 @@ impl Dump<'_> {
             .stderr(Stdio::piped())
             .spawn()
             .context("run", program)?;
-        let (Some(mut output), Some(mut errors)) = (child.stdout.take(), child.stderr.take()) else {
+        let (Some(mut output), Some(mut errors)) = (child.stdout.take(), child.stderr.take())
+        else {
             return Err(Error::io("read from", program, io::ErrorKind::BrokenPipe));
         };
         let errors = thread::spawn(move || {
@@ -201,7 +204,22 @@ pub(super) fn entries(dump: &str) -> BTreeMap<(&str, &str, &str), Entry<'_>> {
             (!tablespace.is_empty()).then(|| format!("\n-- in the tablespace {tablespace}")),
         );
     }
+    // Those of several roles share a key, and their order means nothing.
+    for entry in entries.values_mut().filter(|entry| entry.kind == DEFAULT_PRIVILEGES) {
+        let statements = entry.sql.split_inclusive(';').map(str::trim);
+        entry.sql = statements.collect::<BTreeSet<_>>().into_iter().collect::<Vec<_>>().join("\n");
+    }
     entries
+}
+
+/// The parts of a dump that set default privileges, each by its first line, which names its role.
+pub(super) fn default_privileges(dump: &str) -> BTreeMap<&str, String> {
+    let kind = format!("; Type: {DEFAULT_PRIVILEGES}; ");
+    let parts = dump.split(HEADER).skip(1);
+    parts
+        .filter_map(|part| Some((part.lines().next()?, format!("{HEADER}{part}"))))
+        .filter(|(header, _)| header.contains(&kind))
+        .collect()
 }
 
 /// PostgreSQL may word a definition anew when it reads it from a dump, as it does a CHECK with

@@ -18,8 +18,7 @@ use super::{
 
 pub(super) fn export(store: &Store, saved: &Saved, path: &Path) -> Result<()> {
     let application = saved.application.clone().unwrap_or_default();
-    let steps =
-        recipe::steps(store, saved, &application, Scope { with_rows: true, existing: None })?;
+    let steps = recipe::steps(store, saved, &application, Scope::ALL)?;
     let write = |mut out: BufWriter<File>| {
         writeln!(out, "SET client_encoding = {};\n{OWN_SETTINGS}", saved.identity.encoding())?;
         // The machine that loads the script may lack the locale, and need it only for money.

@@ -56,7 +56,11 @@ pub(super) fn split(script: &str) -> Vec<Statement<'_>> {
             _ => 0,
         };
     }
-    statements.extend((!is_blank).then(|| Statement { text: &script[start..], end: script.len(), words }));
+    statements.extend((!is_blank).then(|| Statement {
+        text: &script[start..],
+        end: script.len(),
+        words,
+    }));
     statements
 }
 

@@ -1,11 +1,12 @@
 //! The three-way merge of saved databases.
 
-use retake_sandbox_core::{Conflict, Prefer};
-use retake_tree_store::{Batch, ContentWriter, Cut, choose, tree::Content};
+use retake_sandbox_core::{Conflict, Prefer, Result};
+use retake_tree_store::{Batch, ContentWriter, Cut, Store, choose, tree::Content};
 
 use super::{
     Postgres,
     compare::WHOLE,
+    dump::default_privileges,
     server::Attempt,
     state::Saved,
     table::{Table, walk},
@@ -38,9 +39,12 @@ pub(super) fn plan(site: &Site, merge: &Merge) -> Attempt<Planned> {
     let mut merged = present.clone();
     if base.is_defined_like(store, &incoming)? {
         merger.tables(&base, &mut merged, &incoming)?;
-    } else if !present.holds_the_same(store, &incoming)? && merger.may_swap(&base, &present)? {
-        (merged, merger.planned.whole) =
-            (Saved { identity: present.identity.clone(), ..incoming.clone() }, true);
+    } else {
+        let (base, incoming) = with_new_defaults(store, &base, &present, &incoming)?;
+        if !present.holds_the_same(store, &incoming)? && merger.may_swap(&base, &present)? {
+            merged = Saved { identity: present.identity.clone(), ..incoming };
+            merger.planned.whole = true;
+        }
     }
     for (name, sequence) in &mut merged.sequences {
         let [base, present, incoming] =
@@ -56,6 +60,33 @@ pub(super) fn plan(site: &Site, merge: &Merge) -> Attempt<Planned> {
     planned.to =
         if planned.conflicts.is_empty() { merged.store(batch)? } else { merge.present.clone() };
     Ok(planned)
+}
+
+/// `base` and `incoming`, with the default privileges that only `present` has. A sandbox lacks
+/// those that its role could not set, which must neither be a conflict nor be lost.
+fn with_new_defaults(
+    store: &Store,
+    base: &Saved,
+    present: &Saved,
+    incoming: &Saved,
+) -> Result<(Saved, Saved)> {
+    let in_present = present.definition_text(store)?;
+    let in_others = base.definition_text(store)? + &incoming.definition_text(store)?;
+    let known = default_privileges(&in_others);
+    let mut added = default_privileges(&in_present);
+    added.retain(|header, _| !known.contains_key(header));
+    let added: String = added.into_values().collect();
+    let extend = |saved: &Saved| -> Result<Saved> {
+        let mut extended = saved.clone();
+        if !added.is_empty() {
+            let batch = store.batch()?;
+            let after = [&store.read(saved.definition[1])?, added.as_bytes()].concat();
+            extended.definition[1] = batch.put_bytes(&after)?;
+            extended.store(&batch)?;
+        }
+        Ok(extended)
+    };
+    Ok((extend(base)?, extend(incoming)?))
 }
 
 struct Merger<'a> {

@@ -37,8 +37,8 @@ use dump::Dumper;
 use identity::Identity;
 use origin::Origin;
 use others::Others;
-use proof::Proof;
 use postgres::{Client, error::SqlState};
+use proof::Proof;
 use retake_sandbox_core::{
     Error, ErrorKind, ResourceType, Result, Rows, SandboxRecord, SandboxRequest, SandboxStrategy,
     SavedState, Side, Value, text,
@@ -139,7 +139,12 @@ fn require_origin(server: &Server, staged: &Staged) -> Result<()> {
 }
 
 /// Fails if a merge would change the original with the states of another server's database.
-fn require_one_server(site: &Site, server: &Server, merge: &Merge, planned: &Planned) -> Result<()> {
+fn require_one_server(
+    site: &Site,
+    server: &Server,
+    merge: &Merge,
+    planned: &Planned,
+) -> Result<()> {
     let is_original = merge.side == Side::Original || site.record.in_place;
     let present = Origin::of(&merge.present.data);
     for origin in [merge.base, merge.incoming].map(|state| Origin::of(&state.data)) {
@@ -215,7 +220,7 @@ impl Strategy for Postgres {
             None => Some(load(&self.save(site, Side::Original)?)?),
         };
         let differences = match saved {
-            Some(saved) => builder.rebuild_beside(&saved, server.original()).map_err(build::explain)?,
+            Some(saved) => builder.rebuild_as_sandbox(&saved).map_err(build::explain)?,
             None => Vec::new(),
         };
         let mut state = self.save(site, Side::Sandbox)?;

@@ -10,6 +10,7 @@ use super::{
     build::{Builder, Differences, drop_database},
     clone_name,
     dump::entries,
+    recipe::Scope,
     server::{Attempt, Server},
     state::Saved,
 };
@@ -88,7 +89,10 @@ impl<'a> Proof<'a> {
             None => {
                 let tried = self.server.admin().and_then(|mut admin| {
                     self.attempt(&mut admin, saved, |builder| {
-                        builder.rebuild(saved, saved.rows_run_own_code)
+                        builder.rebuild(
+                            saved,
+                            Scope { with_rows: saved.rows_run_own_code, ..Scope::ALL },
+                        )
                     })
                 });
                 match tried {

@@ -11,6 +11,7 @@ use retake_sandbox_core::Result;
 use retake_tree_store::{Store, tree::Content};
 
 use super::{
+    compare::shown,
     dump::{ascii_shadow, entries},
     lexer,
     server::literal,
@@ -25,10 +26,8 @@ const STATEMENTS_PER_BATCH: usize = 50;
 /// A statement with one of these words gets the application's search path. The first ones may run
 /// functions. The others stand for an operator, which a dump cannot give a schema. All other
 /// statements are safest with none, as pg_dump wrote them.
-const WORDS_THAT_NEED_A_PATH: [&str; 10] = [
-    "check", "exclude", "generated", "index", "partition", "attach", "case", "distinct", "nullif",
-    "using",
-];
+const WORDS_THAT_NEED_A_PATH: [&str; 9] =
+    ["check", "exclude", "generated", "index", "partition", "case", "distinct", "nullif", "using"];
 
 pub(super) enum Step {
     /// Statements, in the encoding of the dump.
@@ -43,8 +42,14 @@ pub(super) enum Step {
 #[derive(Clone, Copy)]
 pub(super) struct Scope<'a> {
     pub(super) with_rows: bool,
+    /// Whether default privileges that the role may not set are left out, rather than an error.
+    pub(super) may_lack_defaults: bool,
     /// What the database holds already.
     pub(super) existing: Option<&'a Saved>,
+}
+
+impl Scope<'_> {
+    pub(super) const ALL: Self = Self { with_rows: true, may_lack_defaults: false, existing: None };
 }
 
 pub(super) fn steps(
@@ -68,7 +73,9 @@ pub(super) fn steps(
         has_path: false,
         has_new_functions: true,
         existing,
+        may_lack_defaults: scope.may_lack_defaults,
         grantor: None,
+        attachments: Vec::new(),
         grants: Vec::new(),
         refreshes: Vec::new(),
         event_triggers: Vec::new(),
@@ -97,8 +104,11 @@ struct Recipe {
     has_new_functions: bool,
     /// The statements whose work is there already.
     existing: BTreeSet<Vec<u8>>,
+    may_lack_defaults: bool,
     /// The role that the dump has switched to, as its name in SQL.
     grantor: Option<Vec<u8>>,
+    /// Attaching a partition reads the functions of its checks, so it waits for the other tables.
+    attachments: Vec<Vec<u8>>,
     /// These three wait until all else is made.
     grants: Vec<Vec<u8>>,
     refreshes: Vec<Vec<u8>>,
@@ -143,6 +153,10 @@ impl Recipe {
                 self.take(&statement);
             }
         }
+        for attachment in std::mem::take(&mut self.attachments) {
+            self.use_path(true);
+            self.add(attachment);
+        }
     }
 
     fn take(&mut self, statement: &Statement) {
@@ -165,8 +179,7 @@ impl Recipe {
                     None => whole,
                 };
                 // An object can be given only to a role that may create it in its schema.
-                let is_for_schema = words.windows(2).any(|pair| pair == ["on", "schema"]);
-                if is_for_schema {
+                if statement.has_phrase(["on", "schema"]) {
                     self.add(grant);
                 } else {
                     self.grants.push(grant);
@@ -175,9 +188,15 @@ impl Recipe {
             ["refresh", ..] => self.refreshes.push(call("retake_refresh", &[&statement.sql])),
             ["create" | "alter", "event", "trigger", ..]
             | ["comment", "on", "event", "trigger", ..] => self.event_triggers.push(whole),
+            ["alter", "default", "privileges", ..] if self.may_lack_defaults => {
+                self.add(call("retake_if_allowed", &[&statement.sql]));
+            }
+            ["alter", "table", ..] if statement.has_phrase(["attach", "partition"]) => {
+                self.attachments.push(whole);
+            }
             // Rows may have been written while the key's triggers were off.
             ["alter", "table", ..]
-                if words.windows(2).any(|pair| pair == ["foreign", "key"])
+                if statement.has_phrase(["foreign", "key"])
                     && !words.ends_with(&["not", "valid"]) =>
             {
                 self.add(call("retake_add", &[&statement.sql]));
@@ -194,13 +213,7 @@ impl Recipe {
     fn load(&mut self, saved: &Saved, definition: &str, existing: Option<&Saved>) {
         self.use_path(true);
         self.add("CALL pg_temp.retake_suspend(NULL, NULL, false);\n");
-        // A generated column's function may read other tables, so those come first.
-        let entries = entries(definition);
-        let generating: BTreeSet<_> = entries
-            .values()
-            .filter(|entry| entry.kind == "TABLE" && entry.sql.contains(" GENERATED ALWAYS AS ("))
-            .map(|entry| super::compare::shown(entry.schema, entry.name))
-            .collect();
+        let generating = tables_that_generate(definition);
         let mut tables: Vec<_> = saved.tables.iter().collect();
         tables.sort_by_key(|(_, (table, _))| generating.contains(&table.shown));
         for (name, version @ (table, rows)) in tables {
@@ -251,6 +264,16 @@ impl Recipe {
     }
 }
 
+/// The tables with a generated column, as they are shown. Its function may read other tables, so
+/// these are written last.
+pub(super) fn tables_that_generate(definition: &str) -> BTreeSet<String> {
+    entries(definition)
+        .values()
+        .filter(|entry| entry.kind == "TABLE" && entry.sql.contains(" GENERATED ALWAYS AS ("))
+        .map(|entry| shown(entry.schema, entry.name))
+        .collect()
+}
+
 /// A call of one of [`ROUTINES`], whose arguments are text.
 fn call(routine: &str, arguments: &[&[u8]]) -> Vec<u8> {
     let mut sql = format!("CALL pg_temp.{routine}(").into_bytes();
@@ -276,6 +299,10 @@ struct Statement {
 }
 
 impl Statement {
+    fn has_phrase(&self, phrase: [&str; 2]) -> bool {
+        self.words.windows(2).any(|pair| pair == phrase)
+    }
+
     fn is_setting(&self) -> bool {
         self.words.first().is_some_and(|word| word == "set" || word == "reset")
     }

@@ -11,7 +11,17 @@ use serde::Deserialize;
 
 use super::server::{Attempt, Fault, select_json};
 
+/// What to do about a row that lacks the parent which a valid foreign key promises. It was written
+/// while the key's triggers were off.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Orphans {
+    Refuse,
+    /// This takes the routines of `queries/loading.sql`.
+    Accept,
+}
+
 pub(super) struct Restraints {
+    orphans: Orphans,
     /// The tables to write, by their places in the list given, parents first.
     pub(super) order: Vec<usize>,
     written: Vec<String>,
@@ -30,6 +40,7 @@ struct Constraint {
     parents: Vec<String>,
     drop: String,
     add: String,
+    comment: String,
     /// For one that is marked NOT VALID, how to check it all the same.
     trial: Option<String>,
 }
@@ -47,8 +58,8 @@ const CONSTRAINTS: &str = "
         'children', ARRAY(SELECT relid FROM pg_partition_tree(conrelid) UNION SELECT conrelid::regclass),
         'parents', ARRAY(SELECT relid FROM pg_partition_tree(nullif(confrelid, 0)) UNION SELECT confrelid::regclass WHERE contype = 'f'),
         'drop', format('ALTER TABLE %s DROP CONSTRAINT %I', conrelid::regclass, conname),
-        'add', format('ALTER TABLE %1$s ADD CONSTRAINT %2$I %3$s; COMMENT ON CONSTRAINT %2$I ON %1$s IS %4$L',
-            conrelid::regclass, conname, pg_get_constraintdef(oid), obj_description(oid, 'pg_constraint')),
+        'add', format('ALTER TABLE %s ADD CONSTRAINT %I %s', conrelid::regclass, conname, pg_get_constraintdef(oid)),
+        'comment', format('COMMENT ON CONSTRAINT %I ON %s IS %L', conname, conrelid::regclass, obj_description(oid, 'pg_constraint')),
         'trial', CASE WHEN NOT convalidated THEN format('ALTER TABLE %s VALIDATE CONSTRAINT %I', conrelid::regclass, conname) END
     ))::text FROM pg_constraint c
     WHERE (contype = 'f' OR (contype IN ('c', 'n') AND conrelid <> 0 AND NOT convalidated)) AND conparentid = 0 AND coninhcount = 0
@@ -87,7 +98,11 @@ const OUTER_SWITCHES: &str = "
 
 impl Restraints {
     /// Those that bear on `tables`, each given with whether it loses rows.
-    pub(super) fn find(client: &mut Client, tables: Vec<(&str, bool)>) -> Attempt<Self> {
+    pub(super) fn find(
+        client: &mut Client,
+        tables: Vec<(&str, bool)>,
+        orphans: Orphans,
+    ) -> Attempt<Self> {
         let written: Vec<String> = tables.iter().map(|(name, _)| (*name).to_owned()).collect();
         let mut keys: Vec<Constraint> =
             select_json::<Option<_>>(client, CONSTRAINTS, &[])?.unwrap_or_default();
@@ -116,13 +131,15 @@ impl Restraints {
             tables.iter().any(|(name, loses_rows)| {
                 *loses_rows && key.parents.iter().any(|parent| parent == name)
             }) || closes_a_cycle()
-                || (key.trial.is_some() && key.children.iter().any(|child| written.contains(child)))
+                || ((key.trial.is_some() || orphans == Orphans::Accept)
+                    && key.children.iter().any(|child| written.contains(child)))
         });
         let of_keys = keys.iter().flat_map(|key| key.children.iter().chain(&key.parents));
         let touched: Vec<&String> = written.iter().chain(of_keys).collect();
         let switches = select_json::<Option<_>>(client, SWITCHES, &[&written, &touched])?;
         let outer_switches = select_json::<Option<_>>(client, OUTER_SWITCHES, &[&touched])?;
         Ok(Self {
+            orphans,
             order,
             written,
             keys,
@@ -134,6 +151,11 @@ impl Restraints {
     /// The tables of the foreign keys that are dropped.
     pub(super) fn tables(&self) -> Vec<String> {
         self.keys.iter().flat_map(|key| [key.table.clone(), key.parent.clone()]).collect()
+    }
+
+    /// Those tables, with their partitions.
+    pub(super) fn related_tables(&self) -> impl Iterator<Item = &String> {
+        self.keys.iter().flat_map(|key| key.children.iter().chain(&key.parents))
     }
 
     /// Takes the strongest locks first, since raising one later invites a deadlock.
@@ -152,7 +174,11 @@ impl Restraints {
 
     /// Puts back what [`lock`](Self::lock) has set aside. The locks last until the commit.
     pub(super) fn finish(&self, client: &mut Client) -> Attempt<()> {
-        Ok(self.outer_switches.iter().rev().try_for_each(|switch| client.batch_execute(&switch.on))?)
+        Ok(self
+            .outer_switches
+            .iter()
+            .rev()
+            .try_for_each(|switch| client.batch_execute(&switch.on))?)
     }
 
     /// Returns the checks that hold now, and that adding the keys again will not repeat. They
@@ -174,7 +200,14 @@ impl Restraints {
     }
 
     pub(super) fn restore(&self, client: &mut Client, trials: &[&str]) -> Attempt<()> {
-        self.keys.iter().try_for_each(|key| client.batch_execute(&key.add))?;
+        for key in &self.keys {
+            if self.orphans == Orphans::Accept && key.trial.is_none() {
+                client.execute("CALL pg_temp.retake_add($1)", &[&key.add])?;
+            } else {
+                client.batch_execute(&key.add)?;
+            }
+            client.batch_execute(&key.comment)?;
+        }
         trials.iter().try_for_each(|trial| try_out(client, trial))?;
         Ok(self.switches.iter().try_for_each(|switch| client.batch_execute(&switch.on))?)
     }

@@ -16,10 +16,11 @@ use retake_tree_store::tree::Content;
 use super::{
     build::Differences,
     others::Others,
-    recipe::ROUTINES,
-    restraints::{Restraints, is_about_rows},
+    recipe::{ROUTINES, tables_that_generate},
+    restraints::{Orphans, Restraints, is_about_rows},
+    rows::Reader,
     server::{Attempt, Fault, Server, texts},
-    session::Surroundings,
+    session::{OWN_SETTINGS, Surroundings},
     state::{Saved, Sequence},
     table::{Table, walk},
 };
@@ -64,6 +65,15 @@ impl SuspendedChecks {
     }
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Pass {
+    /// It is never committed.
+    Rehearsal,
+    Usual,
+    /// For a saved state that its own foreign keys have refused.
+    WithOrphans,
+}
+
 struct Step<'a> {
     name: &'a str,
     versions: [&'a (Table, Content); 2],
@@ -74,7 +84,11 @@ struct Step<'a> {
 impl Rewrite<'_> {
     /// The conflicts that only the server can find, such as a row that would lose its parent.
     pub(super) fn rehearse(&self) -> Attempt<Vec<Conflict>> {
-        match self.attempt(&mut self.server.connect(self.database)?, &self.steps()?, true) {
+        match self.attempt(
+            &mut self.server.connect(self.database)?,
+            &self.steps()?,
+            Pass::Rehearsal,
+        ) {
             // The real thing waits for the locks, and checks again.
             Err(fault) if fault.is_lock() => Ok(Vec::new()),
             Err(Fault::Other(error)) if error.kind() == ErrorKind::Busy => Ok(Vec::new()),
@@ -98,11 +112,19 @@ impl Rewrite<'_> {
             .map(|step| step.name.to_owned())
             .chain(self.moved_sequences().map(|(name, _)| name.clone()))
             .collect();
+        let mut pass = Pass::Usual;
         let differences = loop {
-            let fault = match self.attempt(&mut client, &steps, false) {
+            let fault = match self.attempt(&mut client, &steps, pass) {
                 Ok(differences) => break differences,
                 Err(fault) => fault,
             };
+            let is_conflict =
+                matches!(&fault, Fault::Other(error) if error.kind() == ErrorKind::Conflict);
+            if is_conflict && !self.is_merge && pass == Pass::Usual {
+                client.batch_execute("ROLLBACK")?;
+                pass = Pass::WithOrphans;
+                continue;
+            }
             let is_overtaken =
                 matches!(&fault, Fault::Other(error) if error.kind() == ErrorKind::Busy);
             if !fault.is_lock() && !is_overtaken {
@@ -117,7 +139,7 @@ impl Rewrite<'_> {
                     others.in_the_way(self.database).with_source(Error::from(fault)).into()
                 });
             }
-            wanted.extend(self.restraints(&mut client, &steps)?.tables());
+            wanted.extend(self.restraints(&mut client, &steps, pass)?.tables());
             let others = Others::find(&mut client, self.database, Some(&wanted))?;
             if start.get_or_insert_with(Instant::now).elapsed() > PATIENCE {
                 return Err(others.in_the_way(self.database).into());
@@ -146,6 +168,8 @@ impl Rewrite<'_> {
             let removed = self.send_rows([from, to], &mut std::io::sink())?;
             steps.push(Step { name, versions: [from, to], removed });
         }
+        let generating = tables_that_generate(&self.to.definition_text(&self.site.store)?);
+        steps.sort_by_key(|step| generating.contains(&step.versions[0].0.shown));
         Ok(steps)
     }
 
@@ -176,17 +200,20 @@ impl Rewrite<'_> {
         Ok(out.into_inner().map_err(|error| error.into_error())?.finish().map(drop)?)
     }
 
-    fn restraints(&self, client: &mut Client, steps: &[Step]) -> Attempt<Restraints> {
-        Restraints::find(client, steps.iter().map(|step| (step.name, step.removed > 0)).collect())
+    fn restraints(&self, client: &mut Client, steps: &[Step], pass: Pass) -> Attempt<Restraints> {
+        let orphans = if pass == Pass::WithOrphans { Orphans::Accept } else { Orphans::Refuse };
+        let tables = steps.iter().map(|step| (step.name, step.removed > 0)).collect();
+        Restraints::find(client, tables, orphans)
     }
 
     /// Does all but the commit. A rehearsal leaves the sequences too, which no rollback takes back.
-    fn attempt(&self, client: &mut Client, steps: &[Step], is_rehearsal: bool) -> Attempt<Differences> {
+    fn attempt(&self, client: &mut Client, steps: &[Step], pass: Pass) -> Attempt<Differences> {
         client.batch_execute(&format!("BEGIN; SET LOCAL lock_timeout = {LOCK_WAIT}"))?;
-        let locked = self.restraints(client, steps)?;
+        let locked = self.restraints(client, steps, pass)?;
         locked.lock(client)?;
         // Under the locks, these can no longer change.
-        let (restraints, tables) = (self.restraints(client, steps)?, Table::read_all(client)?);
+        let (restraints, tables) =
+            (self.restraints(client, steps, pass)?, Table::read_all(client)?);
         if let Some(step) =
             steps.iter().find(|step| tables.get(step.name) != Some(&step.versions[0].0))
         {
@@ -196,33 +223,59 @@ impl Rewrite<'_> {
         let definition = self.to.definition_text(&self.site.store)?;
         client.batch_execute(&Surroundings::new(&application, &definition).set_all())?;
         let write = |client: &mut Client| {
-            let trials = restraints.lift(client, is_rehearsal)?;
-            let differences = self.write_past_checks(client, steps, &restraints.order)?;
+            let trials = restraints.lift(client, pass == Pass::Rehearsal)?;
+            let has_routines = self.write_past_checks(client, steps, &restraints.order)?;
+            if pass == Pass::WithOrphans {
+                self.require_as_saved(client, &restraints)?;
+                if !has_routines {
+                    client.batch_execute(ROUTINES)?;
+                }
+            }
             restraints.restore(client, &trials)?;
-            Ok(differences)
+            if has_routines || pass == Pass::WithOrphans {
+                texts(client, "TABLE pg_temp.retake_differences")
+            } else {
+                Ok(Vec::new())
+            }
         };
         let differences = write(client).map_err(|fault| self.as_conflict(fault))?;
-        if !is_rehearsal {
+        if pass != Pass::Rehearsal {
             self.move_sequences(client)?;
         }
         locked.finish(client)?;
         Ok(differences)
     }
 
-    /// A check may refuse a row that it once took, or one that needs a table written later.
+    /// Orphans are accepted only if they are the saved state's own, and not a late writer's.
+    fn require_as_saved(&self, client: &mut Client, restraints: &Restraints) -> Attempt<()> {
+        client.batch_execute(OWN_SETTINGS)?;
+        let (batch, mut reader) = (self.site.store.batch()?, Reader::new(client, self.database)?);
+        for name in restraints.related_tables() {
+            // A partitioned table has no rows of its own.
+            let Some((table, rows)) = self.to.tables.get(name) else { continue };
+            if reader.store(&batch, name, table, self.to.identity.encoding())? != *rows {
+                let reason = "the rows of both sides do not fit together: it was written meanwhile";
+                return Err(Error::conflict(vec![self.site.conflict(&table.shown, reason)]).into());
+            }
+        }
+        Ok(())
+    }
+
+    /// A check may refuse a row that it once took, or one that needs a table written later. Returns
+    /// whether that has brought [`ROUTINES`] into the session.
     fn write_past_checks(
         &self,
         client: &mut Client,
         steps: &[Step],
         order: &[usize],
-    ) -> Attempt<Differences> {
+    ) -> Attempt<bool> {
         client.batch_execute("SAVEPOINT retake_rows")?;
-        let mut outcome = self.write_rows(client, steps, order).map(|()| Vec::new());
+        let mut outcome = self.write_rows(client, steps, order).map(|()| false);
         let mut suspended = SuspendedChecks::Named(Vec::new());
         while let Some(wider) = outcome.as_ref().err().and_then(|fault| suspended.widened(fault)) {
             suspended = wider;
             client.batch_execute("ROLLBACK TO retake_rows")?;
-            outcome = self.write_without(client, steps, order, &suspended);
+            outcome = self.write_without(client, steps, order, &suspended).map(|()| true);
         }
         outcome
     }
@@ -233,17 +286,19 @@ impl Rewrite<'_> {
         steps: &[Step],
         order: &[usize],
         suspended: &SuspendedChecks,
-    ) -> Attempt<Differences> {
+    ) -> Attempt<()> {
         let tables: Vec<&str> = steps.iter().map(|step| step.name).collect();
         let names = match suspended {
             SuspendedChecks::Named(names) => Some(names),
             SuspendedChecks::All => None,
         };
         client.batch_execute(ROUTINES)?;
-        client.execute("CALL pg_temp.retake_suspend($1, $2, $3)", &[&tables, &names, &self.is_merge])?;
+        client.execute(
+            "CALL pg_temp.retake_suspend($1, $2, $3)",
+            &[&tables, &names, &self.is_merge],
+        )?;
         self.write_rows(client, steps, order)?;
-        client.batch_execute("CALL pg_temp.retake_resume()")?;
-        texts(client, "TABLE pg_temp.retake_differences")
+        Ok(client.batch_execute("CALL pg_temp.retake_resume()")?)
     }
 
     fn write_rows(&self, client: &mut Client, steps: &[Step], order: &[usize]) -> Attempt<()> {

@@ -104,7 +104,8 @@ impl<'a> Reader<'a> {
         let mut stale = Vec::new();
         for (column, query) in generated {
             let is_stale = self.seeing_all_rows(name, |client| {
-                client.batch_execute(&format!("SAVEPOINT retake_try; {}", surroundings.set_all()))?;
+                client
+                    .batch_execute(&format!("SAVEPOINT retake_try; {}", surroundings.set_all()))?;
                 let answer = client.query_one(&query, &[]).and_then(|row| row.try_get(0));
                 client.batch_execute("ROLLBACK TO retake_try; RELEASE retake_try")?;
                 match answer {

@@ -1,6 +1,10 @@
 //! Connecting to a server, and saying what went wrong there.
 
-use std::{cell::{Cell, RefCell}, io, time::Duration};
+use std::{
+    cell::{Cell, RefCell},
+    io,
+    time::Duration,
+};
 
 use postgres::{
     Client, Config,
@@ -143,7 +147,13 @@ pub(super) struct Server {
 
 impl Server {
     pub(super) fn new(settings: Settings) -> Self {
-        Self { secret: settings.secret.clone().into(), spare: None.into(), route: Route::Unknown.into(), monetary_locale: None, settings }
+        Self {
+            secret: settings.secret.clone().into(),
+            spare: None.into(),
+            route: Route::Unknown.into(),
+            monetary_locale: None,
+            settings,
+        }
     }
 
     pub(super) fn of(record: &SandboxRecord) -> Result<Self> {
@@ -185,11 +195,11 @@ impl Server {
 
     /// A connection with the settings that any program would get.
     pub(super) fn connect_as(&self, database: &str, application: &str) -> Attempt<Client> {
-        let options = self.settings.part("options");
         if self.route.get() != Route::Unknown {
-            return self.log_in(database, application, options);
+            return self.log_in(database, application, &self.options_for(application));
         }
-        let marked = format!("{options} {}", pooler::MARKER);
+        let options = self.settings.part("options");
+        let marked = format!("{} {}", self.direct_options(application), pooler::MARKER);
         let mut client = match self.log_in(database, application, marked.trim_start()) {
             Err(fault)
                 if fault.is(&[SqlState::PROTOCOL_VIOLATION, SqlState::FEATURE_NOT_SUPPORTED]) =>
@@ -202,11 +212,30 @@ impl Server {
             self.route.set(Route::Direct);
             return Ok(client);
         }
-        if pooler::shares_processes(&mut client, &mut self.log_in(database, APPLICATION, options)?)? {
+        if pooler::shares_processes(&mut client, &mut self.log_in(database, APPLICATION, options)?)?
+        {
             return Err(pooler::refusal(&self.settings.location(self.original())).into());
         }
         self.route.set(Route::SessionPooler);
         Ok(client)
+    }
+
+    /// The settings to start a connection with. A pooler would refuse any of retake's.
+    pub(super) fn options_for(&self, application: &str) -> String {
+        match self.route.get() {
+            Route::Direct => self.direct_options(application),
+            Route::Unknown | Route::SessionPooler => self.settings.part("options").to_owned(),
+        }
+    }
+
+    /// A short timeout would end even the statement that turns it off.
+    fn direct_options(&self, application: &str) -> String {
+        let given = self.settings.part("options");
+        if application == APPLICATION {
+            format!("{given} -c statement_timeout=0")
+        } else {
+            given.to_owned()
+        }
     }
 
     fn log_in(&self, database: &str, application: &str, options: &str) -> Attempt<Client> {
@@ -249,14 +278,12 @@ impl Server {
         if !options.is_empty() {
             config.options(options);
         }
-        config.channel_binding(
-            match settings.get("channel_binding") {
-                None | Some("prefer") => ChannelBinding::Prefer,
-                Some("disable") => ChannelBinding::Disable,
-                Some("require") => ChannelBinding::Require,
-                Some(_) => return Err(wrong("channel_binding").into()),
-            },
-        );
+        config.channel_binding(match settings.get("channel_binding") {
+            None | Some("prefer") => ChannelBinding::Prefer,
+            Some("disable") => ChannelBinding::Disable,
+            Some("require") => ChannelBinding::Require,
+            Some(_) => return Err(wrong("channel_binding").into()),
+        });
         if let Some(secret) = &*self.secret.borrow() {
             config.password(secret.expose());
         }

@@ -18,6 +18,7 @@ use super::{
     origin::Origin,
     others::Others,
     proof::Proof,
+    recipe::Scope,
     server::{Attempt, Server, alter},
     state::{self, Saved, Sequence},
 };
@@ -59,7 +60,12 @@ impl<'a> Swap<'a> {
         self.site.record.state_dir.join("swap")
     }
 
-    pub(super) fn begin(&self, staged: &Staged, from: Option<&Saved>, to: &Saved) -> Attempt<Differences> {
+    pub(super) fn begin(
+        &self,
+        staged: &Staged,
+        from: Option<&Saved>,
+        to: &Saved,
+    ) -> Attempt<Differences> {
         let (store, database) =
             (&*self.site.store, database_of(&self.site.record, self.server, staged.side));
         let mut admin = self.server.admin()?;
@@ -173,7 +179,7 @@ impl<'a> Swap<'a> {
 
     /// Builds `to` from nothing or, if the role may not, in a copy of the database to be replaced.
     fn rebuild(&self, builder: &mut Builder, staged: &Staged, to: &Saved) -> Attempt<Differences> {
-        let refusal = match builder.rebuild(to, true) {
+        let refusal = match builder.rebuild(to, Scope::ALL) {
             Err(fault) if fault.is(&[SqlState::INSUFFICIENT_PRIVILEGE]) => fault,
             outcome => return outcome,
         };
@@ -183,9 +189,8 @@ impl<'a> Swap<'a> {
         }
         drop_database(builder.admin, &self.new)?;
         // The server copies only a database that nobody is connected to.
-        let allow = |is_open| {
-            format!("ALTER DATABASE {} ALLOW_CONNECTIONS {is_open}", quote(&database))
-        };
+        let allow =
+            |is_open| format!("ALTER DATABASE {} ALLOW_CONNECTIONS {is_open}", quote(&database));
         alter(builder.admin, &allow(false))?;
         self.clear(builder.admin, &database, staged.disconnect)?;
         let is_copied = builder.copy(&database)?;
@@ -231,7 +236,8 @@ impl<'a> Swap<'a> {
 
     /// Opens the new database, and lets go of the old.
     pub(super) fn conclude(&self) -> Attempt<Vec<String>> {
-        let Some(Note { database, is_template, keep_as, differences, origin, .. }) = read_note(&self.note_path())?
+        let Some(Note { database, is_template, keep_as, differences, origin, .. }) =
+            read_note(&self.note_path())?
         else {
             return Ok(Vec::new());
         };
@@ -259,7 +265,11 @@ impl<'a> Swap<'a> {
             }
         }
         remove_tree(&self.note_path())?;
-        let reasons: String = differences.iter().map(|reason| format!(": {}", text::escape(reason))).take(1).collect();
+        let reasons: String = differences
+            .iter()
+            .map(|reason| format!(": {}", text::escape(reason)))
+            .take(1)
+            .collect();
         let kept = |name| {
             format!(
                 "The former {database} is kept as the database {name}, since it could not be rebuilt exactly{reasons}. \

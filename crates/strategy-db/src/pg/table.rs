@@ -97,7 +97,10 @@ impl Table {
         let order: Vec<String> = self.key().iter().map(order).collect();
         let order =
             if order.is_empty() { String::new() } else { format!("ORDER BY {}", order.join(", ")) };
-        format!("COPY (SELECT {} FROM ONLY {name} t {order}) TO STDOUT (ENCODING '{encoding}')", self.list("t."))
+        format!(
+            "COPY (SELECT {} FROM ONLY {name} t {order}) TO STDOUT (ENCODING '{encoding}')",
+            self.list("t.")
+        )
     }
 
     /// The first `count` cells of a row, for people.

@@ -23,8 +23,7 @@ const MODES: [&str; 6] = ["disable", "allow", "prefer", "require", "verify-ca", 
 
 pub(super) fn configure(settings: &Settings) -> Result<(SslMode, MakeRustlsConnect)> {
     let uses_system = settings.get("sslrootcert") == Some("system");
-    let mode =
-        settings.sslmode().unwrap_or(if uses_system { "verify-full" } else { "prefer" });
+    let mode = settings.sslmode().unwrap_or(if uses_system { "verify-full" } else { "prefer" });
     if !MODES.contains(&mode) {
         return Err(invalid(format!("unknown sslmode `{mode}`"), text::choices(mode, &MODES)));
     }

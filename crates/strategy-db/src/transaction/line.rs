@@ -56,7 +56,10 @@ impl<'a> Line<'a> {
     /// Repeats `transfer` while it times out. Giving up shuts the socket: an answer that is there
     /// by then can still be read, and the keeper cannot send one later. So both agree on whether it
     /// was heard.
-    fn wait_for<T>(&mut self, mut transfer: impl FnMut(&UnixStream) -> io::Result<T>) -> io::Result<T> {
+    fn wait_for<T>(
+        &mut self,
+        mut transfer: impl FnMut(&UnixStream) -> io::Result<T>,
+    ) -> io::Result<T> {
         loop {
             match transfer(self.stream) {
                 Err(cause) if cause.kind() == io::ErrorKind::WouldBlock => {}

@@ -127,7 +127,11 @@ fn failure(record: &SandboxRecord, cause: io::Error) -> Error {
 
 /// A request would lie in wait for a keeper that is not listening, and take effect whenever that
 /// wakes. So it is sent only to one that has just answered.
-fn ask_in_turn(record: &SandboxRecord, request: &Request, caller: Option<&Caller>) -> Result<Reply> {
+fn ask_in_turn(
+    record: &SandboxRecord,
+    request: &Request,
+    caller: Option<&Caller>,
+) -> Result<Reply> {
     exchange(record, &Request::Ping, Some(TURN_PATIENCE), caller)?;
     exchange(record, request, None, caller)
 }

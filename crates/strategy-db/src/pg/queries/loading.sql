@@ -187,6 +187,13 @@ EXCEPTION WHEN insufficient_privilege THEN
     CALL pg_temp.retake_tell(format('%s is by the owner, and was by %s', statement, grantor));
 END $$;
 
+CREATE PROCEDURE pg_temp.retake_if_allowed(statement text) LANGUAGE plpgsql AS $$
+BEGIN
+    EXECUTE statement;
+EXCEPTION WHEN insufficient_privilege THEN
+    CALL pg_temp.retake_tell(format('this role may not run %s', statement));
+END $$;
+
 -- A view's query may fail on the rows of today, which must not keep those from coming back.
 CREATE PROCEDURE pg_temp.retake_refresh(statement text) LANGUAGE plpgsql SET row_security = on AS $$
 BEGIN
