@@ -63,7 +63,7 @@ fn dump(bench: &Bench) -> String {
 fn comes_back(bench: &Bench, accidents: &[&str]) {
     let before = dump(bench);
     let made = bench.make_plan("").to_string();
-    assert!(!made.contains("an exact rollback"), "{made}");
+    assert!(!made.contains("an exact rollback") && !made.contains("cannot make"), "{made}");
     for accident in accidents {
         administer(
             bench.name(),
@@ -123,7 +123,7 @@ fn rows_pass_checks_that_took_them_once() {
         IN_PLACE,
         &format!(
             "{STOCK}; DELETE FROM stock WHERE item = 2;
-             CREATE DOMAIN small AS int; CREATE TABLE size (a small); INSERT INTO size VALUES (9);
+             CREATE TYPE span AS RANGE (SUBTYPE = float8); CREATE DOMAIN small AS int; CREATE TABLE size (a small); INSERT INTO size VALUES (9);
              ALTER DOMAIN small ADD CHECK (VALUE < 5) NOT VALID"
         ),
     );

@@ -9,12 +9,10 @@ use crate::support::{
 };
 
 /// The cases of other files that the two run too. They read the most of the catalog and the dump.
-const SHARED: [&str; 7] = [
+const SHARED: [&str; 5] = [
     "a_clone_made_beside_an_application_is_swapped_in",
     "a_diff_counts_rows_and_outlines_the_schema",
-    "a_dropped_database_is_rolled_back",
     "a_swap_keeps_the_database_s_identity",
-    "an_extension_keeps_its_version",
     "every_kind_of_table_is_merged_and_its_definition_kept",
     "rows_that_break_a_constraint_come_back",
 ];

@@ -43,6 +43,11 @@ pub(super) fn plan(site: &Site, merge: &Merge) -> Attempt<Planned> {
         let (base, incoming) = with_new_defaults(store, &base, &present, &incoming)?;
         if !present.holds_the_same(store, &incoming)? && merger.may_swap(&base, &present)? {
             merged = Saved { identity: present.identity.clone(), ..incoming };
+            // A state that does not know their properties must not take those away.
+            if merged.large_objects == present.large_objects {
+                merged.large_object_properties =
+                    merged.large_object_properties.or(present.large_object_properties);
+            }
             merger.planned.whole = true;
         }
     }

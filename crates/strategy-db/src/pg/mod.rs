@@ -4,9 +4,11 @@
 //! store, so they share what did not change, and nobody can connect to one.
 
 mod build;
+mod checks;
 mod compare;
 mod dump;
 mod export;
+mod fault;
 mod held;
 mod identity;
 mod large_objects;
@@ -35,7 +37,7 @@ use std::{path::Path, thread, time::Duration};
 use build::Builder;
 use dump::Dumper;
 use identity::Identity;
-use origin::Origin;
+use origin::{Origin, require_one_server, require_origin};
 use others::Others;
 use postgres::{Client, error::SqlState};
 use proof::Proof;
@@ -130,33 +132,6 @@ fn has_committed(server: &Server, id: &str) -> Attempt<bool> {
     }
     Err(Error::new(ErrorKind::Busy, format!("the server has not ended transaction {id} yet"))
         .into())
-}
-
-/// Fails unless the server is still the one that `staged` was prepared for.
-fn require_origin(server: &Server, staged: &Staged) -> Result<()> {
-    let mut client = server.admin().or_else(|_| server.connect(server.original()))?;
-    Origin::of(&staged.from.data).require(&Origin::read(&mut client)?, server)
-}
-
-/// Fails if a merge would change the original with the states of another server's database.
-fn require_one_server(
-    site: &Site,
-    server: &Server,
-    merge: &Merge,
-    planned: &Planned,
-) -> Result<()> {
-    let is_original = merge.side == Side::Original || site.record.in_place;
-    let present = Origin::of(&merge.present.data);
-    for origin in [merge.base, merge.incoming].map(|state| Origin::of(&state.data)) {
-        if !is_original || !origin.differs_from(&present) {
-            continue;
-        }
-        let changes = site.report(&Postgres, [merge.present, &planned.to])?;
-        if !changes.0.is_empty() || !planned.conflicts.is_empty() {
-            return origin.require(&present, server);
-        }
-    }
-    Ok(())
 }
 
 impl Strategy for Postgres {

@@ -2,10 +2,14 @@
 //! when a tunnel leads elsewhere or a port is reused.
 
 use postgres::Client;
-use retake_sandbox_core::{Error, ErrorKind, Result};
+use retake_sandbox_core::{Error, ErrorKind, Result, Side};
 use serde_json::Value;
 
-use super::server::{Attempt, Server};
+use super::{
+    Postgres,
+    server::{Attempt, Server},
+};
+use crate::strategy::{Merge, Planned, Site, Staged};
 
 const KEY: &str = "server";
 
@@ -54,4 +58,31 @@ impl Origin {
              `retake plan export` writes it as a script for psql.",
         ))
     }
+}
+
+/// Fails unless the server is still the one that `staged` was prepared for.
+pub(super) fn require_origin(server: &Server, staged: &Staged) -> Result<()> {
+    let mut client = server.admin().or_else(|_| server.connect(server.original()))?;
+    Origin::of(&staged.from.data).require(&Origin::read(&mut client)?, server)
+}
+
+/// Fails if a merge would change the original with the states of another server's database.
+pub(super) fn require_one_server(
+    site: &Site,
+    server: &Server,
+    merge: &Merge,
+    planned: &Planned,
+) -> Result<()> {
+    let is_original = merge.side == Side::Original || site.record.in_place;
+    let present = Origin::of(&merge.present.data);
+    for origin in [merge.base, merge.incoming].map(|state| Origin::of(&state.data)) {
+        if !is_original || !origin.differs_from(&present) {
+            continue;
+        }
+        let changes = site.report(&Postgres, [merge.present, &planned.to])?;
+        if !changes.0.is_empty() || !planned.conflicts.is_empty() {
+            return origin.require(&present, server);
+        }
+    }
+    Ok(())
 }

@@ -15,9 +15,10 @@ use retake_tree_store::tree::Content;
 
 use super::{
     build::Differences,
+    checks::write_past_checks,
     others::Others,
     recipe::{ROUTINES, tables_that_generate},
-    restraints::{Orphans, Restraints, is_about_rows},
+    restraints::{Orphans, Restraints},
     rows::Reader,
     server::{Attempt, Fault, Server, texts},
     session::{OWN_SETTINGS, Surroundings},
@@ -41,28 +42,6 @@ pub(super) struct Rewrite<'a> {
     pub(super) to: &'a Saved,
     /// Whether `to` has rows of two sides, which no database has held together yet.
     pub(super) is_merge: bool,
-}
-
-/// The checks that are dropped while rows are written, and added again after. That reads their
-/// tables whole, so it is done only to those that have refused a row.
-enum SuspendedChecks {
-    Named(Vec<String>),
-    /// All that may refuse a saved row, since one has failed without giving its name.
-    All,
-}
-
-impl SuspendedChecks {
-    /// Those to try after `fault`, if there are more that could help.
-    fn widened(&self, fault: &Fault) -> Option<Self> {
-        let (Self::Named(names), Fault::Server(cause)) = (self, fault) else { return None };
-        match cause.as_db_error()?.constraint().map(str::to_owned) {
-            None if is_about_rows(fault) => Some(Self::All),
-            Some(name) if fault.is(&[SqlState::CHECK_VIOLATION]) && !names.contains(&name) => {
-                Some(Self::Named([names.clone(), vec![name]].concat()))
-            }
-            _ => None,
-        }
-    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -224,7 +203,10 @@ impl Rewrite<'_> {
         client.batch_execute(&Surroundings::new(&application, &definition).set_all())?;
         let write = |client: &mut Client| {
             let trials = restraints.lift(client, pass == Pass::Rehearsal)?;
-            let has_routines = self.write_past_checks(client, steps, &restraints.order)?;
+            let tables: Vec<&str> = steps.iter().map(|step| step.name).collect();
+            let has_routines = write_past_checks(client, &tables, self.is_merge, |client| {
+                self.write_rows(client, steps, &restraints.order)
+            })?;
             if pass == Pass::WithOrphans {
                 self.require_as_saved(client, &restraints)?;
                 if !has_routines {
@@ -259,46 +241,6 @@ impl Rewrite<'_> {
             }
         }
         Ok(())
-    }
-
-    /// A check may refuse a row that it once took, or one that needs a table written later. Returns
-    /// whether that has brought [`ROUTINES`] into the session.
-    fn write_past_checks(
-        &self,
-        client: &mut Client,
-        steps: &[Step],
-        order: &[usize],
-    ) -> Attempt<bool> {
-        client.batch_execute("SAVEPOINT retake_rows")?;
-        let mut outcome = self.write_rows(client, steps, order).map(|()| false);
-        let mut suspended = SuspendedChecks::Named(Vec::new());
-        while let Some(wider) = outcome.as_ref().err().and_then(|fault| suspended.widened(fault)) {
-            suspended = wider;
-            client.batch_execute("ROLLBACK TO retake_rows")?;
-            outcome = self.write_without(client, steps, order, &suspended).map(|()| true);
-        }
-        outcome
-    }
-
-    fn write_without(
-        &self,
-        client: &mut Client,
-        steps: &[Step],
-        order: &[usize],
-        suspended: &SuspendedChecks,
-    ) -> Attempt<()> {
-        let tables: Vec<&str> = steps.iter().map(|step| step.name).collect();
-        let names = match suspended {
-            SuspendedChecks::Named(names) => Some(names),
-            SuspendedChecks::All => None,
-        };
-        client.batch_execute(ROUTINES)?;
-        client.execute(
-            "CALL pg_temp.retake_suspend($1, $2, $3)",
-            &[&tables, &names, &self.is_merge],
-        )?;
-        self.write_rows(client, steps, order)?;
-        Ok(client.batch_execute("CALL pg_temp.retake_resume()")?)
     }
 
     fn write_rows(&self, client: &mut Client, steps: &[Step], order: &[usize]) -> Attempt<()> {

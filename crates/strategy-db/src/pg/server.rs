@@ -1,8 +1,7 @@
-//! Connecting to a server, and saying what went wrong there.
+//! Connecting to a server, and asking it simple things.
 
 use std::{
     cell::{Cell, RefCell},
-    io,
     time::Duration,
 };
 
@@ -13,6 +12,7 @@ use postgres::{
 };
 use retake_sandbox_core::{Error, ErrorKind, Result, SandboxRecord, Secret};
 
+pub(super) use super::fault::{Attempt, Fault};
 use super::{
     pooler,
     session::OWN_SETTINGS,
@@ -26,105 +26,6 @@ pub(super) const APPLICATION: &str = "retake";
 /// Where a record's data has the locale for amounts of money. Their text depends on it, so a plan
 /// keeps the one that it began with.
 pub(super) const MONETARY_LOCALE: &str = "lc_monetary";
-
-pub(super) type Attempt<T> = Result<T, Fault>;
-
-pub(super) enum Fault {
-    Server(postgres::Error),
-    Other(Error),
-}
-
-impl From<postgres::Error> for Fault {
-    fn from(cause: postgres::Error) -> Self {
-        Self::Server(cause)
-    }
-}
-
-impl From<Error> for Fault {
-    fn from(error: Error) -> Self {
-        Self::Other(error)
-    }
-}
-
-/// The streams of the server and of the store wrap their own errors.
-impl From<io::Error> for Fault {
-    fn from(error: io::Error) -> Self {
-        match error.downcast().map_err(io::Error::downcast) {
-            Ok(cause) => Self::Server(cause),
-            Err(Ok(error)) => Self::Other(error),
-            Err(Err(cause)) => Self::Other(
-                Error::new(ErrorKind::Io, "cannot move a database's rows").with_source(cause),
-            ),
-        }
-    }
-}
-
-impl Fault {
-    pub(super) fn is(&self, states: &[SqlState]) -> bool {
-        matches!(self, Self::Server(cause) if cause.code().is_some_and(|code| states.contains(code)))
-    }
-
-    pub(super) fn is_lock(&self) -> bool {
-        self.is(&[SqlState::LOCK_NOT_AVAILABLE, SqlState::T_R_DEADLOCK_DETECTED])
-    }
-}
-
-impl From<Fault> for Error {
-    fn from(fault: Fault) -> Self {
-        let is_busy =
-            fault.is_lock() || fault.is(&[SqlState::OBJECT_IN_USE, SqlState::TOO_MANY_CONNECTIONS]);
-        let cause = match fault {
-            Fault::Server(cause) => cause,
-            Fault::Other(error) => return error,
-        };
-        let Some(refusal) = cause.as_db_error() else {
-            return Self::new(ErrorKind::Io, "the connection to PostgreSQL failed")
-                .with_hint("Check that the server is running, then try again.")
-                .with_source(cause);
-        };
-        let (kind, hint) = match refusal.code() {
-            _ if is_busy => {
-                (ErrorKind::Busy, "Wait for the other connection's work to end, then try again.")
-            }
-            &SqlState::INSUFFICIENT_PRIVILEGE if refusal.message().contains("row-level") => (
-                ErrorKind::Denied,
-                "Every row must be saved, so connect as the table's owner or a role that has BYPASSRLS.",
-            ),
-            &SqlState::INSUFFICIENT_PRIVILEGE => (
-                ErrorKind::Denied,
-                "Connect as the owner of the database and its tables, or have that privilege granted.",
-            ),
-            code if code.code().starts_with("28") => (
-                ErrorKind::Denied,
-                "Check the user and pg_hba.conf. The password comes from the URL, PGPASSWORD or ~/.pgpass.",
-            ),
-            &SqlState::INVALID_CATALOG_NAME => {
-                (ErrorKind::NotFound, "`psql --list` shows the server's databases.")
-            }
-            &SqlState::CHARACTER_NOT_IN_REPERTOIRE | &SqlState::UNTRANSLATABLE_CHARACTER => (
-                ErrorKind::Database,
-                "Names and the results of `plan sql` must be UTF-8. Rename the object, or select the value with convert_to(VALUE, 'SQL_ASCII').",
-            ),
-            _ => (ErrorKind::Database, refusal.hint().unwrap_or_else(|| hint_for(refusal.code()))),
-        };
-        let detail = refusal.detail().map(|detail| format!(" ({})", detail.trim_end_matches('.')));
-        Self::new(
-            kind,
-            format!("PostgreSQL says: {}{}", refusal.message(), detail.unwrap_or_default()),
-        )
-        .with_hint(hint)
-    }
-}
-
-/// For an error to which the server adds no hint, by the class of its code.
-fn hint_for(code: &SqlState) -> &'static str {
-    match code.code().get(..2) {
-        Some("22" | "23") => "Correct the values, or the constraint that refuses them.",
-        Some("42") => "Check the statement, and that all that it names exists.",
-        Some("53" | "54") => "Give the server more room: disk space, memory or a higher limit.",
-        _ => "The server's log has the statement that failed.",
-    }
-}
 
 /// What lies between retake and the server.
 #[derive(Clone, Copy, PartialEq, Eq)]

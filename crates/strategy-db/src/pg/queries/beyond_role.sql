@@ -9,12 +9,12 @@ SELECT what FROM (
     SELECT format('the database of %s', datdba::regrole)
     FROM pg_database WHERE datname = current_database() AND NOT pg_has_role(datdba, 'USAGE')
     UNION ALL
-    SELECT format('the setting %s', split_part(setting, '=', 1))
-    FROM pg_db_role_setting JOIN pg_database d ON d.oid = setdatabase, unnest(setconfig) setting
+    SELECT format('the setting %s', split_part(assignment, '=', 1))
+    FROM pg_db_role_setting JOIN pg_database d ON d.oid = setdatabase, unnest(setconfig) assignment
     WHERE datname = current_database() AND (
         setrole NOT IN (0, (SELECT oid FROM pg_roles WHERE rolname = current_user))
         OR NOT EXISTS (
-            SELECT FROM pg_settings WHERE name = split_part(setting, '=', 1) AND context = 'user'))
+            SELECT FROM pg_settings WHERE name = split_part(assignment, '=', 1) AND context = 'user'))
     UNION ALL
     SELECT DISTINCT format('the default privileges of %s', defaclrole::regrole)
     FROM pg_default_acl WHERE NOT pg_has_role(defaclrole, 'MEMBER')
@@ -29,6 +29,8 @@ SELECT what FROM (
         UNION ALL SELECT tableoid, oid, nspowner FROM pg_namespace WHERE nspname !~ '^pg_'
     ) objects (class, id, owner)
     WHERE id >= 16384 AND NOT pg_has_role(owner, 'MEMBER') AND NOT EXISTS (
-        SELECT FROM pg_depend WHERE (classid, objid, deptype) = (class, id, 'e'))
+        -- A range type's constructors come with the type, though the system owns them.
+        SELECT FROM pg_depend WHERE (classid, objid) = (class, id)
+            AND (deptype = 'e' OR (deptype = 'i' AND class = 'pg_proc'::regclass)))
 ) found (what)
 WHERE current_setting('is_superuser') = 'off' ORDER BY 1 LIMIT 5
