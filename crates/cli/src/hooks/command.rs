@@ -6,7 +6,7 @@ use retake::Result;
 use retake_sandbox_core::{IoContext, text};
 
 use super::Agent;
-use crate::{failure::invalid, output::shell_word};
+use crate::{failure::invalid, output::quoted};
 
 /// The marks in settings of a hook that is installed, and of one that blocks.
 pub(crate) const STICKY: [&[&str]; 2] = [INSTALLED_MARKS, BLOCKING_MARKS];
@@ -102,11 +102,11 @@ fn program() -> Result<String> {
                 "Put retake in PATH.",
             )
         };
-        return Ok(shell_word(own.to_str().ok_or_else(unwritable)?));
+        return Ok(quoted(own.to_str().ok_or_else(unwritable)?));
     };
     // Searched first, the directory could hide other programs too, so that is only for need.
     let first_found = path.iter().find(|directory| directory.join("retake").is_file());
     let another_is_found = first_found.is_some_and(|directory| !is_here(directory));
     let search = if another_is_found { SEARCH_FIRST } else { SEARCH_LAST };
-    Ok(format!("{}{}{}", search.before, shell_word(directory), search.after))
+    Ok(format!("{}{}{}", search.before, quoted(directory), search.after))
 }

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use retake::{Checkpoint, CheckpointId, Side, Trigger};
 use retake_sandbox_core::text;
 
-use super::{local_time, shell_word, style, summary};
+use super::{local_time, quoted, style, summary};
 
 /// The longest command that is shown whole, in characters.
 const COMMAND_WIDTH: usize = 60;
@@ -71,11 +71,8 @@ fn title(checkpoint: &Checkpoint) -> String {
         }
         (Some(label), _) => style::strong(text::escape(label)),
         (None, Some(words)) => {
-            let mut command = words
-                .iter()
-                .map(|word| text::escape(shell_word(word)))
-                .collect::<Vec<_>>()
-                .join(" ");
+            let mut command =
+                words.iter().map(|word| text::escape(quoted(word))).collect::<Vec<_>>().join(" ");
             if let Some((cut, _)) = command.char_indices().nth(COMMAND_WIDTH) {
                 command.replace_range(cut.., "…");
             }

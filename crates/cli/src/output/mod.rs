@@ -104,8 +104,9 @@ pub(crate) fn note(sentence: &str) -> String {
     format!("{} {}", style::hint("Note:"), text::escape(sentence))
 }
 
-/// Text as one word for a shell.
-pub(crate) fn shell_word(word: &str) -> String {
+/// Text as one word for a shell, with its control characters left as they are. A hint that is to be
+/// pasted needs [`text::shell_word`] instead.
+pub(crate) fn quoted(word: &str) -> String {
     let plain =
         !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || "-_./=:,+@%".contains(c));
     if plain { word.to_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }
