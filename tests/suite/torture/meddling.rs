@@ -13,6 +13,7 @@ pub(super) fn tests() -> Vec<Trial> {
         an_edit_during_a_rollback_is_never_lost,
         a_write_through_an_open_file_is_never_lost,
         an_edit_that_a_crash_has_set_aside_is_rescued,
+        what_is_made_in_the_place_of_a_removed_entry_is_kept,
         a_recovery_that_is_killed_again_and_again_still_takes_all_back,
         git_may_be_used_between_a_crash_and_its_recovery,
         ctrl_c_takes_an_apply_back_at_once,
@@ -99,6 +100,24 @@ fn an_edit_that_a_crash_has_set_aside_is_rescued() {
     world.run(&format!("exec 3>>f; RETAKE_FAULT=kill:{step} retake undo || echo late >&3"));
     world.run("retake log").exits(0).says("That version is beside it");
     assert_eq!(world.sh("cat f; echo; cat f.rescued-*"), "new\n\nnew\nlate");
+}
+
+fn what_is_made_in_the_place_of_a_removed_entry_is_kept() {
+    let set_up = "echo old > f; retake plan new --name p --in-place
+        mkdir folder; echo new | tee f file link folder/a; retake checkpoint";
+    let (step, world) = (last_look(set_up, "undo"), World::with(set_up));
+    // The write to the former `f` is what makes the undo turn back.
+    let mut former = fs::File::options().append(true).open(world.project.join("f")).unwrap();
+    let meddle = |_| {
+        std::io::Write::write_all(&mut former, b"late\n").unwrap();
+        world.sh("mkdir folder; echo mine | tee file folder/b; ln -s mine link");
+    };
+    paused_at(&world, step, "undo", meddle).unwrap().exits(4).says("That version is beside it");
+    assert_eq!(world.sh("cat file link folder/a"), "new\nnew\nnew");
+    assert_eq!(
+        world.sh("cat file.rescued-* folder/b; readlink link.rescued-*"),
+        "mine\nmine\nmine"
+    );
 }
 
 fn a_recovery_that_is_killed_again_and_again_still_takes_all_back() {

@@ -5,7 +5,7 @@
 use std::{fs::File, io, path::Path};
 
 use retake_sandbox_core::{IoContext, Result, text};
-use rustix::fs::{FileType, renameat};
+use rustix::fs::{FileType, readlinkat, renameat};
 
 use super::plan::Replacement;
 use crate::{
@@ -18,7 +18,7 @@ use crate::{
 /// Leaves room for the suffix in any filesystem's names.
 const MAX_STEM_BYTES: usize = 200;
 
-/// Gives the temporary entry a name of its own, if it has a file that neither version has.
+/// Gives the temporary entry a name of its own, if it has a file or link that neither version has.
 pub(super) fn rescue(
     store: &Store,
     directory: &File,
@@ -61,6 +61,11 @@ fn has_unsaved(
                 .flatten()
                 .filter_map(Node::as_file)
                 .all(|saved| saved.content != found))
+        }
+        FileType::Symlink => {
+            let found = readlinkat(parent, name, Vec::new()).context("read", path)?;
+            let is_saved = |node: &Node| matches!(node, Node::Symlink { target, .. } if target == found.as_bytes());
+            Ok(!versions.into_iter().flatten().any(is_saved))
         }
         FileType::Directory if !stat.mount_root => {
             let directory = sys::open_directory(parent, name).context("read", path)?;

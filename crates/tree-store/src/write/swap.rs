@@ -9,7 +9,10 @@ use std::{
 };
 
 use retake_sandbox_core::{Error, IoContext, Result, text};
-use rustix::{fs::renameat, io::Errno};
+use rustix::{
+    fs::{AtFlags, renameat, statat},
+    io::Errno,
+};
 
 use super::{
     check::{changed_meanwhile, fingerprint},
@@ -138,7 +141,31 @@ pub(super) fn swap_back(directory: &File, replacement: &Replacement) -> Result<(
     let Replacement { name, temporary, old, new, .. } = replacement;
     match (old, new) {
         (Some(_), Some(_)) => exchange(directory, replacement),
-        (Some(_), None) => renameat(directory, temporary.as_slice(), directory, name.as_slice()),
+        (Some(_), None) => put_back_removed(directory, replacement),
         (None, _) => renameat(directory, name.as_slice(), directory, temporary.as_slice()),
+    }
+}
+
+/// Someone may have made a new entry under the name since, which a plain rename would destroy.
+fn put_back_removed(directory: &File, replacement: &Replacement) -> Result<(), Errno> {
+    let Replacement { name, temporary, .. } = replacement;
+    let outcome = match sys::rename_new(directory, temporary, name) {
+        // NFS and FUSE lack this kind of rename, so there the name is looked at first.
+        Err(Errno::INVAL | Errno::OPNOTSUPP) => {
+            match statat(directory, name.as_slice(), AtFlags::SYMLINK_NOFOLLOW) {
+                Err(Errno::NOENT) => {
+                    renameat(directory, temporary.as_slice(), directory, name.as_slice())
+                }
+                found => found.and(Err(Errno::EXIST)),
+            }
+        }
+        outcome => outcome,
+    };
+    match outcome {
+        // Undoing the transition merges the old directory's entries into the new one.
+        Err(Errno::EXIST) if involves_directory(replacement) => Ok(()),
+        // Cleaning up rescues the new entry from under the temporary name.
+        Err(Errno::EXIST) => sys::exchange(directory, temporary, name),
+        outcome => outcome,
     }
 }
