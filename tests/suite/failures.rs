@@ -175,7 +175,9 @@ fn an_open_sqlite_database_is_busy() {
     world.run("retake checkpoint").exits(0).says("app.db (a SQLite database");
     // Only the log changes.
     database.execute_batch("INSERT INTO t VALUES (1)").unwrap();
-    world.run("retake undo").exits(4).says(&format!("(process {})", std::process::id()));
+    // A child that another test has just forked has the file too, under this name with its own id.
+    let name = std::fs::read_to_string("/proc/self/comm").unwrap();
+    world.run("retake undo").exits(4).says(&format!("that {} (process ", name.trim_end()));
     drop(database);
     world.sh("retake undo");
 }

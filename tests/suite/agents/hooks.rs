@@ -327,16 +327,17 @@ fn a_hook_that_was_moved_or_edited_stays_and_all_else_goes_back() {
 
 fn what_cannot_be_saved_beside_the_plan_is_told_and_does_not_block() {
     let world = World::with(
-        r#"mkdir src $ROOT/gone; printf '[[resource]]\nlocation = "src"' > retake.toml; retake hook install codex --require
-        cd $ROOT/gone; retake checkpoint; cd; rmdir $ROOT/gone"#,
+        r#"mkdir src $ROOT/gone $ROOT/replaced; printf '[[resource]]\nlocation = "src"' > retake.toml; retake hook install codex --require
+        cd $ROOT/gone; retake checkpoint; cd $ROOT/replaced; echo 1 > old; retake checkpoint; cd
+        rmdir $ROOT/gone; mv $ROOT/replaced $ROOT/moved; mkdir $ROOT/replaced; echo 2 > $ROOT/replaced/f"#,
     );
-    let patch = "*** Add File: src/a\n*** Add File: beside\n*** Update File: ../gone/f";
+    let patch = "*** Add File: src/a\n*** Add File: beside\n*** Add File: ../gone/f\n*** Update File: ../replaced/f";
     let event =
         json!({"cwd": world.project, "tool_name": "apply_patch", "tool_input": {"command": patch}});
     let told = fire(&world, ".codex/hooks.json", "PreToolUse", event).exits(0);
-    let told =
-        told.says("/beside, so retake cannot undo").says("/gone/f (the sandbox of `gone` is gone");
-    assert!(!told.stdout.contains("src/a"), "{told}");
+    let told = told.says("/beside, so retake cannot undo").says("/replaced/f");
+    // That a project is missing is a state like any other.
+    assert!(!told.stdout.contains("src/a") && !told.stdout.contains("gone/f"), "{told}");
 }
 
 /// Why Gemini CLI would not run the tool. It takes JSON at its word, whatever the exit code. Other

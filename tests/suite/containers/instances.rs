@@ -257,8 +257,15 @@ fn a_replaced_source_is_mounted_again() {
     let bench = Bench::new(
         "echo 1 > conf; $RUN --name $N-it -v $PWD/conf:/etc/conf $IMAGE; retake plan new container:$N-it . --name p",
     );
-    for paths in ["", "-- conf"] {
+    // A mounted file is rewritten in place, which needs no restart.
+    bench.exec("echo 2 > /etc/conf");
+    assert_eq!(bench.plan("rollback", "base")["notes"], serde_json::json!([]));
+    assert_eq!(bench.exec("cat /etc/conf"), "1");
+    // One with a second name is replaced.
+    let sandbox = text(&bench.plan("show", "")["sandboxes"][1]["location"]);
+    for (index, paths) in ["", "-- conf"].into_iter().enumerate() {
         bench.exec("echo 2 > /etc/conf");
+        bench.sh(&format!("ln {sandbox}/conf $ROOT/second-name-{index}"));
         bench.attempt("rollback", &format!("base {paths}")).exits(0).says("has restarted");
         assert_eq!(bench.exec("cat /etc/conf"), "1");
     }

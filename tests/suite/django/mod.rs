@@ -114,6 +114,10 @@ impl Drop for Site {
     fn drop(&mut self) {
         kill_process_group(Pid::from_child(&self.server), Signal::KILL).unwrap();
         self.server.wait().unwrap();
+        if std::thread::panicking() {
+            let log = fs::read_to_string(self.world.root.join("server.log")).unwrap_or_default();
+            eprintln!("The server's log:\n{log}");
+        }
     }
 }
 

@@ -65,6 +65,8 @@ fn move_back(value: &mut Value, seconds: u64) {
             fields["secs_since_epoch"] =
                 (fields["secs_since_epoch"].as_u64().unwrap() - seconds).into();
         }
+        // An original is recognised by when it was made, which the filesystem still knows.
+        Value::Object(fields) if fields.contains_key("inode") => {}
         Value::Object(fields) => fields.values_mut().for_each(|field| move_back(field, seconds)),
         Value::Array(items) => items.iter_mut().for_each(|item| move_back(item, seconds)),
         _ => {}
