@@ -92,8 +92,21 @@ impl Site {
     fn await_success(&self, script: &str) {
         wait_until(script, || {
             std::thread::sleep(std::time::Duration::from_millis(100));
+            if self.server_lost_its_database() {
+                self.sh("touch web/urls.py; sleep 2");
+            }
             self.succeeds(script)
         });
+    }
+
+    /// Django gives up until a file changes if it starts while the database is being replaced,
+    /// or is among the connections that `--disconnect` ends.
+    fn server_lost_its_database(&self) -> bool {
+        let log = fs::read_to_string(self.world.root.join("server.log")).unwrap_or_default();
+        let since_start = log.rsplit("Watching for file changes").next().unwrap();
+        ["is not currently accepting connections", "due to administrator command"]
+            .iter()
+            .any(|reason| since_start.contains(reason))
     }
 
     /// Calls the installed hook as Claude Code does.
