@@ -31,7 +31,8 @@ pub(super) fn tests() -> Vec<Trial> {
     tests.extend(tests![
         a_busy_server_takes_back_files_and_rows,
         a_crash_in_a_swap_is_taken_back,
-        a_crash_after_the_commit_is_finished
+        a_crash_after_the_commit_is_finished,
+        a_folder_and_a_database_of_one_name_are_both_covered,
     ]);
     tests
 }
@@ -233,4 +234,19 @@ fn a_crash_after_the_commit_is_finished() {
         (bench.sh("cat f; ls $RETAKE_HOME/plans"), bench.original("SELECT count(*) FROM item")),
         ("1".to_owned(), "4".to_owned())
     );
+}
+
+#[cfg(feature = "postgres")]
+fn a_folder_and_a_database_of_one_name_are_both_covered() {
+    let bench = Bench::without_plan(Subject(Engine::Postgres, Mode::Isolated), SHOP);
+    let name = bench.name();
+    let restored = bench.sh(&format!(
+        r#"mkdir {name}; cd {name}; echo first > f
+        printf '[[resource]]\nlocation = "%s"\n' . $DB > retake.toml
+        retake hook pre -m step --require >&2
+        echo second > f; psql -Xq $DB -c 'DELETE FROM item'
+        retake hook post -m step --require >&2; retake undo >&2; cat f"#
+    ));
+    assert_eq!(restored, "first");
+    assert_eq!(bench.query("$DB", ITEMS), BASE);
 }

@@ -124,6 +124,7 @@ impl Site {
 }
 
 impl Drop for Site {
+    #[allow(clippy::print_stderr)]
     fn drop(&mut self) {
         kill_process_group(Pid::from_child(&self.server), Signal::KILL).unwrap();
         self.server.wait().unwrap();
