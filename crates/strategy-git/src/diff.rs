@@ -12,8 +12,9 @@ use retake_tree_store::{
 
 use crate::{
     index,
-    refs::{HEAD, KEPT_BY_JJ, Refs, Value},
+    refs::{HEAD, KEPT_BY_JJ, Refs, STASH, Value},
     repository::{EXTRAS, REF_LISTING, Repository, Role, is_repository, role},
+    stash::Stash,
 };
 
 /// Lists moved refs, config and hooks. The rest only counts towards the verdict.
@@ -64,7 +65,11 @@ impl Comparison<'_> {
             match role(name) {
                 Role::Refs => refs_differ = true,
                 Role::Index => index_differs = true,
-                Role::Bookkeeping => {}
+                // The stash's log is its list of entries.
+                Role::Bookkeeping => {
+                    refs_differ |=
+                        name == b"logs" && files.iter().any(|file| file.path.ends_with(STASH))
+                }
                 // Only bringing back lost objects counts. Repacking removes some too, and a
                 // worktree's are not its own. Those that jj adds are for `.jj` to judge.
                 Role::Objects => {
@@ -106,6 +111,14 @@ impl Comparison<'_> {
                 detail = format!("HEAD moved: {detail}");
             }
             self.push(&self.path.join(name), kind, detail);
+        }
+        if old.get(STASH) == new.get(STASH) {
+            let (from, to) = (Stash::read(self.from, &old)?.ids, Stash::read(self.to, &new)?.ids);
+            if from != to {
+                let noun = if from.len() == 1 { "stash" } else { "stashes" };
+                let detail = format!("{} {noun} -> {}", from.len(), to.len());
+                self.push(&self.path.join(STASH), ChangeKind::Modified, detail);
+            }
         }
         Ok(())
     }

@@ -16,6 +16,7 @@ mod refs;
 mod reftable;
 mod repository;
 mod scratch;
+mod stash;
 mod worktree;
 
 use std::{

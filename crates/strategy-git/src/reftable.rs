@@ -62,8 +62,8 @@ pub(crate) struct Tables(Scratch);
 
 /// One line of a reflog.
 #[derive(Clone, PartialEq, Eq)]
-pub(crate) struct LogEntry {
-    pub(crate) id: String,
+struct LogEntry {
+    id: String,
     name: Vec<u8>,
     email: Vec<u8>,
     date: Vec<u8>,
@@ -76,7 +76,7 @@ impl Tables {
     }
 
     /// The reflog of a ref, oldest first. git shows only entries whose commits `objects` has.
-    pub(crate) fn log(&self, name: &Path, objects: &Scratch) -> Result<Vec<LogEntry>> {
+    fn log(&self, name: &Path, objects: &Scratch) -> Result<Vec<LogEntry>> {
         self.0.borrow_objects(objects)?;
         let git = self.0.git();
         if value_of(&git, name)?.is_none() {
@@ -86,6 +86,23 @@ impl Tables {
                      --date=raw --format=%H%n%gn%n%ge%n%gd%n%gs";
         let listing = git.run(words, &[name.as_os_str(), "--".as_ref()], b"")?;
         Ok(listing.split(|byte| *byte == 0).rev().filter_map(LogEntry::parse).collect())
+    }
+
+    /// The ids in the reflog of a ref, oldest first. That needs no objects.
+    pub(crate) fn logged_ids(&self, name: &str) -> Result<Vec<String>> {
+        let git = self.0.git();
+        if git.query("reflog exists", &[name.as_ref()], b"")?.is_none() {
+            return Ok(Vec::new());
+        }
+        // Counting up until `@{n}` fails would not do: one past the end, it can still name the
+        // entry that was dropped from there. This prints a line for each entry.
+        let entries =
+            git.run("reflog expire --dry-run --verbose --expire=all", &[name.as_ref()], b"")?;
+        let count = entries.iter().filter(|byte| **byte == b'\n').count();
+        let selectors: Vec<_> = (0..count).rev().map(|age| format!("{name}@{{{age}}}")).collect();
+        let selectors: Vec<&OsStr> = selectors.iter().map(AsRef::as_ref).collect();
+        let ids = git.run("rev-parse", &selectors, b"")?;
+        Ok(String::from_utf8_lossy(&ids).lines().map(str::to_owned).collect())
     }
 
     fn pseudorefs(&self) -> Result<BTreeMap<PathBuf, Value>> {
@@ -145,14 +162,16 @@ pub(crate) fn merge_pseudorefs(
 }
 
 /// The edits that make `updates` to the present tables, and bring along the incoming side's logs
-/// of the stash and of branches. `merged` gives a copy of those tables with all of the objects.
+/// of branches. `stash` lists the stash's entries, if they change. `merged` gives a copy of those
+/// tables with all of the objects.
 pub(crate) fn update<'a>(
     batch: &Batch,
     tables: [&Tables; 3],
     updates: &Updates,
+    stash: Option<&[String]>,
     merged: &dyn Fn() -> Result<&'a Scratch>,
 ) -> Result<Edits> {
-    if updates.is_empty() {
+    if updates.is_empty() && stash.is_none() {
         return Ok(Edits::new());
     }
     let scratch = merged()?;
@@ -165,7 +184,7 @@ pub(crate) fn update<'a>(
     git.run("update-ref -m retake --no-deref -z --stdin", &[], &deletions)?;
 
     let mut changes = Vec::new();
-    for (name, value) in updates {
+    for (name, value) in updates.iter().filter(|(name, _)| *name != Path::new(STASH)) {
         match value {
             None => {}
             Some(Value::Object(id)) if replay_log(tables, scratch, name, id)? => {}
@@ -178,6 +197,9 @@ pub(crate) fn update<'a>(
         }
     }
     git.run("update-ref -m retake --no-deref -z --stdin", &[], &changes)?;
+    if let Some(ids) = stash {
+        write_stash(tables, scratch, ids)?;
+    }
 
     let (store, directory) = (batch.store(), scratch.path(TABLES));
     let scanned = scan(store, &directory, &Coverage::new(&Rules::default())?, Trust::Cache)?;
@@ -185,9 +207,9 @@ pub(crate) fn update<'a>(
     Ok(Edits::from([(TABLES.into(), Some(Node::Directory(scanned.snapshot.root)))]))
 }
 
-/// Takes a ref to `id` by the steps that the incoming side took, and says whether it could.
+/// Takes a branch to `id` by the steps that the incoming side took, and says whether it could.
 fn replay_log(tables: [&Tables; 3], merged: &Scratch, name: &Path, id: &str) -> Result<bool> {
-    if name != STASH && !name.starts_with("refs/heads") {
+    if !name.starts_with("refs/heads") {
         return Ok(false);
     }
     let [old, now, new] = tables.map(|tables| tables.log(name, merged));
@@ -197,16 +219,33 @@ fn replay_log(tables: [&Tables; 3], merged: &Scratch, name: &Path, id: &str) -> 
     if wanted.last().is_none_or(|last| last.id != id) {
         return Ok(false);
     }
+    let Some(steps) = wanted.strip_prefix(now.as_slice()) else { return Ok(false) };
     let git = merged.git();
-    let steps = match wanted.strip_prefix(now.as_slice()) {
-        Some(steps) => steps,
-        // A stash was dropped, which no further entry can say.
-        None if name == STASH => {
-            git.run("update-ref -d", &[name.as_os_str()], b"")?;
-            &wanted
-        }
-        None => return Ok(false),
-    };
     steps.iter().try_for_each(|entry| entry.replay(&git, name))?;
     Ok(!steps.is_empty())
+}
+
+/// Makes the stash anew from `ids`, since no further entry can say that one was dropped.
+fn write_stash(
+    [_, present, incoming]: [&Tables; 3],
+    merged: &Scratch,
+    ids: &[String],
+) -> Result<()> {
+    let (git, name) = (merged.git(), Path::new(STASH));
+    let mut entries = present.log(name, merged)?;
+    entries.extend(incoming.log(name, merged)?);
+    git.run("update-ref -d", &[name.as_os_str()], b"")?;
+    for id in ids {
+        match entries.iter().find(|entry| entry.id == *id) {
+            Some(entry) => entry.replay(&git, name)?,
+            None => {
+                git.run(
+                    "update-ref --create-reflog -m retake",
+                    &[name.as_os_str(), id.as_ref()],
+                    b"",
+                )?;
+            }
+        }
+    }
+    Ok(())
 }

@@ -8,6 +8,7 @@ mod merging;
 mod rarities;
 mod reftable;
 mod shapes;
+mod stash;
 mod worktree;
 
 use libtest_mimic::Trial;
@@ -28,6 +29,7 @@ pub(crate) fn tests() -> Vec<Trial> {
         .chain(jj::tests())
         .chain(locks::tests())
         .chain(reftable::tests())
+        .chain(stash::tests())
         .collect()
 }
 

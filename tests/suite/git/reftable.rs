@@ -15,13 +15,13 @@ pub(super) fn tests() -> Vec<Trial> {
     ]
 }
 
-const COPY: &str =
+pub(super) const COPY: &str =
     "retake plan new --name p --strategy filesystem_copy; SANDBOX=$(retake plan path p)
     stash() { echo $1 > a; git stash -qm $1; }";
-const STASHES: &str = "git stash list --format=%gs | cut -d ' ' -f 3 | xargs";
+pub(super) const STASHES: &str = "git stash list --format=%gs | cut -d ' ' -f 3 | xargs";
 
 /// Runs `check` after `setup`, for each way to keep refs.
-fn in_every_format(setup: &str, check: impl Fn(&World)) {
+pub(super) fn in_every_format(setup: &str, check: impl Fn(&World)) {
     for (format, hash) in [("files", "sha1"), ("reftable", "sha1"), ("reftable", "sha256")] {
         let mut world = World::with("");
         prefer_tool(&mut world, "git");

@@ -22,6 +22,7 @@ use crate::{
     reftable::{self, Tables},
     repository::{REF_LISTING, Repository, Role, is_repository, role},
     scratch::Scratch,
+    stash::{self, Stash},
 };
 
 /// What git keeps while a rebase, merge or the like waits for the user.
@@ -68,15 +69,15 @@ pub(crate) fn repositories(
     in_use.retain(|branch| still.contains(branch));
     let mut merge = RefMerge { plan, is_ancestor: &is_ancestor, in_use, notes: &mut merger.notes };
     let mut refs = merge.merge([&old, &now, &new])?;
-    if refs.get(STASH) != new.get(STASH) {
-        // The stash is a stack, whose older entries only its log names.
-        let known = stash_entries(sides[0], &old, &scratch)?;
-        for entry in stash_entries(sides[2], &new, &scratch)?
-            .iter()
-            .filter(|entry| !known.contains(entry) && new.get(STASH) != Some(entry))
-        {
-            merge.keep(STASH.as_ref(), Some(entry), &new, &mut refs, MOVED);
-        }
+    let stashes =
+        [Stash::read(sides[0], &old)?, Stash::read(present, &now)?, Stash::read(sides[2], &new)?];
+    let stash = stash::merge(stashes.each_ref());
+    match stash.ids.last() {
+        Some(newest) => refs.0.insert(STASH.into(), Value::Object(newest.clone())),
+        None => refs.0.remove(Path::new(STASH)),
+    };
+    for id in stash.clashing.into_iter().rev() {
+        merge.keep(STASH.as_ref(), Some(&Value::Object(id)), &new, &mut refs, MOVED);
     }
     let names = now.0.keys().chain(refs.0.keys()).filter(|name| now.get(name) != refs.get(name));
     let mut updates: Updates = names.map(|name| (name.clone(), refs.get(name).cloned())).collect();
@@ -85,9 +86,14 @@ pub(crate) fn repositories(
         let [base, present, incoming] = sides.map(Tables::of);
         let tables = [&base?, &present?, &incoming?];
         begun = reftable::merge_pseudorefs(tables, &mut updates)?;
-        reftable::update(batch, tables, &updates, &scratch)?
+        let changed_stash = Some(stash.ids.as_slice()).filter(|ids| *ids != stashes[1].ids);
+        reftable::update(batch, tables, &updates, changed_stash, &scratch)?
     } else {
-        update_files(batch, present, &updates)?
+        let mut edits = update_files(batch, present, &updates)?;
+        if stashes[0] != stashes[2] {
+            edits.extend(stash::update_log_file(batch, [present, sides[2]], &stash.ids)?);
+        }
+        edits
     };
     let is_new = |name: &&str| {
         (merged.get(name).is_some() && present.get(name).is_none())
@@ -133,25 +139,6 @@ fn branches_in_use(repository: &Repository) -> Result<Vec<PathBuf>> {
         }
     }
     Ok(branches)
-}
-
-fn stash_entries<'a>(
-    repository: &Repository,
-    refs: &Refs,
-    objects: &dyn Fn() -> Result<&'a Scratch>,
-) -> Result<Vec<Value>> {
-    if refs.get(STASH).is_none() {
-        return Ok(Vec::new());
-    }
-    if repository.uses_reftable() {
-        let log = Tables::of(repository)?.log(STASH.as_ref(), objects()?)?;
-        return Ok(log.into_iter().map(|entry| Value::Object(entry.id)).collect());
-    }
-    let log = repository.read(Path::new("logs").join(STASH))?.unwrap_or_default();
-    Ok(log
-        .split(|byte| *byte == b'\n')
-        .filter_map(|line| Value::parse(line.split(|byte| *byte == b' ').nth(1)?))
-        .collect())
 }
 
 /// Merges all but the refs and the index, which stay as they are.

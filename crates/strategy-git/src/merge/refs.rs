@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use retake_sandbox_core::{PlanId, Result};
 use retake_tree_store::choose;
 
-use crate::refs::{HEAD, KEPT_BY_JJ, Refs, Value, brief_name};
+use crate::refs::{HEAD, KEPT_BY_JJ, Refs, STASH, Value, brief_name};
 
 pub(super) const MOVED: &str = "moved on both sides";
 
@@ -20,13 +20,14 @@ pub(super) struct RefMerge<'a> {
 }
 
 impl RefMerge<'_> {
+    /// Merges all but the stash, which is a list.
     pub(super) fn merge(&mut self, [base, present, incoming]: [&Refs; 3]) -> Result<Refs> {
         let mut merged = present.clone();
         // Deletions come first, since they may make room.
         let deleted = base.0.keys().filter(|name| incoming.get(name).is_none());
         // The other side's jj may still need a commit that this side's has let go.
         let deleted = deleted.filter(|name| !name.starts_with(KEPT_BY_JJ));
-        for name in deleted.chain(incoming.0.keys()) {
+        for name in deleted.chain(incoming.0.keys()).filter(|name| *name != Path::new(STASH)) {
             let (old, now, new) = (base.get(name), present.get(name), incoming.get(name));
             let chosen =
                 choose(old, now, new, None).filter(|_| now.is_some() || merged.has_room_for(name));
