@@ -215,6 +215,14 @@ fn an_undo_names_the_linked_worktrees_that_it_touches() {
     );
     let undone = world.run("retake undo").exits(0);
     undone.says("`new` of .git is no longer registered").says("`old` of .git has its earlier HEAD");
+
+    let world =
+        repository("git worktree add -q ../busy; git worktree add -q ../staged; retake checkpoint");
+    world.sh("git -C ../busy commit -qm more --allow-empty; cd ../staged; touch f; git add f");
+    let undone = world.run("retake undo").exits(0);
+    undone
+        .says("`busy` of .git has its earlier HEAD")
+        .says("`staged` of .git has its earlier index");
 }
 
 fn a_ref_is_not_taken_without_its_objects() {

@@ -1,6 +1,6 @@
 //! What restoring a repository means to its linked worktrees, which lie elsewhere.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use retake_sandbox_core::{ContentId, Result, text};
 
@@ -47,11 +47,19 @@ impl Worktrees {
             let tables = own.join("reftable").join(TABLE_LIST);
             let head =
                 if store.lookup(ids[0], &tables)?.is_some() { tables } else { own.join("HEAD") };
-            let [old, new] = ids.map(|id| store.lookup(id, &head));
-            let fate = match (old?, new?) {
-                (old, new) if nodes_match(old.as_ref(), new.as_ref()) => continue,
-                (_, None) => "is no longer registered, so git cannot run there",
-                _ => "has its earlier HEAD again",
+            let differs = |path: &Path| -> Result<bool> {
+                let [old, new] = ids.map(|id| store.lookup(id, path));
+                Ok(!nodes_match(old?.as_ref(), new?.as_ref()))
+            };
+            let fate = if differs(&head)? && store.lookup(ids[1], &head)?.is_none() {
+                "is no longer registered, so git cannot run there"
+            } else if differs(&head)? || differs(&own.join("logs/HEAD"))? {
+                // A commit there moves a branch, so only the log shows it.
+                "has its earlier HEAD again"
+            } else if differs(&own.join("index"))? {
+                "has its earlier index again, without anything that was staged there since"
+            } else {
+                continue;
             };
             let (name, git) = (text::escape(&entry.name), text::path(&path));
             self.notes.push(format!("The linked worktree `{name}` of {git} {fate}."));
