@@ -13,6 +13,7 @@ pub(super) fn tests() -> Vec<Trial> {
         a_reverted_package_takes_its_later_bytecode_along,
         config_extends_the_list_and_ignored_files_still_conflict,
         a_summary_shows_the_sources_among_many_derived_files,
+        a_header_among_the_output_is_a_source,
         what_is_built_from_an_ignored_source_is_built_again
     ]
 }
@@ -113,6 +114,16 @@ fn what_is_built_from_an_ignored_source_is_built_again() {
         make; retake checkpoint; echo undone > config.h; make -B",
     );
     assert_eq!(world.sh("retake rollback base >&2; make >&2; cat cache/app"), "old");
+}
+
+fn a_header_among_the_output_is_a_source() {
+    require_program("make");
+    let world = World::with(
+        r"echo build > .gitignore; mkdir build; echo old > build/config.h; touch -d '1 hour ago' build/config.h
+        printf 'build/app: build/config.h\n\tcp $< $@\n' > Makefile; make; retake checkpoint
+        echo undone > build/config.h; retake checkpoint -m step; make -B",
+    );
+    assert_eq!(world.sh("retake revert step >&2; make >&2; cat build/app"), "old");
 }
 
 fn bytecode_that_is_written_during_an_undo_does_not_stop_it() {

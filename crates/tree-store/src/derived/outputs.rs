@@ -4,6 +4,7 @@
 
 use std::{
     collections::HashSet,
+    ffi::OsStr,
     io::BufRead,
     path::{Path, PathBuf},
     sync::Mutex,
@@ -18,6 +19,9 @@ use crate::{ContentReader, GitState, Site, Snapshot, Store, lock, tree::FileNode
 const OUTPUT_NAMES: [&str; 9] =
     [".next", "_build", "build", "built", "dist", "obj", "out", "output", "target"];
 const OUTPUT_EXTENSIONS: [&str; 9] = ["a", "class", "d", "elc", "gch", "jar", "o", "so", "wasm"];
+/// What a build reads, even if it lies among the output, as `build/config.h` does.
+const INPUT_EXTENSIONS: [&str; 12] =
+    ["c", "cc", "cmake", "cpp", "cxx", "h", "hh", "hpp", "hxx", "inc", "ld", "mk"];
 
 /// Judges the files of one snapshot.
 pub(crate) struct Outputs<'a> {
@@ -47,10 +51,12 @@ impl<'a> Outputs<'a> {
         if !is_ignored || self.is_tracked(path)? {
             return Ok(Role::Source);
         }
+        let extension = path.extension().and_then(OsStr::to_str).unwrap_or_default();
+        if INPUT_EXTENSIONS.contains(&extension) {
+            return Ok(Role::IgnoredSource);
+        }
         let is_output = path.iter().any(|part| OUTPUT_NAMES.iter().any(|name| part == *name))
-            || path
-                .extension()
-                .is_some_and(|found| OUTPUT_EXTENSIONS.iter().any(|name| found == *name))
+            || OUTPUT_EXTENSIONS.contains(&extension)
             || self.is_compiled_program(path, file)?;
         Ok(if is_output { Role::Output } else { Role::IgnoredSource })
     }
