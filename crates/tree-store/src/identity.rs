@@ -2,8 +2,11 @@
 
 use std::{
     fs,
-    io::ErrorKind as IoKind,
-    os::unix::{ffi::OsStrExt, fs::MetadataExt},
+    io::{BufRead, BufReader, ErrorKind as IoKind},
+    os::unix::{
+        ffi::OsStrExt,
+        fs::{DirEntryExt, MetadataExt},
+    },
     path::{Path, PathBuf},
     time::SystemTime,
 };
@@ -12,7 +15,7 @@ use retake_sandbox_core::{ContentId, Error, IoContext, Result, SavedState, text}
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Snapshot, Store,
+    ContentReader, Snapshot, Store,
     content::{HashOnly, ingest},
     sys,
     tree::{FileNode, Node, is_git_directory},
@@ -22,6 +25,7 @@ use crate::{
 const SAMPLE: usize = 500;
 /// A larger file is compared by its size alone.
 const MAX_HASHED_BYTES: u64 = 1 << 20;
+const HEAD_LOG: &str = ".git/logs/HEAD";
 
 /// What tells one directory or file from another that takes its path. Device numbers are left out,
 /// since they change from one boot to the next.
@@ -87,6 +91,19 @@ impl Identity {
         Ok(is_dated && find(path)?.is_some_and(|found| found.is_dir() && self.describes(&found)))
     }
 
+    /// Whether this very directory lies beside `path`, under another name.
+    fn is_beside(&self, path: &Path) -> Result<bool> {
+        // What cannot be listed is no evidence either way.
+        let Some(Ok(entries)) = path.parent().map(fs::read_dir) else { return Ok(false) };
+        for entry in entries {
+            let entry = entry.context("read the directory above", path)?;
+            if entry.ino() == self.inode && self.is_surely_at(&entry.path())? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
     /// What is now at `path`, where this was.
     pub fn look_at(&self, path: &Path) -> Result<Whereabouts> {
         let found = find(path)?;
@@ -119,11 +136,17 @@ impl Whereabouts {
     }
 }
 
-/// Whether the directory `root` is what `state` was saved from, or a copy of that: it has most of
-/// the state's files, or most of its own files are the state's, down to their times.
+/// Whether the directory `root` is what `state` was saved from, or a copy of that: most of its
+/// files are the state's, down to their times, or it has most of the state's files. A fresh clone
+/// or download has those too, so there must be no sign that it is one. `known` is the original's.
 ///
 /// What git puts in every repository, and empty files, say nothing about that.
-pub fn resembles(store: &Store, state: &SavedState, root: &Path) -> Result<bool> {
+pub fn resembles(
+    store: &Store,
+    state: &SavedState,
+    known: Option<&Identity>,
+    root: &Path,
+) -> Result<bool> {
     if !crate::is_directory(root)? {
         return Ok(false);
     }
@@ -145,7 +168,27 @@ pub fn resembles(store: &Store, state: &SavedState, root: &Path) -> Result<bool>
     }
     let has_nothing_to_tell_by =
         saved.is_empty() && fs::read_dir(root).context("read", root)?.next().is_none();
-    Ok(has_nothing_to_tell_by || 2 * kept > saved.len() || 2 * untouched > present.len())
+    if has_nothing_to_tell_by || 2 * untouched > present.len() {
+        return Ok(true);
+    }
+    let was_moved_aside = known.map_or(Ok(false), |known| known.is_beside(root))?;
+    Ok(2 * kept > saved.len() && !was_moved_aside && !is_another_clone(store, tree, root)?)
+}
+
+/// The first line of git's log of `HEAD` tells how and when a repository began.
+fn is_another_clone(store: &Store, tree: ContentId, root: &Path) -> Result<bool> {
+    let path = root.join(HEAD_LOG);
+    let (Some(Node::File(saved)), Ok(present)) =
+        (store.lookup(tree, HEAD_LOG)?, fs::File::open(&path))
+    else {
+        return Ok(false);
+    };
+    let first_line = |log: &mut dyn BufRead| {
+        let mut line = Vec::new();
+        log.read_until(b'\n', &mut line).context("read", &path).map(|_| line)
+    };
+    let saved = first_line(&mut ContentReader::new(store, saved.content))?;
+    Ok(saved != first_line(&mut BufReader::new(present))?)
 }
 
 /// The files nearest the top, which are a project's own rather than its dependencies'.

@@ -7,6 +7,8 @@ use crate::support::{AFTER_WRITING, Disk, World, changes, killed_at, require_pro
 pub(super) fn tests() -> Vec<Trial> {
     tests![
         an_unrelated_repository_at_the_same_path_is_not_replaced,
+        a_fresh_clone_at_the_same_path_is_not_replaced,
+        a_fresh_download_leaves_the_history_to_the_folder_beside_it,
         a_moved_project_takes_its_database_and_its_hooks_along,
         a_copy_in_the_original_s_place_is_the_original,
         an_apply_reaches_no_other_directory,
@@ -38,6 +40,23 @@ fn an_unrelated_repository_at_the_same_path_is_not_replaced() {
     assert_eq!((world.tree("."), world.tree(".git")), before);
     world.run("cd ../moved; retake undo; cat f").exits(0).says("has followed it").says("\nmine\n");
     assert_eq!((world.tree("."), world.tree(".git")), before);
+}
+
+fn a_fresh_clone_at_the_same_path_is_not_replaced() {
+    let world = checkout();
+    world.sh("retake checkpoint; cd ..; mkdir old; mv project old; git clone -q old/project");
+    world.sh("git commit -q --allow-empty -m fresh");
+    world.run("retake undo").exits(1).says("has replaced it");
+    assert_eq!(world.sh("git log -1 --format=%s"), "fresh");
+    world.run("cd ../old/project; retake log").exits(0).says("has followed it");
+}
+
+fn a_fresh_download_leaves_the_history_to_the_folder_beside_it() {
+    let world = World::with("echo mine | tee f g; touch -d yesterday f g; retake checkpoint");
+    world.sh("cd ..; mv project old; cp -r old project; echo new > project/h");
+    world.run("retake undo").exits(1).says("has replaced it");
+    assert_eq!(world.sh("cat h"), "new");
+    world.run("cd ../old; retake log").exits(0).says("has followed it");
 }
 
 fn a_moved_project_takes_its_database_and_its_hooks_along() {
