@@ -6,17 +6,26 @@ use regex_lite::Regex;
 
 const MASK: &str = "***";
 /// How the names of variables, parameters and options that hold a secret end.
-const SECRET_NAME: &str = "(?:password|passwd|_pwd|secret|token|api[_-]?key|(?:secret|access)_key)";
+const SECRET_NAME: &str =
+    "(?:password|passwd|_pwd|_pass|secret|token|api[_-]?key|(?:secret|access)_key|(?-i:_KEY))";
 
 /// In each, the group `before` stays, and the rest of the match, but for `after`, is the secret.
 static PATTERNS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
-    let value = r#"(?:'[^']*'|"[^"]*"|[^\s&;'"]+)"#;
+    let quoted = r#"(?:'[^']*'|"[^"]*"|\\"[^"]*")"#;
+    let value = format!(r#"(?:{quoted}|[^\s&;'"]+)"#);
     let patterns = [
         // People paste passwords without encoding them, so one ends only at the last `@`.
         r"(?P<before>://[^\s:/@]*:)\S+(?P<after>@)".to_owned(),
+        // A token stands in the user's place, and is longer than a name.
+        r"(?P<before>https?://)[\w-]{20,}(?P<after>@)".to_owned(),
         format!(r"(?i)(?P<before>{SECRET_NAME}=){value}"),
+        // As in source code and JSON.
+        format!(r#"(?i)(?P<before>{SECRET_NAME}(?: += *|\\?["']: *)){quoted}"#),
         format!(r"(?i)(?P<before>(?:^|\s)--[\w-]*{SECRET_NAME}\s+){value}"),
         r#"(?i)(?P<before>authorization:\s*\w+\s+)[^\s'"]+"#.to_owned(),
+        r#"(?i)(?P<before>\bx-[\w-]*(?:key|token):\s*)[^\s'"]+"#.to_owned(),
+        r#"(?P<before>\bcurl\s(?:[^|;&]*\s)?(?:-u|--user)\s*['"]?[^\s:]*:)[^\s'"]+"#.to_owned(),
+        format!(r"(?P<before>\b(?:mysql|mariadb)[\w-]*\s(?:[^|;&]*?\s)??-p){value}"),
         r"(?i)(?P<before>\s(?:password|identified by)\s+)'[^']*'".to_owned(),
     ];
     let compile = |pattern: &String| Regex::new(pattern).expect("the patterns are constant");
@@ -36,11 +45,19 @@ pub fn mask_secrets(text: &str) -> String {
 /// The same for a command line, in which an option's value may be the next word.
 pub(crate) fn mask_command(words: &[String]) -> Vec<String> {
     let mut masked = Vec::new();
-    let mut follows_option = false;
+    let mut option = "";
     for word in words {
-        masked.push(if follows_option { MASK.to_owned() } else { mask_secrets(word) });
-        follows_option = word.starts_with("--")
-            && mask_secrets(&format!("{word} x")) == format!("{word} {MASK}");
+        // What a word means can depend on the program, and on the option before it.
+        let context = format!("{} {option} ", words[0]);
+        let in_context = |word: &str| {
+            mask_secrets(&format!("{context}{word}")).strip_prefix(&context).map(str::to_owned)
+        };
+        if in_context("x").as_deref() == Some(MASK) {
+            masked.push(MASK.to_owned());
+        } else {
+            masked.push(in_context(word).unwrap_or_else(|| mask_secrets(word)));
+        }
+        option = if word.starts_with('-') { word } else { "" };
     }
     masked
 }
@@ -59,6 +76,17 @@ mod tests {
             ("login --password pw --user me", "login --password *** --user me"),
             ("curl -H 'Authorization: Bearer abc'", "curl -H 'Authorization: Bearer ***'"),
             ("ALTER ROLE a PASSWORD 'pw'", "ALTER ROLE a PASSWORD ***"),
+            ("git clone https://ghp_0123456789abcdefghij@host/r", "git clone https://***@host/r"),
+            (r#"sh -c "TOKEN=\"a b\" make""#, r#"sh -c "TOKEN=*** make""#),
+            (r#"echo 'SECRET_KEY = "pw"' >> s.py"#, "echo 'SECRET_KEY = ***' >> s.py"),
+            (r#"http -d '{"password": "pw"}'"#, r#"http -d '{"password": ***}'"#),
+            (
+                "DB_PASS=a STRIPE_KEY=b primary_key=True",
+                "DB_PASS=*** STRIPE_KEY=*** primary_key=True",
+            ),
+            ("curl -H 'X-API-Key: abc' -u bob:pw url", "curl -H 'X-API-Key: ***' -u bob:*** url"),
+            ("mysql -uroot -ppw shop; mkdir -pv a", "mysql -uroot -p*** shop; mkdir -pv a"),
+            ("docker run -u 1:1 https://bob@host", "docker run -u 1:1 https://bob@host"),
             ("curl http://host:8000/ password.py", "curl http://host:8000/ password.py"),
         ] {
             assert_eq!(mask_secrets(text), masked);
@@ -69,5 +97,7 @@ mod tests {
     fn a_value_in_the_next_word_is_masked() {
         let words = ["tool", "--api-key", "abc", "--token=def", "file"].map(String::from);
         assert_eq!(mask_command(&words), ["tool", "--api-key", "***", "--token=***", "file"]);
+        let words = ["curl", "-u", "bob:pw", "a:b"].map(String::from);
+        assert_eq!(mask_command(&words), ["curl", "-u", "bob:***", "a:b"]);
     }
 }
