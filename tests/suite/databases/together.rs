@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     conformance,
-    support::{changes, require_program, text, wait_until},
+    support::{World, changes, require_program, text, wait_until},
 };
 
 const SQLITE: Subject = Subject(Engine::Sqlite, Mode::Isolated);
@@ -17,6 +17,8 @@ const SQLITE: Subject = Subject(Engine::Sqlite, Mode::Isolated);
 pub(super) fn tests() -> Vec<Trial> {
     let mut tests = tests![
         a_conflict_in_either_writes_neither,
+        a_config_that_lists_no_directory_says_so,
+        a_database_that_is_listed_late_is_named,
         a_database_that_is_made_anew_is_applied,
         a_path_takes_in_the_databases_below_it,
         a_failure_after_the_files_takes_them_back,
@@ -249,4 +251,26 @@ fn a_folder_and_a_database_of_one_name_are_both_covered() {
     ));
     assert_eq!(restored, "first");
     assert_eq!(bench.query("$DB", ITEMS), BASE);
+}
+
+fn a_config_that_lists_no_directory_says_so() {
+    require_program("sqlite3");
+    let world = World::with(&format!(
+        r#"sqlite3 app.db "{SHOP}"; printf '[[resource]]\nlocation = "app.db"' > retake.toml"#
+    ));
+    let sentence = format!("The files in {} are not covered", world.project.display());
+    world.run("retake run --discard -- true").exits(0).says(&sentence);
+    world.run("retake hook install claude").exits(0).says(&sentence);
+}
+
+fn a_database_that_is_listed_late_is_named() {
+    require_program("sqlite3");
+    let world = World::with(&format!(
+        r#"sqlite3 app.db "{SHOP}"; retake checkpoint
+        printf '[[resource]]\nlocation = "%s"\n' . app.db > retake.toml"#
+    ));
+    world
+        .run("retake checkpoint")
+        .exits(0)
+        .says("`app.db` is not covered: it came into the config");
 }

@@ -204,11 +204,13 @@ impl Session {
         }
         let notes = &mut transaction.diff.notes;
         for change in &staying {
-            notes.push(format!(
-                "{} stays as it is: later commits build on what that step did there. \
-                 `git revert` takes an older commit back.",
-                text::path(&change.path)
-            ));
+            let is_branch = change.path.ancestors().any(|above| above.ends_with("refs/heads"));
+            let reason = if is_branch {
+                "later commits build on what that step did there. `git revert` takes an older commit back"
+            } else {
+                "it has changed again since that step"
+            };
+            notes.push(format!("{} stays as it is: {reason}.", text::path(&change.path)));
         }
         if transaction.diff.difference != Difference::Real && notes.is_empty() {
             let reason = match step.difference {

@@ -63,7 +63,12 @@ impl Session {
                 Whereabouts::Gone => Cause::Gone,
                 Whereabouts::Emptied | Whereabouts::Other => {
                     let (known, path) = (self.last_known(index).await?, path.to_owned());
-                    if self.context.store.run(move |store| resembles(store, &known, &path)).await? {
+                    let identity = entry.identity.clone();
+                    let is_copy = self
+                        .context
+                        .store
+                        .run(move |store| resembles(store, &known, identity.as_ref(), &path));
+                    if is_copy.await? {
                         continue;
                     }
                     Cause::Replaced

@@ -115,7 +115,11 @@ async fn tell_of_new_resources(app: &App<'_>, plan: &PlanInfo, config: &Config, 
         let Ok(listed) = parse_resource(&entry.spec, directory).await else { continue };
         let name = entry.name.as_ref().unwrap_or(&listed.name);
         let is_it = |known: &Resource| match (listed.location.as_path(), known.location.as_path()) {
-            (Some(listed), Some(known)) => listed.starts_with(known),
+            (Some(path), Some(known)) if listed.resource_type.is_directory() => {
+                path.starts_with(known)
+            }
+            // The directory around a database saves it only as a plain file.
+            (Some(path), Some(known)) => path == known,
             // The plan has the address in full, so only its last part can be compared.
             _ => {
                 let unnamed = Resource::new(known.resource_type.clone(), known.location.clone());

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use retake::{PlanRequest, ResourceRequest, Rules, SandboxStrategy, parse_resource};
+use retake::{PlanRequest, ResourceRequest, ResourceType, Rules, SandboxStrategy, parse_resource};
 use retake_sandbox_core::text;
 
 use crate::{
@@ -89,12 +89,18 @@ async fn resources(
         (request.strategy, request.env) = (entry.strategy.clone(), entry.env.clone());
         configured.push(request);
     }
+    if args.resources.is_empty() && configured.is_empty() {
+        return Ok(vec![retake::detect(default).await?.into()]);
+    }
     if args.resources.is_empty() {
-        return Ok(if configured.is_empty() {
-            vec![retake::detect(default).await?.into()]
-        } else {
-            configured
-        });
+        if !configured.iter().any(|request| has_files(&request.resource.resource_type)) {
+            app.ui.note(&format!(
+                "The files in {} are not covered, since retake.toml lists no directory. \
+                 To cover them, add a `[[resource]]` with `location = \".\"`.",
+                text::path(config.project.as_deref().unwrap_or(default))
+            ));
+        }
+        return Ok(configured);
     }
 
     let mut resources: Vec<ResourceRequest> = Vec::new();
@@ -111,6 +117,11 @@ async fn resources(
         resources.push(request);
     }
     Ok(resources)
+}
+
+/// Whether a resource of this type brings a directory of this machine into its plan.
+fn has_files(resource_type: &ResourceType) -> bool {
+    resource_type.is_directory() || *resource_type == ResourceType::DevcontainerInstance
 }
 
 /// `name`, with a number after it if it is among the `taken`. Names that would give commands the
