@@ -24,6 +24,8 @@ pub(super) fn cases(version: Version) -> Vec<Case> {
         large_objects_keep_their_owners_comments_and_grants,
         no_setting_changes_what_comes_back,
         an_owner_s_forced_row_security_hides_no_row,
+        the_encoding_comes_back_to_a_database_that_was_made_again,
+        a_new_table_changes_no_other,
     ];
     cases.extend(match version {
         Version::Debian => named![
@@ -368,4 +370,32 @@ fn the_newest_kinds_of_columns_and_constraints_come_back() {
     );
     comes_back(&bench, &["DELETE FROM part; UPDATE item SET name = 'x'", "DROP TABLE part"]);
     export_loads_into(&bench, &new_database(true));
+}
+
+fn the_encoding_comes_back_to_a_database_that_was_made_again() {
+    let bench =
+        Bench::new(IN_PLACE, "CREATE TABLE word (a text); INSERT INTO word VALUES ('日本')");
+    let (name, encoding) = (bench.name(), || bench.original("SHOW server_encoding"));
+    administer("postgres", &format!("DROP DATABASE {name}"));
+    administer(
+        "postgres",
+        &format!(
+            "CREATE DATABASE {name} OWNER {name} TEMPLATE template0 ENCODING LATIN1 LOCALE 'C'"
+        ),
+    );
+    bench.original("CREATE TABLE word (a text)");
+    bench.attempt("diff", "").exits(0).says("encoding or locale");
+    let latin = bench.checkpoint();
+
+    bench.plan("rollback", "base");
+    assert_eq!((encoding(), bench.original("TABLE word")), ("UTF8".into(), "日本".into()));
+    assert_eq!((bench.diff(), databases(&bench)), (Vec::new(), "1".to_owned()));
+    bench.plan("rollback", &latin);
+    assert_eq!(encoding(), "LATIN1");
+}
+
+fn a_new_table_changes_no_other() {
+    let bench = Bench::new(IN_PLACE, "CREATE TABLE a (i int)");
+    bench.original("CREATE TABLE b (i int)");
+    assert_eq!(bench.diff(), ["added b"]);
 }

@@ -73,7 +73,7 @@ impl Builder<'_> {
 
     /// Builds `saved` from nothing.
     pub(super) fn rebuild(&mut self, saved: &Saved, scope: Scope) -> Attempt<Differences> {
-        self.identity.create(self.admin, self.name, None)?;
+        self.identity.with_locale_of(&saved.identity).create(self.admin, self.name, None)?;
         self.refused = self.identity.open_clone(self.admin, self.name)?;
         self.fill(saved, scope)
     }
@@ -122,12 +122,21 @@ impl Builder<'_> {
         if scope.with_rows {
             require_same_rows(saved, &rebuilt)?;
         }
+        // A copy of another database keeps that one's.
+        let lost_locale = (!rebuilt.identity.has_locale_of(&saved.identity)).then(|| {
+            format!(
+                "the database has {}, and had {}",
+                rebuilt.identity.locale(),
+                saved.identity.locale()
+            )
+        });
         let (saved, rebuilt) = (saved.definition_text(store)?, rebuilt.definition_text(store)?);
         Wordings::of(store).learn(&saved, &rebuilt)?;
         // Those that are known would be named a second time, in other words.
         if differences.is_empty() {
             differences = differing_objects(store, &saved, &rebuilt);
         }
+        differences.extend(lost_locale);
         Ok(differences)
     }
 }

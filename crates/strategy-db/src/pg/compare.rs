@@ -27,6 +27,12 @@ pub(super) fn compare(store: &Store, states: [Option<Saved>; 2]) -> Attempt<Repo
         ));
     };
     let mut report = Report::default();
+    if !old.identity.has_locale_of(&new.identity) {
+        let item = report.item(WHOLE);
+        item.remarks.push("encoding or locale".to_owned());
+        item.define(0, old.identity.locale());
+        item.define(1, new.identity.locale());
+    }
     if old.definition != new.definition {
         compare_definitions(store, [old, new], &mut report)?;
     }

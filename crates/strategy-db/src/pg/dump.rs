@@ -147,6 +147,11 @@ impl Dump<'_> {
     }
 }
 
+/// A section from its first entry on.
+pub(super) fn without_settings(section: &[u8]) -> &[u8] {
+    &section[ascii_shadow(section).find(HEADER).unwrap_or(section.len())..]
+}
+
 /// Text in which each byte of a dump has its place, with `_` for those beyond ASCII. It serves to
 /// find syntax, since the dump of a SQL_ASCII database need not be UTF-8.
 pub(super) fn ascii_shadow(bytes: &[u8]) -> String {
@@ -264,5 +269,11 @@ impl Wordings {
 
     pub(super) fn same(&self, a: &str, b: &str) -> bool {
         a == b || self.settled(a) == self.settled(b)
+    }
+
+    pub(super) fn same_dumps(&self, ours: &str, theirs: &str) -> bool {
+        let (ours, theirs) = (entries(ours), entries(theirs));
+        ours.len() == theirs.len()
+            && ours.iter().zip(&theirs).all(|(a, b)| a.0 == b.0 && self.same(&a.1.sql, &b.1.sql))
     }
 }

@@ -94,6 +94,22 @@ impl Identity {
         if self.locale.starts_with("ENCODING 'SQL_ASCII'") { "SQL_ASCII" } else { "UTF8" }
     }
 
+    /// The options of CREATE DATABASE for its encoding and locale.
+    pub(super) fn locale(&self) -> &str {
+        &self.locale
+    }
+
+    /// A server may spell a locale's name anew, as `de-DE` for `de_DE`.
+    pub(super) fn has_locale_of(&self, other: &Self) -> bool {
+        let plain = |identity: &Self| identity.locale.replace(['-', '_'], "").to_lowercase();
+        plain(self) == plain(other)
+    }
+
+    /// The encoding and the locale decide what rows mean, so they go with the content.
+    pub(super) fn with_locale_of(&self, other: &Self) -> Self {
+        Self { locale: other.locale.clone(), ..self.clone() }
+    }
+
     pub(super) fn is_template(&self) -> bool {
         self.is_template
     }

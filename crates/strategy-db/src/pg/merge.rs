@@ -42,7 +42,8 @@ pub(super) fn plan(site: &Site, merge: &Merge) -> Attempt<Planned> {
     } else {
         let (base, incoming) = with_new_defaults(store, &base, &present, &incoming)?;
         if !present.holds_the_same(store, &incoming)? && merger.may_swap(&base, &present)? {
-            merged = Saved { identity: present.identity.clone(), ..incoming };
+            merged =
+                Saved { identity: present.identity.with_locale_of(&incoming.identity), ..incoming };
             // A state that does not know their properties must not take those away.
             if merged.large_objects == present.large_objects {
                 merged.large_object_properties =

@@ -9,7 +9,7 @@ use retake_tree_store::{Batch, Store, tree::Content};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    dump::{Dump, Dumper, Wordings, as_text, entries},
+    dump::{Dump, Dumper, Wordings, as_text, entries, without_settings},
     identity::Identity,
     large_objects,
     origin::Origin,
@@ -132,7 +132,9 @@ impl Saved {
     }
 
     pub(super) fn definition_text(&self, store: &Store) -> Result<String> {
-        Ok(as_text(&self.raw_sections(store)?.concat()))
+        let [before, after] = self.raw_sections(store)?;
+        // The settings that start the second section are no part of the first one's last entry.
+        Ok(as_text(&[&before, without_settings(&after)].concat()))
     }
 
     /// The saved settings or, for a state that has none, those that `client` started with.
@@ -157,20 +159,22 @@ impl Saved {
     pub(super) fn is_defined_like(&self, store: &Store, other: &Self) -> Result<bool> {
         let has_same_tables = self.tables.len() == other.tables.len()
             && self.tables.iter().zip(&other.tables).all(|(a, b)| a.0 == b.0 && a.1.0 == b.1.0);
-        if !has_same_tables || !self.has_large_objects_of(other) {
+        if !has_same_tables
+            || !self.has_large_objects_of(other)
+            || !self.identity.has_locale_of(&other.identity)
+        {
             return Ok(false);
         }
         if self.definition == other.definition {
             return Ok(true);
         }
-        let (ours, theirs) = (self.definition_text(store)?, other.definition_text(store)?);
         let wordings = Wordings::of(store);
-        let (ours, theirs) = (entries(&ours), entries(&theirs));
-        Ok(ours.len() == theirs.len()
-            && ours
-                .iter()
-                .zip(&theirs)
-                .all(|(a, b)| a.0 == b.0 && wordings.same(&a.1.sql, &b.1.sql)))
+        if wordings.same_dumps(&self.definition_text(store)?, &other.definition_text(store)?) {
+            return Ok(true);
+        }
+        // retake 0.1 learnt the wording of one entry together with the settings that follow it.
+        let (ours, theirs) = (self.raw_sections(store)?, other.raw_sections(store)?);
+        Ok(wordings.same_dumps(&as_text(&ours.concat()), &as_text(&theirs.concat())))
     }
 
     /// Whether the two differ at most in the positions of sequences.
