@@ -9,7 +9,7 @@ use crate::failure::invalid;
 
 /// A path is taken from `cwd` if that leads into an original or a sandbox. Otherwise it is
 /// taken as a diff prints it: from the resource's root, after the resource's name if the
-/// plan has several.
+/// plan has several. `NAME:/PATH` means the same from anywhere.
 pub(crate) fn resolve(plan: &PlanInfo, cwd: &Path, paths: &[PathBuf]) -> Result<Vec<ResourcePath>> {
     let inside = |path: &Path| {
         let on_host = plan.sandboxes.iter().filter(|sandbox| sandbox.location.as_path().is_some());
@@ -43,7 +43,13 @@ pub(crate) fn resolve(plan: &PlanInfo, cwd: &Path, paths: &[PathBuf]) -> Result<
             sandbox.location.as_address().is_some() && *path == *sandbox.resource.name
         });
         let by_name = by_name.map(|sandbox| ResourcePath::new(&sandbox.resource.name, ""));
+        let after_colon = plan.sandboxes.iter().find_map(|sandbox| {
+            let name = &sandbox.resource.name;
+            let rest = path.strip_prefix(format!("{name}:")).ok()?;
+            Some(ResourcePath::new(name, normalise(rest)))
+        });
         by_name
+            .or(after_colon)
             .or_else(|| inside(&absolute))
             .or_else(through_links)
             .or_else(|| as_printed(path))

@@ -156,7 +156,7 @@ fn require_paths(store: &Store, paths: &[PathBuf], snapshots: &[&Snapshot]) -> R
             let message = format!("{} is in none of the states concerned", text::path(path));
             return Err(Error::new(ErrorKind::NotFound, message)
                 .with_path(path)
-                .with_hint("`retake plan diff --stat` lists the changed paths, and `retake plan show` those not covered."));
+                .with_hint("`retake plan diff --stat` lists the changed paths, and `retake plan show` those not covered. A path in another resource is written NAME:/PATH."));
         }
     }
     Ok(())
