@@ -85,6 +85,7 @@ fn a_child_is_not_added_to_a_deleted_parent(subject: Subject) {
     bench.inside("INSERT INTO child VALUES (30, 3)");
     bench.original("DELETE FROM parent WHERE id = 3");
     assert!(bench.conflicts().starts_with("child: "));
+    bench.attempt("apply", "--prefer sandbox").exits(3).says("does not settle");
 }
 
 fn a_changed_parent_keeps_its_children(subject: Subject) {

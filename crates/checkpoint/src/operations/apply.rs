@@ -46,12 +46,17 @@ impl Session {
         let goals = merges(base.clone(), work.clone(), options.prefer);
         let message = options.commit_message.as_deref();
         let id = self.plan.id.clone();
+        let otherwise = match options.prefer {
+            None => format!(
+                ", or run `retake plan apply {id}` with `--prefer sandbox` or `--prefer original`"
+            ),
+            Some(_) => ": preferring one does not settle this".to_owned(),
+        };
         let mut transaction = self
             .prepare(Side::Original, originals, goals, selected, message)
             .await?
             .require_clean(format!(
-                "The plan is still active. Make the two sides agree and apply again, or run \
-             `retake plan apply {id}` with `--prefer sandbox` or `--prefer original`."
+                "The plan is still active. Make the two sides agree and apply again{otherwise}."
             ))?;
         let unsaved =
             if options.paths.is_empty() { self.unsaved(&work).await? } else { Vec::new() };
