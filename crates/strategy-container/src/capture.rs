@@ -146,7 +146,13 @@ impl Site<'_> {
             if self.record.in_place {
                 return self.save_absent(&self.describe_remains()?);
             }
-            return Err(no_container(&name));
+            let mut error = no_container(&name);
+            if side == Side::Original {
+                error = error.with_hint(
+                    "Make it again as it was, or take the plan's files with `retake plan export`.",
+                );
+            }
+            return Err(error);
         };
         let image = self.image_tree_if_any(container.image())?;
         let tree = self.paused(Some(&container.id), &volume_names(&container.mounts()), || {

@@ -25,7 +25,7 @@ pub(crate) struct Container {
 }
 
 /// Something that is mounted in a container.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Mount {
     /// Where, relative to the root.
     pub(crate) place: PathBuf,

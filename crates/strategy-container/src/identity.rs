@@ -142,6 +142,22 @@ impl Site<'_> {
         Err(Error::new(ErrorKind::Unsupported, message).with_hint(hint))
     }
 
+    /// Fails if the container that seems gone has another name. A second one would share its volumes.
+    pub(crate) fn refuse_renamed(&self, wanted: &Container) -> Result<()> {
+        let (name, last) = (&self.setup.original, self.last_known()?);
+        let last = last.and_then(|known| known.container());
+        for known in last.iter().chain([wanted]) {
+            if let Some(found) = Container::find(&self.engine, &known.id)? {
+                let message = format!("the container {name} is called {} now", found.name);
+                return Err(Error::new(ErrorKind::Unsupported, message).with_hint(format!(
+                    "Run `docker rename {} {name}`, or remove it, and try again.",
+                    found.name
+                )));
+            }
+        }
+        Ok(())
+    }
+
     /// Fails if a volume that a removed container would get back is another's by now.
     pub(crate) fn refuse_strange_remains(&self, wanted: &Description) -> Result<()> {
         for name in volume_names(&wanted.mounts) {

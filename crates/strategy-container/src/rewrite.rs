@@ -20,7 +20,7 @@ use crate::{
     absence::involves_absence,
     capture::{mounts_in, places},
     container::{Container, Mount, Run, volume_names},
-    description::is_absent,
+    description::{Description, is_absent},
     differences,
     engine::{items, json, string},
     merge::{judge_container, merge},
@@ -72,7 +72,7 @@ impl Site<'_> {
                 let present = Snapshot::of_state(self.store, &transition.present)?;
                 self.refuse_unreplaceable(&container)?;
                 if self.is_original(transition.side) {
-                    self.refuse_strange_volumes(&mounts, [&present, &result])?;
+                    self.refuse_strange_volumes(&transition.goal, &mounts, [&present, &result])?;
                 }
                 let restart = if container.run == Run::Stopped { "" } else { ", so it restarts" };
                 let mut sentences = format!(
@@ -129,10 +129,24 @@ impl Site<'_> {
         Ok(())
     }
 
-    /// An original that was made anew may have volumes which no state of the plan knows.
-    fn refuse_strange_volumes(&self, mounts: &[Mount], trees: [&Snapshot; 2]) -> Result<()> {
+    /// An original that was made anew may have volumes which the goal's states do not know.
+    fn refuse_strange_volumes(
+        &self,
+        goal: &Goal,
+        mounts: &[Mount],
+        trees: [&Snapshot; 2],
+    ) -> Result<()> {
+        let states = match goal {
+            Goal::Restore(target) => vec![target],
+            Goal::Merge { base, incoming, .. } => vec![base, incoming],
+        };
+        let descriptions: Vec<Description> =
+            states.into_iter().map(|state| self.description_of(state)).collect::<Result<_>>()?;
         for mount in mounts {
             let name = volume_names([mount]).concat();
+            if descriptions.iter().all(|description| description.mounts.contains(mount)) {
+                continue;
+            }
             if !items(&self.record.data["volumes"]).iter().any(|known| *known == name)
                 && self.differs(trees, &mount.place)?
             {
@@ -141,8 +155,13 @@ impl Site<'_> {
                     self.setup.original,
                     text::path(&mount.place)
                 );
-                return Err(Error::new(ErrorKind::Unsupported, message)
-                    .with_hint("Name the other paths after `--`, or make a new plan."));
+                let hint = if self.record.in_place {
+                    "Name the other paths after `--`. Or make a checkpoint, remove the container and \
+                     try again: it comes back with the volumes that it had, and this one keeps its files."
+                } else {
+                    "Name the other paths after `--`, or make a new plan."
+                };
+                return Err(Error::new(ErrorKind::Unsupported, message).with_hint(hint));
             }
         }
         Ok(())

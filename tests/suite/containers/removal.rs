@@ -14,6 +14,9 @@ pub(super) fn tests() -> Vec<Trial> {
         what_compose_took_down_comes_back_with_its_network_and_volume,
         a_removed_volume_is_a_state_to_leave_and_to_return_to,
         a_killed_return_is_taken_back,
+        a_volume_that_comes_back_into_use_has_its_losses_listed,
+        a_checkpoint_restores_a_volume_that_was_gained_before_it,
+        a_renamed_container_gets_no_twin,
     ]
 }
 
@@ -125,4 +128,55 @@ fn a_killed_return_is_taken_back() {
     assert_eq!(bench.sh("docker run --rm --network none -v $N-kept:/v $IMAGE ls /v"), "moved");
     bench.plan("rollback", "base");
     assert_eq!(bench.within("$N-it", "find /data /lost -type f"), "/data/seed\n/lost/own");
+}
+
+fn a_volume_that_comes_back_into_use_has_its_losses_listed() {
+    let in_volume = |name| format!("docker run --rm --network none -v $N-{name}:/data $IMAGE");
+    let bench = Bench::new(&format!(
+        "$RUN --name $N-it -v $N-first:/data $IMAGE; retake plan new container:$N-it --name p --in-place
+         docker rm -f $N-it; $RUN --name $N-it -v $N-second:/data $IMAGE; docker exec $N-it touch /data/stays
+         retake plan checkpoint p; docker rm -f $N-it; {} touch /data/goes",
+        in_volume("first")
+    ));
+    let foreseen = bench.plan("rollback", "base --dry-run");
+    assert_eq!(changes(&foreseen), ["added .", "deleted data/goes"]);
+    let done = bench.attempt("rollback", "base");
+    done.exits(0).says("-first is written too").says("-second is left as it is");
+    assert_eq!(bench.within("$N-it", "ls /data"), "seed");
+    assert_eq!(bench.sh(&format!("{} ls /data", in_volume("second"))), "seed\nstays");
+    bench
+        .sh("kept=$(retake plan log p | grep 'once stopped' | grep -oE '[0-9a-f]{12}' | head -n 1)
+         retake plan export p $kept out; test -n \"$(find out -name goes)\"");
+}
+
+fn a_checkpoint_restores_a_volume_that_was_gained_before_it() {
+    let bench = Bench::new(
+        "$RUN --name $N-it -v $N-data:/data $IMAGE; retake plan new . container:$N-it --name p --in-place
+         docker rm -f $N-it; $RUN --name $N-it -v $N-data:/data -v $N-more:/more $IMAGE
+         docker exec $N-it touch /more/a /more/b",
+    );
+    let good = bench.checkpoint();
+    bench.within("$N-it", "rm /more/a /more/b");
+    bench.plan("rollback", &format!("{good} -- $N-it:/more/a"));
+    assert_eq!(bench.within("$N-it", "ls /more"), "a");
+    bench.plan("rollback", &good);
+    assert_eq!(bench.within("$N-it", "ls /more"), "a\nb");
+
+    bench.attempt("rollback", "base").exits(1).says("remove the container");
+    bench.sh("docker rm -f $N-it");
+    bench.plan("rollback", "base");
+    bench.run("docker exec $N-it ls /more/a").exits(1);
+    assert_eq!(bench.sh("docker run --rm --network none -v $N-more:/v $IMAGE ls /v"), "a\nb");
+}
+
+fn a_renamed_container_gets_no_twin() {
+    let bench = Bench::new(
+        "$RUN --name $N-it -v $N-data:/data $IMAGE; retake plan new container:$N-it --name p --in-place
+         docker exec $N-it touch /new; docker rename $N-it $N-renamed",
+    );
+    bench.attempt("rollback", "base").exits(1).says("-renamed now").says("docker rename");
+    bench.run("docker container inspect $N-it").exits(1);
+    bench.sh("docker rename $N-renamed $N-it");
+    bench.plan("rollback", "base");
+    bench.run("docker exec $N-it ls /new").exits(1);
 }

@@ -216,7 +216,8 @@ impl Session {
         self.plan.head = Some(head.id);
         let name = &self.members[index].record.resource.name;
         transaction.diff.notes.push(format!(
-            "`{name}` went on changing until it had stopped. Checkpoint {} has it as it was then, with whatever of that was overwritten.",
+            "`{name}` held more than was saved beforehand, as when a program writes while it stops. \
+             Checkpoint {} has that, with whatever of it was overwritten.",
             checkpoint.id
         ));
         self.store(Journal::Keep).await

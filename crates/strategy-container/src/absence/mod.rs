@@ -2,6 +2,7 @@
 //!
 //! The tree of such a state holds only the volumes that a removed container has left behind.
 
+mod volumes;
 mod write;
 
 use std::path::PathBuf;
@@ -96,6 +97,9 @@ impl Site<'_> {
         if is_needed {
             self.supply_description(&mut target)?;
             prepared.diff.notes.extend(self.check_absence(transition, &target)?);
+            if !is_volume(self.record) {
+                self.account_for_other_volumes(present, &target, &mut prepared.diff)?;
+            }
         }
         prepared.needs_conclusion = is_needed;
         prepared.staged = json(Staged {
@@ -140,7 +144,7 @@ impl Site<'_> {
         Ok(())
     }
 
-    fn description_of(&self, state: &SavedState) -> Result<Description> {
+    pub(crate) fn description_of(&self, state: &SavedState) -> Result<Description> {
         Ok(Description::of_state(self.store, state)?.unwrap_or_default())
     }
 
@@ -167,6 +171,7 @@ impl Site<'_> {
             notes.push(format!("The volume {volume} is removed, since it did not exist then."));
         }
         if let Some(container) = wanted.container().filter(|_| !is_absent(target)) {
+            self.refuse_renamed(&container)?;
             let tree = Snapshot::of_state(self.store, target)?;
             let empty = self.empty_volumes(&container, &tree, &wanted.mounts)?;
             notes.push(format!(
