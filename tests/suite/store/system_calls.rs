@@ -43,6 +43,7 @@ fn a_refused_call_is_an_error_and_changes_nothing() {
         ("readlinkat", "EIO -P $PROJECT", "project/link"),
         ("getdents64", "EIO -P $PROJECT/d", "project/d"),
         ("renameat2", "EIO -P $PROJECT", "Input/output error"),
+        ("renameat2", "ENOSYS -P $PROJECT", "Function not implemented"),
         ("pread64", "EIO -P $RETAKE_HOME/catalog.db", "catalog.db"),
         ("pwrite64", "ENOSPC -P $RETAKE_HOME/catalog.db-wal", "free space"),
     ] {

@@ -150,16 +150,16 @@ pub(super) fn swap_back(directory: &File, replacement: &Replacement) -> Result<(
 fn put_back_removed(directory: &File, replacement: &Replacement) -> Result<(), Errno> {
     let Replacement { name, temporary, .. } = replacement;
     let outcome = match sys::rename_new(directory, temporary, name) {
-        // NFS and FUSE lack this kind of rename, so there the name is looked at first.
-        Err(Errno::INVAL | Errno::OPNOTSUPP) => {
-            match statat(directory, name.as_slice(), AtFlags::SYMLINK_NOFOLLOW) {
-                Err(Errno::NOENT) => {
-                    renameat(directory, temporary.as_slice(), directory, name.as_slice())
-                }
-                found => found.and(Err(Errno::EXIST)),
+        outcome @ (Ok(()) | Err(Errno::EXIST)) => outcome,
+        // NFS and FUSE lack this kind of rename, and its refusal may be the very failure that is
+        // being undone. A plain rename took the entry away, so one can bring it back, after a
+        // look at the name.
+        Err(_) => match statat(directory, name.as_slice(), AtFlags::SYMLINK_NOFOLLOW) {
+            Err(Errno::NOENT) => {
+                renameat(directory, temporary.as_slice(), directory, name.as_slice())
             }
-        }
-        outcome => outcome,
+            found => found.and(Err(Errno::EXIST)),
+        },
     };
     match outcome {
         // Undoing the transition merges the old directory's entries into the new one.
