@@ -1,0 +1,1 @@
+//! The operating system, as far as retake needs it.
