@@ -8,11 +8,12 @@ use std::{
     process::Stdio,
 };
 
-use retake_sandbox_core::{Error, ErrorKind, ResourceType, Result, SandboxRecord, text};
+use retake_sandbox_core::{Error, ErrorKind, Result, SandboxRecord, Variable, text};
 
 use crate::{
     catalog::{PlanRecord, SandboxEntry},
     confinement::Launch,
+    kinds::kind_of,
     secrets::hand_over,
 };
 
@@ -221,12 +222,11 @@ impl Command {
                 .count()
                 == 1
             {
-                if *resource_type == ResourceType::Postgres {
-                    // These two would win over the variables that lead to the sandbox.
-                    process.env_remove("PGSERVICE").env_remove("PGHOSTADDR");
-                    process
-                        .env("DATABASE_URL", location)
-                        .envs(secret.map(|secret| ("PGPASSWORD", secret.expose())));
+                for variable in kind_of(resource_type).command_variables(record, location) {
+                    match variable {
+                        Variable::Set(name, value) => process.env(name, value),
+                        Variable::Remove(name) => process.env_remove(name),
+                    };
                 }
                 process.envs(&record.variables);
             }

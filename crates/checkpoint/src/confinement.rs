@@ -5,13 +5,13 @@ mod landlock_alone;
 use std::path::{Path, PathBuf};
 
 use retake_confine::{
-    Confinement, Namespaces, Writes, engine_sockets, named_engine, probe_landlock,
-    probe_namespaces, selected_engine,
+    Confinement, ENGINE_VARIABLES, Namespaces, Writes, engine_sockets, probe_landlock,
+    probe_namespaces, variable_to_reach_engine,
 };
-use retake_sandbox_core::{Error, ErrorKind, IoContext, Mount, ResourceType, Result, text};
+use retake_sandbox_core::{Error, ErrorKind, IoContext, Mount, Result, text};
 use retake_tree_store::create_private_directory;
 
-use crate::{Command, catalog::PlanRecord, context::Context};
+use crate::{Command, catalog::PlanRecord, context::Context, kinds::kind_of};
 
 /// Tells a retake inside a strict command which plan alone it can write.
 pub(crate) const STRICT_VARIABLE: &str = "RETAKE_STRICT_PLAN";
@@ -116,13 +116,12 @@ impl Launch {
         Ok(launch)
     }
 
-    /// After `docker context use`, `docker` would look for the plan's sandboxes on another engine.
+    /// Has a command's container programs use the engine that holds the plan's sandboxes.
     fn lead_to_engine(&mut self, plan: &PlanRecord) {
-        if named_engine().is_none()
-            && let Some(host) = engines_of(plan).next()
-            && !selected_engine().is_ok_and(|selected| selected == host)
+        if let Some(host) = engines_of(plan).next()
+            && let Some(variable) = variable_to_reach_engine(&host)
         {
-            self.env.push(("DOCKER_HOST", Some(host.into())));
+            self.env.push((variable, Some(host.into())));
         }
     }
 
@@ -136,17 +135,12 @@ impl Launch {
         for record in
             plan.sandboxes.iter().map(|entry| &entry.record).filter(|record| record.in_place)
         {
-            let file = record
-                .location
-                .as_path()
-                .filter(|_| record.resource.resource_type == ResourceType::Sqlite);
-            if let Some(directory) = file.and_then(Path::parent)
+            let kind = kind_of(&record.resource.resource_type);
+            if let Some(trouble) = kind.trouble_without_sidecars()
+                && let Some(directory) = record.location.as_path().and_then(Path::parent)
                 && !allowed.iter().any(|allowed| directory.starts_with(allowed))
             {
-                let message = format!(
-                    "under `--strict`, SQLite could not write its journal beside {}",
-                    record.location
-                );
+                let message = format!("under `--strict`, {trouble} beside {}", record.location);
                 return Err(Error::new(ErrorKind::InvalidInput, message)
                     .with_hint(format!("Add `--allow-write {}`.", text::shell_word(directory))));
             }
@@ -166,12 +160,9 @@ impl Launch {
         let without_removal = ["store", "locks", "catalog.db", "catalog.db-wal", "catalog.db-shm"]
             .map(|name| home.join(name));
         let only = Some(plan.id.as_str().into());
-        self.env.extend([
-            ("TMPDIR", Some(temporary)),
-            ("DOCKER_HOST", None),
-            ("CONTAINER_HOST", None),
-            (STRICT_VARIABLE, only),
-        ]);
+        self.env.push(("TMPDIR", Some(temporary)));
+        self.env.extend(ENGINE_VARIABLES.map(|name| (name, None)));
+        self.env.push((STRICT_VARIABLE, only));
         Ok(Writes { allowed, without_removal: without_removal.to_vec(), ..Writes::default() })
     }
 }
@@ -188,9 +179,8 @@ fn granted_paths(command: &Command) -> Result<Vec<PathBuf>> {
 
 /// The addresses of the engines that hold the plan's containers and volumes.
 fn engines_of(plan: &PlanRecord) -> impl Iterator<Item = String> {
-    plan.sandboxes
-        .iter()
-        .filter_map(|entry| entry.record.data["engine_host"].as_str().map(String::from))
+    let records = plan.sandboxes.iter().map(|entry| &entry.record);
+    records.filter_map(|record| kind_of(&record.resource.resource_type).container_engine(record))
 }
 
 fn target_of(mount: &Mount) -> Option<PathBuf> {

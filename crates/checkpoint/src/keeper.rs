@@ -47,9 +47,9 @@ impl Role {
         // SAFETY: that is this function's own condition.
         let has_worked = unsafe { retake_tree_store::sys::detach() }.is_ok()
             && match self {
-                #[cfg(any(feature = "sqlite", feature = "postgres"))]
+                #[cfg(feature = "database-backends")]
                 Self::Transaction => retake_strategy_db::keep().is_ok(),
-                #[cfg(not(any(feature = "sqlite", feature = "postgres")))]
+                #[cfg(not(feature = "database-backends"))]
                 Self::Transaction => false,
                 Self::Watcher => retake_tree_store::serve_watcher(path).is_ok(),
                 // Opening a state that has been removed would make it anew.

@@ -45,6 +45,7 @@ mod diff;
 mod factory;
 mod info;
 mod keeper;
+mod kinds;
 mod lock;
 mod manager;
 mod mask;
@@ -74,6 +75,8 @@ pub use factory::{FactoryBuilder, SandboxFactory};
 pub use info::{PassedOver, PlanInfo, SandboxInfo};
 #[doc(hidden)]
 pub use keeper::Role;
+#[doc(hidden)]
+pub use kinds::{kind_of, kinds};
 pub use manager::CheckpointManager;
 #[doc(hidden)]
 pub use mask::mask_secrets;

@@ -8,7 +8,7 @@ use retake_sandbox_core::{
 };
 use retake_tree_store::{DirectoryBackend, DirectoryStrategy, GitState, Store};
 
-use crate::PassedOver;
+use crate::{PassedOver, kinds::kind_of};
 
 pub(crate) struct Registry(Vec<Arc<dyn Backend>>);
 
@@ -164,10 +164,10 @@ fn directories(store: &Arc<Store>) -> Vec<Arc<dyn Backend>> {
     ]
 }
 
-#[cfg(any(feature = "sqlite", feature = "postgres"))]
+#[cfg(feature = "database-backends")]
 use retake_strategy_db::backends as databases;
 
-#[cfg(not(any(feature = "sqlite", feature = "postgres")))]
+#[cfg(not(feature = "database-backends"))]
 fn databases(_: &Arc<Store>, _: Option<Vec<OsString>>) -> Vec<Arc<dyn Backend>> {
     Vec::new()
 }
@@ -183,17 +183,14 @@ fn containers(_: &Arc<Store>) -> Vec<Arc<dyn Backend>> {
 }
 
 fn not_built(resource_type: &ResourceType, strategy: &SandboxStrategy) -> Error {
-    let feature = match (resource_type, strategy) {
-        (ResourceType::Custom(_), _) | (_, SandboxStrategy::Custom(_)) => {
-            let message = format!("no backend for {strategy} on {resource_type} is registered");
-            return Error::new(ErrorKind::Unavailable, message)
-                .with_hint("Use the program that registers it.");
-        }
-        (_, SandboxStrategy::GitWorktree) => "git",
-        (ResourceType::Sqlite, _) => "sqlite",
-        (ResourceType::Postgres, _) => "postgres",
-        (resource_type, _) if resource_type.is_directory() => "fs",
-        _ => "container",
+    let feature = match strategy {
+        SandboxStrategy::Custom(_) => None,
+        _ => kind_of(resource_type).feature(strategy),
+    };
+    let Some(feature) = feature else {
+        let message = format!("no backend for {strategy} on {resource_type} is registered");
+        return Error::new(ErrorKind::Unavailable, message)
+            .with_hint("Use the program that registers it.");
     };
     let message = format!(
         "this build lacks {strategy} for {resource_type}, which belongs to the `{feature}` feature"

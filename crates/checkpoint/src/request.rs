@@ -3,11 +3,11 @@
 use std::{collections::BTreeMap, path::Path};
 
 use retake_sandbox_core::{
-    Error, ErrorKind, Resource, ResourceType, Result, Rules, SandboxStrategy,
+    Error, ErrorKind, LocationForm, Resource, Result, Rules, SandboxStrategy,
 };
 use retake_tree_store::{Coverage, Derived};
 
-use crate::{CheckpointOptions, command::location_variable, resource};
+use crate::{CheckpointOptions, command::location_variable, kinds::kind_of, resource};
 
 /// For [`SandboxFactory::create_plan`](crate::SandboxFactory::create_plan).
 #[derive(Clone, Debug)]
@@ -132,10 +132,10 @@ fn check_resource(resource: &Resource, env: &[String], home: &Path) -> Result<()
     Ok(())
 }
 
-/// Whether `inner` is a database that lies in the directory `outer`, and so is ceded by it.
+/// Whether `inner` is a file that lies in the directory `outer`, and so is ceded by it.
 pub(crate) fn encloses(outer: &Resource, inner: &Resource) -> bool {
     outer.resource_type.is_directory()
-        && inner.resource_type == ResourceType::Sqlite
+        && kind_of(&inner.resource_type).location_form() == LocationForm::File
         && outer.overlaps(inner)
 }
 

@@ -8,15 +8,11 @@ use std::{
 };
 
 use retake_sandbox_core::{
-    Error, ErrorKind, IoContext, Location, Resource, ResourceType, Result, Url, text,
+    Error, ErrorKind, Location, LocationForm, Resource, ResourceType, Result, text,
 };
-use retake_tree_store::{blocking, database, sys};
+use retake_tree_store::blocking;
 
-const SHORT_TYPES: [(&str, ResourceType); 3] = [
-    ("container", ResourceType::ContainerInstance),
-    ("volume", ResourceType::ContainerVolume),
-    ("devcontainer", ResourceType::DevcontainerInstance),
-];
+use crate::kinds::{kind_of, kinds};
 
 /// The resource at `path`: a git checkout, a mount's root, a directory or a SQLite file.
 pub async fn detect(path: impl AsRef<Path>) -> Result<Resource> {
@@ -47,15 +43,18 @@ fn parse(spec: &OsStr, directory: &Path) -> Result<Resource> {
         return detect_now(&path);
     };
     let (prefix, rest) = (text::escape(&bytes[..colon]), OsStr::from_bytes(&bytes[colon + 1..]));
-    if Url::is_postgres_scheme(&prefix) && rest.as_bytes().starts_with(b"//") {
-        return typed(ResourceType::Postgres, spec, directory);
+    if rest.as_bytes().starts_with(b"//")
+        && let Some(kind) = kinds().find(|kind| kind.has_url_scheme(&prefix))
+    {
+        return typed(kind.resource_type(), spec, directory);
     }
-    let short = SHORT_TYPES.into_iter().find(|(name, _)| prefix.eq_ignore_ascii_case(name));
-    typed(
-        short.map_or_else(|| prefix.parse(), |(_, resource_type)| Ok(resource_type))?,
-        rest,
-        directory,
-    )
+    let by_short_name = kinds()
+        .find(|kind| kind.short_name().is_some_and(|name| prefix.eq_ignore_ascii_case(name)));
+    let resource_type = match by_short_name {
+        Some(kind) => kind.resource_type(),
+        None => prefix.parse()?,
+    };
+    typed(resource_type, rest, directory)
 }
 
 fn typed(resource_type: ResourceType, location: &OsStr, directory: &Path) -> Result<Resource> {
@@ -66,80 +65,46 @@ fn typed(resource_type: ResourceType, location: &OsStr, directory: &Path) -> Res
         )
         .with_hint("Write TYPE:LOCATION, such as `fs-directory:./data`."));
     }
-    if is_path(&resource_type) {
-        return Ok(Resource::new(
-            resource_type,
-            Location::Path(resolve(&directory.join(location))?),
-        ));
-    }
-    let mut address = location.to_string_lossy().into_owned();
-    if resource_type == ResourceType::Postgres && !address.contains("://") {
-        // It may hold a password, so it is not repeated.
-        if address.contains(['=', '@', ':']) {
-            return Err(Error::new(
-                ErrorKind::InvalidInput,
-                "a PostgreSQL resource is neither a URL nor a database's name",
-            )
-            .with_hint("Write it as postgres://USER@HOST:PORT/DATABASE."));
-        }
-        address = format!("postgres:///{}", Url::encode(&address));
-    }
-    Ok(Resource::new(resource_type, Location::Address(address)))
-}
-
-fn is_path(resource_type: &ResourceType) -> bool {
-    resource_type.is_directory()
-        || matches!(resource_type, ResourceType::Sqlite | ResourceType::DevcontainerInstance)
+    let kind = kind_of(&resource_type);
+    let location = if kind.location_form() == LocationForm::Address {
+        Location::Address(kind.complete_address(location.to_string_lossy().into_owned())?)
+    } else {
+        Location::Path(resolve(&directory.join(location))?)
+    };
+    Ok(Resource::new(resource_type, location))
 }
 
 fn resolve(path: &Path) -> Result<PathBuf> {
     path.canonicalize().map_err(|cause| match cause.kind() {
-        io::ErrorKind::NotFound | io::ErrorKind::NotADirectory => {
-            Error::new(ErrorKind::NotFound, format!("{} does not exist", text::path(path)))
-                .with_path(path)
-                .with_hint("A resource is a path, a postgres:// URL or TYPE:LOCATION; `retake strategies` lists the types.")
-        }
+        io::ErrorKind::NotFound | io::ErrorKind::NotADirectory => does_not_exist(path),
         _ => Error::io("read", path, cause),
     })
 }
 
+fn does_not_exist(path: &Path) -> Error {
+    let schemes = kinds().filter_map(|kind| kind.url_schemes().first());
+    let urls: String = schemes.map(|scheme| format!(", a {scheme}:// URL")).collect();
+    Error::new(ErrorKind::NotFound, format!("{} does not exist", text::path(path)))
+        .with_path(path)
+        .with_hint(format!(
+            "A resource is a path{urls} or TYPE:LOCATION; `retake strategies` lists the types."
+        ))
+}
+
 fn detect_now(path: &Path) -> Result<Resource> {
     let path = resolve(path)?;
-    for resource_type in [
-        ResourceType::GitCheckout,
-        ResourceType::FsMount,
-        ResourceType::FsDirectory,
-        ResourceType::Sqlite,
-    ] {
-        // SQLite takes any file of less than two bytes for an empty database.
-        let is_doubtful = resource_type == ResourceType::Sqlite
-            && path.metadata().is_ok_and(|found| found.len() < 2)
-            && !["db", "sqlite", "sqlite3"]
-                .iter()
-                .any(|ending| path.extension() == Some(ending.as_ref()));
-        if !is_doubtful && is_of_type(&path, &resource_type)? {
-            return Ok(Resource::new(resource_type, Location::Path(path)));
+    for kind in kinds() {
+        if kind.detects_path(&path)? {
+            return Ok(Resource::new(kind.resource_type(), Location::Path(path)));
         }
     }
-    let message = format!("{} is neither a directory nor a SQLite database", text::path(&path));
+    let files = kinds().filter(|kind| kind.location_form() == LocationForm::File);
+    let others: String =
+        files.filter_map(|kind| kind.noun()).map(|noun| format!(" nor {noun}")).collect();
+    let message = format!("{} is neither a directory{others}", text::path(&path));
     Err(Error::new(ErrorKind::InvalidInput, message)
         .with_path(path)
         .with_hint("Name the directory that holds it."))
-}
-
-fn is_of_type(path: &Path, resource_type: &ResourceType) -> Result<bool> {
-    Ok(match resource_type {
-        ResourceType::GitCheckout => path.join(".git").symlink_metadata().is_ok(),
-        ResourceType::FsMount => {
-            path.is_dir()
-                && sys::stat(rustix::fs::CWD, path.as_os_str().as_bytes())
-                    .context("read", path)?
-                    .mount_root
-        }
-        ResourceType::Sqlite => path.is_file() && database::is_database(path)?,
-        ResourceType::FsDirectory | ResourceType::DevcontainerInstance => path.is_dir(),
-        _ => true,
-    })
 }
 
 /// Resolves a resource's path, and checks that what is there is of its type.
@@ -151,12 +116,13 @@ pub(crate) fn verify(resource: &mut Resource) -> Result<()> {
         return Ok(());
     };
     *path = resolve(path)?;
-    if is_of_type(path, &resource.resource_type)? {
+    let kind = kind_of(&resource.resource_type);
+    if kind.accepts_path(path)? {
         return Ok(());
     }
-    let message = match &resource.resource_type {
-        ResourceType::Sqlite => format!("{} is not a SQLite database", text::path(&path)),
-        other => format!("{} is not of type {other}", text::path(&path)),
+    let message = match kind.noun() {
+        Some(noun) => format!("{} is not {noun}", text::path(&path)),
+        None => format!("{} is not of type {}", text::path(&path), resource.resource_type),
     };
     Err(Error::new(ErrorKind::InvalidInput, message)
         .with_path(path.clone())

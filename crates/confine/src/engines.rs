@@ -9,6 +9,8 @@ use std::{
 use retake_sandbox_core::{Error, ErrorKind, IoContext, Result, text};
 use serde_json::Value;
 
+/// The variables that name an engine, for `docker` and for `podman`.
+pub const ENGINE_VARIABLES: [&str; 2] = ["DOCKER_HOST", "CONTAINER_HOST"];
 /// The address of Docker's engine when nothing names another.
 pub const USUAL_ENGINE: &str = "unix:///var/run/docker.sock";
 
@@ -96,11 +98,18 @@ pub fn selected_engine() -> Result<String> {
     Err(error)
 }
 
+/// The variable to set to `host`, if `docker context use` would otherwise lead `docker` to another
+/// engine. An engine that the user has named in that variable stays.
+pub fn variable_to_reach_engine(host: &str) -> Option<&'static str> {
+    let is_selected = || selected_engine().is_ok_and(|selected| selected == host);
+    if named_engine().is_some() || is_selected() { None } else { Some("DOCKER_HOST") }
+}
+
 /// The sockets through which a command could have an engine write anywhere: the usual ones, those
 /// of every context, and those among the addresses `hosts`.
 pub fn engine_sockets(hosts: impl IntoIterator<Item = String>) -> Vec<PathBuf> {
     let mut hosts = Vec::from_iter(hosts);
-    hosts.extend(["DOCKER_HOST", "CONTAINER_HOST"].into_iter().filter_map(variable));
+    hosts.extend(ENGINE_VARIABLES.into_iter().filter_map(variable));
     // A context that cannot be read leads the command nowhere either.
     hosts.extend(contexts().into_iter().flatten().map(|context| context.host));
 

@@ -15,7 +15,10 @@ mod setup;
 mod step;
 mod writes;
 
-pub use engines::{USUAL_ENGINE, engine_sockets, named_engine, selected_engine};
+pub use engines::{
+    ENGINE_VARIABLES, USUAL_ENGINE, engine_sockets, named_engine, selected_engine,
+    variable_to_reach_engine,
+};
 pub use mount_table::{COVER_PREFIX, Cover, covers, mounts_below};
 pub use overlay::open_overlay;
 pub use processes::kill_family;

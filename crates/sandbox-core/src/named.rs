@@ -1,13 +1,12 @@
 //! The enums whose spellings are shared by serde, config files and the command line.
 
-use std::{fmt, str::FromStr};
+use std::fmt;
 
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde::{Deserialize, Serialize};
 
-use crate::{Error, ErrorKind, text};
+pub(crate) const CUSTOM_PREFIX: &str = "custom:";
 
-const CUSTOM_PREFIX: &str = "custom:";
-
+/// Defines an enum of built-in names that also takes `custom:NAME`.
 macro_rules! named {
     (
         $(#[$doc:meta])* $name:ident, $noun:literal,
@@ -29,48 +28,51 @@ macro_rules! named {
             pub const ALL: &[Self] = &[$(Self::$variant),*];
         }
 
-        impl fmt::Display for $name {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
                 match self {
                     $(Self::$variant => f.pad($spelling),)*
-                    Self::Custom(name) => f.pad(&format!("{CUSTOM_PREFIX}{name}")),
+                    Self::Custom(name) => f.pad(&format!("{}{name}", $crate::named::CUSTOM_PREFIX)),
                 }
             }
         }
 
-        impl FromStr for $name {
-            type Err = Error;
+        impl std::str::FromStr for $name {
+            type Err = $crate::Error;
 
-            fn from_str(input: &str) -> Result<Self, Error> {
-                if let Some(name) = input.strip_prefix(CUSTOM_PREFIX) {
+            fn from_str(input: &str) -> Result<Self, $crate::Error> {
+                if let Some(name) = input.strip_prefix($crate::named::CUSTOM_PREFIX) {
                     return Ok(Self::Custom(name.to_owned()));
                 }
-                let folded = fold(input);
-                $(if folded == fold($spelling) {
+                let folded = $crate::named::fold(input);
+                $(if folded == $crate::named::fold($spelling) {
                     return Ok(Self::$variant);
                 })*
-                Err(Error::new(ErrorKind::InvalidInput, format!("unknown {} `{input}`", $noun))
-                    .with_hint(text::choices(input, &[$($spelling),*])))
+                let message = format!("unknown {} `{input}`", $noun);
+                Err($crate::Error::new($crate::ErrorKind::InvalidInput, message)
+                    .with_hint($crate::text::choices(input, &[$($spelling),*])))
             }
         }
 
-        impl Serialize for $name {
-            fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        impl serde::Serialize for $name {
+            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
                 serializer.collect_str(self)
             }
         }
 
-        impl<'de> Deserialize<'de> for $name {
-            fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-                String::deserialize(deserializer)?.parse().map_err(|error: Error| {
+        impl<'de> serde::Deserialize<'de> for $name {
+            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                let spelling: String = serde::Deserialize::deserialize(deserializer)?;
+                spelling.parse().map_err(|error: $crate::Error| {
                     serde::de::Error::custom(format!("{error}. {}", error.hint()))
                 })
             }
         }
     };
 }
+pub(crate) use named;
 
-fn fold(name: &str) -> String {
+pub(crate) fn fold(name: &str) -> String {
     name.trim().to_ascii_lowercase().replace('-', "_")
 }
 
@@ -95,35 +97,6 @@ named! {
         ContainerSnapshot = "container_snapshot",
         /// The original, unprotected. Never chosen automatically.
         None = "none",
-    }
-}
-
-named! {
-    /// What kind of thing a resource is.
-    ResourceType, "resource type", {
-        /// A directory that has a `.git` entry.
-        GitCheckout = "git-checkout",
-        /// Any directory.
-        FsDirectory = "fs-directory",
-        /// The root of a mounted filesystem.
-        FsMount = "fs-mount",
-        /// A SQLite database file.
-        Sqlite = "sqlite",
-        /// A PostgreSQL database.
-        Postgres = "postgres",
-        /// A Docker container.
-        ContainerInstance = "container-instance",
-        /// A Docker volume.
-        ContainerVolume = "container-volume",
-        /// A dev container and its workspace.
-        DevcontainerInstance = "devcontainer-instance",
-    }
-}
-
-impl ResourceType {
-    /// Whether resources of this type are directory trees on this machine.
-    pub fn is_directory(&self) -> bool {
-        matches!(self, Self::GitCheckout | Self::FsDirectory | Self::FsMount)
     }
 }
 
@@ -166,6 +139,7 @@ impl fmt::Display for PlanStatus {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::ResourceType;
 
     #[test]
     fn every_name_survives_display_and_serde() {

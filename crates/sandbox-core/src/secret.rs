@@ -87,15 +87,6 @@ impl Url {
         format!("{scheme}://{login}{at}{authority}/{path}{mark}{}", self.parameters.join("&"))
     }
 
-    /// Whether URLs with this scheme lead to PostgreSQL. Frameworks have names of their own for
-    /// it, and may add their driver's after a `+`.
-    #[doc(hidden)]
-    pub fn is_postgres_scheme(scheme: &str) -> bool {
-        let engine = scheme.split_once('+').map_or(scheme, |(engine, _)| engine);
-        ["postgres", "postgresql", "postgis", "pgsql", "psql", "timescale", "timescaledb"]
-            .contains(&engine)
-    }
-
     /// Makes text fit to be a part.
     pub fn encode(text: &str) -> String {
         utf8_percent_encode(text, RESERVED).to_string()

@@ -60,6 +60,10 @@ pub struct SandboxRecord {
     #[doc(hidden)]
     #[serde(skip)]
     pub protected_files: Vec<ProtectedFile>,
+    /// The files that belong to the `ceded` resources. The plan hands these down too.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub ceded_sidecars: Vec<PathBuf>,
 }
 
 /// A settings file that may hold an installed hook. A rollback keeps the hook in it.
@@ -95,6 +99,7 @@ impl SandboxRecord {
             not_covered: Vec::new(),
             data: serde_json::Value::Null,
             protected_files: Vec::new(),
+            ceded_sidecars: Vec::new(),
         }
     }
 }

@@ -1,6 +1,36 @@
-//! Which strategies serve which resource types.
+//! The resource types, and which strategies serve them.
 
-use crate::{ResourceType as Type, SandboxStrategy as Strategy};
+use self::ResourceType as Type;
+use crate::{SandboxStrategy as Strategy, named::named};
+
+named! {
+    /// What kind of thing a resource is.
+    ResourceType, "resource type", {
+        /// A directory that has a `.git` entry.
+        GitCheckout = "git-checkout",
+        /// Any directory.
+        FsDirectory = "fs-directory",
+        /// The root of a mounted filesystem.
+        FsMount = "fs-mount",
+        /// A SQLite database file.
+        Sqlite = "sqlite",
+        /// A PostgreSQL database.
+        Postgres = "postgres",
+        /// A Docker container.
+        ContainerInstance = "container-instance",
+        /// A Docker volume.
+        ContainerVolume = "container-volume",
+        /// A dev container and its workspace.
+        DevcontainerInstance = "devcontainer-instance",
+    }
+}
+
+impl ResourceType {
+    /// Whether resources of this type are directory trees on this machine.
+    pub fn is_directory(&self) -> bool {
+        matches!(self, Self::GitCheckout | Self::FsDirectory | Self::FsMount)
+    }
+}
 
 /// One row of [`SUPPORT_TABLE`].
 #[derive(Debug)]

@@ -1,4 +1,4 @@
-//! SQLite files: opening retake's own, and recognising those of others.
+//! SQLite files: opening and checking retake's own.
 
 use std::{
     ffi::OsStr,
@@ -8,7 +8,7 @@ use std::{
 };
 
 use retake_sandbox_core::{Error, ErrorKind, IoContext, Result, text};
-use rusqlite::{Connection, ErrorCode, OpenFlags, config::DbConfig};
+use rusqlite::{Connection, ErrorCode, config::DbConfig};
 use rustix::{
     fs::{CWD, FileType, Mode, mknodat},
     io::Errno,
@@ -120,19 +120,6 @@ pub fn immutable_uri(path: &Path) -> String {
         "file:{}?immutable=1&mode=ro",
         bytes.map(|byte| format!("%{byte:02x}")).collect::<String>()
     )
-}
-
-/// Whether the file at `path` is meant as a SQLite database, sound or not. Reading its header
-/// without SQLite would drop this process's locks on it.
-pub fn is_database(path: &Path) -> Result<bool> {
-    let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI;
-    let read = Connection::open_with_flags(immutable_uri(path), flags)
-        .and_then(|connection| connection.execute_batch("PRAGMA schema_version"));
-    match read.as_ref().map_err(rusqlite::Error::sqlite_error_code) {
-        Err(Some(ErrorCode::NotADatabase)) => Ok(false),
-        Err(Some(ErrorCode::CannotOpen)) => File::open(path).map(|_| true).context("read", path),
-        _ => Ok(true),
-    }
 }
 
 /// An error in the database at `path`.

@@ -10,7 +10,6 @@ use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use retake_sandbox_core::{Error, ErrorKind, Result, Rules};
 
 use crate::{
-    database::sidecars,
     repositories::is_jj_directory,
     sys,
     tree::{Reason, is_git_directory},
@@ -63,11 +62,9 @@ impl Coverage {
         })
     }
 
-    /// Also leaves out these databases, with their sidecar files.
-    pub(crate) fn ceding<'a>(mut self, databases: impl Iterator<Item = &'a Path>) -> Self {
-        for database in databases {
-            self.ceded.extend(sidecars(database).into_iter().chain([database.to_owned()]));
-        }
+    /// Also leaves out these paths, which other sandboxes of the plan look after.
+    pub(crate) fn ceding<'a>(mut self, paths: impl Iterator<Item = &'a Path>) -> Self {
+        self.ceded.extend(paths.map(Path::to_owned));
         self
     }
 

@@ -56,9 +56,11 @@ impl<'a> Site<'a> {
         Ok(Coverage::new(&self.record.rules)?.ceding(self.ceded()))
     }
 
+    /// The resources that other sandboxes look after, and their sidecars, relative to the root.
     pub(crate) fn ceded(&self) -> impl Iterator<Item = &Path> {
-        let ceded = self.record.ceded.iter();
-        ceded.filter_map(|location| location.as_path()?.strip_prefix(self.original).ok())
+        let resources = self.record.ceded.iter().filter_map(|location| location.as_path());
+        let sidecars = self.record.ceded_sidecars.iter().map(|path| path.as_path());
+        resources.chain(sidecars).filter_map(|path| path.strip_prefix(self.original).ok())
     }
 
     /// Saves the directory of one side.

@@ -12,7 +12,7 @@ use retake_sandbox_core::{
 use retake_tree_store::Identity;
 use serde::{Deserialize, Serialize};
 
-use crate::{Checkpoint, PassedOver, Policy};
+use crate::{Checkpoint, PassedOver, Policy, kinds::kind_of};
 
 /// A plan. Its lists of states have one for each protected sandbox, in order.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -41,6 +41,23 @@ pub(crate) struct PlanRecord {
     pub(crate) protected_files: Vec<ProtectedFile>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) forked_from: Option<ForkOrigin>,
+}
+
+impl PlanRecord {
+    /// The record of one of its sandboxes, with all that the plan hands down to the backend.
+    pub(crate) fn record_for_backend(&self, entry: &SandboxEntry) -> SandboxRecord {
+        let mut record = entry.record.clone();
+        record.protected_files.clone_from(&self.protected_files);
+        for other in &self.sandboxes {
+            let resource = &other.record.resource;
+            if record.ceded.contains(&resource.location)
+                && let Some(path) = resource.location.as_path()
+            {
+                record.ceded_sidecars.extend(kind_of(&resource.resource_type).sidecars(path));
+            }
+        }
+        record
+    }
 }
 
 /// How much of a plan retention keeps at least. Only the program that set them can lower them.

@@ -118,7 +118,7 @@ impl Gaps<'_> {
                  program that connects there anyway can have the engine write any file.",
                 names(&self.open_sockets)
             ));
-            for name in ["DOCKER_HOST", "CONTAINER_HOST"] {
+            for name in retake_confine::ENGINE_VARIABLES {
                 launch.env.push((name, Some(NO_ENGINE.into())));
             }
         }

@@ -72,13 +72,14 @@ async fn build(
     inheritance: Option<Inheritance>,
 ) -> Result<()> {
     secrets::store(context.home(), plan).await?;
+    let reserved = plan.clone();
     let mut entries: Vec<_> =
         plan.sandboxes.iter_mut().filter(|entry| entry.is_protected()).enumerate().collect();
     let mut states = vec![SavedState::default(); entries.len()];
     // A database may have its place in a directory's sandbox.
     entries.sort_by_key(|(_, entry)| !entry.record.resource.resource_type.is_directory());
     for (index, entry) in entries {
-        let record = &entry.record;
+        let record = &reserved.record_for_backend(entry);
         let state_dir = record.state_dir.clone();
         blocking(move || create_durable_directory(&state_dir)).await?;
         let from = inheritance.as_ref().map(|inheritance| &inheritance.start[index]);

@@ -9,14 +9,15 @@ use std::sync::Arc;
 
 use super::conclusion::Written;
 use retake_sandbox_core::{
-    CheckpointId, Diff, Error, ErrorKind, Goal, Prefer, Prepared, ResourceType, Result, SavedState,
-    Side, Transition,
+    CheckpointId, Diff, Error, ErrorKind, Goal, Prefer, Prepared, Result, SavedState, Side,
+    Transition,
 };
 use retake_tree_store::Store;
 
 use crate::{
     Outcome, Trigger,
     catalog::{Journal, JournalEntry},
+    kinds::kind_of,
     session::{Member, Selected, Session},
 };
 
@@ -223,20 +224,12 @@ impl Session {
         self.store(Journal::Keep).await
     }
 
-    /// Directories come first, since a database may lie in one. A server's database may stay
-    /// closed until the end, so it comes late. Of the transactions, a server's is the likeliest
-    /// to fail, so it is the one to decide.
+    /// The positions of the members, in the order of their ranks.
     fn write_order(&self) -> Vec<usize> {
         let mut order: Vec<usize> = (0..self.members.len()).collect();
         order.sort_by_key(|index| {
             let member = &self.members[*index];
-            let resource_type = &member.record.resource.resource_type;
-            let is_file = *resource_type == ResourceType::Sqlite;
-            (
-                !resource_type.is_directory(),
-                member.is_transaction(),
-                is_file == member.is_transaction(),
-            )
+            kind_of(&member.record.resource.resource_type).write_rank(member.is_transaction())
         });
         order
     }

@@ -72,8 +72,7 @@ impl Session {
         }
         let mut members = Vec::new();
         for entry in plan.sandboxes.iter().filter(|entry| entry.is_protected()) {
-            let mut record = entry.record.clone();
-            record.protected_files.clone_from(&plan.protected_files);
+            let mut record = plan.record_for_backend(entry);
             // A sandbox that lies inside its original is, for its commands, only in that one's place.
             let paths = record.location.as_path().zip(record.resource.location.as_path());
             if context.is_inside(&plan.id)

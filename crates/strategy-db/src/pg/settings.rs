@@ -9,8 +9,10 @@ use std::{
 };
 
 use retake_sandbox_core::{
-    Error, ErrorKind, IoContext, Location, Resource, Result, Secret, Url, text,
+    Error, ErrorKind, IoContext, Location, Resource, ResourceKind, Result, Secret, Url, text,
 };
+
+use crate::kinds::postgres::PostgresKind;
 
 /// The parameters that are understood, each with its variable.
 const PARAMETERS: [(&str, &str); 13] = [
@@ -74,7 +76,7 @@ impl Settings {
             .location
             .as_address()
             .and_then(Url::parse)
-            .filter(|url| Url::is_postgres_scheme(&url.scheme));
+            .filter(|url| PostgresKind.has_url_scheme(&url.scheme));
         let url = url.ok_or_else(|| {
             invalid(
                 format!("`{}` is not a PostgreSQL URL", resource.location),

@@ -1,0 +1,56 @@
+//! The types of resource that are directories.
+
+use std::{os::unix::ffi::OsStrExt, path::Path};
+
+use retake_sandbox_core::{
+    IoContext, LocationForm, ResourceKind, ResourceType, Result, SandboxStrategy,
+};
+
+use crate::sys;
+
+/// The most particular first, since a path is taken for the first that detects it.
+pub const KINDS: &[&dyn ResourceKind] =
+    &[&DirectoryKind::Checkout, &DirectoryKind::Mount, &DirectoryKind::Plain];
+
+enum DirectoryKind {
+    Checkout,
+    Mount,
+    Plain,
+}
+
+impl ResourceKind for DirectoryKind {
+    fn resource_type(&self) -> ResourceType {
+        match self {
+            Self::Checkout => ResourceType::GitCheckout,
+            Self::Mount => ResourceType::FsMount,
+            Self::Plain => ResourceType::FsDirectory,
+        }
+    }
+
+    fn feature(&self, strategy: &SandboxStrategy) -> Option<&'static str> {
+        match strategy {
+            SandboxStrategy::GitWorktree => Some("git"),
+            _ => Some("fs"),
+        }
+    }
+
+    fn location_form(&self) -> LocationForm {
+        LocationForm::Directory
+    }
+
+    fn accepts_path(&self, path: &Path) -> Result<bool> {
+        match self {
+            Self::Checkout => Ok(path.join(".git").symlink_metadata().is_ok()),
+            Self::Mount if path.is_dir() => {
+                let stat = sys::stat(rustix::fs::CWD, path.as_os_str().as_bytes());
+                Ok(stat.context("read", path)?.mount_root)
+            }
+            Self::Mount => Ok(false),
+            Self::Plain => Ok(path.is_dir()),
+        }
+    }
+
+    fn detects_path(&self, path: &Path) -> Result<bool> {
+        self.accepts_path(path)
+    }
+}
