@@ -3,7 +3,7 @@
 use std::cell::Cell;
 
 use retake_sandbox_core::Result;
-use retake_tree_store::blocking;
+use retake_store::blocking;
 
 thread_local!(static MAY_BLOCK: Cell<bool> = const { Cell::new(false) });
 

@@ -8,6 +8,7 @@ use std::{
     process::Stdio,
 };
 
+use retake_os as os;
 use retake_sandbox_core::{Error, ErrorKind, Result, SandboxRecord, Variable, text};
 
 use crate::{
@@ -201,7 +202,7 @@ impl Command {
         launch: Launch,
     ) -> Result<std::process::Command> {
         let mut process = std::process::Command::new(&self.argv[0]);
-        retake_tree_store::sys::restore_open_file_limit(&mut process);
+        os::open_files::restore_open_file_limit(&mut process);
         process.args(&self.argv[1..]).env("RETAKE_PLAN", plan.id.as_str()).env("RETAKE_HOME", home);
         for SandboxEntry { record, env, .. } in &plan.sandboxes {
             let is_hidden = record

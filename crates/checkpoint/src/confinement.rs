@@ -9,7 +9,7 @@ use retake_confine::{
     probe_namespaces, variable_to_reach_engine,
 };
 use retake_sandbox_core::{Error, ErrorKind, IoContext, Mount, Result, text};
-use retake_tree_store::create_private_directory;
+use retake_store::create_private_directory;
 
 use crate::{Command, catalog::PlanRecord, context::Context, kinds::kind_of};
 
@@ -193,8 +193,7 @@ fn target_of(mount: &Mount) -> Option<PathBuf> {
 /// Checks that commands can be confined on this machine: that they get their sandboxes in
 /// the originals' places or, if `strict`, that their other writes can be denied.
 pub async fn probe_confinement(strict: bool) -> Result<()> {
-    retake_tree_store::blocking(move || if strict { probe_landlock() } else { probe_namespaces() })
-        .await
+    retake_store::blocking(move || if strict { probe_landlock() } else { probe_namespaces() }).await
 }
 
 pub(crate) fn hidden_error(path: &Path, plan: &str) -> Error {

@@ -8,7 +8,7 @@ use std::{
 
 use retake_confine::Cover;
 use retake_sandbox_core::{Error, ErrorKind, PlanId, PlanStatus, ProtectedFile, Resource, Result};
-use retake_tree_store::{Store, joined};
+use retake_store::{Store, as_operation, joined};
 
 use crate::{
     PlanInfo, Policy,
@@ -146,5 +146,5 @@ impl Context {
 pub(crate) async fn to_completion<T: Send + 'static>(
     operation: impl Future<Output = Result<T>> + Send + 'static,
 ) -> Result<T> {
-    joined(tokio::spawn(operation)).await
+    joined(tokio::spawn(as_operation(operation))).await
 }

@@ -3,8 +3,8 @@
 use std::fmt;
 
 use retake_sandbox_core::{Change, Error, ErrorKind, Patch, PlanStatus, Result, SavedState, text};
-
-use retake_tree_store::{Presence, Scratch, presence};
+use retake_store::Scratch;
+use retake_tree_store::{Presence, presence};
 
 use crate::{
     Checkpoint, DiffOptions, ResourcePath,

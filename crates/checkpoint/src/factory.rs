@@ -12,7 +12,8 @@ use retake_sandbox_core::{
     Backend, Error, ErrorKind, IoContext, PlanId, Progress, ProtectedFile, Resource, ResourceType,
     Result, SandboxRequest, SandboxStrategy,
 };
-use retake_tree_store::{Settings, Store, Watching, blocking, sys};
+use retake_store::{Settings, Store, blocking, random};
+use retake_tree_store::Watching;
 
 use crate::{
     Plan, PlanInfo, PlanRequest, Policy, Role,
@@ -136,11 +137,11 @@ impl SandboxFactory {
         Ok(())
     }
 
-    /// Asks this factory's operations to stop, for good. Says whether one has something to take
-    /// back first; it then ends with [`ErrorKind::Interrupted`], unless it is nearly done.
+    /// [`Cancellation::cancel`](crate::Cancellation::cancel) for every operation of this factory, now
+    /// and later.
     #[doc(hidden)]
     pub fn interrupt(&self) -> bool {
-        self.context.store.interrupt.ask()
+        self.context.store.shut_down()
     }
 
     /// The plans that are neither applied nor discarded, oldest first. This is quick, since it
@@ -160,7 +161,7 @@ impl SandboxFactory {
     pub async fn probe(&self, resource: &Resource, strategy: &SandboxStrategy) -> Result<()> {
         let mut resource = resource.clone();
         let resource = blocking(move || resource::verify(&mut resource).map(|()| resource)).await?;
-        let id = PlanId::from_bits(sys::random()?);
+        let id = PlanId::from_bits(random()?);
         let state_dir = self.context.plan_directory(&id).join("0");
         self.context.registry.probe(&SandboxRequest::new(id, resource, state_dir), strategy).await
     }
@@ -284,11 +285,10 @@ impl FactoryBuilder {
             };
             let command = |role: Role| keeper.as_deref().map(|keeper| role.command(keeper));
             settings.notice.get_or_insert(Box::new(|sentence| tracing::warn!("{sentence}")));
-            settings.watching = Some(Watching {
+            let watching = Watching {
                 command: command(Role::Watcher),
                 may_start: !is_nested && host.is_none(),
-                mounts_below: retake_confine::mounts_below,
-            });
+            };
             let store = Store::open(&home, settings)?;
             if let Err(error) = store.clear_scratch() {
                 store
@@ -298,7 +298,7 @@ impl FactoryBuilder {
             if let Some(owner) = host {
                 owner.hand_back(store.home())?;
             }
-            let registry = Registry::new(&store, command(Role::Transaction), backends);
+            let registry = Registry::new(&store, &watching, command(Role::Transaction), backends);
             // Another store is not the one that the command was confined to.
             let is_ours = |plan: &String| store.home().join("plans").join(plan).is_dir();
             let only_plan = env::var(STRICT_VARIABLE).ok().filter(is_ours);

@@ -6,6 +6,8 @@ use std::{
     process::ExitCode,
 };
 
+use retake_os as os;
+
 /// What a keeper is started for. Its last argument is the path that this concerns.
 #[doc(hidden)]
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -45,7 +47,7 @@ impl Role {
         retention: impl FnOnce() -> crate::Result<()>,
     ) -> ExitCode {
         // SAFETY: that is this function's own condition.
-        let has_worked = unsafe { retake_tree_store::sys::detach() }.is_ok()
+        let has_worked = unsafe { os::background::detach() }.is_ok()
             && match self {
                 #[cfg(feature = "database-backends")]
                 Self::Transaction => retake_strategy_db::keep().is_ok(),

@@ -29,11 +29,13 @@
 //!
 //! Plans live on disk, so any later process can open one, and dropping a handle discards
 //! nothing. Every call needs a tokio runtime with its I/O and time drivers. An operation
-//! that has begun to write goes on to its end even if its future is dropped.
+//! that has begun to write goes on to its end even if its future is dropped; a
+//! [`Cancellation`] stops it.
 //!
 //! The library never prints, prompts or reads a config file.
 
 mod brief;
+mod cancellation;
 mod catalog;
 mod checkpoint;
 mod command;
@@ -65,6 +67,7 @@ mod upkeep;
 
 #[doc(hidden)]
 pub use brief::dedicate_this_thread;
+pub use cancellation::Cancellation;
 pub use checkpoint::{ChangeCounts, Checkpoint, CheckpointedSandbox, Trigger};
 pub use command::Command;
 pub use confinement::probe_confinement;
@@ -87,13 +90,13 @@ pub use options::{
 pub use plan::Plan;
 pub use request::{PlanRequest, ResourceRequest};
 pub use resource::{detect, parse_resource};
+#[doc(hidden)]
+pub use retake_os::open_files::raise_open_file_limit;
 pub use retake_sandbox_core::{
     Change, ChangeKind, CheckpointId, Conflict, Error, ErrorKind, Location, Patch, Phase, PlanId,
     PlanStatus, Prefer, Progress, Resource, ResourceType, Result, RowCounts, Rows, Rules,
     SUPPORT_TABLE, SandboxStrategy, Secret, Side, Support, Value, Watch,
 };
-#[doc(hidden)]
-pub use retake_tree_store::sys::raise_open_file_limit;
 pub use running::{Finished, Running};
 pub use upkeep::{Collected, Damage, GcOptions, Policy, Verification};
 

@@ -8,7 +8,7 @@ use std::{
 };
 
 use retake_sandbox_core::{Error, ErrorKind, IoContext, Location, PlanId, Result};
-use retake_tree_store::create_private_directory;
+use retake_store::create_private_directory;
 
 use crate::brief::briefly;
 

@@ -8,9 +8,10 @@ use std::{
     path::Path,
 };
 
+use retake_os::{self as os, Errno, fs::FileType};
 use retake_sandbox_core::{IoContext, Result};
-use retake_tree_store::{create_durable_directory, sys};
-use rustix::fs::{AtFlags, FileType, Gid, Mode, OFlags, Uid, chownat, openat};
+use retake_store::create_durable_directory;
+use retake_tree_store::open_root;
 
 /// What retake keeps in its home, which may have other uses too.
 const OWN_NAMES: [&str; 9] = [
@@ -36,7 +37,7 @@ impl Owner {
     /// The owner of `home`, if this process is root and that is someone else. A store that root is
     /// about to make in a user's home directory is that user's, and is made here.
     pub(crate) fn hosting_root(home: &Path) -> Result<Option<Self>> {
-        if !sys::is_root() {
+        if !os::user::is_root() {
             return Ok(None);
         }
         let missing: Vec<&Path> = home.ancestors().take_while(|path| !path.exists()).collect();
@@ -58,7 +59,7 @@ impl Owner {
 
     /// Makes this user the owner of root's files in `home`, but for those in sandboxes.
     pub(crate) fn hand_back(self, home: &Path) -> Result<()> {
-        let directory = sys::open_root(home)?;
+        let directory = open_root(home)?;
         for name in OWN_NAMES {
             self.take(&directory, name.as_bytes(), Path::new(name))
                 .context("hand back", home.join(name))?;
@@ -74,30 +75,28 @@ impl Owner {
             return Ok(());
         }
         // The user may change the directory meanwhile, so all is done through one descriptor.
-        let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-        let entry = match openat(parent, name, flags, Mode::empty()) {
-            Err(rustix::io::Errno::NOENT) => return Ok(()),
-            entry => File::from(entry?),
+        let entry = match os::fs::open_handle(parent, name) {
+            Err(Errno::ENOENT) => return Ok(()),
+            entry => entry?,
         };
-        let stat = sys::stat(&entry, b"")?;
+        let stat = os::fs::stat(&entry, b"")?;
         let is_directory = stat.file_type() == FileType::Directory;
         if stat.mount_root {
             return Ok(());
         }
         // A file with another name may be one of root's own from elsewhere.
         if stat.uid == 0 && (is_directory || stat.links == 1) {
-            let (uid, gid) = (Uid::from_raw(self.uid), Gid::from_raw(self.gid));
-            chownat(&entry, "", Some(uid), Some(gid), AtFlags::EMPTY_PATH)?;
+            os::fs::set_owner_by_handle(&entry, self.uid, self.gid)?;
         }
         if !is_directory || (in_sandbox && name == b"tree") {
             return Ok(());
         }
-        let directory = match sys::open_directory(&entry, b".") {
+        let directory = match os::fs::open_directory(&entry, b".") {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
             directory => directory?,
         };
-        for name in sys::list(&directory)? {
-            self.take(&directory, &name, &sys::join(path, &name))?;
+        for name in os::fs::list(&directory)? {
+            self.take(&directory, &name, &os::fs::join(path, &name))?;
         }
         Ok(())
     }

@@ -6,7 +6,8 @@ use retake_sandbox_core::{
     Backend, Error, ErrorKind, Location, ResourceType, Result, SandboxRecord, SandboxRequest,
     SandboxStrategy,
 };
-use retake_tree_store::{DirectoryBackend, DirectoryStrategy, GitState, Store};
+use retake_store::Store;
+use retake_tree_store::{DirectoryBackend, DirectoryStrategy, GitState, Watching};
 
 use crate::{PassedOver, kinds::kind_of};
 
@@ -16,10 +17,14 @@ impl Registry {
     /// The built-in backends, then `custom`. For a pair that two serve, the first is used.
     pub(crate) fn new(
         store: &Arc<Store>,
+        watching: &Watching,
         keeper: Option<Vec<OsString>>,
         custom: Vec<Arc<dyn Backend>>,
     ) -> Self {
-        Self([directories(store), databases(store, keeper), containers(store), custom].concat())
+        Self(
+            [directories(store, watching), databases(store, keeper), containers(store), custom]
+                .concat(),
+        )
     }
 
     pub(crate) fn find(
@@ -146,21 +151,25 @@ const GIT: Option<&dyn GitState> = Some(&retake_strategy_git::Git);
 const GIT: Option<&dyn GitState> = None;
 
 #[cfg_attr(not(any(feature = "fs", feature = "git")), allow(unused))]
-fn directories(store: &Arc<Store>) -> Vec<Arc<dyn Backend>> {
-    fn backend(store: &Arc<Store>, strategy: impl DirectoryStrategy) -> Arc<dyn Backend> {
-        Arc::new(DirectoryBackend::new(Arc::clone(store), GIT, strategy))
+fn directories(store: &Arc<Store>, watching: &Watching) -> Vec<Arc<dyn Backend>> {
+    fn backend(
+        store: &Arc<Store>,
+        watching: &Watching,
+        strategy: impl DirectoryStrategy,
+    ) -> Arc<dyn Backend> {
+        Arc::new(DirectoryBackend::new(Arc::clone(store), GIT, Some(watching.clone()), strategy))
     }
     vec![
         #[cfg(feature = "fs")]
-        backend(store, retake_strategy_fs::CopyOnWrite),
+        backend(store, watching, retake_strategy_fs::CopyOnWrite),
         #[cfg(feature = "fs")]
-        backend(store, retake_strategy_fs::FilesystemCopy),
+        backend(store, watching, retake_strategy_fs::FilesystemCopy),
         #[cfg(feature = "fs")]
-        backend(store, retake_strategy_fs::OverlayLayer),
+        backend(store, watching, retake_strategy_fs::OverlayLayer),
         #[cfg(feature = "fs")]
-        backend(store, retake_strategy_fs::FromSnapshot),
+        backend(store, watching, retake_strategy_fs::FromSnapshot),
         #[cfg(feature = "git")]
-        backend(store, retake_strategy_git::GitWorktree),
+        backend(store, watching, retake_strategy_git::GitWorktree),
     ]
 }
 

@@ -10,7 +10,7 @@ use std::{
 use retake_sandbox_core::{
     Error, ErrorKind, Location, LocationForm, Resource, ResourceType, Result, text,
 };
-use retake_tree_store::blocking;
+use retake_store::blocking;
 
 use crate::kinds::{kind_of, kinds};
 

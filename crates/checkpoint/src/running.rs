@@ -8,9 +8,9 @@ use std::{
 };
 
 use retake_confine::{explain, kill_family};
+use retake_os::{process::Process, signals::Signal};
 use retake_sandbox_core::{Change, Error, ErrorKind, Result, Side, text};
-use retake_tree_store::{Scratch, blocking, sys};
-use rustix::process::{Pid, Signal, kill_process};
+use retake_store::{Scratch, blocking, random};
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     process::Child,
@@ -79,22 +79,20 @@ impl Running {
 
     /// Sends the signal with this number to the command itself, if it still runs.
     pub fn signal(&self, number: i32) -> Result<()> {
-        let signal = Signal::from_named_raw(number).ok_or_else(|| {
+        let signal = Signal::try_from(number).map_err(|_| {
             Error::new(ErrorKind::InvalidInput, format!("there is no signal {number}"))
         })?;
         if self.signal_inside(number) {
             return Ok(());
         }
-        let pid = self.child.id().and_then(|id| Pid::from_raw(id as i32));
-        pid.map_or(Ok(()), |pid| {
-            kill_process(pid, signal).map_err(|cause| self.failed("signal", cause.into()))
-        })
+        let Some(id) = self.child.id() else { return Ok(()) };
+        Process::new(id).signal(signal).map_err(|cause| self.failed("signal", cause.into()))
     }
 
     /// Kills the command and the processes that it started. Call [`wait`](Self::wait) next.
     pub async fn kill(&mut self) -> Result<()> {
         let (leader, marker) = (self.child.id(), format!("{MARKER_VARIABLE}={}", self.marker));
-        self.signal_inside(Signal::KILL.as_raw());
+        self.signal_inside(Signal::SIGKILL as i32);
         blocking(move || kill_family(leader, &marker)).await
     }
 
@@ -110,7 +108,7 @@ impl Running {
         let exit_code = status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1);
         // Ctrl-C ends only the `docker` program.
         if status.signal().is_some() || matches!(exit_code, 130 | 143) {
-            self.signal_inside(Signal::TERM.as_raw());
+            self.signal_inside(Signal::SIGTERM as i32);
         }
         let Self { plan, argv, before, _presence, _pin, .. } = self;
         let Some(before) = before else {
@@ -173,7 +171,7 @@ impl Session {
     pub(crate) async fn spawn(mut self, command: Command) -> Result<Running> {
         self.require_active().await?;
         self.refuse_transactions()?;
-        let marker = format!("{:016x}", sys::random()?);
+        let marker = format!("{:016x}", random()?);
         let mut command = command.env(MARKER_VARIABLE, &marker);
         let argv: Vec<String> =
             command.argv.iter().map(|word| word.to_string_lossy().into_owned()).collect();

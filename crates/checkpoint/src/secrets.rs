@@ -8,7 +8,7 @@ use std::{
 };
 
 use retake_sandbox_core::{IoContext, Location, PlanId, Result, Secret, Url};
-use retake_tree_store::{blocking, create_private_directory, read_note, sys};
+use retake_store::{blocking, create_private_directory, read_note, sync_directory};
 
 use crate::catalog::PlanRecord;
 
@@ -34,7 +34,7 @@ pub(crate) async fn store(home: &Path, plan: &PlanRecord) -> Result<()> {
             .and_then(write)
             .and_then(|()| std::fs::rename(&unfinished, &path))
             .context("write", &path)?;
-        directory.ancestors().take(2).try_for_each(sys::sync_directory)
+        directory.ancestors().take(2).try_for_each(sync_directory)
     })
     .await
 }

@@ -115,7 +115,7 @@ pub fn engine_sockets(hosts: impl IntoIterator<Item = String>) -> Vec<PathBuf> {
 
     let mut paths = Vec::from(SYSTEM_SOCKETS.map(PathBuf::from));
     paths.extend(hosts.iter().filter_map(|host| host.strip_prefix("unix://")).map(PathBuf::from));
-    let usual_runtime = format!("/run/user/{}", rustix::process::getuid().as_raw());
+    let usual_runtime = format!("/run/user/{}", nix::unistd::getuid());
     for directory in env::var_os("XDG_RUNTIME_DIR").into_iter().chain([usual_runtime.into()]) {
         paths.extend(RUNTIME_SOCKETS.map(|name| Path::new(&directory).join(name)));
     }

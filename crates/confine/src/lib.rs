@@ -2,12 +2,20 @@
 //!
 //! This guards against accidents, not against hostile code. The crate serves retake's other
 //! crates, and is not a stable interface.
+//!
+//! Nothing may allocate between `fork` and `exec`, since another thread may have held the
+//! allocator's lock. So each `Ready*` type is built in the parent, with every path as a C string, and
+//! the child only makes system calls. They go through nix, or through rustix or libc where nix lacks
+//! the call or allocates for it.
 #![cfg(target_os = "linux")]
 
+mod child;
 #[cfg(coverage)]
 mod coverage;
+mod covers;
+mod descriptors;
+mod detached;
 mod engines;
-mod mount_table;
 mod namespaces;
 mod overlay;
 mod processes;
@@ -15,11 +23,11 @@ mod setup;
 mod step;
 mod writes;
 
+pub use covers::{COVER_PREFIX, Cover, covers, mounts_below};
 pub use engines::{
     ENGINE_VARIABLES, USUAL_ENGINE, engine_sockets, named_engine, selected_engine,
     variable_to_reach_engine,
 };
-pub use mount_table::{COVER_PREFIX, Cover, covers, mounts_below};
 pub use overlay::open_overlay;
 pub use processes::kill_family;
 pub use setup::{Confinement, Namespaces, probe_namespaces};

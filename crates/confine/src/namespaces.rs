@@ -1,32 +1,39 @@
-//! Entering namespaces. The methods run between fork and exec, and do not allocate.
+//! Entering namespaces. All but [`IdMaps::current`] runs between fork and exec.
 #![allow(unsafe_code)]
 
 use std::{
     ffi::CStr,
     io,
-    os::fd::{AsFd, AsRawFd, OwnedFd},
+    os::fd::{AsRawFd, OwnedFd},
 };
 
-use rustix::{
-    fs::{Mode, OFlags, open},
-    io::{Errno, write},
-    mount::{MountPropagationFlags, mount_change},
-    net::{AddressFamily, SocketFlags, SocketType, socket_with},
-    process::{getegid, geteuid},
-    thread::{LinkNameSpaceType, UnshareFlags, move_into_link_name_space, unshare_unsafe},
+use nix::{
+    errno::Errno,
+    fcntl::{OFlag, open},
+    mount::{MsFlags, mount},
+    sched::{CloneFlags, setns, unshare},
+    sys::{
+        socket::{AddressFamily, SockFlag, SockType, socket},
+        stat::Mode,
+    },
+    unistd::{getegid, geteuid, write},
 };
 
 use crate::step::Step;
 
+/// For an argument that a mount does not have.
+pub(crate) const ABSENT: Option<&CStr> = None;
+
 /// The maps that keep this user's ids what they are in a new user namespace.
-pub(crate) struct Identity {
+pub(crate) struct IdMaps {
     uid_map: String,
     gid_map: String,
 }
 
-impl Identity {
+impl IdMaps {
     pub(crate) fn current() -> Self {
-        let (uid, gid) = (geteuid().as_raw(), getegid().as_raw());
+        let uid = geteuid();
+        let gid = getegid();
         Self { uid_map: format!("{uid} {uid} 1"), gid_map: format!("{gid} {gid} 1") }
     }
 
@@ -34,54 +41,47 @@ impl Identity {
     /// `user_namespace` if that is given, and otherwise by a new one if privileges are lacking.
     pub(crate) fn enter(&self, user_namespace: Option<&OwnedFd>) -> io::Result<()> {
         if let Some(namespace) = user_namespace {
-            Step::Join.check(move_into_link_name_space(
-                namespace.as_fd(),
-                Some(LinkNameSpaceType::User),
-            ))?;
+            Step::Join.check(setns(namespace, CloneFlags::CLONE_NEWUSER))?;
         }
-        let entered = match unshare(UnshareFlags::NEWNS) {
-            Err(Errno::PERM) => {
-                unshare(UnshareFlags::NEWUSER | UnshareFlags::NEWNS).and_then(|()| self.map())
-            }
-            entered => entered,
-        };
-        let follower = MountPropagationFlags::DOWNSTREAM | MountPropagationFlags::REC;
-        Step::Namespace.check(entered.and_then(|()| mount_change(c"/", follower)))
+        Step::Namespace.check(self.unshare_mounts())?;
+        // Mounts that are made outside still show up here.
+        let propagation = MsFlags::MS_SLAVE | MsFlags::MS_REC;
+        Step::Namespace.check(mount(ABSENT, c"/", ABSENT, propagation, ABSENT))
     }
 
-    fn map(&self) -> Result<(), Errno> {
-        let put = |path: &CStr, text: &str| {
-            write(open(path, OFlags::WRONLY | OFlags::CLOEXEC, Mode::empty())?, text.as_bytes())
-        };
-        put(c"/proc/self/setgroups", "deny")?;
-        put(c"/proc/self/uid_map", &self.uid_map)?;
-        put(c"/proc/self/gid_map", &self.gid_map).map(drop)
+    fn unshare_mounts(&self) -> Result<(), Errno> {
+        match unshare(CloneFlags::CLONE_NEWNS) {
+            Err(Errno::EPERM) => {}
+            outcome => return outcome,
+        }
+        unshare(CloneFlags::CLONE_NEWUSER | CloneFlags::CLONE_NEWNS)?;
+        write_setting(c"/proc/self/setgroups", "deny")?;
+        write_setting(c"/proc/self/uid_map", &self.uid_map)?;
+        write_setting(c"/proc/self/gid_map", &self.gid_map)
     }
 }
 
-fn unshare(flags: UnshareFlags) -> Result<(), Errno> {
-    // SAFETY: the descriptor table is not unshared, which is the call's only hazard.
-    unsafe { unshare_unsafe(flags) }
+fn write_setting(path: &CStr, text: &str) -> Result<(), Errno> {
+    let file = open(path, OFlag::O_WRONLY | OFlag::O_CLOEXEC, Mode::empty())?;
+    write(file, text.as_bytes())?;
+    Ok(())
 }
 
 /// Moves into a network that has only a loopback interface of its own.
 pub(crate) fn cut_network() -> io::Result<()> {
-    Step::Network.check(unshare(UnshareFlags::NEWNET))?;
-    let socket = Step::Network.check(socket_with(
-        AddressFamily::INET,
-        SocketType::DGRAM,
-        SocketFlags::CLOEXEC,
-        None,
-    ))?;
+    Step::Network.check(unshare(CloneFlags::CLONE_NEWNET))?;
+    Step::Network.check(bring_up_loopback())
+}
+
+fn bring_up_loopback() -> Result<(), Errno> {
+    let socket = socket(AddressFamily::Inet, SockType::Datagram, SockFlag::SOCK_CLOEXEC, None)?;
     let mut name = [0; libc::IFNAMSIZ];
-    (name[0], name[1]) = (b'l' as libc::c_char, b'o' as libc::c_char);
+    name[..2].copy_from_slice(&b"lo".map(|letter| letter as libc::c_char));
     let request = libc::ifreq {
         ifr_name: name,
         ifr_ifru: libc::__c_anonymous_ifr_ifru { ifru_flags: libc::IFF_UP as i16 },
     };
     // SAFETY: the socket is open, and this request reads one `ifreq`.
-    match unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &request) } {
-        0 => Ok(()),
-        _ => Err(Step::Network.error(io::Error::last_os_error().raw_os_error().unwrap_or(0))),
-    }
+    Errno::result(unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &request) })?;
+    Ok(())
 }

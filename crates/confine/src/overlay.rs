@@ -8,31 +8,32 @@ use std::{
     collections::HashSet,
     ffi::CString,
     fs::{self, File},
-    io::{self, IoSlice, IoSliceMut},
-    mem::MaybeUninit,
+    io,
     os::{
-        fd::{AsFd, OwnedFd},
-        unix::{ffi::OsStrExt, net::UnixStream},
+        fd::OwnedFd,
+        unix::{ffi::OsStrExt, fs::MetadataExt, net::UnixStream},
     },
+    path::Path,
 };
 
-use retake_sandbox_core::{Error, IoContext, Overlay, Result};
-use rustix::{
-    fs::{Mode, OFlags, open},
-    io::Errno,
-    mount::{MountFlags, mount},
-    net::{
-        RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
-        SendAncillaryMessage, SendFlags, recvmsg, sendmsg,
-    },
-    thread::{LinkNameSpaceType, move_into_link_name_space},
+use nix::{
+    errno::Errno,
+    fcntl::{OFlag, open},
+    mount::{MsFlags, mount},
+    sched::{CloneFlags, setns},
+    sys::stat::Mode,
 };
+use retake_os::{
+    mounts,
+    process::{self, Process},
+};
+use retake_sandbox_core::{Error, IoContext, Overlay, Result};
 
 use crate::{
-    mount_table,
-    namespaces::Identity,
-    processes,
-    setup::{attach, c_string, clone_tree, in_child},
+    child::{c_string, in_child},
+    descriptors,
+    detached::{attach, clone_tree},
+    namespaces::IdMaps,
     step::Step,
 };
 
@@ -64,7 +65,10 @@ impl ReadyOverlay {
         {
             options.extend(key.bytes());
             for byte in path.as_os_str().as_bytes() {
-                options.extend(b",:\\".contains(byte).then_some(b'\\').into_iter().chain([*byte]));
+                if b",:\\".contains(byte) {
+                    options.push(b'\\');
+                }
+                options.push(*byte);
             }
         }
         Ok(Self {
@@ -82,101 +86,84 @@ impl ReadyOverlay {
 
     /// Runs in the child, in its own mount namespace.
     pub(crate) fn put_in_place(&self) -> io::Result<()> {
-        let Some(holder) = &self.holder else {
-            let mounted =
-                mount(&*self.name, &*self.target, c"overlay", MountFlags::empty(), &*self.options);
-            return Step::Overlay.check(mounted);
-        };
-        let share = || {
-            let visit = |namespace: &OwnedFd| {
-                move_into_link_name_space(namespace.as_fd(), Some(LinkNameSpaceType::Mount))
-            };
-            let own = open(c"/proc/self/ns/mnt", OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty())?;
-            visit(&holder.mount)?;
-            let tree = clone_tree(&holder.path)?;
-            visit(&own)?;
-            attach(&tree, &self.target)
-        };
-        Step::Join.check(share())
+        if let Some(holder) = &self.holder {
+            return Step::Join.check(self.share(holder));
+        }
+        Step::Overlay.check(mount(
+            Some(&*self.name),
+            &*self.target,
+            Some(c"overlay"),
+            MsFlags::empty(),
+            Some(&*self.options),
+        ))
+    }
+
+    /// A mount can be cloned only from inside its namespace, so the child goes there and back.
+    fn share(&self, holder: &Holder) -> Result<(), Errno> {
+        let own = open(c"/proc/self/ns/mnt", OFlag::O_RDONLY | OFlag::O_CLOEXEC, Mode::empty())?;
+        setns(&holder.mount, CloneFlags::CLONE_NEWNS)?;
+        let tree = clone_tree(&holder.path)?;
+        setns(&own, CloneFlags::CLONE_NEWNS)?;
+        attach(&tree, &self.target)
     }
 }
 
 impl Holder {
     fn find(name: &str) -> Result<Option<Self>> {
         let own_user = fs::read_link("/proc/self/ns/user").context("read", "/proc/self/ns/user")?;
-        let mut without = HashSet::new();
-        for (_, process) in processes::all()? {
+        let mut searched = HashSet::new();
+        for process in process::all().context("read", process::TABLE)? {
             // Processes end while we look, and other users' are closed to us.
-            let look = |without: &mut HashSet<_>| -> io::Result<Option<_>> {
-                let (mount, user) =
-                    (File::open(process.join("ns/mnt"))?, File::open(process.join("ns/user"))?);
-                let identity = rustix::fs::fstat(&mount)?.st_ino;
-                if without.contains(&identity) {
-                    return Ok(None);
-                }
-                let table = mount_table::read(&process)?;
-                // The last is the one that no later mount can have covered.
-                let Some(entry) =
-                    table.into_iter().rfind(|entry| entry.source == *name && entry.root == *"/")
-                else {
-                    without.insert(identity);
-                    return Ok(None);
-                };
-                let is_foreign = fs::read_link(process.join("ns/user"))? != own_user;
-                Ok(Some((is_foreign.then_some(user), mount, entry.target)))
-            };
-            if let Ok(Some((user, mount, path))) = look(&mut without) {
-                return Ok(Some(Self {
-                    user: user.map(Into::into),
-                    mount: mount.into(),
-                    path: c_string(path)?,
-                }));
+            if let Ok(Some(holder)) = Self::of(process, name, &own_user, &mut searched) {
+                return Ok(Some(holder));
             }
         }
         Ok(None)
+    }
+
+    /// The namespaces of `process`, if it has the overlay `name` mounted. `searched` has the mount
+    /// namespaces that are known not to.
+    fn of(
+        process: Process,
+        name: &str,
+        own_user: &Path,
+        searched: &mut HashSet<u64>,
+    ) -> io::Result<Option<Self>> {
+        let namespaces = process.directory().join("ns");
+        let mount = File::open(namespaces.join("mnt"))?;
+        let user = File::open(namespaces.join("user"))?;
+        let namespace = mount.metadata()?.ino();
+        if searched.contains(&namespace) {
+            return Ok(None);
+        }
+        // The last is the one that no later mount can have covered.
+        let mut table = mounts::of(process)?.into_iter();
+        let Some(entry) = table.rfind(|entry| entry.source == *name && entry.root == *"/") else {
+            searched.insert(namespace);
+            return Ok(None);
+        };
+        let is_ours = fs::read_link(namespaces.join("user"))? == own_user;
+        Ok(Some(Self {
+            user: if is_ours { None } else { Some(user.into()) },
+            mount: mount.into(),
+            path: CString::new(entry.target.as_os_str().as_bytes())?,
+        }))
     }
 }
 
 /// Opens the root of an overlay, though it is not mounted in this process's namespace. The
 /// overlay stays usable while the descriptor is open.
 pub fn open_overlay(overlay: &Overlay) -> Result<File> {
-    let (ready, identity) = (ReadyOverlay::new(overlay)?, Identity::current());
+    let ready = ReadyOverlay::new(overlay)?;
+    let id_maps = IdMaps::current();
     let failed = |cause| Error::io("open the overlay on", &overlay.lower, cause);
     let (ours, theirs) = UnixStream::pair().map_err(failed)?;
     in_child(move || {
-        identity.enter(ready.user_namespace())?;
+        id_maps.enter(ready.user_namespace())?;
         ready.put_in_place()?;
-        let root = open(
-            &*ready.target,
-            OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC,
-            Mode::empty(),
-        );
-        Step::Overlay.check(root.and_then(|root| send(&theirs, &root)))
+        let flags = OFlag::O_RDONLY | OFlag::O_DIRECTORY | OFlag::O_CLOEXEC;
+        let root = Step::Overlay.check(open(&*ready.target, flags, Mode::empty()))?;
+        Step::Overlay.check(descriptors::send(&theirs, &root))
     })?;
-    receive(&ours).map(File::from).context("open the overlay on", &overlay.lower)
-}
-
-fn send(socket: &UnixStream, descriptor: &OwnedFd) -> Result<(), Errno> {
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-    let descriptors = [descriptor.as_fd()];
-    let mut message = SendAncillaryBuffer::new(&mut space);
-    message.push(SendAncillaryMessage::ScmRights(&descriptors));
-    sendmsg(socket, &[IoSlice::new(b"!")], &mut message, SendFlags::empty()).map(drop)
-}
-
-fn receive(socket: &UnixStream) -> Result<OwnedFd, Errno> {
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-    let mut message = RecvAncillaryBuffer::new(&mut space);
-    recvmsg(
-        socket,
-        &mut [IoSliceMut::new(&mut [0])],
-        &mut message,
-        RecvFlags::CMSG_CLOEXEC | RecvFlags::DONTWAIT,
-    )?;
-    match message.drain().next() {
-        Some(RecvAncillaryMessage::ScmRights(mut descriptors)) => {
-            descriptors.next().ok_or(Errno::BADMSG)
-        }
-        _ => Err(Errno::BADMSG),
-    }
+    descriptors::receive(&ours).map(File::from).context("open the overlay on", &overlay.lower)
 }

@@ -1,20 +1,10 @@
 //! Finding and killing the processes that a command started.
 
-use std::{collections::HashSet, fs, path::PathBuf};
+use std::collections::HashSet;
 
+use nix::{errno::Errno, sys::signal::Signal};
+use retake_os::process::{self, Process};
 use retake_sandbox_core::{Error, IoContext, Result};
-use rustix::{
-    io::Errno,
-    process::{Pid, Signal, kill_process},
-};
-
-/// Every process, with its directory in `/proc`.
-pub(crate) fn all() -> Result<Vec<(i32, PathBuf)>> {
-    let entries = fs::read_dir("/proc").context("read", "/proc")?.flatten();
-    Ok(entries
-        .filter_map(|entry| Some((entry.file_name().to_str()?.parse().ok()?, entry.path())))
-        .collect())
-}
 
 /// Kills `leader`, the processes with `marker` (`NAME=value`) in their environment, and all
 /// that descend from those or are in a process group that one of them leads.
@@ -25,40 +15,41 @@ pub fn kill_family(leader: Option<u32>, marker: &str) -> Result<()> {
     let mut family = HashSet::new();
     let mut outcome = Ok(());
     loop {
-        let mut found = all()?;
-        found.retain(|(pid, process)| {
-            let is_marked = || {
-                let environment = fs::read(process.join("environ")).unwrap_or_default();
-                environment.split(|byte| *byte == 0).any(|variable| variable == marker.as_bytes())
-            };
-            let is_related =
-                || parent_and_group(process).iter().any(|relative| family.contains(relative));
-            !family.contains(pid) && (leader == Some(*pid as u32) || is_related() || is_marked())
+        let mut found = process::all().context("read", process::TABLE)?;
+        found.retain(|process| !family.contains(process));
+        found.retain(|&process| {
+            leader == Some(process.id())
+                || is_related(process, &family)
+                || has_marker(process, marker)
         });
         if found.is_empty() {
-            return family
-                .into_iter()
-                .map(|pid| signal(pid, Signal::KILL))
-                .fold(outcome, Result::and);
+            break;
         }
-        for (pid, _) in found {
-            outcome = outcome.and(signal(pid, Signal::STOP));
-            family.insert(pid);
+        for process in found {
+            outcome = outcome.and(signal(process, Signal::SIGSTOP));
+            family.insert(process);
         }
     }
+    // One that cannot be signalled must not spare the others.
+    for process in family {
+        outcome = outcome.and(signal(process, Signal::SIGKILL));
+    }
+    outcome
 }
 
-fn parent_and_group(process: &std::path::Path) -> Vec<i32> {
-    let stat = fs::read(process.join("stat")).unwrap_or_default();
-    // The name before these fields may hold anything, but ends at the last parenthesis.
-    let fields =
-        String::from_utf8_lossy(stat.rsplit(|byte| *byte == b')').next().unwrap_or_default());
-    fields.split_whitespace().skip(1).take(2).filter_map(|field| field.parse().ok()).collect()
+fn is_related(process: Process, family: &HashSet<Process>) -> bool {
+    process
+        .status()
+        .is_some_and(|status| family.contains(&status.parent) || family.contains(&status.group))
 }
 
-fn signal(pid: i32, signal: Signal) -> Result<()> {
-    match Pid::from_raw(pid).map(|pid| kill_process(pid, signal)) {
-        None | Some(Ok(()) | Err(Errno::SRCH)) => Ok(()),
-        Some(Err(cause)) => Err(Error::io("kill process", pid.to_string(), cause)),
+fn has_marker(process: Process, marker: &str) -> bool {
+    process.environment().iter().any(|variable| variable == marker.as_bytes())
+}
+
+fn signal(process: Process, signal: Signal) -> Result<()> {
+    match process.signal(signal) {
+        Ok(()) | Err(Errno::ESRCH) => Ok(()),
+        Err(cause) => Err(Error::io("kill process", process.id().to_string(), cause)),
     }
 }

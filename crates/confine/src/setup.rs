@@ -1,32 +1,22 @@
 //! Preparing a confinement in the parent, and carrying it out in the child.
-#![allow(unsafe_code)]
 
-use std::{
-    ffi::{CStr, CString, OsStr},
-    io,
-    os::{
-        fd::OwnedFd,
-        unix::{ffi::OsStrExt, process::CommandExt},
-    },
-    path::PathBuf,
-    process::Command,
-};
+use std::{ffi::CString, io, os::fd::OwnedFd, path::PathBuf, process::Command};
 
-use retake_sandbox_core::{Error, IoContext, Mount, Result};
-use rustix::{
-    fs::CWD,
-    io::Errno,
-    mount::{MountFlags, MoveMountFlags, OpenTreeFlags, mount, mount_bind, move_mount, open_tree},
-    process::chdir,
+use nix::{
+    errno::Errno,
+    mount::{MsFlags, mount},
+    unistd::chdir,
 };
+use retake_sandbox_core::{Error, Mount, Result};
 
 use crate::{
-    Writes,
-    mount_table::COVER_PREFIX,
-    namespaces::{Identity, cut_network},
+    child::{before_exec, c_string, in_child},
+    covers::COVER_PREFIX,
+    detached::{attach, clone_symlink, clone_tree},
+    namespaces::{ABSENT, IdMaps, cut_network},
     overlay::ReadyOverlay,
-    step::{Step, explain},
-    writes::ReadyWrites,
+    step::Step,
+    writes::{ReadyWrites, Writes},
 };
 
 /// Everything that is done to a command before it starts.
@@ -56,7 +46,7 @@ pub struct Namespaces {
 }
 
 impl Confinement {
-    /// Makes `command` start confined. If spawning it then fails, see [`explain`].
+    /// Makes `command` start confined. If spawning it then fails, see [`explain`](crate::explain).
     ///
     /// Nothing else may mount the same overlays until it has been spawned.
     pub fn apply_to(&self, command: &mut Command) -> Result<()> {
@@ -65,31 +55,43 @@ impl Confinement {
         let directories: Vec<CString> =
             self.directories.iter().map(c_string).collect::<Result<_>>()?;
         before_exec(command, move || {
-            namespaces.as_mut().map_or(Ok(()), ReadyNamespaces::enter)?;
-            // A working directory from before the mounts would still lead to the original.
-            if let Some((first, rest)) = directories.split_first() {
-                Step::Directory.check(
-                    rest.iter()
-                        .fold(chdir(&**first), |done, next| done.or_else(|_| chdir(&**next))),
-                )?;
+            if let Some(namespaces) = &mut namespaces {
+                namespaces.enter()?;
             }
-            writes.as_mut().map_or(Ok(()), ReadyWrites::enforce)
+            // A working directory from before the mounts would still lead to the original.
+            Step::Directory.check(enter_first_of(&directories))?;
+            if let Some(writes) = &mut writes {
+                writes.enforce()?;
+            }
+            Ok(())
         });
         Ok(())
     }
 }
 
+/// Changes to the first of `directories` that can be entered. The error is that of the last.
+fn enter_first_of(directories: &[CString]) -> Result<(), Errno> {
+    let mut outcome = Ok(());
+    for directory in directories {
+        outcome = chdir(directory.as_c_str());
+        if outcome.is_ok() {
+            break;
+        }
+    }
+    outcome
+}
+
 /// Checks, by doing it, that a command can be given mounts of its own.
 pub fn probe_namespaces() -> Result<()> {
-    let identity = Identity::current();
+    let id_maps = IdMaps::current();
     in_child(move || {
-        identity.enter(None)?;
+        id_maps.enter(None)?;
         Step::Namespace.check(clone_tree(c"/").map(drop))
     })
 }
 
 struct ReadyNamespaces {
-    identity: Identity,
+    id_maps: IdMaps,
     overlays: Vec<ReadyOverlay>,
     binds: Vec<Bind>,
     links: Vec<Bind>,
@@ -102,12 +104,15 @@ struct Bind {
     source: CString,
     target: CString,
     is_original: bool,
+    /// The source, once the child has looked it up.
     tree: Option<OwnedFd>,
 }
 
 impl ReadyNamespaces {
     fn new(namespaces: &Namespaces) -> Result<Self> {
-        let (mut overlays, mut binds, mut links) = (Vec::new(), Vec::new(), Vec::new());
+        let mut overlays = Vec::new();
+        let mut binds = Vec::new();
+        let mut links = Vec::new();
         let bind = |source: &PathBuf, target: &PathBuf| -> Result<Bind> {
             Ok(Bind {
                 source: c_string(source)?,
@@ -133,7 +138,7 @@ impl ReadyNamespaces {
         // Covering an original hides whatever other target lies in it.
         binds.sort_by_key(|bind| bind.is_original);
         Ok(Self {
-            identity: Identity::current(),
+            id_maps: IdMaps::current(),
             overlays,
             binds,
             links,
@@ -144,7 +149,7 @@ impl ReadyNamespaces {
     }
 
     fn enter(&mut self) -> io::Result<()> {
-        self.identity.enter(self.overlays.iter().find_map(ReadyOverlay::user_namespace))?;
+        self.id_maps.enter(self.overlays.iter().find_map(ReadyOverlay::user_namespace))?;
         self.overlays.iter().try_for_each(ReadyOverlay::put_in_place)?;
         Step::Bind.check(self.bind())?;
         if self.no_network { cut_network() } else { Ok(()) }
@@ -152,69 +157,32 @@ impl ReadyNamespaces {
 
     fn bind(&mut self) -> Result<(), Errno> {
         for path in &self.hidden {
-            mount_bind(c"/dev/null", &**path)?;
+            mount(Some(c"/dev/null"), &**path, ABSENT, MsFlags::MS_BIND, ABSENT)?;
         }
         for bind in &mut self.binds {
             bind.tree = Some(clone_tree(&bind.source)?);
         }
         for link in &mut self.links {
-            link.tree =
-                Some(open_tree(CWD, &*link.source, CLONE | OpenTreeFlags::AT_SYMLINK_NOFOLLOW)?);
+            link.tree = Some(clone_symlink(&link.source)?);
         }
         for Bind { target, is_original, tree, .. } in &self.binds {
             if *is_original {
-                mount(&*self.cover_name, &**target, c"tmpfs", MountFlags::RDONLY, None)?;
+                mount(
+                    Some(&*self.cover_name),
+                    &**target,
+                    Some(c"tmpfs"),
+                    MsFlags::MS_RDONLY,
+                    ABSENT,
+                )?;
             }
-            attach(tree.as_ref().ok_or(Errno::BADF)?, target)?;
+            attach(tree.as_ref().ok_or(Errno::EBADF)?, target)?;
         }
         for Bind { target, is_original, tree, .. } in &self.links {
-            match attach(tree.as_ref().ok_or(Errno::BADF)?, target) {
-                Err(Errno::NOENT) if !is_original => {}
+            match attach(tree.as_ref().ok_or(Errno::EBADF)?, target) {
+                Err(Errno::ENOENT) if !is_original => {}
                 attached => attached?,
             }
         }
         Ok(())
-    }
-}
-
-const CLONE: OpenTreeFlags = OpenTreeFlags::OPEN_TREE_CLONE.union(OpenTreeFlags::OPEN_TREE_CLOEXEC);
-
-/// A copy of the mounts at and below `path`, attached nowhere.
-pub(crate) fn clone_tree(path: &CStr) -> Result<OwnedFd, Errno> {
-    open_tree(CWD, path, CLONE | OpenTreeFlags::AT_RECURSIVE)
-}
-
-pub(crate) fn attach(tree: &OwnedFd, target: &CStr) -> Result<(), Errno> {
-    move_mount(tree, c"", CWD, target, MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH)
-}
-
-pub(crate) fn c_string(text: impl AsRef<OsStr>) -> Result<CString> {
-    CString::new(text.as_ref().as_bytes()).context("use the path", text.as_ref())
-}
-
-fn before_exec(
-    command: &mut Command,
-    setup: impl FnMut() -> io::Result<()> + Send + Sync + 'static,
-) {
-    #[cfg(coverage)]
-    let setup = crate::coverage::counted(setup);
-    // SAFETY: every setup in this crate only makes system calls, on values that were made
-    // before the fork. None allocates or takes a lock.
-    unsafe { command.pre_exec(setup) };
-}
-
-/// Runs `work` in a child process that runs no program. A process with threads cannot enter
-/// a user namespace itself.
-pub(crate) fn in_child(
-    mut work: impl FnMut() -> io::Result<()> + Send + Sync + 'static,
-) -> Result<()> {
-    let mut command = Command::new("/");
-    before_exec(&mut command, move || work().and(Err(Step::Done.error(0))));
-    match command.status() {
-        Err(error) if Step::Done.is_in(&error) => Ok(()),
-        Err(error) => {
-            Err(explain(&error).unwrap_or_else(|| Error::io("start", "a process", error)))
-        }
-        Ok(status) => Err(Error::io("run", "a process", io::Error::other(status.to_string()))),
     }
 }

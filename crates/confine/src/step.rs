@@ -4,6 +4,7 @@
 
 use std::io;
 
+use nix::errno::Errno;
 use retake_sandbox_core::{Error, ErrorKind};
 
 const ERRNO_BITS: u32 = 16;
@@ -21,22 +22,44 @@ pub(crate) enum Step {
     Done,
 }
 
-/// What each step does, and how to get it to work.
-const STEPS: [(&str, &str); 7] = [
-    ("create a mount namespace", NAMESPACE_HINT),
-    ("share the overlay of a running command", "Wait for the plan's other commands to end."),
-    (
-        "mount the overlay",
-        "It needs Linux 5.11, and $RETAKE_HOME on a filesystem such as ext4, XFS or btrfs.",
-    ),
-    ("mount a sandbox over its original", "Check that the original still exists."),
-    ("cut off the network", NAMESPACE_HINT),
-    ("enter the sandbox", "Check that you may enter its directory."),
-    ("restrict writes with Landlock", crate::writes::LANDLOCK_HINT),
-];
-
 const NAMESPACE_HINT: &str = "Allow user namespaces: sysctl user.max_user_namespaces must be above 0 and, on Ubuntu, \
                               kernel.apparmor_restrict_unprivileged_userns must be 0. A container needs CAP_SYS_ADMIN.";
+
+pub(crate) const LANDLOCK_HINT: &str =
+    "It needs Linux 6.2, with `landlock` among the security modules (the `lsm=` boot option).";
+
+/// A step that can fail: what it does, and how to get it to work.
+struct Advice {
+    step: Step,
+    action: &'static str,
+    hint: &'static str,
+}
+
+const ADVICE: [Advice; 7] = [
+    Advice { step: Step::Namespace, action: "create a mount namespace", hint: NAMESPACE_HINT },
+    Advice {
+        step: Step::Join,
+        action: "share the overlay of a running command",
+        hint: "Wait for the plan's other commands to end.",
+    },
+    Advice {
+        step: Step::Overlay,
+        action: "mount the overlay",
+        hint: "It needs Linux 5.11, and $RETAKE_HOME on a filesystem such as ext4, XFS or btrfs.",
+    },
+    Advice {
+        step: Step::Bind,
+        action: "mount a sandbox over its original",
+        hint: "Check that the original still exists.",
+    },
+    Advice { step: Step::Network, action: "cut off the network", hint: NAMESPACE_HINT },
+    Advice {
+        step: Step::Directory,
+        action: "enter the sandbox",
+        hint: "Check that you may enter its directory.",
+    },
+    Advice { step: Step::Landlock, action: "restrict writes with Landlock", hint: LANDLOCK_HINT },
+];
 
 impl Step {
     pub(crate) fn error(self, errno: i32) -> io::Error {
@@ -44,8 +67,8 @@ impl Step {
     }
 
     /// Marks the failure of `result` as this step's.
-    pub(crate) fn check<T>(self, result: rustix::io::Result<T>) -> io::Result<T> {
-        result.map_err(|errno| self.error(errno.raw_os_error()))
+    pub(crate) fn check<T>(self, result: Result<T, Errno>) -> io::Result<T> {
+        result.map_err(|errno| self.error(errno as i32))
     }
 
     pub(crate) fn is_in(self, error: &io::Error) -> bool {
@@ -56,11 +79,24 @@ impl Step {
 /// The error of a failed spawn, if it was the confinement that failed and not the program.
 pub fn explain(error: &io::Error) -> Option<Error> {
     let code = error.raw_os_error()?;
-    let (action, hint) = STEPS.get(usize::try_from((code >> ERRNO_BITS) - 1).ok()?)?;
+    let Advice { action, hint, .. } = ADVICE.iter().find(|advice| advice.step.is_in(error))?;
     let cause = io::Error::from_raw_os_error(code & ((1 << ERRNO_BITS) - 1));
     Some(
         Error::new(ErrorKind::Unavailable, format!("cannot {action}"))
             .with_hint(*hint)
             .with_source(cause),
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_failed_step_is_told_from_a_program_that_cannot_start() {
+        let failed = Step::Overlay.check::<()>(Err(Errno::ENOENT)).unwrap_err();
+        let described = explain(&failed).unwrap().describe();
+        assert_eq!(described, "cannot mount the overlay: No such file or directory (os error 2)");
+        assert!(explain(&Errno::ENOENT.into()).is_none());
+    }
 }

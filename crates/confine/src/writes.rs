@@ -10,16 +10,17 @@ use landlock::{
     ABI, AccessFs, BitFlags, CompatLevel, Compatible, PathBeneath, Ruleset, RulesetAttr,
     RulesetCreated, RulesetCreatedAttr,
 };
-use retake_sandbox_core::{Error, ErrorKind, Result};
-use rustix::{
-    fs::{FileType, Mode, OFlags, fstat, open},
-    io::Errno,
+use nix::{
+    errno::Errno,
+    fcntl::{OFlag, open},
+    sys::stat::{Mode, SFlag, fstat},
 };
+use retake_sandbox_core::{Error, ErrorKind, Result};
 
-use crate::{setup::c_string, step::Step};
-
-pub(crate) const LANDLOCK_HINT: &str =
-    "It needs Linux 6.2, with `landlock` among the security modules (the `lsm=` boot option).";
+use crate::{
+    child::c_string,
+    step::{LANDLOCK_HINT, Step},
+};
 
 /// The first version that covers truncation.
 const VERSION: ABI = ABI::V3;
@@ -120,16 +121,17 @@ impl ReadyWrites {
 
     /// Runs in the child, last of all.
     pub(crate) fn enforce(&mut self) -> io::Result<()> {
-        let refused = || Step::Landlock.error(Errno::PERM.raw_os_error());
+        let refused = || Step::Landlock.error(Errno::EPERM as i32);
         let mut ruleset = self.ruleset.take().ok_or_else(refused)?;
         for (path, access) in &self.rules {
-            let Ok(file) = open(&**path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty()) else {
+            let Ok(file) = open(&**path, OFlag::O_PATH | OFlag::O_CLOEXEC, Mode::empty()) else {
                 continue;
             };
-            let access = match FileType::from_raw_mode(Step::Landlock.check(fstat(&file))?.st_mode)
-            {
-                FileType::Directory => *access,
-                _ => *access & (AccessFs::from_file(VERSION) | AccessFs::ResolveUnix),
+            let mode = SFlag::from_bits_retain(Step::Landlock.check(fstat(&file))?.st_mode);
+            let access = if mode & SFlag::S_IFMT == SFlag::S_IFDIR {
+                *access
+            } else {
+                *access & (AccessFs::from_file(VERSION) | AccessFs::ResolveUnix)
             };
             // A rule that cannot be added, as for a pipe, only allows less.
             (&mut ruleset).add_rule(PathBeneath::new(file, access)).ok();

@@ -132,7 +132,7 @@ impl DirectoryStrategy for OverlayLayer {
     }
 
     fn destroy(&self, site: &Site) -> Result<()> {
-        site.store.forget_directory(&upper(site))
+        retake_tree_store::forget_directory(site.store, &upper(site))
     }
 
     fn exists(&self, site: &Site) -> Result<bool> {
@@ -159,10 +159,16 @@ impl DirectoryStrategy for OverlayLayer {
             Some(_) => show_through::with_new_objects(&batch, lower, site.original)?,
             None => lower,
         };
-        layer::flatten(&batch, &lower, &upper.snapshot, &root, original)?
-            // The layer alone may have too little of a bare repository to show that it is one.
-            .without_transient_files(site.store, Some(lower.root), Selection::default())?
-            .save(&batch, upper.omissions.describe())
+        let flattened = layer::flatten(&batch, &lower, &upper.snapshot, &root, original)?;
+        // The layer alone may have too little of a bare repository to show that it is one.
+        let everything = Selection::default();
+        retake_tree_store::without_transient_files(
+            site.store,
+            &flattened,
+            Some(lower.root),
+            everything,
+        )?
+        .save(&batch, upper.omissions.describe())
     }
 
     fn parts(&self, site: &Site, side: Side, snapshots: [&Snapshot; 2]) -> Result<Vec<Part>> {

@@ -203,7 +203,7 @@ pub(crate) fn update<'a>(
 
     let (store, directory) = (batch.store(), scratch.path(TABLES));
     let scanned = scan(store, &directory, &Coverage::new(&Rules::default())?, Trust::Cache)?;
-    store.forget_directory(&directory)?;
+    retake_tree_store::forget_directory(store, &directory)?;
     Ok(Edits::from([(TABLES.into(), Some(Node::Directory(scanned.snapshot.root)))]))
 }
 

@@ -10,10 +10,12 @@ use retake_sandbox_core::{
     Backend, Error, Location, Mount, ResourceType, Result, SUPPORT_TABLE, Sandbox, SandboxRecord,
     SandboxRequest, SandboxStrategy, SavedState, Side, Watch, async_trait,
 };
+use retake_store::{Snapshot, Store};
 
 use crate::{
-    Coverage, GitState, Root, Site, Snapshot, States, Store, Trust, sandbox::DirectorySandbox,
-    site::path_of, transition::restore,
+    Coverage, GitState, Root, Site, States, Trust, Watching, forget_directory,
+    repositories::snapshot_to_write_out, sandbox::DirectorySandbox, site::path_of,
+    transition::restore,
 };
 
 /// What sets one directory strategy apart. Its methods block, on the store's threads.
@@ -110,18 +112,20 @@ pub fn is_directory(path: &Path) -> Result<bool> {
 #[derive(Clone)]
 pub struct DirectoryBackend {
     store: Arc<Store>,
+    watching: Option<Watching>,
     pub(crate) strategy: Arc<dyn DirectoryStrategy>,
     pub(crate) git: Option<&'static dyn GitState>,
 }
 
 impl DirectoryBackend {
-    /// A backend that keeps its states in `store`.
+    /// A backend that keeps its states in `store`. Without `watching`, it starts and asks no watcher.
     pub fn new(
         store: Arc<Store>,
         git: Option<&'static dyn GitState>,
+        watching: Option<Watching>,
         strategy: impl DirectoryStrategy,
     ) -> Self {
-        Self { store, strategy: Arc::new(strategy), git }
+        Self { store, watching, strategy: Arc::new(strategy), git }
     }
 
     pub(crate) fn states<'a>(&self, site: &Site<'a>) -> States<'a> {
@@ -136,7 +140,7 @@ impl DirectoryBackend {
     ) -> Result<T> {
         let (backend, record) = (self.clone(), record.clone());
         let work = move |store: &Store| {
-            work(&backend, &Site::new(store, &record)?)
+            work(&backend, &Site::new(store, &record, backend.watching.as_ref())?)
                 .map_err(|error| error.with_resource(&record.resource.name))
         };
         self.store.run(work).await
@@ -188,7 +192,7 @@ impl Backend for DirectoryBackend {
         let from = from.cloned();
         self.run(record, move |backend, site| {
             let snapshot =
-                from.as_ref().map(|state| Snapshot::to_write_out(site.store, state)).transpose()?;
+                from.as_ref().map(|state| snapshot_to_write_out(site.store, state)).transpose()?;
             let state = backend.strategy.create(site, snapshot.as_ref())?;
             from.map_or(Ok(state.clone()), |from| restore(backend, site, state, from))
         })
@@ -202,7 +206,7 @@ impl Backend for DirectoryBackend {
     async fn destroy(&self, record: &SandboxRecord) -> Result<()> {
         self.run(record, |backend, site| {
             backend.strategy.destroy(site)?;
-            if site.record.in_place { Ok(()) } else { site.store.forget_directory(site.sandbox) }
+            if site.record.in_place { Ok(()) } else { forget_directory(site.store, site.sandbox) }
         })
         .await
     }

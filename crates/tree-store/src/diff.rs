@@ -5,13 +5,17 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use retake_os as os;
 use retake_sandbox_core::{Change, ChangeKind, Diff, Difference, Result, text};
+use retake_store::{
+    Links, Snapshot, Store,
+    tree::{Attributes, Node, nodes_match},
+};
 
 use crate::{
-    Derived, GitState, Links, Selection, Snapshot, Store,
+    Derived, GitState, Selection,
+    entries::is_git_directory,
     repositories::{is_jj_directory, jj},
-    sys,
-    tree::{Attributes, Node, is_git_directory, nodes_match},
 };
 
 const MAX_NOTES: usize = 10;
@@ -119,7 +123,7 @@ impl<'a> Differ<'a> {
         let (old, new) = (self.store.tree_or_empty(from)?, self.store.tree_or_empty(to)?);
         let listed = diff.changes.len();
         for (name, from, to) in old.pair_with(&new).filter(|(_, from, to)| from != to) {
-            self.visit(diff, &sys::join(path, name), from, to)?;
+            self.visit(diff, &os::fs::join(path, name), from, to)?;
         }
         if from.is_some() && to.is_some() {
             if let Some(detail) = describe_attributes(&old.attributes, &new.attributes) {

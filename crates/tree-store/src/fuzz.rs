@@ -3,15 +3,16 @@
 
 use std::{fs, io::Read, path::Path, sync::Arc};
 
+use retake_os as os;
 use retake_sandbox_core::{ContentId, Prefer};
-
-use crate::{
-    ContentReader, Differ, Graph, Reach, Snapshot, Store, merge_text, populate, remove_tree,
-    scan::cache::StatCache,
-    store::hash,
+use retake_store::{
+    ContentReader, Graph, Reach, Snapshot, Store,
+    object::hash,
+    remove_tree,
     tree::{Content, Node, Tree},
-    unified,
 };
+
+use crate::{Differ, merge_text, populate, scan::cache::StatCache, unified};
 
 /// Calls `work` with an empty store, and a directory beside it. Both are in memory if they can be.
 pub fn with_store(work: impl FnOnce(&Arc<Store>, &Path)) {
@@ -42,14 +43,15 @@ pub fn stored(bytes: &[u8]) {
                     }
                     _ => {}
                 }
-                names.push(crate::sys::join(
+                names.push(os::fs::join(
                     names.first().map_or(Path::new(""), std::path::PathBuf::as_path),
                     &entry.name,
                 ));
             }
             below = batch.put_tree(&tree).unwrap();
         }
-        let id = Snapshot { root: below, links: crate::Links::new([names]) }.put(&batch).unwrap();
+        let id =
+            Snapshot { root: below, links: retake_store::Links::new([names]) }.put(&batch).unwrap();
         batch.commit().unwrap();
 
         let list = Content { size: 100, id: raw, chunked: true };

@@ -6,8 +6,9 @@ use std::{
 };
 
 use retake_sandbox_core::{ContentId, Diff, Result};
+use retake_store::{Batch, Snapshot, Store};
 
-use crate::{Batch, Differ, Merger, Site, Snapshot, Store};
+use crate::{Differ, Merger, Site};
 
 /// Understands the trees of `.git` directories. `path` is always that of the directory.
 pub trait GitState: Send + Sync {

@@ -3,23 +3,21 @@
 use std::{
     fs,
     io::{BufRead, BufReader, ErrorKind as IoKind},
-    os::unix::{
-        ffi::OsStrExt,
-        fs::{DirEntryExt, MetadataExt},
-    },
+    os::unix::fs::{DirEntryExt, MetadataExt},
     path::{Path, PathBuf},
     time::SystemTime,
 };
 
+use retake_os as os;
 use retake_sandbox_core::{ContentId, Error, IoContext, Result, SavedState, text};
-use serde::{Deserialize, Serialize};
-
-use crate::{
+use retake_store::{
     ContentReader, Snapshot, Store,
     content::{HashOnly, ingest},
-    sys,
-    tree::{FileNode, Node, is_git_directory},
+    tree::{FileNode, Node},
 };
+use serde::{Deserialize, Serialize};
+
+use crate::entries::is_git_directory;
 
 /// How many files of each side [`resembles`] looks at.
 const SAMPLE: usize = 500;
@@ -61,7 +59,7 @@ fn find(path: &Path) -> Result<Option<fs::Metadata>> {
 }
 
 fn is_mount_root(path: &Path) -> Result<bool> {
-    match sys::stat(rustix::fs::CWD, path.as_os_str().as_bytes()) {
+    match os::fs::stat_path(path) {
         Ok(stat) => Ok(stat.mount_root),
         Err(error) if matches!(error.kind(), IoKind::NotFound | IoKind::NotADirectory) => Ok(false),
         Err(error) => Err(Error::io("read", path, error)),
@@ -199,7 +197,7 @@ fn saved_files(store: &Store, root: ContentId) -> Result<Vec<(PathBuf, FileNode)
         && let Some((directory, id)) = pending.pop_front()
     {
         for entry in &store.tree(id)?.entries {
-            let path = sys::join(&directory, &entry.name);
+            let path = os::fs::join(&directory, &entry.name);
             match &entry.node {
                 Node::Directory(id) if !is_git_directory(&path) => pending.push_back((path, *id)),
                 Node::File(file) if file.content.size > 0 => files.push((path, file.clone())),

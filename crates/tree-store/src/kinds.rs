@@ -1,12 +1,11 @@
 //! The types of resource that are directories.
 
-use std::{os::unix::ffi::OsStrExt, path::Path};
+use std::path::Path;
 
+use retake_os as os;
 use retake_sandbox_core::{
     IoContext, LocationForm, ResourceKind, ResourceType, Result, SandboxStrategy,
 };
-
-use crate::sys;
 
 /// The most particular first, since a path is taken for the first that detects it.
 pub const KINDS: &[&dyn ResourceKind] =
@@ -42,7 +41,7 @@ impl ResourceKind for DirectoryKind {
         match self {
             Self::Checkout => Ok(path.join(".git").symlink_metadata().is_ok()),
             Self::Mount if path.is_dir() => {
-                let stat = sys::stat(rustix::fs::CWD, path.as_os_str().as_bytes());
+                let stat = os::fs::stat_path(path);
                 Ok(stat.context("read", path)?.mount_root)
             }
             Self::Mount => Ok(false),

@@ -2,8 +2,7 @@
 
 use imara_diff::{Algorithm, Diff, Hunk, InternedInput};
 use retake_sandbox_core::Result;
-
-use crate::{Store, tree::Content};
+use retake_store::{Store, tree::Content};
 
 /// A larger file is treated as binary, which keeps memory independent of file size.
 const MAX_TEXT_BYTES: u64 = 16 << 20;

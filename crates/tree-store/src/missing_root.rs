@@ -2,16 +2,17 @@
 
 use std::{fs, io::ErrorKind as IoKind, os::unix::fs::PermissionsExt, path::Path};
 
+use retake_os as os;
 use retake_sandbox_core::{
     Change, ChangeKind, Diff, Difference, Error, IoContext, Result, SavedState,
 };
-use rustix::process::{getegid, geteuid};
-use serde_json::json;
-
-use crate::{
-    Site, Snapshot, sys,
+use retake_store::{
+    Snapshot, sync_directory,
     tree::{Attributes, Tree},
 };
+use serde_json::json;
+
+use crate::Site;
 
 const KEY: &str = "root_is_missing";
 /// The state holds an empty tree with this mode, and the directory is made anew just like that.
@@ -29,7 +30,7 @@ pub(crate) fn is_gone(site: &Site) -> bool {
 }
 
 pub(crate) fn state(site: &Site) -> Result<SavedState> {
-    let owner = (geteuid().as_raw(), getegid().as_raw());
+    let owner = (os::user::uid(), os::user::gid());
     let attributes = Attributes { mode: MODE, owner, ..Attributes::default() };
     let batch = site.store.batch()?;
     let root = batch.put_tree(&Tree { attributes, entries: Vec::new() })?;
@@ -59,13 +60,13 @@ pub(crate) fn create(path: &Path) -> Result<()> {
         fs::set_permissions(path, fs::Permissions::from_mode(MODE))
             .context("set the mode of", path)?;
     }
-    path.ancestors().skip(1).take(missing).try_for_each(sys::sync_directory)
+    path.ancestors().skip(1).take(missing).try_for_each(sync_directory)
 }
 
 /// Removes the directory if it is empty.
 pub(crate) fn remove(path: &Path) -> Result<()> {
     match fs::remove_dir(path) {
-        Ok(()) => sys::sync_directory(path.parent().unwrap_or(path)),
+        Ok(()) => sync_directory(path.parent().unwrap_or(path)),
         Err(error) if matches!(error.kind(), IoKind::NotFound | IoKind::DirectoryNotEmpty) => {
             Ok(())
         }

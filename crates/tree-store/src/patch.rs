@@ -3,12 +3,9 @@
 use std::ops::Range;
 
 use retake_sandbox_core::{Patch, Result};
+use retake_store::{Store, tree::Node};
 
-use crate::{
-    Store,
-    lines::{self, Edit},
-    tree::Node,
-};
+use crate::lines::{self, Edit};
 
 const CONTEXT_LINES: usize = 3;
 

@@ -7,11 +7,12 @@ use std::{
 
 use globset::{Glob, GlobMatcher};
 use retake_sandbox_core::{Result, SavedState};
-
-use crate::{
-    Differ, Snapshot, Store,
-    tree::{Node, Reason, is_git_directory},
+use retake_store::{
+    Snapshot, Store,
+    tree::{Node, Reason},
 };
+
+use crate::{Differ, entries::is_git_directory};
 
 /// What some states have at a path.
 pub enum Presence {

@@ -8,8 +8,9 @@ use std::{
 };
 
 use retake_sandbox_core::{ContentId, ProtectedFile, Result, text};
+use retake_store::{Batch, Edits, Snapshot, Store, tree::Node};
 
-use crate::{Batch, Edits, Snapshot, Store, read_text, tree::Node};
+use crate::read_text;
 
 const MAX_LINKS: usize = 40;
 const MAX_OUTSIDE_BYTES: u64 = 1 << 20;

@@ -7,13 +7,11 @@ use std::{
 };
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
+use retake_os as os;
 use retake_sandbox_core::{Error, ErrorKind, Result, Rules};
+use retake_store::tree::Reason;
 
-use crate::{
-    repositories::is_jj_directory,
-    sys,
-    tree::{Reason, is_git_directory},
-};
+use crate::{entries::is_git_directory, repositories::is_jj_directory};
 
 const CACHE_TAG: &[u8] = b"CACHEDIR.TAG";
 const CACHE_SIGNATURE: &[u8; 43] = b"Signature: 8a477f597d28d172789f06886806bc55";
@@ -117,7 +115,8 @@ pub(crate) fn marks_caches(name: &[u8]) -> bool {
 /// A tag that cannot be read is not valid. Its directory is then saved, which reports why.
 fn has_valid_tag(directory: &File) -> bool {
     let mut start = [0; CACHE_SIGNATURE.len()];
-    let read = sys::open_file(directory, CACHE_TAG).and_then(|mut tag| tag.read_exact(&mut start));
+    let read =
+        os::fs::open_file(directory, CACHE_TAG).and_then(|mut tag| tag.read_exact(&mut start));
     read.is_ok() && start == *CACHE_SIGNATURE
 }
 

@@ -8,7 +8,8 @@ use retake_sandbox_core::{
 };
 
 use crate::{
-    DirectoryBackend, Site, Snapshot, missing_root, populate,
+    DirectoryBackend, Site, missing_root, populate,
+    repositories::snapshot_to_write_out,
     transition::{self, Staged},
 };
 
@@ -103,7 +104,7 @@ impl Sandbox for DirectorySandbox {
         let (state, directory) = (state.clone(), directory.to_owned());
         self.backend
             .run(&self.record, move |_, Site { store, .. }| {
-                populate(store, &Snapshot::to_write_out(store, &state)?, &directory, None)
+                populate(store, &snapshot_to_write_out(store, &state)?, &directory, None)
             })
             .await
     }

@@ -3,11 +3,9 @@
 use std::path::Path;
 
 use retake_sandbox_core::{Error, ErrorKind, Location, Result, SandboxRecord, SavedState, Side};
+use retake_store::{Snapshot, Store, create_durable_directory};
 
-use crate::{
-    Coverage, Origin, Root, Scanned, Snapshot, Store, Trust, create_durable_directory, populate,
-    scan,
-};
+use crate::{Coverage, Origin, Root, Scanned, Trust, Watching, open_root, populate, scan};
 
 /// Where the files of a new sandbox come from.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -30,12 +28,18 @@ pub struct Site<'a> {
     pub original: &'a Path,
     /// Where work happens.
     pub sandbox: &'a Path,
+    /// Without it, nothing is watched.
+    pub(crate) watching: Option<&'a Watching>,
 }
 
 impl<'a> Site<'a> {
-    pub(crate) fn new(store: &'a Store, record: &'a SandboxRecord) -> Result<Self> {
+    pub(crate) fn new(
+        store: &'a Store,
+        record: &'a SandboxRecord,
+        watching: Option<&'a Watching>,
+    ) -> Result<Self> {
         let (original, sandbox) = (path_of(&record.resource.location)?, path_of(&record.location)?);
-        Ok(Self { store, record, original, sandbox })
+        Ok(Self { store, record, original, sandbox, watching })
     }
 
     /// The directory of one side.
@@ -70,7 +74,7 @@ impl<'a> Site<'a> {
 
     /// Opens a directory for rewriting. `role` tells apart those that one write has.
     pub fn root(&self, role: &str, path: &Path) -> Result<Root> {
-        Ok(self.root_at(role, path, crate::sys::open_root(path)?))
+        Ok(self.root_at(role, path, open_root(path)?))
     }
 
     /// [`Site::root`] for a directory that is open already.

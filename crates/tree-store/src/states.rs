@@ -6,18 +6,18 @@ use retake_sandbox_core::{
     Diff, Error, ErrorKind, Goal, Patch, Prepared, Result, SandboxRecord, SavedState, Side,
     Transition, text,
 };
+use retake_store::{Snapshot, Store, state_of};
 
 use crate::{
-    Coverage, Derived, Differ, GitMerge, GitState, Merger, Presence, Selection, Snapshot, Store,
+    Coverage, Derived, Differ, GitMerge, GitState, Merger, Presence, Selection,
     derived::{drop_stale_bytecode, give_up_clashes},
+    entries::is_git_directory,
     is_missing, missing_root,
     patch::patch,
     patterns::{expand, presence_in},
     protected::keep_protected,
     repositories::{Worktrees, refuse_part},
-    runs_code,
-    snapshot::state_of,
-    tree::is_git_directory,
+    runs_code, without_transient_files,
     write::spare_foreign_directories,
 };
 
@@ -61,8 +61,8 @@ impl<'a> States<'a> {
         let (paths, derived) = (expand(store, &[&old, &new], paths)?, Derived::new(&record.rules)?);
         let selection = Selection::new(&paths);
         let mut diff = self.differ(selection, &derived).snapshots(
-            &old.without_transient_files(store, Some(new.root), selection)?,
-            &new.without_transient_files(store, Some(old.root), selection)?,
+            &without_transient_files(store, &old, Some(new.root), selection)?,
+            &without_transient_files(store, &new, Some(old.root), selection)?,
         )?;
         if paths.is_empty() {
             missing_root::describe(

@@ -10,12 +10,12 @@ use retake_sandbox_core::{
     ChangeKind, Committed, ContentId, Error, ErrorKind, Goal, Prefer, Prepared, Result, SavedState,
     Side, Transition, text,
 };
+use retake_store::{Edits, Snapshot, read_note, state_of, tree::FileNode, write_note};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Differ, DirectoryBackend, Edits, GitMerge, Merged, Merger, Part, Rewrite, Selection, Site,
-    Snapshot, derived::Outputs, is_missing, missing_root, read_note, snapshot::state_of,
-    tree::FileNode, write_note,
+    Differ, DirectoryBackend, GitMerge, Merged, Merger, Part, Rewrite, Selection, Site,
+    derived::Outputs, is_missing, missing_root,
 };
 
 /// A prepared transition, as the journal keeps it.

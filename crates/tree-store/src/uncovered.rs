@@ -8,11 +8,12 @@ use std::{
 };
 
 use retake_sandbox_core::{Error, Result, Rules, SavedState, text};
-
-use crate::{
-    Derived, Snapshot, Store,
+use retake_store::{
+    Snapshot, Store,
     tree::{Node, Reason},
 };
+
+use crate::Derived;
 
 /// One such entry. It is displayed as a state's `not_covered` names it.
 #[derive(Clone)]

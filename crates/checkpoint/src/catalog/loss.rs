@@ -11,7 +11,7 @@ use std::{
 };
 
 use retake_sandbox_core::{Error, ErrorKind, IoContext, Result, text};
-use retake_tree_store::{create_private_directory, database};
+use retake_store::{create_private_directory, database};
 use rusqlite::Connection;
 
 /// Fails if the catalog at `path` is missing or empty although `home` has content. It must not be

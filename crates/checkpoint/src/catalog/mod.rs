@@ -11,13 +11,15 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-pub(crate) use records::{Applied, ForkOrigin, JournalEntry, Limits, PlanRecord, SandboxEntry};
 use retake_sandbox_core::{CheckpointId, Error, ErrorKind, PlanId, Result};
-use retake_tree_store::{Store, database, fault, lock};
+use retake_store::{Store, database, fault, lock};
 use rusqlite::{Connection, TransactionBehavior, params, params_from_iter};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{Checkpoint, brief::briefly};
+
+pub(crate) use records::{Applied, ForkOrigin, JournalEntry, Limits, PlanRecord, SandboxEntry};
+
 pub(crate) use unknown::UnknownPlan;
 pub(crate) use upkeep::Upkeep;
 

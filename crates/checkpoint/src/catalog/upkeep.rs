@@ -3,7 +3,7 @@
 use std::time::SystemTime;
 
 use retake_sandbox_core::{CheckpointId, PlanId, Result};
-use retake_tree_store::{blocking, database, lock};
+use retake_store::{blocking, database, lock};
 use rusqlite::{Connection, params};
 use serde::{Deserialize, Serialize};
 

@@ -5,8 +5,8 @@
 use std::path::{Path, PathBuf};
 
 use retake_confine::{Writes, can_deny_sockets, probe_landlock};
+use retake_os::{self as os, fs::Access};
 use retake_sandbox_core::{Error, ErrorKind, Result, text};
-use rustix::fs::{Access, access};
 
 use super::Launch;
 use crate::context::Context;
@@ -98,7 +98,9 @@ pub(super) fn complete_strict<'a>(
                 .with_hint("Move the original out of there, or allow user namespaces."));
         }
     }
-    sockets.retain(|socket| access(socket, Access::WRITE_OK).is_ok());
+    sockets.retain(|socket| {
+        os::fs::check_access(os::fs::CURRENT_DIRECTORY, socket, Access::W_OK).is_ok()
+    });
     if !can_deny_sockets() {
         return Ok(Gaps { exposed, open_sockets: sockets });
     }

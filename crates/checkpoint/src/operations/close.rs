@@ -3,7 +3,7 @@
 use std::time::SystemTime;
 
 use retake_sandbox_core::{Error, ErrorKind, PlanStatus, Result, SavedState, Side};
-use retake_tree_store::remove_tree;
+use retake_store::remove_tree;
 
 use crate::{
     Outcome, Trigger, WriteOptions,
@@ -111,7 +111,7 @@ impl Session {
         if dry_run {
             return Ok(outcome);
         }
-        self.settling = Some(self.context.store.interrupt.settling());
+        self.settling = Some(self.context.store.interrupt().defer());
         (self.plan.status, self.plan.closed_at) = (Some(status), Some(SystemTime::now()));
         self.store(Journal::End).await?;
         outcome.notes.extend(self.remove_sandboxes().await);

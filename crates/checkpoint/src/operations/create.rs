@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use retake_sandbox_core::{Error, ErrorKind, PlanId, PlanStatus, Result, SavedState, Side};
-use retake_tree_store::{blocking, create_durable_directory};
+use retake_store::{blocking, create_durable_directory};
 
 use super::{close::erase, recovery::settle_rivals, reserve::reserve};
 use crate::{
@@ -50,7 +50,7 @@ pub(crate) async fn create(
     context.policy(&mut plan).await?;
     let lock_file = lock::plan_file(context.home(), &plan.id);
     let _lock = Lock::take(lock_file, "a new plan").await?;
-    let _writing = context.store.interrupt.writing();
+    let _writing = context.store.interrupt().needs_cleanup();
     let outcome = if context.catalog.add_plan(&plan).await? {
         build(context, &mut plan, request.base, inheritance).await
     } else {
@@ -131,7 +131,7 @@ pub(crate) async fn erase_abandoned(context: &Context) -> Result<()> {
 
 /// A plan that cannot be erased stays in the catalog, and the next creation tries again.
 async fn erase_or_tell(context: &Context, plan: &PlanRecord) {
-    let _settling = context.store.interrupt.settling();
+    let _settling = context.store.interrupt().defer();
     if let Err(error) = erase(context, plan).await {
         context.notice(&format!(
             "The half-made plan {} could not be removed: {}.",

@@ -7,7 +7,7 @@ use std::{
 };
 
 use retake_sandbox_core::{Error, ErrorKind, IoContext, Result, text};
-use retake_tree_store::{blocking, remove_tree};
+use retake_store::{blocking, remove_tree};
 
 use crate::{Checkpoint, resolve, session::Session};
 
@@ -20,7 +20,7 @@ impl Session {
         self.head().await?;
         let checkpoint =
             resolve::checkpoint(&self.context.catalog, &self.plan, &checkpoint).await?;
-        let _writing = self.context.store.interrupt.writing();
+        let _writing = self.context.store.interrupt().needs_cleanup();
         let (directory, made) = blocking(move || claim(&directory)).await?;
         let Err(error) = self.write_out(&checkpoint, &directory).await else { return Ok(()) };
         if let Err(second) = self.context.store.run(move |_| clear(&directory, made)).await {

@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use retake_sandbox_core::{CheckpointId, Difference, ErrorKind, PlanId, Resource, Result, Side};
-
-use retake_tree_store::{blocking, clear_unfinished_notes};
+use retake_store::{blocking, clear_unfinished_notes};
 
 use crate::{
     Trigger,
@@ -17,7 +16,7 @@ impl Session {
     /// Settles the operation in the plan's journal, and removes what a closed plan has left.
     pub(crate) async fn recover(&mut self) -> Result<()> {
         if let Some(entry) = self.context.catalog.journal(&self.plan.id).await? {
-            let _settling = self.context.store.interrupt.settling();
+            let _settling = self.context.store.interrupt().defer();
             self.settle(entry).await?;
         }
         if has_remains(&self.context, &self.plan) {

@@ -5,7 +5,7 @@ use std::time::SystemTime;
 use retake_sandbox_core::{
     Error, ErrorKind, PlanId, Resource, Result, SandboxRecord, SandboxRequest, SandboxStrategy,
 };
-use retake_tree_store::sys;
+use retake_store::random;
 
 use crate::{
     PlanRequest, ResourceRequest,
@@ -18,7 +18,7 @@ const SEVERAL_TRANSACTIONS: &str = "committing as one with the plan's other tran
                                     one that is lost after the first has committed stays lost";
 
 pub(super) async fn reserve(context: &Context, request: &PlanRequest) -> Result<PlanRecord> {
-    let id = PlanId::from_bits(sys::random()?);
+    let id = PlanId::from_bits(random()?);
     let mut order: Vec<_> = request.resources.iter().enumerate().collect();
     // A database or a container's mount takes its place from a directory's sandbox.
     order.sort_by_key(|(_, request)| !request.resource.resource_type.is_directory());

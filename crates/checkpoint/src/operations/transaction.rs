@@ -7,13 +7,13 @@
 
 use std::sync::Arc;
 
-use super::conclusion::Written;
 use retake_sandbox_core::{
     CheckpointId, Diff, Error, ErrorKind, Goal, Prefer, Prepared, Result, SavedState, Side,
     Transition,
 };
-use retake_tree_store::Store;
+use retake_store::Store;
 
+use super::conclusion::Written;
 use crate::{
     Outcome, Trigger,
     catalog::{Journal, JournalEntry},
@@ -125,11 +125,12 @@ impl Session {
             outcome: None,
         };
         let store = Arc::clone(&self.context.store);
-        let (_writing, room) = (store.interrupt.writing(), store.run(Store::reserve_room).await?);
+        let (_writing, room) =
+            (store.interrupt().needs_cleanup(), store.run(Store::reserve_room).await?);
         self.store(Journal::Begin(entry.clone())).await?;
         let mut begun = vec![None; steps.len()];
         let committed = self.commit_steps(transaction, &mut begun).await;
-        self.settling = Some(store.interrupt.settling());
+        self.settling = Some(store.interrupt().defer());
         drop(room);
         let error = match committed {
             Ok(produced) => {
@@ -172,7 +173,7 @@ impl Session {
                 produced[index] = transaction.goals[index].clone();
                 continue;
             }
-            self.context.store.interrupt.check()?;
+            self.context.store.for_this_operation().check_interrupt()?;
             let committed = self.members[index]
                 .sandbox
                 .commit(begun[index].insert(step.staged.clone()))

@@ -8,12 +8,10 @@ mod states;
 
 use std::sync::{Arc, atomic::AtomicBool};
 
-pub(crate) use lineage::release_forks;
+use retake_os::interrupt::InterruptGuard;
 use retake_sandbox_core::{
     PlanId, PlanStatus, Resource, Result, Sandbox, SandboxRecord, Side, Watch,
 };
-use retake_tree_store::Stretch;
-pub(crate) use states::Selected;
 
 use crate::{
     Checkpoint, Confirmation,
@@ -26,6 +24,9 @@ use crate::{
     },
     secrets,
 };
+
+pub(crate) use lineage::release_forks;
+pub(crate) use states::Selected;
 
 /// A protected sandbox.
 pub(crate) struct Member {
@@ -49,7 +50,7 @@ pub(crate) struct Session {
     /// The operation whose steps are committed, until its outcome is stored.
     pub(crate) written: Option<Written>,
     /// Keeps Ctrl-C from cutting the end of an operation short.
-    pub(crate) settling: Option<Stretch>,
+    pub(crate) settling: Option<InterruptGuard>,
     pub(crate) watch: Watch,
     /// Whether writes may end other programs' connections.
     pub(crate) disconnect: bool,

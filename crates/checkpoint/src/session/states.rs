@@ -8,7 +8,7 @@ use std::{
 use retake_sandbox_core::{
     CheckpointId, Diff, Difference, Error, ErrorKind, Result, SavedState, Side, text,
 };
-use retake_tree_store::sys;
+use retake_store::random;
 
 use super::{Member, Session};
 use crate::{Checkpoint, CheckpointedSandbox, ResourcePath, Trigger, upkeep::is_recent};
@@ -143,7 +143,7 @@ impl Session {
             }
         });
         let checkpoint = Checkpoint {
-            id: CheckpointId::from_bits(sys::random()?),
+            id: CheckpointId::from_bits(random()?),
             plan_id: self.plan.id.clone(),
             parent_id: parent.map(|parent| parent.id.clone()),
             follows_gap: false,

@@ -6,7 +6,8 @@
 use std::{sync::Arc, time::Duration};
 
 use retake_sandbox_core::{CheckpointId, Error, ErrorKind, PlanId, Result};
-use retake_tree_store::{Graph, Reach, Store};
+use retake_store::{Graph, Reach, Store};
+use retake_tree_store::is_useful_cache;
 
 use super::{
     Policy,
@@ -117,7 +118,7 @@ impl SandboxFactory {
         } else {
             retire(context, cases, &mut collected).await?;
             let sizes = sweep(context, graph, mode).await?;
-            context.store.run(Store::compact).await?;
+            context.store.run(|store| store.compact(is_useful_cache)).await?;
             context.catalog.shrink().await.map(|()| sizes)?
         };
         (collected.freed_bytes, collected.stored_bytes) =

@@ -3,7 +3,7 @@
 use std::{collections::HashMap, sync::Arc};
 
 use retake_sandbox_core::{ContentId, PlanId, Result, SavedState};
-use retake_tree_store::{Graph, Held, Reach, Store, blocking};
+use retake_store::{GcRoots, Graph, Reach, Store, blocking};
 
 use crate::{
     Checkpoint, SandboxFactory,
@@ -38,7 +38,7 @@ impl Holding {
             plan.forked_from.iter().flat_map(|origin| origin.merge_base.iter().flatten());
         others.extend(snapshots_in(inherited));
         for entry in &plan.sandboxes {
-            others.extend(Held::by(&entry.record).all()?);
+            others.extend(GcRoots::of(&entry.record).all()?);
         }
         Ok(Self { plan, checkpoints, others })
     }
@@ -55,7 +55,7 @@ pub(super) async fn of_unknown_plans(context: &Context) -> Result<Vec<(PlanId, V
         let Err(plan) = row else { continue };
         let mut snapshots = context.catalog.content_of(&plan).await?;
         let directory = context.plan_directory(&plan.id);
-        snapshots.extend(blocking(move || Held::by_all_in(&directory)).await?);
+        snapshots.extend(blocking(move || GcRoots::of_plan(&directory)).await?);
         holdings.push((plan.id, snapshots));
     }
     Ok(holdings)

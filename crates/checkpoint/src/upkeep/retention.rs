@@ -6,7 +6,7 @@ use std::{
 };
 
 use retake_sandbox_core::{CheckpointId, ContentId, Result};
-use retake_tree_store::{Graph, Reach, Store};
+use retake_store::{Graph, Reach, Store};
 
 use super::{
     Policy,

@@ -4,12 +4,11 @@
 //! tree, so it waits until enough has gathered.
 
 use std::{
-    process::{Command, Stdio},
     sync::Arc,
-    thread,
     time::{Duration, SystemTime},
 };
 
+use retake_os as os;
 use retake_sandbox_core::{ErrorKind, IoContext, PlanId, Result};
 
 use super::{
@@ -71,15 +70,12 @@ async fn consider(context: &Arc<Context>, plan: &PlanId, policy: &Policy) -> Res
         _ if context.is_nested => factory.run_retention().await,
         Some(keeper) => {
             let words = Role::Retention.command(keeper);
-            let mut command = Command::new(&words[0]);
-            command.args(&words[1..]).arg(context.home()).current_dir("/");
+            let mut command = os::background::command(&words[0], &words[1..], context.home());
             command.env("PWD", std::env::current_dir().unwrap_or_default());
-            command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
-            let reap =
-                |mut child: std::process::Child| thread::Builder::new().spawn(move || child.wait());
-            command.spawn().and_then(reap).map(drop).context("run", &words[0])
+            command.spawn().and_then(os::background::release).context("run", &words[0])
         }
         None => {
+            // It is an operation of its own, which nobody who waits for this one can cancel.
             tokio::spawn(async move {
                 if let Err(error) = factory.run_retention().await {
                     factory.context.notice(&format!("Retention failed: {}.", error.describe()));

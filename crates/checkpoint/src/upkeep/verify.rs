@@ -1,7 +1,7 @@
 //! Reading everything back, and telling damage from leftovers.
 
 use retake_sandbox_core::{CheckpointId, ContentId, PlanId, Result};
-use retake_tree_store::{Graph, Reach, Store};
+use retake_store::{Graph, Reach, Store};
 
 use super::holdings::{Holding, mark, unknown_snapshots};
 use crate::{

@@ -143,7 +143,7 @@ pub(super) fn destroy(site: &Site) -> Result<()> {
     head::set(&Program::in_git_directory(&common), &places.branch(), None)?;
     remove_tree(&own.join("gitdir"))?;
     remove_tree(&own)?;
-    site.store.forget_directory(&own)?;
+    retake_tree_store::forget_directory(site.store, &own)?;
     match fs::remove_dir(common.join("worktrees")) {
         Err(error)
             if !matches!(

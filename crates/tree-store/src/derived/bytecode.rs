@@ -5,13 +5,15 @@
 
 use std::{collections::BTreeSet, path::Path};
 
+use retake_os as os;
 use retake_sandbox_core::{ContentId, Result};
-
-use super::Derived;
-use crate::{
-    Batch, Differ, Edits, Snapshot, Store, sys,
+use retake_store::{
+    Batch, Edits, Snapshot, Store,
     tree::{Content, Node},
 };
+
+use super::Derived;
+use crate::Differ;
 
 const CACHE: &str = "__pycache__";
 
@@ -40,8 +42,8 @@ pub(crate) fn drop_stale_bytecode(
         let mut stale = Vec::new();
         for entry in entries.iter().filter(|entry| entry.node.as_file().is_some()) {
             let module = entry.name.split(|byte| *byte == b'.').next().unwrap_or_default();
-            let source = sys::join(&package, &[module, b".py"].concat());
-            let bytecode = sys::join(&cache, &entry.name);
+            let source = os::fs::join(&package, &[module, b".py"].concat());
+            let bytecode = os::fs::join(&cache, &entry.name);
             let pair = |root| -> Result<_> {
                 Ok((content_at(store, root, &source)?, content_at(store, root, &bytecode)?))
             };

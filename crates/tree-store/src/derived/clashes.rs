@@ -2,13 +2,15 @@
 
 use std::path::Path;
 
+use retake_os as os;
 use retake_sandbox_core::Result;
+use retake_store::{
+    Batch, Edits, Snapshot,
+    tree::{Node, names_in, nodes_match},
+};
 
 use super::Derived;
-use crate::{
-    Batch, Differ, Edits, Selection, Snapshot, Versions, sys,
-    tree::{Node, is_git_directory, names_in, nodes_match},
-};
+use crate::{Differ, Selection, Versions, entries::is_git_directory};
 
 /// Edits `base` and `incoming` so that merging them into `present` removes the derived files that
 /// both sides changed. Neither side's version was made from the merged sources.
@@ -87,7 +89,7 @@ impl Search<'_> {
                 present: present.get(name),
                 incoming: incoming.get(name),
             };
-            self.visit(&sys::join(path, name), versions, is_orphaned || is_deleted)?;
+            self.visit(&os::fs::join(path, name), versions, is_orphaned || is_deleted)?;
         }
         Ok(())
     }

@@ -7,13 +7,14 @@ mod outputs;
 
 use std::path::Path;
 
-pub(crate) use bytecode::drop_stale_bytecode;
-pub(crate) use clashes::give_up_clashes;
 use ignore::gitignore::Gitignore;
-pub(crate) use outputs::Outputs;
 use retake_sandbox_core::{Result, Rules};
 
-use crate::{rules::compile, tree::is_git_directory};
+use crate::{entries::is_git_directory, rules::compile};
+
+pub(crate) use bytecode::drop_stale_bytecode;
+pub(crate) use clashes::give_up_clashes;
+pub(crate) use outputs::Outputs;
 
 /// Only what its tool makes again unasked, and what people never write, belongs here.
 const USUAL: [&str; 21] = [

@@ -11,9 +11,10 @@ use std::{
 };
 
 use retake_sandbox_core::{IoContext, Result};
+use retake_store::{ContentReader, Snapshot, Store, lock, tree::FileNode};
 
 use super::Derived;
-use crate::{ContentReader, GitState, Site, Snapshot, Store, lock, tree::FileNode, write::Role};
+use crate::{GitState, Site, write::Role};
 
 /// What builds call their output, and the directories that they put it in.
 const OUTPUT_NAMES: [&str; 9] =

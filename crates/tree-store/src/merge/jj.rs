@@ -6,14 +6,12 @@
 
 use std::path::Path;
 
+use retake_os as os;
 use retake_sandbox_core::{ContentId, Result, text};
+use retake_store::tree::{Node, Tree, names_in};
 
 use super::{Merger, Versions};
-use crate::{
-    repositories::jj::{Role, deliberate_heads, heads, role},
-    sys,
-    tree::{Node, Tree, names_in},
-};
+use crate::repositories::jj::{Role, deliberate_heads, heads, role};
 
 /// How many digits of an operation's id are shown.
 const BRIEF_ID: usize = 12;
@@ -80,7 +78,7 @@ impl Merger<'_> {
                 let mut tree = Tree::clone(&now);
                 for name in names_in(&[&now, &new]) {
                     let (base, present, incoming) = (old.get(name), now.get(name), new.get(name));
-                    let (path, inside) = (sys::join(path, name), sys::join(inside, name));
+                    let (path, inside) = (os::fs::join(path, name), os::fs::join(inside, name));
                     let versions = Versions { base, present, incoming };
                     tree.set(name, self.jj_entry(&path, &inside, versions, position)?);
                 }

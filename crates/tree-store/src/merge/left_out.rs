@@ -3,12 +3,10 @@
 use std::path::Path;
 
 use retake_sandbox_core::{Prefer, Result, text};
+use retake_store::tree::{Node, Reason};
 
 use super::{Merger, Versions, is_covered};
-use crate::{
-    rules::Scope,
-    tree::{Node, Reason},
-};
+use crate::rules::Scope;
 
 /// How many paths that were left alone are named in notes.
 const MAX_NOTES: usize = 10;

@@ -3,8 +3,9 @@
 use std::{collections::HashSet, path::PathBuf};
 
 use retake_sandbox_core::{ContentId, Result};
+use retake_store::{Links, Store, tree::Node};
 
-use crate::{Links, Selection, Store, tree::Node};
+use crate::Selection;
 
 /// The links of the merged tree `root`.
 ///

@@ -11,21 +11,23 @@ mod text;
 
 use std::path::Path;
 
+use retake_os as os;
 use retake_sandbox_core::{Conflict, ContentId, Difference, PlanId, Prefer, Result};
-
-pub use text::merge as merge_text;
+use retake_store::{
+    Batch, Snapshot,
+    tree::{Attributes, Content, Entry, FileNode, Node, Tree, Xattr, names_in, nodes_match},
+};
 
 use crate::{
-    Batch, Coverage, GitState, Selection, Snapshot,
+    Coverage, GitState, Selection,
     diff::Differ,
+    entries::is_git_directory,
     lines::read_text,
     repositories::{TABLE_LIST, is_jj_directory, is_repository},
-    sys,
-    tree::{
-        Attributes, Content, Entry, FileNode, Node, Tree, Xattr, is_git_directory, names_in,
-        nodes_match,
-    },
+    without_transient_files,
 };
+
+pub use text::merge as merge_text;
 
 /// The three versions of one path.
 #[derive(Clone, Copy)]
@@ -115,8 +117,8 @@ impl<'a> Merger<'a> {
     ) -> Result<Snapshot> {
         let store = self.batch.store();
         let (base, incoming) = (
-            &base.without_transient_files(store, Some(incoming.root), self.selection)?,
-            &incoming.without_transient_files(store, Some(base.root), self.selection)?,
+            &without_transient_files(store, base, Some(incoming.root), self.selection)?,
+            &without_transient_files(store, incoming, Some(base.root), self.selection)?,
         );
         let [b, p, i] = [base, present, incoming].map(|snapshot| Node::Directory(snapshot.root));
         let versions = Versions { base: Some(&b), present: Some(&p), incoming: Some(&i) };
@@ -274,7 +276,7 @@ impl<'a> Merger<'a> {
                 present: present.get(name),
                 incoming: incoming.get(name),
             };
-            let node = self.node(&sys::join(path, name), versions)?;
+            let node = self.node(&os::fs::join(path, name), versions)?;
             entries.extend(node.map(|node| Entry { name: name.to_vec(), node }));
         }
         let exists = |node: Option<&Node>| node.and_then(Node::as_directory).is_some();

@@ -7,19 +7,16 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use retake_os::{self as os, fs::FileType};
 use retake_sandbox_core::{Error, IoContext, Result};
-use rustix::fs::FileType;
-
-use super::{GIT_SUBDIRECTORIES, TABLE_LIST, is_jj_directory, is_transient_entry};
-use crate::{
+use retake_store::{
     MAX_DEPTH, Store,
     content::{self, HashOnly},
-    read_text,
-    scan::leaf::was_replaced,
-    sys,
     tree::{FileNode, Node, Reason, Tree},
-    write::is_temporary_name,
 };
+
+use super::{GIT_SUBDIRECTORIES, TABLE_LIST, is_jj_directory, is_transient_entry};
+use crate::{open_root, read_text, scan::leaf::was_replaced, write::is_temporary_name};
 
 /// Files whose saved version fits only the loose refs or the objects of its own moment.
 const SUMMARIES: [&[u8]; 2] = [b"packed-refs", b"shallow"];
@@ -54,7 +51,7 @@ pub(crate) fn drift_of(
     saved: Option<&Node>,
 ) -> Result<Vec<Drifted>> {
     let mut comparison = Comparison { store, root, top: path, found: Vec::new() };
-    let opened = sys::open_beneath(&sys::open_root(root)?, path);
+    let opened = os::fs::open_beneath(&open_root(root)?, path);
     comparison.directory(opened, path, &*store.tree_or_empty(saved)?)?;
     if is_jj_directory(path) {
         // jj's files refer to each other in more ways than git's, so only a still one is whole.
@@ -94,14 +91,14 @@ impl Comparison<'_> {
     }
 
     fn directory(&mut self, opened: io::Result<File>, path: &Path, saved: &Tree) -> Result<()> {
-        let listed = opened.and_then(|directory| Ok((sys::list(&directory)?, directory)));
+        let listed = opened.and_then(|directory| Ok((os::fs::list(&directory)?, directory)));
         let Some((names, directory)) = self.unless_gone(listed, path)? else { return Ok(()) };
         let inside = path.strip_prefix(self.top).unwrap_or(path);
         let holds_objects = inside.iter().any(|part| part == "objects");
         let earlier = self.found.len();
         for entry in &saved.entries {
             if names.binary_search(&entry.name).is_err() {
-                self.note(&sys::join(path, &entry.name), Drift::Rearranged);
+                self.note(&os::fs::join(path, &entry.name), Drift::Rearranged);
             }
         }
         for name in &names {
@@ -112,7 +109,7 @@ impl Comparison<'_> {
             if !is_known && !is_temporary_name(name) && !is_transient_entry(&directory, path, name)
             {
                 let place = Place { directory: &directory, name, is_object, holds_objects };
-                self.entry(&place, &sys::join(path, name), saved)?;
+                self.entry(&place, &os::fs::join(path, name), saved)?;
             }
         }
         // Every change of a ref adds and removes tables, and any complete stack of them will do.
@@ -129,7 +126,7 @@ impl Comparison<'_> {
         if matches!(saved, Some(Node::LeftOut(reason)) if *reason != Reason::Special) {
             return Ok(());
         }
-        let Some(stat) = self.unless_gone(sys::stat(place.directory, place.name), path)? else {
+        let Some(stat) = self.unless_gone(os::fs::stat(place.directory, place.name), path)? else {
             return Ok(());
         };
         let is_summary = SUMMARIES.contains(&place.name);
@@ -144,7 +141,7 @@ impl Comparison<'_> {
                 if saved.is_none() && !place.holds_objects {
                     self.note(path, Drift::NewEntry);
                 } else if !stat.mount_root && path.iter().count() <= MAX_DEPTH {
-                    let opened = sys::open_directory(place.directory, place.name);
+                    let opened = os::fs::open_directory(place.directory, place.name);
                     self.directory(opened, path, &*self.store.tree_or_empty(saved)?)?;
                 }
             }
@@ -179,12 +176,12 @@ impl Comparison<'_> {
 
     /// Times cannot tell: `git gc` rewrites the packed refs whether or not they change.
     fn has_content(&mut self, place: &Place, path: &Path, saved: &FileNode) -> Result<bool> {
-        let Some(file) = self.unless_gone(sys::open_file(place.directory, place.name), path)?
+        let Some(file) = self.unless_gone(os::fs::open_file(place.directory, place.name), path)?
         else {
             return Ok(false);
         };
         let path = self.root.join(path);
-        let size = sys::stat(&file, b"").context("read", &path)?.size;
+        let size = os::fs::stat(&file, b"").context("read", &path)?.size;
         Ok(size == saved.content.size
             && content::ingest(&file, size, &HashOnly, &path)? == saved.content)
     }

@@ -2,23 +2,21 @@
 
 use std::{
     fs::{self, File, Metadata},
-    os::{
-        fd::AsRawFd,
-        unix::{ffi::OsStrExt, fs::MetadataExt},
-    },
+    os::unix::{ffi::OsStrExt, fs::MetadataExt},
     path::{Path, PathBuf},
     time::Duration,
 };
 
+use retake_os::{self as os, process::Holder};
 use retake_sandbox_core::{Error, ErrorKind, IoContext, Result, Side, text};
+use retake_store::{Snapshot, Store, tree::Node};
 
 use super::{
     is_jj_directory, is_repository, is_transient_entry,
     processes::{self, Process, git_directory_of, identity_of},
 };
 use crate::{
-    DirectoryBackend, Part, Site, Snapshot, Store, belongs_to_a_sandbox, is_directory, sys,
-    tree::{Node, is_git_directory},
+    DirectoryBackend, Part, Site, belongs_to_a_sandbox, entries::is_git_directory, is_directory,
 };
 
 const INDEX_LOCK: &str = "index.lock";
@@ -95,7 +93,7 @@ fn find_written(
         return Ok(());
     }
     let (old, new) = (store.tree_or_empty(from)?, store.tree_or_empty(to)?);
-    let top = PathBuf::from(format!("/proc/self/fd/{}", part.root.directory.as_raw_fd()));
+    let top = os::fs::path_through(&part.root.directory);
     let (access, shown) = (top.join(path), part.root.path.join(path));
     // A part that is a git directory has only some of its entries.
     let place = part.place.join(path);
@@ -112,7 +110,7 @@ fn find_written(
     }
     for (name, from, to) in old.pair_with(&new) {
         if from != to {
-            find_written(store, part, &sys::join(path, name), [from, to], written)?;
+            find_written(store, part, &os::fs::join(path, name), [from, to], written)?;
         }
     }
     Ok(())
@@ -149,7 +147,8 @@ impl Written {
         let files: Vec<_> =
             signs.iter().map(|sign| (sign.metadata.dev(), sign.metadata.ino())).collect();
         if !files.is_empty()
-            && let Some((index, id, name)) = sys::find_holder(&files).context("read", "/proc")?
+            && let Some(Holder { file: index, id, program: name }) =
+                os::process::find_holder(&files).context("read", "/proc")?
         {
             return refuse(&format!("`{}` (process {id})", text::escape(name)), signs.get(index));
         }

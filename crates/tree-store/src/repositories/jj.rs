@@ -8,12 +8,14 @@ use std::{
     path::Path,
 };
 
+use retake_os as os;
 use retake_sandbox_core::{Change, ChangeKind, ContentId, Diff, Difference, Result};
-
-use crate::{
-    Differ, Store, kind_of, sys,
+use retake_store::{
+    Store,
     tree::{Node, nodes_match},
 };
+
+use crate::{Differ, kind_of};
 
 /// The operations in which jj catches up with git, as it does by itself in a colocated repository.
 const IMPORTS: [&[u8]; 2] = [b"import git head", b"import git refs"];
@@ -181,7 +183,7 @@ fn is_real(
     let git_differs = match (differ.git, old?, new?) {
         (_, old, new) if nodes_match(old.as_ref(), new.as_ref()) => false,
         (Some(git), Some(Node::Directory(old)), Some(Node::Directory(new))) => {
-            let place = sys::join(path, GIT_DIRECTORY.as_bytes());
+            let place = os::fs::join(path, GIT_DIRECTORY.as_bytes());
             git.diff(differ, &place, old, new)?.difference == Difference::Real
         }
         (_, old, new) => !has_moved && !differ.same(old.as_ref(), new.as_ref())?,

@@ -9,16 +9,18 @@ mod worktrees;
 
 use std::path::{Path, PathBuf};
 
-pub(crate) use drift::{Drift, Drifted, drift_of};
 use rayon::prelude::*;
+use retake_os as os;
 use retake_sandbox_core::{ContentId, Error, ErrorKind, Result, text};
-pub(crate) use transient::is_transient_entry;
-pub(crate) use worktrees::Worktrees;
+use retake_store::{Store, tree::Node};
 
-use crate::{
-    Store, sys,
-    tree::{Node, is_git_directory},
-};
+use crate::entries::is_git_directory;
+
+pub(crate) use drift::{Drift, Drifted, drift_of};
+pub(crate) use transient::is_transient_entry;
+pub(crate) use transient::snapshot_to_write_out;
+pub use transient::without_transient_files;
+pub(crate) use worktrees::Worktrees;
 
 /// What in a git directory names nothing else in it.
 const SELF_CONTAINED: [&str; 3] = ["config", "hooks", "info"];
@@ -91,7 +93,7 @@ fn changed_below(
         }
     }
     let below = changed.into_par_iter().map(|(name, id, then)| {
-        changed_below(store, &sys::join(path, name), id, then, lower.get(name))
+        changed_below(store, &os::fs::join(path, name), id, then, lower.get(name))
     });
     let mut found = below.collect::<Result<Vec<_>>>()?.concat();
     if is_git {

@@ -8,17 +8,14 @@ use std::{
     fs, io,
     os::unix::{ffi::OsStrExt, fs::MetadataExt},
     path::{Path, PathBuf},
-    time::{Duration, SystemTime},
+    time::SystemTime,
 };
 
+use retake_os as os;
 use retake_sandbox_core::{IoContext, Result, text};
-use rustix::time::{ClockId, clock_gettime};
+use retake_store::MAX_DEPTH;
 
 use super::is_repository;
-use crate::MAX_DEPTH;
-
-/// The unit of times in `/proc`.
-const TICK: Duration = Duration::from_millis(10);
 
 /// Commands that may run for hours, in a pager or for an editor, and hold no lock meanwhile.
 const READERS: &str = "blame cat-file check-attr check-ignore credential-cache--daemon daemon diff \
@@ -82,67 +79,38 @@ fn is_among(words: &str, word: &[u8]) -> bool {
 
 /// Those that this process can see.
 pub(super) fn running() -> Result<Vec<Process>> {
-    let mut found = Vec::new();
-    for entry in fs::read_dir("/proc").context("read", "/proc")? {
-        let entry = entry.context("read", "/proc")?;
-        // Processes end while we look.
-        let id = entry.file_name().to_str().and_then(|name| name.parse().ok());
-        found.extend(id.and_then(inspect));
-    }
-    Ok(found)
+    let processes = os::process::all().context("read", "/proc")?;
+    Ok(processes.into_iter().filter_map(inspect).collect())
 }
 
-/// What `/proc/ID/stat` says.
-struct Status {
-    program: String,
-    is_zombie: bool,
-    parent: u32,
-    ticks_after_boot: u64,
-}
-
-fn status_of(id: u32) -> Option<Status> {
-    let bytes = fs::read(format!("/proc/{id}/stat")).ok()?;
-    let line = String::from_utf8_lossy(&bytes);
-    let (program, rest) = line.split_once('(')?.1.rsplit_once(") ")?;
-    let fields: Vec<&str> = rest.split(' ').collect();
-    Some(Status {
-        program: program.to_owned(),
-        is_zombie: *fields.first()? == "Z",
-        parent: fields.get(1)?.parse().ok()?,
-        ticks_after_boot: fields.get(19)?.parse().ok()?,
-    })
-}
-
-fn inspect(id: u32) -> Option<Process> {
-    let Status { program, is_zombie, ticks_after_boot, .. } = status_of(id)?;
-    if is_zombie || !(program == "git" || program == "jj" || program.starts_with("git-")) {
+/// Absent for any other program, and for a process that ends while we look.
+fn inspect(process: os::process::Process) -> Option<Process> {
+    let status = process.status()?;
+    let program = status.program.as_str();
+    if status.is_zombie || !(program == "git" || program == "jj" || program.starts_with("git-")) {
         return None;
     }
-    let directory = PathBuf::from(format!("/proc/{id}"));
-    let arguments = fs::read(directory.join("cmdline")).ok()?;
-    let arguments: Vec<&[u8]> = arguments.split(|byte| *byte == 0).collect();
+    let arguments = process.arguments()?;
+    let arguments: Vec<&[u8]> = arguments.iter().map(Vec::as_slice).collect();
     let command = command_in(&arguments);
     if is_among(READERS, command) {
         return None;
     }
-    let whereabouts = match directory.join("cwd").metadata() {
-        Ok(_) => Some(whereabouts_of(&directory, &program, &arguments)),
+    let whereabouts = match process.working_directory().metadata() {
+        Ok(_) => Some(whereabouts_of(process, program, &arguments)),
         Err(error) if error.kind() == io::ErrorKind::PermissionDenied => None,
         Err(_) => return None,
     };
 
-    let now = SystemTime::now();
-    let uptime = Duration::try_from(clock_gettime(ClockId::Boottime)).ok()?;
-    let age = uptime.saturating_sub(TICK.mul_f64(ticks_after_boot as f64));
-    let parent_of = |id: &u32| Some(status_of(*id)?.parent);
-    let mut lineage = std::iter::successors(Some(std::process::id()), parent_of);
+    let own = os::process::Process::current();
+    let mut lineage = std::iter::successors(Some(own), |child| Some(child.status()?.parent));
     Some(Process {
-        id,
+        id: process.id(),
         command: command.to_vec(),
-        program,
-        user: directory.metadata().ok()?.uid(),
-        started: now.checked_sub(age)?,
-        is_ancestor: lineage.any(|ancestor| ancestor == id),
+        program: program.to_owned(),
+        user: process.user()?,
+        started: status.started()?,
+        is_ancestor: lineage.any(|ancestor| ancestor == process),
         whereabouts,
     })
 }
@@ -165,15 +133,18 @@ fn command_in<'a>(arguments: &[&'a [u8]]) -> &'a [u8] {
 }
 
 /// Finds the repository as git does: by its option, its variable, or searching upward.
-fn whereabouts_of(process: &Path, program: &str, arguments: &[&[u8]]) -> Whereabouts {
-    let (root, current) = (process.join("root"), process.join("cwd"));
+fn whereabouts_of(
+    process: os::process::Process,
+    program: &str,
+    arguments: &[&[u8]],
+) -> Whereabouts {
+    let root = process.root_directory();
+    let current = process.working_directory();
     let mut found = Whereabouts::default();
-    let variables = fs::read(process.join("environ")).unwrap_or_default();
+    let variables = process.environment();
     let named = (arguments.windows(2).find(|pair| pair[0] == b"--git-dir").map(|pair| pair[1]))
         .or_else(|| arguments.iter().find_map(|word| word.strip_prefix(b"--git-dir=")))
-        .or_else(|| {
-            variables.split(|byte| *byte == 0).find_map(|line| line.strip_prefix(b"GIT_DIR="))
-        });
+        .or_else(|| variables.iter().find_map(|line| line.strip_prefix(b"GIT_DIR=")));
     let mut own = named.map(|named| resolve(named, &current, &root)).filter(|path| path.is_dir());
 
     let mut directory = current;

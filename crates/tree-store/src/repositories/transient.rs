@@ -9,13 +9,12 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use retake_os as os;
 use retake_sandbox_core::{ContentId, Result, SavedState};
+use retake_store::{Edits, Links, Snapshot, Store, tree::Node};
 
 use super::{is_jj_directory, is_repository};
-use crate::{
-    Edits, Links, Selection, Snapshot, Store, sys,
-    tree::{Node, is_git_directory},
-};
+use crate::{Selection, entries::is_git_directory};
 
 /// The directories of a repository in which every `*.lock` is git's. No ref may have such a name.
 const LOCKING_DIRECTORIES: [&[u8]; 7] =
@@ -106,43 +105,40 @@ fn is_transient(parent: &Path, name: &[u8], is_repository: impl Fn(&Path, usize)
 pub(crate) fn is_transient_entry(directory: &File, path: &Path, name: &[u8]) -> bool {
     is_transient(path, name, |_, height| {
         let way_up = b"../".repeat(height);
-        is_repository(|name| sys::stat(directory, &[&way_up, name].concat()).is_ok())
+        is_repository(|name| os::fs::stat(directory, &[&way_up, name].concat()).is_ok())
     })
 }
 
-impl Snapshot {
-    /// The snapshot of a saved state, for filling a new directory.
-    pub(crate) fn to_write_out(store: &Store, state: &SavedState) -> Result<Self> {
-        Self::of_state(store, state)?.without_transient_files(store, None, Selection::default())
-    }
+/// The snapshot of a saved state, for filling a new directory.
+pub(crate) fn snapshot_to_write_out(store: &Store, state: &SavedState) -> Result<Snapshot> {
+    without_transient_files(store, &Snapshot::of_state(store, state)?, None, Selection::default())
+}
 
-    /// The snapshot without transient files. A scan of a directory has none, but a state from an
-    /// older retake or from an archive may.
-    ///
-    /// What it has in common with the tree `other`, and what is not selected, is not looked at.
-    pub fn without_transient_files(
-        &self,
-        store: &Store,
-        other: Option<ContentId>,
-        selection: Selection,
-    ) -> Result<Self> {
-        if other == Some(self.root) {
-            return Ok(self.clone());
-        }
-        let mut search =
-            Search { store, selection, repositories: Vec::new(), removals: Edits::new() };
-        search.directory(Path::new(""), self.root, other.map(Node::Directory).as_ref())?;
-        let removals = search.removals;
-        if removals.is_empty() {
-            return Ok(self.clone());
-        }
-        let remains = |path: &&PathBuf| !path.ancestors().any(|path| removals.contains_key(path));
-        let groups = self.links.groups().iter();
-        Ok(Self {
-            root: store.batch()?.edit(self.root, &removals)?,
-            links: Links::new(groups.map(|group| group.iter().filter(remains).cloned().collect())),
-        })
+/// `snapshot` without transient files. A scan of a directory has none, but a state from an
+/// older retake or from an archive may.
+///
+/// What it has in common with the tree `other`, and what is not selected, is not looked at.
+pub fn without_transient_files(
+    store: &Store,
+    snapshot: &Snapshot,
+    other: Option<ContentId>,
+    selection: Selection,
+) -> Result<Snapshot> {
+    if other == Some(snapshot.root) {
+        return Ok(snapshot.clone());
     }
+    let mut search = Search { store, selection, repositories: Vec::new(), removals: Edits::new() };
+    search.directory(Path::new(""), snapshot.root, other.map(Node::Directory).as_ref())?;
+    let removals = search.removals;
+    if removals.is_empty() {
+        return Ok(snapshot.clone());
+    }
+    let remains = |path: &&PathBuf| !path.ancestors().any(|path| removals.contains_key(path));
+    let groups = snapshot.links.groups().iter();
+    Ok(Snapshot {
+        root: store.batch()?.edit(snapshot.root, &removals)?,
+        links: Links::new(groups.map(|group| group.iter().filter(remains).cloned().collect())),
+    })
 }
 
 struct Search<'a> {
@@ -164,9 +160,9 @@ impl Search<'_> {
             }
             let is_known = |path: &Path, _| self.repositories.iter().any(|known| known == path);
             if is_transient(path, name, is_known) {
-                self.removals.insert(sys::join(path, name), None);
+                self.removals.insert(os::fs::join(path, name), None);
             } else if let Some(Node::Directory(id)) = node {
-                let path = sys::join(path, name);
+                let path = os::fs::join(path, name);
                 if self.selection.reaches(&path) {
                     self.directory(&path, *id, other)?;
                 }

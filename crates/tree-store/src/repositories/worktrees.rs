@@ -2,13 +2,15 @@
 
 use std::path::{Path, PathBuf};
 
+use retake_os as os;
 use retake_sandbox_core::{ContentId, Result, text};
+use retake_store::{
+    Batch, Edits,
+    tree::{Node, nodes_match},
+};
 
 use super::TABLE_LIST;
-use crate::{
-    Batch, Edits, WORKTREE_PREFIX, sys,
-    tree::{Node, is_git_directory, nodes_match},
-};
+use crate::{WORKTREE_PREFIX, entries::is_git_directory};
 
 /// The findings for one restore.
 #[derive(Default)]
@@ -31,7 +33,7 @@ impl Worktrees {
         if !is_git_directory(&path) {
             for (name, now, then) in now.pair_with(&then).filter(|(_, now, then)| now != then) {
                 if let (Some(Node::Directory(now)), Some(Node::Directory(then))) = (now, then) {
-                    self.visit(batch, sys::join(&path, name), [*now, *then])?;
+                    self.visit(batch, os::fs::join(&path, name), [*now, *then])?;
                 }
             }
             return Ok(());
@@ -42,7 +44,7 @@ impl Worktrees {
                 self.edits.insert(path.join("objects"), objects);
                 continue;
             }
-            let own = sys::join("worktrees".as_ref(), &entry.name);
+            let own = os::fs::join("worktrees".as_ref(), &entry.name);
             // With reftables, the file `HEAD` is a placeholder.
             let tables = own.join("reftable").join(TABLE_LIST);
             let head =

@@ -11,16 +11,14 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use retake_os::fs::{FileType, Stat};
 use retake_sandbox_core::{ContentId, Error, Result};
-use rustix::fs::FileType;
-use serde::{Deserialize, Serialize};
-
-use crate::{
-    Batch, Store,
-    store::{Epoch, encode, hash},
-    sys::Stat,
+use retake_store::{
+    Batch, Epoch, Store,
+    object::{encode, hash},
     tree::{Reason, Time},
 };
+use serde::{Deserialize, Serialize};
 
 const MAGIC: &[u8] = b"retake stat cache 2";
 
@@ -121,11 +119,6 @@ impl StatCache {
         Self::read(batch, &Self::file(batch.store(), root), epoch)
     }
 
-    /// Whether `file` is a stat cache that can still spare a scan some reading.
-    pub(crate) fn is_useful(batch: &Batch, file: &Path) -> Result<bool> {
-        Ok(!Self::read(batch, file, batch.epoch()?)?.is_empty())
-    }
-
     pub(super) fn is_empty(&self) -> bool {
         self.listings.is_empty()
     }
@@ -185,15 +178,18 @@ impl StatCache {
     }
 }
 
-impl Store {
-    /// Drops the stat cache of a directory that is gone for good.
-    pub fn forget_directory(&self, root: &Path) -> Result<()> {
-        let file = StatCache::file(self, root);
-        match fs::remove_file(&file) {
-            Err(error) if error.kind() != io::ErrorKind::NotFound => {
-                Err(Error::io("remove", file, error))
-            }
-            _ => Ok(()),
+/// Drops the stat cache of a directory that is gone for good.
+pub fn forget_directory(store: &Store, root: &Path) -> Result<()> {
+    let file = StatCache::file(store, root);
+    match fs::remove_file(&file) {
+        Err(error) if error.kind() != io::ErrorKind::NotFound => {
+            Err(Error::io("remove", file, error))
         }
+        _ => Ok(()),
     }
+}
+
+/// Whether the stat cache in `file` still lists content that the store has.
+pub fn is_useful_cache(batch: &Batch, file: &Path) -> Result<bool> {
+    Ok(!StatCache::read(batch, file, batch.epoch()?)?.is_empty())
 }

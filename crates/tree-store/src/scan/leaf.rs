@@ -2,16 +2,19 @@
 
 use std::{fs::File, io, path::Path};
 
+use retake_os::{
+    self as os, Errno,
+    fs::{FileType, Stat},
+};
 use retake_sandbox_core::Result;
-use rustix::{fs::FileType, io::Errno};
-
-use super::{cache::Stamp, unreadable::unreadable};
-use crate::{
+use retake_store::{
     Batch,
     content::Source,
-    sys::{self, Stat},
     tree::{Attributes, FileNode, Node},
 };
+
+use super::{cache::Stamp, unreadable::unreadable};
+use crate::entries::read_attributes;
 
 const SQLITE_HEADER: &[u8; 16] = b"SQLite format 3\0";
 
@@ -40,9 +43,9 @@ pub(super) fn read(
 ) -> Result<Option<Leaf>> {
     let failed = |cause| unreadable(root, path, cause);
     if stat.file_type() == FileType::Symlink {
-        let target = match rustix::fs::readlinkat(directory, name, Vec::new()) {
-            Err(Errno::NOENT | Errno::INVAL) => return Ok(None),
-            target => target.map_err(|cause| failed(cause.into()))?.into_bytes(),
+        let target = match os::fs::read_symlink(directory, name) {
+            Err(Errno::ENOENT | Errno::EINVAL) => return Ok(None),
+            target => target.map_err(|cause| failed(cause.into()))?,
         };
         let node = Node::Symlink { attributes: Attributes::new(&stat, Vec::new()), target };
         return Ok(Some(Leaf { node, stat, settled: true, has_writer: false, is_database: false }));
@@ -59,23 +62,23 @@ pub(super) fn read(
         let node = Node::File(FileNode { attributes, content: written.content, sparse });
         return Ok(Some(Leaf { node, stat, settled: true, has_writer: false, is_database: false }));
     }
-    let file = match sys::open_file(directory, name) {
+    let file = match os::fs::open_file(directory, name) {
         Err(error) if was_replaced(&error) => return Ok(None),
         file => file.map_err(failed)?,
     };
-    let stat = sys::stat(&file, b"").map_err(failed)?;
+    let stat = os::fs::stat(&file, b"").map_err(failed)?;
     if stat.file_type() != FileType::RegularFile {
         return Ok(None);
     }
-    let attributes = Attributes::read(&file, &stat).map_err(failed)?;
+    let attributes = read_attributes(&file, &stat).map_err(failed)?;
     let is_database = is_database(&file, stat.size).map_err(failed)?;
     let (content, has_writer, settled) =
         match written.map(|file| file.content).filter(|known| known.size == stat.size) {
             Some(content) => (content, false, true),
             None => {
-                let has_writer = sys::has_writer(&file) == Some(true);
+                let has_writer = os::data::has_writer(&file) == Some(true);
                 let content = batch.put_file(&file, stat.size, &root.join(path))?;
-                let after = sys::stat(&file, b"").map_err(failed)?;
+                let after = os::fs::stat(&file, b"").map_err(failed)?;
                 (content, has_writer, Stamp::of(&after) == Stamp::of(&stat))
             }
         };
@@ -96,6 +99,6 @@ pub(crate) fn is_database(file: &File, size: u64) -> io::Result<bool> {
 
 /// Whether opening an entry failed because it was removed, or replaced by another type.
 pub(crate) fn was_replaced(error: &io::Error) -> bool {
-    let errno = Errno::from_io_error(error);
-    matches!(errno, Some(Errno::NOENT | Errno::LOOP | Errno::NOTDIR | Errno::NXIO))
+    let errno = os::errno_of(error);
+    matches!(errno, Some(Errno::ENOENT | Errno::ELOOP | Errno::ENOTDIR | Errno::ENXIO))
 }

@@ -15,18 +15,16 @@ use std::{
 };
 
 use cache::{Seen, StatCache};
-pub use omissions::Omissions;
+use retake_os as os;
 use retake_sandbox_core::{ContentId, Error, ErrorKind, Result, SavedState};
-pub(crate) use revisit::{Baseline, revisit};
+use retake_store::{Epoch, Links, Snapshot, Store, with_readers};
 use scanner::{Directory, Scanner};
-pub(crate) use unreadable::pattern_for;
 
-use crate::{
-    Coverage, Links, Snapshot, Store,
-    rules::Scope,
-    store::{Epoch, threads},
-    sys,
-};
+use crate::{Coverage, rules::Scope};
+
+pub use omissions::Omissions;
+pub(crate) use revisit::{Baseline, revisit};
+pub(crate) use unreadable::pattern_for;
 
 /// The outcome of a scan. The snapshot is durable.
 pub struct Scanned {
@@ -46,7 +44,7 @@ pub struct Scanned {
 impl Scanned {
     /// The state for the catalog.
     pub fn state(&self) -> SavedState {
-        let mut state = crate::snapshot::state_of(self.id);
+        let mut state = retake_store::state_of(self.id);
         state.not_covered = self.omissions.describe();
         state
     }
@@ -85,7 +83,7 @@ fn scan_once(
 ) -> Result<Scanned> {
     let batch = store.batch()?;
     let epoch = batch.epoch()?;
-    let known = match use_cache && !store.settings.rehash {
+    let known = match use_cache && !store.rehashes() {
         true => StatCache::load(&batch, root, epoch)?,
         false => StatCache::default(),
     };
@@ -93,14 +91,14 @@ fn scan_once(
         Trust::Cache => None,
         Trust::Layer(tree) => Some(tree),
         Trust::Written(tree) => {
-            sys::let_writes_age();
+            os::clock::let_writes_age();
             Some(tree)
         }
     };
     let scanner = Scanner::new(&batch, root, coverage, trust, (&known, epoch))?;
     let walk = || scanner.directory(Directory::top(root, guide)?, Scope::Normal);
     let reads_all = known.is_empty() && guide.is_none();
-    let Seen::Directory(tree) = if reads_all { threads::reading(walk) } else { walk() }? else {
+    let Seen::Directory(tree) = if reads_all { with_readers(walk) } else { walk() }? else {
         return Err(Error::io("read", root, io::Error::other("it is not covered")));
     };
     let scanned = scanner.finish(tree, Links::default())?;

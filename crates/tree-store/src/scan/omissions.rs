@@ -6,8 +6,7 @@ use std::{
 };
 
 use retake_sandbox_core::text;
-
-use crate::tree::Reason;
+use retake_store::tree::Reason;
 
 /// How many paths of one kind are named. The rest are counted.
 const NAMED_PATHS: usize = 5;

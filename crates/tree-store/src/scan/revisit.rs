@@ -8,8 +8,12 @@ use std::{
 };
 
 use rayon::prelude::*;
+use retake_os::{self as os, fs::FileType};
 use retake_sandbox_core::{ContentId, ErrorKind, Result};
-use rustix::fs::FileType;
+use retake_store::{
+    Links, Snapshot, Store, lock,
+    tree::{Node, Tree},
+};
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -19,12 +23,7 @@ use super::{
     unreadable::{open_readable_directory, unreadable},
 };
 use crate::{
-    Coverage, Links, Snapshot, Store,
-    rules::Scope,
-    store::lock,
-    sys,
-    tree::{Attributes, Node, RawPath, Tree},
-    write::is_temporary_name,
+    Coverage, entries::read_attributes, raw_path::RawPath, rules::Scope, write::is_temporary_name,
 };
 
 /// What is kept of a scan, for the next one to go on from.
@@ -59,7 +58,7 @@ pub(crate) fn revisit(
     baseline: Baseline,
     changes: Changes,
 ) -> Result<Option<Scanned>> {
-    let earlier = crate::snapshot::state_of(baseline.snapshot);
+    let earlier = retake_store::state_of(baseline.snapshot);
     let make_whole = |scanned| {
         let reading = super::whole::Reading { store, root, coverage, trust: Trust::Cache };
         reading.make_whole(scanned, Some(Snapshot::root_of(store, &earlier)?))
@@ -129,9 +128,9 @@ impl Revisitor<'_> {
     ) -> Result<ContentId> {
         let Scanner { batch, root, .. } = self.scanner;
         let failed = |cause| unreadable(root, &directory.path, cause);
-        let stat = sys::stat(&directory.file, b"").map_err(failed)?;
+        let stat = os::fs::stat(&directory.file, b"").map_err(failed)?;
         let mut tree = Tree::clone(&*batch.store().tree(before)?);
-        tree.attributes = Attributes::read(&directory.file, &stat).map_err(failed)?;
+        tree.attributes = read_attributes(&directory.file, &stat).map_err(failed)?;
         let groups = changes.chunk_by(|a, b| a.0.iter().next() == b.0.iter().next());
         let named = groups.filter_map(|group| Some((group[0].0.iter().next()?, group)));
         let named: Vec<_> = named.filter(|(name, _)| !is_temporary_name(name.as_bytes())).collect();
@@ -159,7 +158,7 @@ impl Revisitor<'_> {
         before: Option<&Node>,
         changes: &[(&Path, bool)],
     ) -> Result<Option<Node>> {
-        let path = sys::join(&parent.path, name);
+        let path = os::fs::join(&parent.path, name);
         if let Some(Node::Directory(before)) = before
             && !changes.contains(&(Path::new(""), true))
             && let Some((directory, scope)) = self.enter(parent, name, scope, &path)
@@ -179,12 +178,12 @@ impl Revisitor<'_> {
         scope: Scope,
         path: &Path,
     ) -> Option<(Directory, Scope)> {
-        let stat = sys::stat(&parent.file, name)
+        let stat = os::fs::stat(&parent.file, name)
             .ok()
             .filter(|stat| stat.file_type() == FileType::Directory)?;
         let scope = self.scanner.judge(scope, path, &stat, None).ok()?;
         let file = open_readable_directory(&parent.file, name, &stat).ok()?;
-        let has_entry = |name: &[u8]| sys::stat(&file, name).is_ok();
+        let has_entry = |name: &[u8]| os::fs::stat(&file, name).is_ok();
         let scope = self.scanner.coverage.judge_opened(scope, path, &file, has_entry).ok()?;
         Some((
             Directory { file, path: path.to_owned(), depth: parent.depth + 1, guide: None },

@@ -5,7 +5,6 @@ use std::{
     collections::HashMap,
     fs::File,
     io,
-    os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
     sync::{
         Mutex,
@@ -14,8 +13,16 @@ use std::{
 };
 
 use rayon::prelude::*;
+use retake_os::{
+    self as os, filesystems,
+    fs::{FileType, Stat},
+};
 use retake_sandbox_core::{ContentId, Error, ErrorKind, IoContext, Phase, Result, text};
-use rustix::fs::FileType;
+use retake_store::{
+    Batch, Epoch, Links, MAX_DEPTH, Snapshot, lock,
+    object::encode,
+    tree::{Entry, Node, Reason, Time, Tree},
+};
 
 use super::{
     Omissions, Scanned, Trust,
@@ -25,12 +32,7 @@ use super::{
     unreadable::{how_to_exclude, may_be_left_out, open_readable_directory, unreadable},
 };
 use crate::{
-    Batch, Coverage, Links, MAX_DEPTH, Snapshot,
-    rules::Scope,
-    store::{Epoch, encode, lock},
-    sys::{self, Stat, filesystems},
-    tree::{Attributes, Entry, Node, Reason, Time, Tree},
-    write::is_temporary_name,
+    Coverage, entries::read_attributes, open_root, rules::Scope, write::is_temporary_name,
 };
 
 /// How often an entry that keeps changing is read before the last reading is accepted.
@@ -80,7 +82,7 @@ pub(super) struct Visited {
 
 impl Directory {
     pub(super) fn top(root: &Path, guide: Option<ContentId>) -> Result<Self> {
-        Ok(Self { file: sys::open_root(root)?, path: PathBuf::new(), depth: 0, guide })
+        Ok(Self { file: open_root(root)?, path: PathBuf::new(), depth: 0, guide })
     }
 }
 
@@ -93,10 +95,9 @@ impl<'a> Scanner<'a> {
         (known, epoch): (&'a StatCache, Epoch),
     ) -> Result<Self> {
         let home = batch.store().home();
-        let home =
-            sys::stat(rustix::fs::CWD, home.as_os_str().as_bytes()).context("read", home)?.identity;
+        let home = os::fs::stat_path(home).context("read", home)?.identity;
         let may_lack_change_times =
-            filesystems::may_lack_change_times(&sys::open_root(root)?).context("read", root)?;
+            filesystems::may_lack_change_times(&open_root(root)?).context("read", root)?;
         let (entries, cache_changed, found) = Default::default();
         Ok(Self {
             batch,
@@ -104,7 +105,7 @@ impl<'a> Scanner<'a> {
             coverage,
             trust,
             home,
-            start: sys::file_clock(),
+            start: os::clock::file_clock(),
             may_lack_change_times,
             known,
             epoch,
@@ -131,12 +132,12 @@ impl<'a> Scanner<'a> {
         if directory.depth > MAX_DEPTH {
             return Err(too_deep(self.root, path));
         }
-        let stat = sys::stat(file, b"").map_err(failed)?;
+        let stat = os::fs::stat(file, b"").map_err(failed)?;
         let known = self.known.listing(path);
         let intact = known.as_ref().filter(|known| known.stamp == Some(Stamp::of(&stat)));
         let mut names: Vec<Cow<[u8]>> = match intact {
             Some(known) => known.entries.iter().map(|(name, _)| Cow::from(&name[..])).collect(),
-            None => sys::list(file).map_err(failed)?.into_iter().map(Cow::from).collect(),
+            None => os::fs::list(file).map_err(failed)?.into_iter().map(Cow::from).collect(),
         };
         names.retain(|name| !is_temporary_name(name));
         let count = names.len() as u64;
@@ -174,7 +175,7 @@ impl<'a> Scanner<'a> {
             .batch
             .store()
             .tree_or_empty(known.as_ref().map(|known| Node::Directory(known.tree)).as_ref())?;
-        let attributes = Attributes::read(file, &stat).map_err(failed)?;
+        let attributes = read_attributes(file, &stat).map_err(failed)?;
         let nodes = present().map(|(name, entry)| {
             Ok(Entry { name: name.to_vec(), node: entry.node(previous.get(name))? })
         });
@@ -197,10 +198,10 @@ impl<'a> Scanner<'a> {
         if crate::repositories::is_transient_entry(&parent.file, &parent.path, name) {
             return Ok(None);
         }
-        let path = sys::join(&parent.path, name);
+        let path = os::fs::join(&parent.path, name);
         let failed = |cause| unreadable(self.root, &path, cause);
         for attempt in 1..=ATTEMPTS {
-            let stat = match sys::stat(&parent.file, name) {
+            let stat = match os::fs::stat(&parent.file, name) {
                 Ok(stat) => stat,
                 Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
                 // Such as a dead network mount, which excluding must get past.
@@ -377,7 +378,7 @@ fn require_few(root: &Path, entries: u64) -> Result<()> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Store;
+    use retake_store::Store;
 
     #[test]
     fn a_scan_stops_at_the_directory_that_passes_the_limit() {

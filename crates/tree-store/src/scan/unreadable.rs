@@ -2,23 +2,20 @@
 
 use std::{fs::File, io, os::unix::ffi::OsStrExt, path::Path};
 
-use retake_sandbox_core::{Error, text};
-use rustix::{
-    fs::{Access, AtFlags, FileType, accessat},
-    io::Errno,
+use retake_os::{
+    self as os, Errno,
+    fs::{Access, FileType, Stat},
 };
+use retake_sandbox_core::{Error, text};
 
 use super::ignored::is_ignored;
-use crate::{
-    sys::{self, Stat},
-    tree::is_git_directory,
-};
+use crate::entries::{is_git_directory, is_own};
 
 /// Opens a directory, unless its names or what they stand for cannot be read.
 pub(crate) fn open_readable_directory(parent: &File, name: &[u8], stat: &Stat) -> io::Result<File> {
-    let directory = sys::open_directory(parent, name)?;
+    let directory = os::fs::open_directory(parent, name)?;
     if stat.mode & 0o111 != 0o111 {
-        sys::stat(&directory, b".")?;
+        os::fs::stat(&directory, b".")?;
     }
     Ok(directory)
 }
@@ -30,25 +27,25 @@ pub(crate) fn open_readable_directory(parent: &File, name: &[u8], stat: &Stat) -
 /// repository is saved whole or not at all.
 pub(super) fn may_be_left_out(root: &Path, path: &Path, parent: &File, stat: &Stat) -> bool {
     let is_directory = stat.file_type() == FileType::Directory;
-    let needed = if is_directory { Access::READ_OK | Access::EXEC_OK } else { Access::READ_OK };
+    let needed = if is_directory { Access::R_OK | Access::X_OK } else { Access::R_OK };
     let name = path.file_name().unwrap_or_default();
-    accessat(parent, name, needed, AtFlags::EACCESS) == Err(Errno::ACCESS)
+    os::fs::check_access(parent, name, needed) == Err(Errno::EACCES)
         && !root.join(path).ancestors().any(is_git_directory)
-        && (!sys::is_own(stat) || is_ignored(root, path, is_directory))
+        && (!is_own(stat) || is_ignored(root, path, is_directory))
 }
 
 /// The error for `path` below `root`.
 pub(super) fn unreadable(root: &Path, path: &Path, cause: io::Error) -> Error {
-    let errno = Errno::from_io_error(&cause);
+    let errno = os::errno_of(&cause);
     let error = Error::io("read", root.join(path), cause);
     if path.as_os_str().is_empty() {
         return error;
     }
     let hint = match errno {
-        Some(Errno::ACCESS | Errno::PERM) => {
+        Some(Errno::EACCES | Errno::EPERM) => {
             format!("Make it readable, or leave it out: {}.", how_to_exclude(path))
         }
-        Some(Errno::IO | Errno::NOTCONN | Errno::STALE | Errno::NODEV) => {
+        Some(Errno::EIO | Errno::ENOTCONN | Errno::ESTALE | Errno::ENODEV) => {
             format!("{} To leave it out, {}.", error.hint(), how_to_exclude(path))
         }
         _ => return error,

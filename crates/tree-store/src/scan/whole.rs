@@ -17,12 +17,15 @@ use std::{
 };
 
 use retake_sandbox_core::{ContentId, Error, ErrorKind, Result, text};
+use retake_store::{
+    Store,
+    tree::{Node, Reason},
+};
 
 use super::{Omissions, Scanned, Trust, omissions::Omission, revisit::reread};
 use crate::{
-    Coverage, Store,
+    Coverage,
     repositories::{Drift, Drifted, changed_repositories, drift_of},
-    tree::{Node, Reason},
 };
 
 /// A scan gives up once it has looked this often, and for this long.

@@ -11,49 +11,47 @@ use std::{
     ffi::OsString,
     fs,
     io::{self, ErrorKind as IoKind},
-    os::{fd::OwnedFd, unix::net::UnixListener},
-    path::{Path, PathBuf},
-    process::{Command, Stdio},
-    thread,
+    os::fd::OwnedFd,
+    path::Path,
 };
 
-use protocol::{Reply, Request, Subject, at_socket, connect, receive, send};
+use retake_os::{self as os, socket::connect_without_waiting};
 use retake_sandbox_core::{IoContext, Result, Side, Watch, text};
-pub use server::serve_stdin;
+use retake_store::object::encode;
 
+use self::protocol::{Reply, Request, Subject, receive, send};
 use crate::{
     Scanned, Site, Trust,
     scan::{Baseline, revisit},
-    store::encode,
-    sys,
 };
+
+pub use server::serve_stdin;
 
 /// With more entries than this, `auto` starts a watcher.
 const LARGE_TREE: u64 = 20_000;
 
 /// What watching needs to know about this process.
+#[derive(Clone)]
 pub struct Watching {
     /// The command that runs [`serve_stdin`] on its last argument. Without one, a thread serves.
     pub command: Option<Vec<OsString>>,
     /// False inside a plan's command, whose namespace a watcher must not keep alive.
     pub may_start: bool,
-    /// The mount points below a directory. Mounting causes no event.
-    pub mounts_below: fn(&Path) -> Result<Vec<PathBuf>>,
 }
 
 impl Site<'_> {
     /// Saves the sandbox, reading only what its watcher has seen change, if it has one.
     pub fn scan_watched(&self, watch: Watch) -> Result<Scanned> {
-        let settings = &self.store.settings;
-        let watching =
-            settings.watching.as_ref().filter(|_| watch != Watch::Off && !settings.rehash);
-        let Some(watching) = watching else { return self.scan(Side::Sandbox, Trust::Cache) };
+        let watching = match self.watching {
+            Some(watching) if watch != Watch::Off && !self.store.rehashes() => watching,
+            _ => return self.scan(Side::Sandbox, Trust::Cache),
+        };
         let socket = self.record.state_dir.join("watcher");
-        let (token, changes) = match connect(&socket) {
+        let (token, changes) = match connect_without_waiting(&socket) {
             Err(error) if matches!(error.kind(), IoKind::NotFound | IoKind::ConnectionRefused) => {
                 let scanned = self.scan(Side::Sandbox, Trust::Cache)?;
                 if watching.may_start && (watch == Watch::On || scanned.entries > LARGE_TREE) {
-                    let subject = self.subject(watching)?;
+                    let subject = self.subject()?;
                     if let Err(error) = start(watching, &socket, subject) {
                         self.cannot_watch(&error.to_string());
                     }
@@ -61,10 +59,8 @@ impl Site<'_> {
                 return Ok(scanned);
             }
             stream => {
-                let request = Request::Ask {
-                    subject: self.subject(watching)?,
-                    may_restart: watching.may_start,
-                };
+                let request =
+                    Request::Ask { subject: self.subject()?, may_restart: watching.may_start };
                 match stream
                     .and_then(|stream| send(&stream, &request).and_then(|()| receive(&stream)))
                 {
@@ -89,17 +85,19 @@ impl Site<'_> {
         if let Some(token) = token {
             let request = Request::Tell { token, baseline: encode(&scanned.baseline())?.into() };
             // If this is lost, the watcher goes on from the scan before.
-            connect(&socket).and_then(|stream| send(&stream, &request)).ok();
+            connect_without_waiting(&socket).and_then(|stream| send(&stream, &request)).ok();
         }
         Ok(scanned)
     }
 
-    fn subject(&self, watching: &Watching) -> Result<Subject> {
+    fn subject(&self) -> Result<Subject> {
         let identity = |path: &Path| {
-            let stat = sys::stat(rustix::fs::CWD, path.as_os_str().as_encoded_bytes());
+            let stat = os::fs::stat_path(path);
             stat.map(|stat| stat.identity).context("read", path)
         };
-        let mounts = (watching.mounts_below)(self.sandbox)?;
+        // Mounting causes no event, so the watcher has to be told.
+        let mounts =
+            os::mounts::targets_below(self.sandbox).context("read", os::mounts::OWN_TABLE)?;
         Ok(Subject {
             root: self.sandbox.into(),
             identity: identity(self.sandbox)?,
@@ -127,17 +125,11 @@ fn start(watching: &Watching, socket: &Path, subject: Subject) -> io::Result<()>
         Err(error) if error.kind() != IoKind::NotFound => return Err(error),
         _ => {}
     }
-    let listener = at_socket(socket, UnixListener::bind)?;
-    send(&connect(socket)?, &Request::Begin(subject))?;
+    let listener = os::socket::listen(socket)?;
+    send(&connect_without_waiting(socket)?, &Request::Begin(subject))?;
     let Some([program, arguments @ ..]) = watching.command.as_deref() else {
         return server::serve_in_thread(listener, socket.to_owned());
     };
-    let mut command = Command::new(program);
-    command.args(arguments).arg(socket).current_dir("/");
-    let mut child = command
-        .stdin(OwnedFd::from(listener))
-        .stdout(Stdio::null())
-        .stderr(Stdio::null())
-        .spawn()?;
-    thread::Builder::new().spawn(move || child.wait()).map(drop)
+    let mut command = os::background::command(program, arguments, socket);
+    os::background::release(command.stdin(OwnedFd::from(listener)).spawn()?)
 }

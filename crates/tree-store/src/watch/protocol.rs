@@ -1,23 +1,21 @@
 //! What is said to a watcher: one request for each connection.
 
 use std::{
-    fs::File,
     io::{self, Read, Write},
     net::Shutdown,
-    os::{fd::AsRawFd, unix::net::UnixStream},
-    path::{Path, PathBuf},
+    os::unix::net::UnixStream,
     time::Duration,
 };
 
+use retake_os::socket;
 use retake_sandbox_core::Rules;
-use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_bytes::ByteBuf;
 
-use crate::tree::RawPath;
+use crate::raw_path::RawPath;
 
 /// A watcher may outlive an upgrade. One that speaks another version ends.
-const VERSION: u8 = 2;
+const VERSION: u8 = 3;
 const PATIENCE: Duration = Duration::from_millis(500);
 
 /// All that decides what a scan of a directory covers.
@@ -65,39 +63,22 @@ pub(super) enum Reply {
     },
 }
 
-/// Gives `action` a name for `socket` that is short enough, however long its path is.
-pub(super) fn at_socket<T>(
-    socket: &Path,
-    action: impl FnOnce(PathBuf) -> io::Result<T>,
-) -> io::Result<T> {
-    let directory = File::open(socket.parent().unwrap_or(socket))?;
-    let place = PathBuf::from(format!("/proc/thread-self/fd/{}", directory.as_raw_fd()));
-    action(place.join(socket.file_name().unwrap_or_default()))
-}
-
-/// Never waits, even for a watcher that has stopped accepting.
-pub(super) fn connect(socket: &Path) -> io::Result<UnixStream> {
-    let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
-    let stream = net::socket_with(AddressFamily::UNIX, SocketType::STREAM, flags, None)?;
-    at_socket(socket, |path| Ok(net::connect(&stream, &SocketAddrUnix::new(path)?)?))?;
-    let stream = UnixStream::from(stream);
-    stream.set_nonblocking(false).map(|()| stream)
-}
-
+/// Writes the version and the message. A watcher of an earlier version reads up to the end of the
+/// stream before it looks at the version, so the stream is ended too.
 pub(super) fn send(mut stream: &UnixStream, message: &impl Serialize) -> io::Result<()> {
     stream.set_write_timeout(Some(PATIENCE))?;
-    stream.write_all(&postcard::to_stdvec(&(VERSION, message)).map_err(io::Error::other)?)?;
+    stream.write_all(&[VERSION])?;
+    socket::send(stream, message)?;
     stream.shutdown(Shutdown::Write)
 }
 
 /// The error is `Unsupported` for a message of another version.
 pub(super) fn receive<T: DeserializeOwned>(mut stream: &UnixStream) -> io::Result<T> {
-    let mut bytes = Vec::new();
     stream.set_read_timeout(Some(PATIENCE))?;
-    stream.read_to_end(&mut bytes)?;
-    match bytes.split_first() {
-        Some((&VERSION, message)) => postcard::from_bytes(message).map_err(io::Error::other),
-        Some(_) => Err(io::ErrorKind::Unsupported.into()),
-        None => Err(io::ErrorKind::UnexpectedEof.into()),
+    let mut version = [0];
+    stream.read_exact(&mut version)?;
+    if version != [VERSION] {
+        return Err(io::ErrorKind::Unsupported.into());
     }
+    socket::receive(stream)
 }

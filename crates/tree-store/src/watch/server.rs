@@ -10,17 +10,14 @@ use std::{
     time::{Duration, Instant},
 };
 
-use rustix::{
-    event::{PollFd, PollFlags, Timespec, poll},
-    io::Errno,
-};
+use retake_os::{self as os, socket::await_input};
+use retake_store::random;
 use serde_bytes::ByteBuf;
 
 use super::{
     inodes::{Inodes, Trouble},
     protocol::{Reply, Request, Subject, Token, receive, send},
 };
-use crate::sys;
 
 const MAX_IDLE: Duration = Duration::from_secs(30 * 60);
 /// Files come and go in bursts, so looking at them waits this long.
@@ -44,7 +41,7 @@ pub fn serve_stdin(socket: &Path) -> io::Result<()> {
 /// Closing a file drops the locks that its process has on it, SQLite's among them. So the thread,
 /// which opens the watched files, gets descriptors of its own.
 pub(super) fn serve_in_thread(listener: UnixListener, socket: PathBuf) -> io::Result<()> {
-    sys::spawn_apart(listener.into(), |listener| {
+    os::background::spawn_with_own_descriptors("retake-watcher", listener.into(), |listener| {
         Server::new(socket).serve(&listener.into()).unwrap_or(())
     })
 }
@@ -85,7 +82,7 @@ impl Server {
     /// Serves until the socket is removed, as it is when the plan closes, or nobody asks any more.
     fn serve(mut self, listener: &UnixListener) -> io::Result<()> {
         let identity = |socket: &Path| {
-            let stat = sys::stat(rustix::fs::CWD, socket.as_os_str().as_encoded_bytes());
+            let stat = os::fs::stat_path(socket);
             stat.ok().map(|stat| stat.identity)
         };
         let (own, mut asked, mut work_from) = (identity(&self.socket), Instant::now(), None);
@@ -115,18 +112,11 @@ impl Server {
 
     /// Waits for a request, an event or the end of `wait`, and says whether there is a request.
     fn await_request(&self, listener: &UnixListener, wait: Duration) -> io::Result<bool> {
-        let wait_for = |sources: &mut [PollFd], wait: Duration| match poll(
-            sources,
-            Some(&Timespec::try_from(wait).unwrap_or_default()),
-        ) {
-            Err(Errno::INTR) => Ok(false),
-            outcome => outcome.map(|_| !sources[0].revents().is_empty()),
+        let events = match &self.state {
+            State::Watching(run) => Some(run.inodes.as_fd()),
+            State::Resting { .. } => None,
         };
-        let mut sources = vec![PollFd::new(listener, PollFlags::IN)];
-        if let State::Watching(run) = &self.state {
-            sources.push(PollFd::new(&run.inodes, PollFlags::IN));
-        }
-        Ok(wait_for(&mut sources, wait)? || wait_for(&mut sources[..1], wait.min(GATHER))?)
+        Ok(await_input(listener, events, wait)? || await_input(listener, None, wait.min(GATHER))?)
     }
 
     /// Runs `work` if there is watching. Trouble ends the run, and with it all that was known.
@@ -145,7 +135,7 @@ impl Server {
         self.state = State::Resting { until: Instant::now(), reason: None };
         let Some(subject) = &self.subject else { return };
         let run = Inodes::new(subject, &self.socket).and_then(|inodes| {
-            let id = sys::random().map_err(|error| Trouble::Unable(error.describe()))?;
+            let id = random().map_err(|error| Trouble::Unable(error.describe()))?;
             Ok(Run { id, inodes, baseline: None, since: 0 })
         });
         match run {

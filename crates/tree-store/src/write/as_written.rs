@@ -6,14 +6,15 @@
 use std::path::{Path, PathBuf};
 
 use retake_sandbox_core::{ContentId, Result};
+use retake_store::{
+    Edits, Snapshot, read_note,
+    tree::{Attributes, FileNode, Node},
+    write_note,
+};
 use serde::{Deserialize, Serialize};
 
 use super::Rewrite;
-use crate::{
-    Edits, Site, Snapshot, read_note,
-    tree::{Attributes, FileNode, Node, RawPath},
-    write_note,
-};
+use crate::{Site, raw_path::RawPath};
 
 /// A file whose attributes are not the ones asked for.
 #[derive(Serialize, Deserialize)]

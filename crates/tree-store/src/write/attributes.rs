@@ -2,16 +2,13 @@
 
 use std::{fs::File, io};
 
-use rustix::{
-    fs::{self, AtFlags, Gid, Mode, Timespec, Timestamps, UTIME_OMIT, Uid},
-    io::Errno,
+use retake_os::{
+    self as os, Errno,
+    fs::{FileType, Stat},
 };
+use retake_store::tree::{Attributes, Time};
 
 use super::losses::Loss;
-use crate::{
-    sys::{self, Stat},
-    tree::{Attributes, Time},
-};
 
 const SETUID: u32 = 0o4000;
 const SETGID: u32 = 0o2000;
@@ -26,17 +23,17 @@ pub(super) fn set(
     attributes: &Attributes,
     mtime: Option<Time>,
 ) -> io::Result<Vec<Loss>> {
-    let stat = sys::stat(file, b"")?;
+    let stat = os::fs::stat(file, b"")?;
     let mut losses = Vec::new();
     let mut mode = attributes.permissions();
     if (stat.uid, stat.gid) != attributes.owner {
-        set_owner(attributes.owner, |uid, gid| fs::fchown(file, uid, gid))?;
-        let Stat { uid, gid, .. } = sys::stat(file, b"")?;
+        set_owner(attributes.owner, |uid, gid| os::fs::set_owner(file, uid, gid))?;
+        let Stat { uid, gid, .. } = os::fs::stat(file, b"")?;
         if (uid, gid) != attributes.owner {
             losses.push(Loss::Owner);
         }
         // A program must not come to run with the rights of someone it never belonged to.
-        if stat.file_type() == fs::FileType::RegularFile {
+        if stat.file_type() == FileType::RegularFile {
             if uid != attributes.owner.0 {
                 mode &= !SETUID;
             }
@@ -47,7 +44,7 @@ pub(super) fn set(
     }
 
     // A new entry may have inherited an ACL from its directory.
-    let present = sys::xattrs(file)?;
+    let present = os::xattr::all(file)?;
     let wanted = &attributes.xattrs;
     for stale in present.iter().filter(|old| wanted.iter().all(|new| new.name != old.name)) {
         losses.extend(set_xattr(file, &stale.name, None)?);
@@ -68,25 +65,25 @@ pub(super) fn set(
 fn set_time_and_mode(file: &File, mtime: Option<Time>, mode: u32) -> io::Result<Option<Loss>> {
     if let Some(mtime) = mtime {
         // A file of someone else's keeps the time at which it was written.
-        if_allowed(fs::futimens(file, &timestamps(mtime)))?;
+        if_allowed(os::fs::set_mtime(file, mtime))?;
     }
-    if_allowed(fs::fchmod(file, Mode::from_raw_mode(mode)))?;
+    if_allowed(os::fs::set_mode(file, mode))?;
     // Some filesystems agree to any mode, and store none.
-    Ok((sys::stat(file, b"")?.mode & 0o7777 != mode).then_some(Loss::Mode))
+    Ok((os::fs::stat(file, b"")?.mode & 0o7777 != mode).then_some(Loss::Mode))
 }
 
 /// Passes over a refusal, which leaves the attribute as it was.
 fn if_allowed(outcome: Result<(), Errno>) -> io::Result<()> {
     match outcome {
-        Err(Errno::PERM | Errno::OPNOTSUPP | Errno::NOSYS) => Ok(()),
+        Err(Errno::EPERM | Errno::EOPNOTSUPP | Errno::ENOSYS) => Ok(()),
         outcome => Ok(outcome?),
     }
 }
 
 /// The owner that entries get in a directory which was just made, if they get no ACL there.
 pub(super) fn plain_owner(directory: &File) -> io::Result<Option<(u32, u32)>> {
-    let stat = sys::stat(directory, b"")?;
-    Ok(sys::xattrs(directory)?.is_empty().then_some((stat.uid, stat.gid)))
+    let stat = os::fs::stat(directory, b"")?;
+    Ok(os::xattr::all(directory)?.is_empty().then_some((stat.uid, stat.gid)))
 }
 
 /// [`set`] for a new file, in a directory with this [`plain_owner`].
@@ -109,46 +106,38 @@ pub(super) fn set_on_symlink(
     owner: (u32, u32),
     mtime: Time,
 ) -> io::Result<Option<Loss>> {
-    let flags = AtFlags::SYMLINK_NOFOLLOW;
-    set_owner(owner, |uid, gid| fs::chownat(directory, name, uid, gid, flags))?;
-    if_allowed(fs::utimensat(directory, name, &timestamps(mtime), flags))?;
-    let stat = sys::stat(directory, name)?;
+    set_owner(owner, |uid, gid| os::fs::set_symlink_owner(directory, name, uid, gid))?;
+    if_allowed(os::fs::set_symlink_mtime(directory, name, mtime))?;
+    let stat = os::fs::stat(directory, name)?;
     Ok(((stat.uid, stat.gid) != owner).then_some(Loss::Owner))
 }
 
 /// Sets as much of an owner as is permitted.
 fn set_owner(
     (uid, gid): (u32, u32),
-    chown: impl Fn(Option<Uid>, Option<Gid>) -> Result<(), Errno>,
+    chown: impl Fn(Option<u32>, Option<u32>) -> Result<(), Errno>,
 ) -> io::Result<()> {
     let attempt = |uid, gid| match chown(uid, gid) {
         // An id that this user namespace lacks.
-        Err(Errno::INVAL) => Ok(()),
+        Err(Errno::EINVAL) => Ok(()),
         outcome => if_allowed(outcome),
     };
-    attempt(Some(Uid::from_raw(uid)), None)?;
-    attempt(None, Some(Gid::from_raw(gid)))
+    attempt(Some(uid), None)?;
+    attempt(None, Some(gid))
 }
 
 fn set_xattr(file: &File, name: &[u8], value: Option<&[u8]>) -> io::Result<Option<Loss>> {
     let needs_root = name.starts_with(b"security.") || name.starts_with(b"trusted.");
-    let Err(error) = sys::set_xattr(file, name, value) else { return Ok(None) };
-    match Errno::from_io_error(&error) {
+    let Err(error) = os::xattr::set(file, name, value) else { return Ok(None) };
+    match os::errno_of(&error) {
         // Like owners, these are covered only where they may be set.
-        Some(Errno::PERM | Errno::ACCESS) if needs_root && !sys::is_root() => {
+        Some(Errno::EPERM | Errno::EACCES) if needs_root && !os::user::is_root() => {
             Ok(Some(Loss::PrivilegedXattrs))
         }
-        Some(Errno::OPNOTSUPP | Errno::NOSYS) => Ok(Some(Loss::Xattrs)),
+        Some(Errno::EOPNOTSUPP | Errno::ENOSYS) => Ok(Some(Loss::Xattrs)),
         _ => {
             let name = retake_sandbox_core::text::escape(name);
             Err(io::Error::new(error.kind(), format!("extended attribute {name}: {error}")))
         }
-    }
-}
-
-fn timestamps(mtime: Time) -> Timestamps {
-    Timestamps {
-        last_access: Timespec { tv_sec: 0, tv_nsec: UTIME_OMIT },
-        last_modification: Timespec { tv_sec: mtime.seconds, tv_nsec: mtime.nanos.into() },
     }
 }

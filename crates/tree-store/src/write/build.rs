@@ -10,10 +10,14 @@ use std::{
 };
 
 use rayon::prelude::*;
+use retake_os::{self as os, Errno, fs::FileType, inode_flags};
 use retake_sandbox_core::{ContentId, IoContext, Phase, Result};
-use rustix::{
-    fs::{self, AtFlags, FileType, Mode},
-    io::Errno,
+use retake_store::{
+    Links, MAX_DEPTH, Snapshot, Store,
+    content::{self, HashOnly},
+    fault, lock,
+    object::damaged,
+    tree::{FileNode, Node, Reason},
 };
 
 use super::{
@@ -27,16 +31,13 @@ use super::{
     times::{Judge, Role, Times},
 };
 use crate::{
-    Links, MAX_DEPTH, Scanned, Snapshot, Store,
-    content::{self, HashOnly},
-    fault,
+    Scanned,
+    entries::read_attributes,
+    open_root,
     scan::{
         cache::{Seen, Stamp},
         leaf::was_replaced,
     },
-    store::{damaged, lock},
-    sys::{self, flags},
-    tree::{Attributes, FileNode, Node, Reason},
 };
 
 /// The smallest hole that filesystems make.
@@ -62,16 +63,16 @@ pub fn populate(
     root: &Path,
     origin: Option<Origin>,
 ) -> Result<()> {
-    let directory = sys::open_root(root)?;
+    let directory = open_root(root)?;
     // What the root has inherited from its surroundings would spread to new files, and from
     // there to an original.
     let saved_flags = store.tree(snapshot.root)?.attributes.flags;
-    flags::get(&directory)
-        .and_then(|inherited| flags::set(&directory, inherited & saved_flags))
+    inode_flags::get(&directory)
+        .and_then(|inherited| inode_flags::set(&directory, inherited & saved_flags))
         .context("set the attributes of", root)?;
     let losses = Losses::default();
     let mut builder = Builder::new(store, root, &directory, &snapshot.links, &losses);
-    builder.origin = origin.map(|origin| Ok((origin, sys::open_root(origin.root)?))).transpose()?;
+    builder.origin = origin.map(|origin| Ok((origin, open_root(origin.root)?))).transpose()?;
     let top = Path::new("");
     builder.fill(&directory, snapshot.root, top, top, &Times::Keep)?;
     builder.syncer.finish(&directory).context("sync", root)?;
@@ -150,7 +151,7 @@ impl<'a> Builder<'a> {
                     && origin.clone
                     && *reason == Reason::Cache
                 {
-                    let source = sys::open_beneath(root, path.parent().unwrap_or(path))
+                    let source = os::fs::open_beneath(root, path.parent().unwrap_or(path))
                         .context("open", origin.root)?;
                     clone_entry(&source, parent, name, &origin.root.join(path), path)?;
                 }
@@ -158,16 +159,16 @@ impl<'a> Builder<'a> {
             Node::File(file) => self.file_or_link(target, file, &full_path)?,
             Node::Symlink { attributes, target: text } => {
                 let mtime = target.times.of_other(attributes.mtime);
-                fs::symlinkat(text.as_slice(), parent, *name)
+                os::fs::create_symlink(parent, name, text)
                     .map_err(|cause| symlink_error(&full_path, cause))?;
                 let loss = attributes::set_on_symlink(parent, name, attributes.owner, mtime)
                     .context("set the attributes of", &full_path)?;
                 self.losses.add(loss, &full_path);
             }
             Node::Directory(id) => {
-                fs::mkdirat(parent, *name, Mode::RWXU)
+                os::fs::create_directory(parent, name)
                     .map_err(|cause| creation_error("create directory", &full_path, cause))?;
-                let directory = sys::open_directory(parent, name).context("open", &full_path)?;
+                let directory = os::fs::open_directory(parent, name).context("open", &full_path)?;
                 let times = target.times.enter(self.store, path, *id)?;
                 self.fill(&directory, *id, path, &target.actual_path, &times)?;
             }
@@ -191,14 +192,15 @@ impl<'a> Builder<'a> {
         let listing =
             self.origin.as_ref().and_then(|(origin, _)| origin.scanned.cache.listing(path));
         // The origin is in use, so its directory may be gone by now.
-        let source = self.origin.as_ref().and_then(|(_, root)| sys::open_beneath(root, path).ok());
+        let source =
+            self.origin.as_ref().and_then(|(_, root)| os::fs::open_beneath(root, path).ok());
         let is_new = !path.as_os_str().is_empty();
         let plain_owner = attributes::plain_owner(parent)
             .context("read", self.root_path.join(path))?
             .filter(|_| is_new);
         let full_path = self.root_path.join(path);
         // The other flags wait, or the entries would inherit them.
-        inherit::add_flags(parent, tree.attributes.flags & flags::FOLDS_CASE)
+        inherit::add_flags(parent, tree.attributes.flags & inode_flags::FOLDS_CASE)
             .context("set the attributes of", &full_path)?;
         tree.entries.par_iter().try_for_each(|entry| {
             let name = entry.name.as_slice();
@@ -206,7 +208,7 @@ impl<'a> Builder<'a> {
                 Some(Seen::Leaf { stamp, .. }) => stamp,
                 _ => None,
             };
-            let (path, actual_path) = (sys::join(path, name), sys::join(actual_path, name));
+            let (path, actual_path) = (os::fs::join(path, name), os::fs::join(actual_path, name));
             self.build(
                 &Target {
                     parent,
@@ -233,7 +235,7 @@ impl<'a> Builder<'a> {
 
     fn file_or_link(&self, target: &Target, file: &FileNode, full_path: &Path) -> Result<()> {
         let create = || {
-            sys::create_file(target.parent, target.name)
+            os::fs::create_file(target.parent, target.name)
                 .map_err(|cause| creation_error("create", full_path, cause))
         };
         let Some(group) = self.link_groups.get(target.path.as_path()) else {
@@ -259,11 +261,12 @@ impl<'a> Builder<'a> {
     /// Makes `target` another name of `first`, and says whether the filesystem can do that.
     fn link(&self, first: &Path, target: &Target, full_path: &Path) -> Result<bool> {
         let name = first.file_name().unwrap_or_default();
-        let parent = sys::open_beneath(self.root, first.parent().unwrap_or(first))
+        let parent = os::fs::open_beneath(self.root, first.parent().unwrap_or(first))
             .context("create hard link", full_path)?;
-        match fs::linkat(parent, name, target.parent, target.name, AtFlags::empty()) {
+        match os::fs::create_hard_link(parent, name.as_encoded_bytes(), target.parent, target.name)
+        {
             Ok(()) => Ok(true),
-            Err(Errno::PERM | Errno::OPNOTSUPP | Errno::NOSYS) => Ok(false),
+            Err(Errno::EPERM | Errno::EOPNOTSUPP | Errno::ENOSYS) => Ok(false),
             Err(cause) => Err(creation_error("create hard link", full_path, cause)),
         }
     }
@@ -272,7 +275,7 @@ impl<'a> Builder<'a> {
     fn inherit(&self, out: &File, target: &Target, file: &FileNode) -> io::Result<Vec<Loss>> {
         if target.replaced.is_some() {
             let name = target.path.file_name().unwrap_or_default();
-            match sys::open_file(target.parent, name.as_bytes()) {
+            match os::fs::open_file(target.parent, name.as_bytes()) {
                 // That is reported when it is to be replaced.
                 Err(error) if was_replaced(&error) => {}
                 replaced => return inherit::from_replaced(out, &replaced?, file.attributes.flags),
@@ -297,8 +300,8 @@ impl<'a> Builder<'a> {
         let losses = attributes::set_on_new(out, &file.attributes, mtime, target.plain_owner)
             .context("set the attributes of", full_path)?;
         if !losses.is_empty() {
-            let attributes = sys::stat(out, b"")
-                .and_then(|stat| Attributes::read(out, &stat))
+            let attributes = os::fs::stat(out, b"")
+                .and_then(|stat| read_attributes(out, &stat))
                 .context("read", full_path)?;
             if !attributes.matches(&file.attributes) {
                 let path = target.path.as_path().into();
@@ -320,19 +323,19 @@ impl<'a> Builder<'a> {
         let origin = self.origin.as_ref().filter(|(origin, _)| origin.clone || !file.sparse);
         // The origin is in use, so its file may be gone or be something else by now.
         let source =
-            target.source.and_then(|directory| sys::open_file(directory, target.name).ok());
+            target.source.and_then(|directory| os::fs::open_file(directory, target.name).ok());
         let Some(((origin, _), source)) = origin.zip(source) else { return Ok(false) };
         let size = file.content.size;
         let (copied, action) = match origin.clone {
-            true => (sys::clone_file(&source, out), "reflink"),
-            false => (sys::copy_file(&source, out, size).map(drop), "copy to"),
+            true => (os::data::clone_file(&source, out), "reflink"),
+            false => (os::data::copy_file(&source, out, size).map(drop), "copy to"),
         };
-        let stat = sys::stat(&source, b"").context("read the original of", full_path)?;
+        let stat = os::fs::stat(&source, b"").context("read the original of", full_path)?;
         self.store.report(Phase::Writing, 0, size)?;
         let unchanged = stat.file_type() == FileType::RegularFile && {
             copied.context(action, full_path)?;
             target.stamp == Some(Stamp::of(&stat))
-                || (sys::stat(out, b"").context("read", full_path)?.size == size
+                || (os::fs::stat(out, b"").context("read", full_path)?.size == size
                     && content::ingest(out, size, &HashOnly, full_path)? == file.content)
         };
         if !unchanged {

@@ -9,10 +9,14 @@ use std::{
 };
 
 use rayon::prelude::*;
+use retake_os::{self as os, Errno, fs::FileType, process::Holder};
 use retake_sandbox_core::{Error, ErrorKind, IoContext, Result, text};
-use rustix::{
-    fs::{FileType, readlinkat},
-    io::Errno,
+use retake_store::{
+    Store,
+    content::{self, HashOnly},
+    database::SIDECAR_SUFFIXES,
+    lock,
+    tree::{Attributes, FileNode, Node},
 };
 
 use super::{
@@ -20,13 +24,8 @@ use super::{
     method::{foreign_directory, refuse_protected, takes_renames},
 };
 use crate::{
-    Store,
-    content::{self, HashOnly},
-    database::SIDECAR_SUFFIXES,
+    entries::is_own,
     scan::leaf::{is_database, was_replaced},
-    store::lock,
-    sys,
-    tree::{Attributes, FileNode, Node},
 };
 
 pub(super) fn changed_meanwhile(path: &Path) -> Error {
@@ -38,12 +37,12 @@ pub(super) fn changed_meanwhile(path: &Path) -> Error {
 
 /// A digest of an entry and all below it that any write changes, and a rename does not.
 pub(super) fn fingerprint(parent: &File, name: &[u8]) -> io::Result<u64> {
-    let stat = sys::stat(parent, name)?;
+    let stat = os::fs::stat(parent, name)?;
     let mut hasher = DefaultHasher::new();
     (stat.mode, stat.mount_root).hash(&mut hasher);
     if stat.file_type() == FileType::Directory {
-        let directory = sys::open_directory(parent, name)?;
-        for name in sys::list(&directory)? {
+        let directory = os::fs::open_directory(parent, name)?;
+        for name in os::fs::list(&directory)? {
             (fingerprint(&directory, &name)?, name).hash(&mut hasher);
         }
     } else {
@@ -54,7 +53,7 @@ pub(super) fn fingerprint(parent: &File, name: &[u8]) -> io::Result<u64> {
 
 /// Whether a lookup found nothing, perhaps since the filesystem allows no such name.
 fn is_absent(error: &io::Error) -> bool {
-    matches!(Errno::from_io_error(error), Some(Errno::NOENT | Errno::ILSEQ | Errno::INVAL))
+    matches!(os::errno_of(error), Some(Errno::ENOENT | Errno::EILSEQ | Errno::EINVAL))
 }
 
 pub(super) struct Checker<'a> {
@@ -82,35 +81,32 @@ impl<'a> Checker<'a> {
                 Error::io("read", path, cause)
             }
         };
-        let stat = sys::stat(parent, name).map_err(failed)?;
+        let stat = os::fs::stat(parent, name).map_err(failed)?;
         refuse_protected(&stat, path)?;
         let same = match (node, stat.file_type()) {
             _ if stat.mount_root => false,
             (Node::File(saved), FileType::RegularFile) => {
-                let file = sys::open_file(parent, name).map_err(failed)?;
-                let attributes = Attributes::new(&stat, sys::xattrs(&file).map_err(failed)?);
+                let file = os::fs::open_file(parent, name).map_err(failed)?;
+                let attributes = Attributes::new(&stat, os::xattr::all(&file).map_err(failed)?);
                 attributes.matches(&saved.attributes)
                     && self.verify_content(&file, stat.size, saved, path)?
             }
             (Node::Symlink { target, .. }, FileType::Symlink) => {
-                readlinkat(parent, name, Vec::new()).context("read", path)?.as_bytes() == target
+                os::fs::read_symlink(parent, name).context("read", path)? == *target
             }
             (Node::Directory(id), FileType::Directory) => {
                 let (tree, directory) =
-                    (self.store.tree(*id)?, sys::open_directory(parent, name).map_err(failed)?);
-                if !tree.entries.is_empty()
-                    && !sys::is_own(&stat)
-                    && !takes_renames(&directory, path)?
-                {
+                    (self.store.tree(*id)?, os::fs::open_directory(parent, name).map_err(failed)?);
+                if !tree.entries.is_empty() && !is_own(&stat) && !takes_renames(&directory, path)? {
                     // Found out later, this would leave a directory that nobody can clear.
                     return Err(foreign_directory("empty", path));
                 }
                 tree.entries.par_iter().try_for_each(|entry| {
-                    let path = sys::join(path, &entry.name);
+                    let path = os::fs::join(path, &entry.name);
                     self.note_database(&directory, &entry.name, &path)?;
                     self.verify(&directory, &entry.name, &entry.node, &path)
                 })?;
-                let names = sys::list(&directory).map_err(failed)?;
+                let names = os::fs::list(&directory).map_err(failed)?;
                 names.iter().all(|name| {
                     tree.get(name).is_some()
                         || is_temporary_name(name)
@@ -148,12 +144,12 @@ impl<'a> Checker<'a> {
             .iter()
             .find_map(|suffix| name.strip_suffix(suffix.as_bytes()))
             .unwrap_or(name);
-        let stat = match sys::stat(parent, main) {
+        let stat = match os::fs::stat(parent, main) {
             Err(error) if is_absent(&error) => return Ok(()),
             stat => stat.context("read", path)?,
         };
         if stat.file_type() == FileType::RegularFile
-            && sys::open_file(parent, main)
+            && os::fs::open_file(parent, main)
                 .and_then(|file| is_database(&file, stat.size))
                 .context("read", path)?
         {
@@ -175,7 +171,9 @@ pub fn refuse_open_databases(databases: Vec<((u64, u64), PathBuf)>) -> Result<()
     if identities.is_empty() {
         return Ok(());
     }
-    let Some((index, pid, name)) = sys::find_holder(&identities).context("read", "/proc")? else {
+    let Some(Holder { file: index, id: pid, program: name }) =
+        os::process::find_holder(&identities).context("read", "/proc")?
+    else {
         return Ok(());
     };
     let path = &paths[index];

@@ -3,15 +3,12 @@
 use std::{fs::File, io, path::Path};
 
 use rayon::prelude::*;
+use retake_os::{self as os, fs::FileType};
 use retake_sandbox_core::{Error, Result};
-use rustix::fs::{self, FileType, Mode};
+use retake_store::tree::Attributes;
 
 use super::attributes;
-use crate::{
-    scan::{leaf::was_replaced, unreadable::how_to_exclude},
-    sys,
-    tree::Attributes,
-};
+use crate::scan::{leaf::was_replaced, unreadable::how_to_exclude};
 
 /// Clones `name` in `source` into `target`, but for mounts and special files. `path` is for
 /// messages, and `cache` is where the cache is in its resource.
@@ -38,9 +35,9 @@ pub(super) fn clone_entry(
     };
     match start(source, target, name) {
         Ok(Some((from, to, saved))) => {
-            match sys::list(&from) {
+            match os::fs::list(&from) {
                 Ok(names) => names.par_iter().try_for_each(|name| {
-                    clone_entry(&from, &to, name, &sys::join(path, name), cache)
+                    clone_entry(&from, &to, name, &os::fs::join(path, name), cache)
                 })?,
                 Err(cause) => failed(cause)?,
             }
@@ -57,22 +54,26 @@ fn start(
     target: &File,
     name: &[u8],
 ) -> io::Result<Option<(File, File, Attributes)>> {
-    let stat = sys::stat(source, name)?;
+    let stat = os::fs::stat(source, name)?;
     match stat.file_type() {
         _ if stat.mount_root => {}
         FileType::Directory => {
-            let from = sys::open_directory(source, name)?;
-            let saved = Attributes::new(&stat, sys::xattrs(&from)?);
-            fs::mkdirat(target, name, Mode::RWXU)?;
-            return Ok(Some((from, sys::open_directory(target, name)?, saved)));
+            let from = os::fs::open_directory(source, name)?;
+            let saved = Attributes::new(&stat, os::xattr::all(&from)?);
+            os::fs::create_directory(target, name)?;
+            return Ok(Some((from, os::fs::open_directory(target, name)?, saved)));
         }
         FileType::RegularFile => {
-            let (from, to) = (sys::open_file(source, name)?, sys::create_file(target, name)?);
-            sys::clone_file(&from, &to)?;
-            attributes::set(&to, &Attributes::new(&stat, sys::xattrs(&from)?), Some(stat.mtime))?;
+            let (from, to) = (os::fs::open_file(source, name)?, os::fs::create_file(target, name)?);
+            os::data::clone_file(&from, &to)?;
+            attributes::set(
+                &to,
+                &Attributes::new(&stat, os::xattr::all(&from)?),
+                Some(stat.mtime),
+            )?;
         }
         FileType::Symlink => {
-            fs::symlinkat(fs::readlinkat(source, name, Vec::new())?, target, name)?;
+            os::fs::create_symlink(target, name, &os::fs::read_symlink(source, name)?)?;
             attributes::set_on_symlink(target, name, (stat.uid, stat.gid), stat.mtime)?;
         }
         _ => {}

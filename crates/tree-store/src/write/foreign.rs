@@ -9,18 +9,14 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use retake_os::{self as os, Errno, fs::Access};
 use retake_sandbox_core::{ContentId, Result, text};
-use rustix::{
-    fs::{Access, AtFlags, CWD, accessat},
-    io::Errno,
-};
-
-use crate::{
+use retake_store::{
     Batch, Links, Snapshot,
-    scan::ignored::is_ignored,
-    sys,
     tree::{Node, Tree, nodes_match},
 };
+
+use crate::scan::ignored::is_ignored;
 
 /// How many directories are named. The rest are counted.
 const MAX_NOTES: usize = 10;
@@ -33,7 +29,7 @@ pub(crate) fn spare_foreign_directories(
     present: &Snapshot,
     result: &mut Snapshot,
 ) -> Result<Vec<String>> {
-    let Some(root) = root.filter(|_| !sys::is_root()) else { return Ok(Vec::new()) };
+    let Some(root) = root.filter(|_| !os::user::is_root()) else { return Ok(Vec::new()) };
     let mut walk = Walk { batch, root, spared: BTreeSet::new(), directories: BTreeSet::new() };
     let wanted = Node::Directory(result.root);
     let Some(spared_root) = walk.directory(Path::new(""), present.root, Some(&wanted))? else {
@@ -84,7 +80,7 @@ impl Walk<'_> {
     ) -> Result<Option<ContentId>> {
         let store = self.batch.store();
         let (present, wanted_tree) = (store.tree(present)?, store.tree_or_empty(wanted)?);
-        let is_foreign = !sys::is_user(present.attributes.owner.0) && self.denies_writing(path);
+        let is_foreign = !os::user::is(present.attributes.owner.0) && self.denies_writing(path);
         let is_all_ignored = is_foreign && is_ignored(self.root, path, true);
 
         let mut kept = Vec::new();
@@ -92,7 +88,7 @@ impl Walk<'_> {
             if nodes_match(old, new) {
                 continue;
             }
-            let entry = sys::join(path, name);
+            let entry = os::fs::join(path, name);
             let old_tree = old.and_then(Node::as_directory);
             let new_tree = new.and_then(Node::as_directory);
             let is_written_in_place = || {
@@ -131,7 +127,7 @@ impl Walk<'_> {
     }
 
     fn denies_writing(&self, path: &Path) -> bool {
-        accessat(CWD, self.root.join(path), Access::WRITE_OK, AtFlags::EACCESS)
-            == Err(Errno::ACCESS)
+        os::fs::check_access(os::fs::CURRENT_DIRECTORY, self.root.join(path), Access::W_OK)
+            == Err(Errno::EACCES)
     }
 }

@@ -12,8 +12,15 @@ use std::{
     time::Duration,
 };
 
+use retake_os::{self as os, Errno, fs::FileType};
 use retake_sandbox_core::{IoContext, Phase, Result, text};
-use rustix::io::Errno;
+use retake_store::{
+    ContentReader, Store,
+    content::{self, HashOnly},
+    fault, read_note, remove_tree, sync_directory,
+    tree::{FileNode, Node, Time},
+    write_note,
+};
 
 use super::{
     attributes,
@@ -23,15 +30,7 @@ use super::{
     losses::Loss,
     plan::Replacement,
 };
-use crate::{
-    ContentReader, Store,
-    content::{self, HashOnly},
-    fault, read_note, remove_tree,
-    scan::leaf::was_replaced,
-    sys,
-    tree::{FileNode, Node, RawPath, Time},
-    write_note,
-};
+use crate::{entries::is_own, raw_path::RawPath, scan::leaf::was_replaced};
 
 /// The notes of one rewrite. They exist from before it changes anything until its last file is
 /// whole.
@@ -70,7 +69,7 @@ impl Notes {
         for note in [&self.list, &self.progress] {
             if note.try_exists().context("read", note)? {
                 remove_tree(note)?;
-                sys::sync_directory(note.parent().unwrap_or(note))?;
+                sync_directory(note.parent().unwrap_or(note))?;
             }
         }
         Ok(())
@@ -120,7 +119,7 @@ impl<'a> InPlace<'a> {
     ) -> Result<Vec<Loss>> {
         let path = &self.path;
         let file = self.open()?;
-        if !sys::is_root() && !sys::is_own(&sys::stat(&file, b"").context("read", path)?) {
+        if !os::user::is_root() && !is_own(&os::fs::stat(&file, b"").context("read", path)?) {
             wait_for(mtime);
         }
         let require_unchanged = || {
@@ -154,7 +153,7 @@ impl<'a> InPlace<'a> {
             return Ok(());
         }
         let file = self.open()?;
-        let size = sys::stat(&file, b"").context("read", path)?.size;
+        let size = os::fs::stat(&file, b"").context("read", path)?.size;
         if content::ingest(&file, size, &HashOnly, path)? != self.old.content {
             self.fill(&file, self.old)?;
         }
@@ -166,13 +165,13 @@ impl<'a> InPlace<'a> {
     /// Whether the file holds nothing but what an interrupted write, in either direction, can
     /// leave: each byte is that of the old or the new version.
     pub(super) fn is_untouched_since(&self) -> Result<bool> {
-        let file = match sys::open_file(self.directory, self.name) {
+        let file = match os::fs::open_file(self.directory, self.name) {
             Err(error) if was_replaced(&error) => return Ok(false),
             file => file.context("read", &self.path)?,
         };
-        let stat = sys::stat(&file, b"").context("read", &self.path)?;
+        let stat = os::fs::stat(&file, b"").context("read", &self.path)?;
         let (old_size, new_size) = (self.old.content.size, self.new.content.size);
-        if stat.file_type() != rustix::fs::FileType::RegularFile
+        if stat.file_type() != FileType::RegularFile
             || !(old_size.min(new_size)..=old_size.max(new_size)).contains(&stat.size)
         {
             return Ok(false);
@@ -194,12 +193,12 @@ impl<'a> InPlace<'a> {
     }
 
     fn open(&self) -> Result<File> {
-        let file = match sys::open_for_writing(self.directory, self.name) {
+        let file = match os::fs::open_for_writing(self.directory, self.name) {
             Err(error) if was_replaced(&error) => return Err(changed_meanwhile(&self.path)),
             file => file.context("write", &self.path)?,
         };
         // Nothing is written through a hard link, even one that was made a moment ago.
-        if sys::stat(&file, b"").context("read", &self.path)?.links > 1 {
+        if os::fs::stat(&file, b"").context("read", &self.path)?.links > 1 {
             return Err(changed_meanwhile(&self.path));
         }
         Ok(file)
@@ -209,8 +208,8 @@ impl<'a> InPlace<'a> {
     fn fill(&self, file: &File, version: &FileNode) -> Result<()> {
         let clear = |start: u64, end: u64| {
             if version.sparse && start < end {
-                match sys::punch_hole(file, start, end - start) {
-                    Err(error) if Errno::from_io_error(&error) == Some(Errno::OPNOTSUPP) => {}
+                match os::data::punch_hole(file, start, end - start) {
+                    Err(error) if os::errno_of(&error) == Some(Errno::EOPNOTSUPP) => {}
                     punched => return punched,
                 }
             }
@@ -236,7 +235,7 @@ impl<'a> InPlace<'a> {
 /// of the clock when the file must not seem to be from the same second as its former version.
 fn wait_for(mtime: Time) {
     const PATIENCE_SECONDS: i64 = 2;
-    while (1..=PATIENCE_SECONDS).contains(&(mtime.seconds - sys::file_clock().seconds)) {
+    while (1..=PATIENCE_SECONDS).contains(&(mtime.seconds - os::clock::file_clock().seconds)) {
         thread::sleep(Duration::from_millis(10));
     }
 }

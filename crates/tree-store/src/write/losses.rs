@@ -6,9 +6,11 @@ use std::{
     sync::Mutex,
 };
 
+use retake_os as os;
 use retake_sandbox_core::text;
+use retake_store::{Store, lock};
 
-use crate::{Store, store::lock, sys, tree::is_git_directory};
+use crate::entries::is_git_directory;
 
 /// How many paths of one kind are named. The rest are counted.
 const NAMED_PATHS: usize = 3;
@@ -54,7 +56,7 @@ impl Loss {
     /// since the original still has them.
     fn is_usual_in_a_copy(self) -> bool {
         match self {
-            Self::Owner => !sys::is_root(),
+            Self::Owner => !os::user::is_root(),
             Self::PrivilegedXattrs | Self::Flags | Self::Protection => true,
             _ => false,
         }

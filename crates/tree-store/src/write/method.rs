@@ -6,21 +6,19 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use retake_sandbox_core::{Error, ErrorKind, IoContext, Result, text};
-use rustix::{
-    fs::{Access, AtFlags, accessat},
-    io::Errno,
+use retake_os::{
+    self as os, Errno,
+    fs::{Access, Stat},
+    inode_flags, mounts,
 };
+use retake_sandbox_core::{Error, ErrorKind, IoContext, Result, text};
+use retake_store::{Links, Snapshot, tree::Node};
 
 use super::{
     losses::{Loss, Losses},
     plan::Replacement,
 };
-use crate::{
-    Links, Snapshot,
-    sys::{self, Stat, flags, mounts},
-    tree::Node,
-};
+use crate::entries::is_own;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(super) enum Method {
@@ -74,15 +72,15 @@ impl<'a> Chooser<'a> {
             losses.push(Loss::BindMount);
         }
         if let (Some(Node::File(old)), Some(Node::File(new))) = (old, new) {
-            let stat = sys::stat(directory, name).context("read", &full_path)?;
-            let has_foreign_owner =
-                !sys::may_own(stat.uid, stat.gid) && new.attributes.owner == (stat.uid, stat.gid);
+            let stat = os::fs::stat(directory, name).context("read", &full_path)?;
+            let has_foreign_owner = !os::user::may_own(stat.uid, stat.gid)
+                && new.attributes.owner == (stat.uid, stat.gid);
             let is_better_in_place = !is_open || has_foreign_owner || !losses.is_empty();
             let is_alone = stat.links == 1 && !self.new_groups.contains_key(path);
             if is_better_in_place
                 && is_alone
-                && (sys::is_own(&stat) || sys::is_root() || old.attributes.matches(&new.attributes))
-                && sys::open_for_writing(directory, name).is_ok()
+                && (is_own(&stat) || os::user::is_root() || old.attributes.matches(&new.attributes))
+                && os::fs::open_for_writing(directory, name).is_ok()
             {
                 return Ok(Method::InPlace);
             }
@@ -94,7 +92,7 @@ impl<'a> Chooser<'a> {
         }
         if !is_open {
             let parent = full_path.parent().unwrap_or(&full_path);
-            refuse_protected(&sys::stat(directory, b"").context("read", parent)?, parent)?;
+            refuse_protected(&os::fs::stat(directory, b"").context("read", parent)?, parent)?;
             return Err(foreign_directory("write in", parent)
                 .with_context(format!("cannot change {}", text::path(path))));
         }
@@ -105,20 +103,20 @@ impl<'a> Chooser<'a> {
 
 /// Whether entries can be renamed in `directory`, if need be once its owner has changed its mode.
 pub(super) fn takes_renames(directory: &File, path: &Path) -> Result<bool> {
-    let stat = sys::stat(directory, b"").context("read", path)?;
+    let stat = os::fs::stat(directory, b"").context("read", path)?;
     if stat.protection != 0 {
         return Ok(false);
     }
-    match accessat(directory, ".", Access::WRITE_OK, AtFlags::EACCESS) {
+    match os::fs::check_access(directory, ".", Access::W_OK) {
         Ok(()) => Ok(true),
-        Err(Errno::ACCESS) => Ok(sys::is_own(&stat)),
+        Err(Errno::EACCES) => Ok(is_own(&stat)),
         Err(cause) => Err(Error::io("write in", path, cause)),
     }
 }
 
 /// The error for a directory of another user's, in which `action` is denied.
 pub(super) fn foreign_directory(action: &str, path: &Path) -> Error {
-    Error::io(action, path, Errno::ACCESS).with_hint(format!(
+    Error::io(action, path, Errno::EACCES).with_hint(format!(
         "It belongs to another user. `sudo chown -R \"$(id -u)\" {}` makes it yours.",
         text::shell_word(path)
     ))
@@ -128,11 +126,11 @@ pub(super) fn foreign_directory(action: &str, path: &Path) -> Error {
 pub(super) fn refuse_protected(stat: &Stat, path: &Path) -> Result<()> {
     let (state, letters) = match stat.protection {
         0 => return Ok(()),
-        flags::APPEND_ONLY => ("append-only", "a"),
-        flags::IMMUTABLE => ("immutable", "i"),
+        inode_flags::APPEND_ONLY => ("append-only", "a"),
+        inode_flags::IMMUTABLE => ("immutable", "i"),
         _ => ("immutable and append-only", "ia"),
     };
-    let sudo = if sys::is_root() { "" } else { "sudo " };
+    let sudo = if os::user::is_root() { "" } else { "sudo " };
     Err(Error::new(ErrorKind::Io, format!("{} is {state}", text::path(path)))
         .with_path(path)
         .with_hint(format!(

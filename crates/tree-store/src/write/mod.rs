@@ -15,7 +15,6 @@ mod losses;
 mod method;
 mod names;
 mod plan;
-mod remove;
 mod rescue;
 mod rewrite;
 mod swap;
@@ -25,7 +24,6 @@ mod times;
 pub use build::{Origin, populate};
 pub use check::refuse_open_databases;
 pub(crate) use foreign::spare_foreign_directories;
-pub use remove::remove_tree;
 pub use rewrite::{Rewrite, Root};
 pub use times::{Judge, Role};
 

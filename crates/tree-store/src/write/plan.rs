@@ -6,13 +6,14 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use retake_os as os;
 use retake_sandbox_core::{ContentId, Result};
-
-use super::{method::Method, spare_name, temporary_name, times::Times};
-use crate::{
-    Snapshot, Store, sys,
+use retake_store::{
+    Snapshot, Store,
     tree::{Attributes, Node, names_in, nodes_match},
 };
+
+use super::{method::Method, spare_name, temporary_name, times::Times};
 
 /// The work in one directory that exists before and after.
 pub(super) struct DirectoryEdit {
@@ -79,7 +80,7 @@ impl Planner<'_> {
         let mut replacements = Vec::new();
         for name in names_in(&[&old_tree, &new_tree]) {
             let (old, new) = (old_tree.get(name), new_tree.get(name));
-            let path = sys::join(path, name);
+            let path = os::fs::join(path, name);
             match (old, new) {
                 _ if nodes_match(old, new) && !self.forced.contains(path.as_path()) => {}
                 (Some(Node::LeftOut(_)), _) | (_, Some(Node::LeftOut(_))) => {}

@@ -4,16 +4,16 @@
 
 use std::{fs::File, io, path::Path};
 
+use retake_os::{self as os, fs::FileType};
 use retake_sandbox_core::{IoContext, Result, text};
-use rustix::fs::{FileType, readlinkat, renameat};
-
-use super::plan::Replacement;
-use crate::{
+use retake_store::{
     Store,
     content::{self, HashOnly},
-    sys,
+    random,
     tree::Node,
 };
+
+use super::plan::Replacement;
 
 /// Leaves room for the suffix in any filesystem's names.
 const MAX_STEM_BYTES: usize = 200;
@@ -28,10 +28,11 @@ pub(super) fn rescue(
     if !has_unsaved(store, directory, temporary, [old.as_ref(), new.as_ref()], path)? {
         return Ok(());
     }
-    let suffix = format!(".rescued-{:08x}", sys::random()? as u32);
+    let suffix = format!(".rescued-{:08x}", random()? as u32);
     let rescued = [&name[..name.len().min(MAX_STEM_BYTES)], suffix.as_bytes()].concat();
-    renameat(directory, temporary.as_slice(), directory, rescued.as_slice())
-        .and_then(|()| rustix::fs::fsync(directory))
+    os::fs::rename(directory, temporary, &rescued)
+        .map_err(std::io::Error::from)
+        .and_then(|()| directory.sync_all())
         .context("rescue", path)?;
     store.notice(&format!(
         "{} was written to just as it was being replaced. That version is beside it, as {}.",
@@ -48,13 +49,13 @@ fn has_unsaved(
     versions: [Option<&Node>; 2],
     path: &Path,
 ) -> Result<bool> {
-    let stat = match sys::stat(parent, name) {
+    let stat = match os::fs::stat(parent, name) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(false),
         stat => stat.context("read", path)?,
     };
     match stat.file_type() {
         FileType::RegularFile => {
-            let file = sys::open_file(parent, name).context("read", path)?;
+            let file = os::fs::open_file(parent, name).context("read", path)?;
             let found = content::ingest(&file, stat.size, &HashOnly, path)?;
             Ok(versions
                 .into_iter()
@@ -63,16 +64,17 @@ fn has_unsaved(
                 .all(|saved| saved.content != found))
         }
         FileType::Symlink => {
-            let found = readlinkat(parent, name, Vec::new()).context("read", path)?;
-            let is_saved = |node: &Node| matches!(node, Node::Symlink { target, .. } if target == found.as_bytes());
+            let found = os::fs::read_symlink(parent, name).context("read", path)?;
+            let is_saved =
+                |node: &Node| matches!(node, Node::Symlink { target, .. } if *target == found);
             Ok(!versions.into_iter().flatten().any(is_saved))
         }
         FileType::Directory if !stat.mount_root => {
-            let directory = sys::open_directory(parent, name).context("read", path)?;
+            let directory = os::fs::open_directory(parent, name).context("read", path)?;
             let trees = [store.tree_or_empty(versions[0])?, store.tree_or_empty(versions[1])?];
-            for name in sys::list(&directory).context("read", path)? {
+            for name in os::fs::list(&directory).context("read", path)? {
                 let versions = [trees[0].get(&name), trees[1].get(&name)];
-                if has_unsaved(store, &directory, &name, versions, &sys::join(path, &name))? {
+                if has_unsaved(store, &directory, &name, versions, &os::fs::join(path, &name))? {
                     return Ok(true);
                 }
             }

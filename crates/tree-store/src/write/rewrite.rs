@@ -14,8 +14,13 @@ use std::{
 };
 
 use rayon::prelude::*;
+use retake_os::{self as os, fs::Access};
 use retake_sandbox_core::{Error, IoContext, Result};
-use rustix::fs::{Access, AtFlags, Mode, accessat, fchmod};
+use retake_store::{
+    Snapshot, Store, fault, lock, random, read_note, remove_entry,
+    tree::{Node, Time},
+    write_note,
+};
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -29,19 +34,12 @@ use super::{
     method::{Chooser, Method, takes_renames},
     names,
     plan::{DirectoryEdit, Replacement, plan},
-    remove::remove,
     rescue::rescue,
     swap::{Swapped, confirm, settle_exchange, swap, swap_back},
     sync::Syncer,
     times::{Judge, Times, built_before},
 };
-use crate::{
-    Snapshot, Store, fault, lock, read_note,
-    scan::leaf::was_replaced,
-    sys,
-    tree::{Node, Time},
-    write_note,
-};
+use crate::scan::leaf::was_replaced;
 
 const OWNER_ACCESS: u32 = 0o700;
 /// How long to wait for programs to close the files that were replaced under them.
@@ -72,7 +70,7 @@ impl Rewrite {
     /// Settings for writing `merged`, whose new entries come from `incoming`.
     pub fn new(store: &Store, incoming: &Snapshot, merged: &Snapshot) -> Result<Self> {
         Ok(Self {
-            tag: sys::random()?,
+            tag: random()?,
             built_before: built_before(store, incoming, merged)?,
             keep_times: false,
         })
@@ -81,7 +79,7 @@ impl Rewrite {
     /// Settings for one attempt to take this rewrite back. With an earlier attempt's tag, it would
     /// seem to have begun.
     pub(crate) fn reversed(self) -> Result<Self> {
-        Ok(Self { tag: sys::random()?, built_before: None, ..self })
+        Ok(Self { tag: random()?, built_before: None, ..self })
     }
 
     /// The same, but files keep their saved times, as in a new tree or a git directory.
@@ -137,11 +135,11 @@ impl Rewrite {
         let progress = Notes::of(&root.marker, self.tag).read()?;
         let mut paths = progress.waiting;
         for edit in plan(store, from, to, self.tag, &Times::Keep)? {
-            let directory = sys::open_beneath(&root.directory, &edit.path).ok();
-            let names = directory.as_ref().map(sys::list).transpose();
+            let directory = os::fs::open_beneath(&root.directory, &edit.path).ok();
+            let names = directory.as_ref().map(os::fs::list).transpose();
             let names = names.context("read", root.path.join(&edit.path))?.unwrap_or_default();
             for replacement @ Replacement { name, temporary, new, .. } in &edit.replacements {
-                let path = sys::join(&edit.path, name);
+                let path = os::fs::join(&edit.path, name);
                 // Cleaning up gives it its old version back.
                 if progress.interrupted.as_ref() == Some(&path)
                     && let Some(directory) = &directory
@@ -156,7 +154,9 @@ impl Rewrite {
                     Some(new) => {
                         Checker::new(store).verify(directory, temporary, new, &root.path).is_ok()
                     }
-                    None => sys::is_listed(&names, name) && !sys::is_listed(&names, temporary),
+                    None => {
+                        os::fs::is_listed(&names, name) && !os::fs::is_listed(&names, temporary)
+                    }
                 };
                 if !began || directory.as_ref().is_some_and(is_waiting) {
                     paths.push(path);
@@ -181,7 +181,7 @@ impl Rewrite {
         let began = read_note(&root.marker)? == Some(self.tag);
         for edit in &work.edits {
             let path = root.path.join(&edit.path);
-            let directory = match sys::open_beneath(work.root, &edit.path) {
+            let directory = match os::fs::open_beneath(work.root, &edit.path) {
                 Err(error) if was_replaced(&error) => continue,
                 directory => directory.context("open", &path)?,
             };
@@ -192,10 +192,9 @@ impl Rewrite {
             }
             work.remove_temporaries(&directory, edit)?;
             work.remove_temporary(&directory, edit, &edit.trial)?;
-            let mode = sys::stat(&directory, b"").context("read", &path)?.mode & 0o7777;
+            let mode = os::fs::stat(&directory, b"").context("read", &path)?.mode & 0o7777;
             if mode != edit.old.mode && mode == edit.old.mode | OWNER_ACCESS {
-                fchmod(&directory, Mode::from_raw_mode(edit.old.mode))
-                    .context("set the mode of", &path)?;
+                os::fs::set_mode(&directory, edit.old.mode).context("set the mode of", &path)?;
             }
         }
         Ok(())
@@ -219,7 +218,7 @@ impl<'a> Work<'a> {
     /// Directories are opened when needed, since there may be more of them than a process
     /// may keep open.
     fn open(&self, edit: &DirectoryEdit) -> Result<File> {
-        sys::open_beneath(self.root, &edit.path).map_err(|cause| {
+        os::fs::open_beneath(self.root, &edit.path).map_err(|cause| {
             let path = self.path.join(&edit.path);
             if was_replaced(&cause) {
                 changed_meanwhile(&path)
@@ -230,7 +229,7 @@ impl<'a> Work<'a> {
     }
 
     fn path_of(&self, edit: &DirectoryEdit, replacement: &Replacement) -> PathBuf {
-        sys::join(&self.path.join(&edit.path), &replacement.name)
+        os::fs::join(&self.path.join(&edit.path), &replacement.name)
     }
 
     /// Verifies the old entries, and notes each one's fingerprint and how it is to be replaced.
@@ -243,7 +242,7 @@ impl<'a> Work<'a> {
             let is_open = takes_renames(&directory, &self.path.join(&edit.path))?;
             edit.replacements.par_iter_mut().try_for_each(|replacement| {
                 let name = &replacement.name;
-                let place = sys::join(&edit.path, name);
+                let place = os::fs::join(&edit.path, name);
                 let path = self.path.join(&place);
                 checker.note_database(&directory, name, &path)?;
                 if let Some(old) = &replacement.old {
@@ -277,9 +276,9 @@ impl<'a> Work<'a> {
                 return Ok(());
             }
             if edit.old.mode & OWNER_ACCESS != OWNER_ACCESS
-                && accessat(parent, ".", Access::WRITE_OK, AtFlags::EACCESS).is_err()
+                && os::fs::check_access(parent, ".", Access::W_OK).is_err()
             {
-                fchmod(parent, Mode::from_raw_mode(edit.old.mode | OWNER_ACCESS))
+                os::fs::set_mode(parent, edit.old.mode | OWNER_ACCESS)
                     .context("write in", self.path.join(&edit.path))?;
             }
             names::try_out(parent, edit, &self.path.join(&edit.path))?;
@@ -288,8 +287,8 @@ impl<'a> Work<'a> {
                     let target = Target {
                         parent,
                         name: temporary,
-                        path: sys::join(&edit.path, name),
-                        actual_path: sys::join(&edit.path, temporary),
+                        path: os::fs::join(&edit.path, name),
+                        actual_path: os::fs::join(&edit.path, temporary),
                         times: &edit.times,
                         replaced: old.as_ref().and_then(Node::as_file),
                         stamp: None,
@@ -349,7 +348,7 @@ impl<'a> Work<'a> {
         for edit in &self.edits {
             let (directory, path) = (self.open(edit)?, self.path.join(&edit.path));
             self.remove_temporaries(&directory, edit)?;
-            let mode = sys::stat(&directory, b"").context("read", &path)?.mode & 0o7777;
+            let mode = os::fs::stat(&directory, b"").context("read", &path)?.mode & 0o7777;
             let was_opened_up = mode != edit.old.mode && mode == edit.old.mode | OWNER_ACCESS;
             if was_opened_up || !edit.old.matches(&edit.new) {
                 let losses = attributes::set(&directory, &edit.new, None)
@@ -372,11 +371,11 @@ impl<'a> Work<'a> {
 
     fn remove_temporary(&self, directory: &File, edit: &DirectoryEdit, name: &[u8]) -> Result<()> {
         // Looking first spares a directory that we may not write, and never did.
-        match sys::stat(directory, name) {
+        match os::fs::stat(directory, name) {
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(()),
             _ => {
                 fault::point("remove an old entry")?;
-                remove(directory, name, &sys::join(&self.path.join(&edit.path), name))
+                remove_entry(directory, name, &os::fs::join(&self.path.join(&edit.path), name))
             }
         }
     }

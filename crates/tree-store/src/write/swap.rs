@@ -8,18 +8,14 @@ use std::{
     time::{Duration, Instant},
 };
 
+use retake_os::{self as os, Errno};
 use retake_sandbox_core::{Error, IoContext, Result, text};
-use rustix::{
-    fs::{AtFlags, renameat, statat},
-    io::Errno,
-};
+use retake_store::{Store, remove_entry, tree::Node};
 
 use super::{
     check::{changed_meanwhile, fingerprint},
     plan::Replacement,
-    remove::remove,
 };
-use crate::{Store, sys, tree::Node};
 
 /// What became of the old entry.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -38,14 +34,14 @@ pub(super) fn swap(directory: &File, replacement: &Replacement, path: &Path) -> 
     }
     let outcome = match (old, new) {
         (Some(_), Some(_)) => exchange(directory, replacement),
-        (Some(_), None) => renameat(directory, name.as_slice(), directory, temporary.as_slice()),
-        (None, _) => sys::rename_new(directory, temporary, name),
+        (Some(_), None) => os::fs::rename(directory, name, temporary),
+        (None, _) => os::fs::rename_new(directory, temporary, name),
     };
     match outcome {
         Ok(()) => {}
-        Err(Errno::EXIST | Errno::NOENT) => return Err(changed_meanwhile(path)),
+        Err(Errno::EEXIST | Errno::ENOENT) => return Err(changed_meanwhile(path)),
         // NFS and FUSE lack these kinds of rename, and overlayfs cannot rename a lower directory.
-        Err(Errno::INVAL | Errno::OPNOTSUPP | Errno::XDEV) => {
+        Err(Errno::EINVAL | Errno::EOPNOTSUPP | Errno::EXDEV) => {
             return overwrite(directory, replacement, path);
         }
         Err(error) => return Err(Error::io("replace", path, error)),
@@ -61,11 +57,11 @@ fn involves_directory(Replacement { old, new, .. }: &Replacement) -> bool {
 /// a directory, which no single rename can replace or be replaced by.
 fn exchange(directory: &File, replacement: &Replacement) -> Result<(), Errno> {
     let Replacement { name, temporary, spare, .. } = replacement;
-    match sys::exchange(directory, temporary, name) {
-        Err(Errno::INVAL | Errno::OPNOTSUPP) if involves_directory(replacement) => {}
+    match os::fs::exchange(directory, temporary, name) {
+        Err(Errno::EINVAL | Errno::EOPNOTSUPP) if involves_directory(replacement) => {}
         outcome => return outcome,
     }
-    let rename = |from: &[u8], to: &[u8]| renameat(directory, from, directory, to);
+    let rename = |from: &[u8], to: &[u8]| os::fs::rename(directory, from, to);
     rename(name, spare)?;
     if let Err(error) = rename(temporary, name) {
         return rename(spare, name).and(Err(error));
@@ -76,7 +72,7 @@ fn exchange(directory: &File, replacement: &Replacement) -> Result<(), Errno> {
 /// Ends an [`exchange`] that was cut short between its renames, one way or the other.
 pub(super) fn settle_exchange(directory: &File, replacement: &Replacement) -> io::Result<()> {
     let Replacement { name, temporary, spare, .. } = replacement;
-    let exists = |name: &[u8]| match sys::stat(directory, name) {
+    let exists = |name: &[u8]| match os::fs::stat(directory, name) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(false),
         found => found.map(|_| true),
     };
@@ -86,10 +82,10 @@ pub(super) fn settle_exchange(directory: &File, replacement: &Replacement) -> io
     let place = if exists(name)? { temporary } else { name };
     if exists(place)? {
         // Someone has put something else under the name since. What was set aside is saved.
-        return remove(directory, spare, &sys::join(Path::new(""), spare))
+        return remove_entry(directory, spare, &os::fs::join(Path::new(""), spare))
             .map_err(io::Error::other);
     }
-    Ok(renameat(directory, spare.as_slice(), directory, place.as_slice())?)
+    Ok(os::fs::rename(directory, spare, place)?)
 }
 
 /// Fails if the old entry was written to before it left its place, or since by a program that
@@ -101,9 +97,9 @@ pub(super) fn confirm(
     path: &Path,
     deadline: Instant,
 ) -> Result<()> {
-    let file = matches!(old, Some(Node::File(_))).then(|| sys::open_file(directory, temporary));
+    let file = matches!(old, Some(Node::File(_))).then(|| os::fs::open_file(directory, temporary));
     loop {
-        let has_writer = file.iter().flatten().any(|file| sys::has_writer(file) == Some(true));
+        let has_writer = file.iter().flatten().any(|file| os::data::has_writer(file) == Some(true));
         if old.is_some() && fingerprint(directory, temporary).ok() != *expected {
             return Err(changed_meanwhile(path));
         } else if !has_writer {
@@ -127,11 +123,10 @@ fn overwrite(directory: &File, replacement: &Replacement, path: &Path) -> Result
         return Err(changed_meanwhile(path));
     }
     if old.is_some() && (new.is_none() || involves_directory(replacement)) {
-        remove(directory, name, path)?;
+        remove_entry(directory, name, path)?;
     }
     if new.is_some() {
-        renameat(directory, temporary.as_slice(), directory, name.as_slice())
-            .context("replace", path)?;
+        os::fs::rename(directory, temporary, name).context("replace", path)?;
     }
     Ok(if old.is_some() { Swapped::ForGood } else { Swapped::Reversibly })
 }
@@ -142,30 +137,29 @@ pub(super) fn swap_back(directory: &File, replacement: &Replacement) -> Result<(
     match (old, new) {
         (Some(_), Some(_)) => exchange(directory, replacement),
         (Some(_), None) => put_back_removed(directory, replacement),
-        (None, _) => renameat(directory, name.as_slice(), directory, temporary.as_slice()),
+        (None, _) => os::fs::rename(directory, name, temporary),
     }
 }
 
 /// Someone may have made a new entry under the name since, which a plain rename would destroy.
 fn put_back_removed(directory: &File, replacement: &Replacement) -> Result<(), Errno> {
     let Replacement { name, temporary, .. } = replacement;
-    let outcome = match sys::rename_new(directory, temporary, name) {
-        outcome @ (Ok(()) | Err(Errno::EXIST)) => outcome,
+    let outcome = match os::fs::rename_new(directory, temporary, name) {
+        outcome @ (Ok(()) | Err(Errno::EEXIST)) => outcome,
         // NFS and FUSE lack this kind of rename, and its refusal may be the very failure that is
         // being undone. A plain rename took the entry away, so one can bring it back, after a
         // look at the name.
-        Err(_) => match statat(directory, name.as_slice(), AtFlags::SYMLINK_NOFOLLOW) {
-            Err(Errno::NOENT) => {
-                renameat(directory, temporary.as_slice(), directory, name.as_slice())
-            }
-            found => found.and(Err(Errno::EXIST)),
+        Err(_) => match os::fs::has_entry(directory, name) {
+            Ok(false) => os::fs::rename(directory, temporary, name),
+            Ok(true) => Err(Errno::EEXIST),
+            Err(error) => Err(error),
         },
     };
     match outcome {
         // Undoing the transition merges the old directory's entries into the new one.
-        Err(Errno::EXIST) if involves_directory(replacement) => Ok(()),
+        Err(Errno::EEXIST) if involves_directory(replacement) => Ok(()),
         // Cleaning up rescues the new entry from under the temporary name.
-        Err(Errno::EXIST) => sys::exchange(directory, temporary, name),
+        Err(Errno::EEXIST) => os::fs::exchange(directory, temporary, name),
         outcome => outcome,
     }
 }

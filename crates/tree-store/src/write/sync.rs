@@ -6,7 +6,7 @@ use std::{
     sync::atomic::{AtomicUsize, Ordering},
 };
 
-use crate::sys;
+use retake_os as os;
 
 /// Up to this many entries are synced one by one, which spares a small write from waiting
 /// for everything else on the filesystem. Past it, one sync of the filesystem is cheaper.
@@ -26,7 +26,9 @@ impl Syncer {
             count if count.is_multiple_of(EARLY_SYNC) => {
                 // A failure of this shows in the last sync too.
                 let file = file.try_clone()?;
-                std::thread::Builder::new().spawn(move || sys::sync_filesystem(&file)).map(drop)
+                std::thread::Builder::new()
+                    .spawn(move || os::data::sync_filesystem(&file))
+                    .map(drop)
             }
             _ => Ok(()),
         }
@@ -35,7 +37,7 @@ impl Syncer {
     /// Returns when everything added is durable. All of it is on the filesystem of `root`.
     pub(super) fn finish(&self, root: &File) -> io::Result<()> {
         if self.0.swap(0, Ordering::Relaxed) > INDIVIDUAL_SYNCS {
-            sys::sync_filesystem(root)
+            os::data::sync_filesystem(root)
         } else {
             Ok(())
         }

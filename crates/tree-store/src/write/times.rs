@@ -7,15 +7,14 @@ use std::{
 };
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
+use retake_os as os;
 use retake_sandbox_core::{ContentId, Result};
-
-use crate::{
+use retake_store::{
     Snapshot, Store,
-    diff::Differ,
-    lines::read_text,
-    sys,
-    tree::{FileNode, Node, Time, is_git_directory},
+    tree::{FileNode, Node, Time},
 };
+
+use crate::{diff::Differ, entries::is_git_directory, lines::read_text};
 
 /// How far a time that [`Times::of_file`] moved on can be ahead of the clock.
 const MAX_LEAD_SECONDS: i64 = 60;
@@ -74,7 +73,7 @@ impl Times {
             let texts = IGNORE_FILES.iter().flat_map(|file| std::fs::read(directory.join(file)));
             texts.filter_map(|text| compile(Path::new(""), prefix, &text))
         });
-        let moments = Moments { started: sys::now(), built_before };
+        let moments = Moments { started: os::clock::now(), built_before };
         Self::Fresh { ignores: ignores.collect(), moments }
     }
 
@@ -112,7 +111,7 @@ impl Times {
 
     /// The time for a directory or symlink that was saved with `saved`.
     pub(super) fn of_other(&self, saved: Time) -> Time {
-        if let Self::Fresh { .. } = self { sys::now() } else { saved }
+        if let Self::Fresh { .. } = self { os::clock::now() } else { saved }
     }
 
     /// The time for `file`, written at `path` in place of `replaced`.
@@ -136,7 +135,7 @@ impl Times {
             Self::Ignored { moments } => (moments, true),
         };
         let fresh = match judge(path, file, is_ignored)? {
-            Role::Source => sys::now(),
+            Role::Source => os::clock::now(),
             Role::IgnoredSource => moments.started,
             Role::Output => {
                 let time = moments.built_before.map_or(saved, |limit| limit.min(saved));

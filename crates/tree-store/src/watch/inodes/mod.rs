@@ -11,30 +11,25 @@ use std::{
     collections::{BTreeSet, HashMap},
     fs::File,
     io,
-    mem::MaybeUninit,
-    os::fd::{AsFd, BorrowedFd, OwnedFd},
+    os::fd::{AsFd, BorrowedFd},
     path::{Path, PathBuf},
     time::Instant,
 };
 
-use rustix::{
-    fs::{
-        self, AtFlags, CWD, Timespec, Timestamps, UTIME_NOW,
-        inotify::{self, CreateFlags, ReadFlags, WatchFlags},
-    },
-    io::Errno,
+use retake_os::{
+    self as os,
+    inotify::{Events, Inotify, WatchId},
 };
+use retake_store::tree::Time;
 
 use super::protocol::Subject;
 use crate::{
     Coverage,
     rules::{Scope, marks_caches},
-    sys,
-    tree::Time,
 };
 
 /// A watch, and so an inode.
-type Id = i32;
+type Id = WatchId;
 /// A directory, and a name in it.
 type Name = (Id, Box<[u8]>);
 
@@ -78,12 +73,13 @@ struct Directory {
 }
 
 pub(super) struct Inodes {
-    inotify: OwnedFd,
+    inotify: Inotify,
     subject: Subject,
     coverage: Coverage,
     /// The file whose change marks a point in the stream of events, and its watch.
     barrier: (PathBuf, Id),
-    root: Id,
+    /// Absent only while it is being set up.
+    root: Option<Id>,
     inodes: HashMap<Id, Inode>,
     max_watches: usize,
     /// Names that may lead to something else than is known.
@@ -109,20 +105,18 @@ impl AsFd for Inodes {
 
 impl Inodes {
     pub(super) fn new(subject: &Subject, barrier: &Path) -> Result<Self, Trouble> {
-        let inotify = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)?;
+        let inotify = Inotify::new()?;
         let coverage =
             Coverage::new(&subject.rules).map_err(|error| Trouble::Unable(error.describe()))?;
         let mut inodes = Self {
-            barrier: (
-                barrier.to_owned(),
-                inotify::add_watch(&inotify, barrier, WatchFlags::ATTRIB)?,
-            ),
+            barrier: (barrier.to_owned(), inotify.watch(barrier, Events::IN_ATTRIB)?),
             inotify,
             subject: subject.clone(),
             coverage: coverage.ceding(subject.ceded.iter().map(|path| path.0.as_path())),
-            root: 0,
+            root: None,
             inodes: HashMap::new(),
-            max_watches: walk::max_watches()?,
+            // Half of what the user may have, so that editors get theirs.
+            max_watches: os::inotify::max_watches()? / 2,
             stale: BTreeSet::new(),
             opened: BTreeSet::new(),
             looks: HashMap::new(),
@@ -154,8 +148,6 @@ impl Inodes {
     /// Makes `changes` hold all that happened before this call, and returns the moment of that,
     /// unless it takes past `deadline`.
     pub(super) fn catch_up(&mut self, deadline: Instant) -> Result<Option<u64>, Trouble> {
-        let now = Timespec { tv_sec: 0, tv_nsec: UTIME_NOW };
-        let times = Timestamps { last_access: now, last_modification: now };
         while self.read_events()?.0 > 0 {
             if Instant::now() > deadline {
                 return Ok(None);
@@ -163,7 +155,7 @@ impl Inodes {
         }
         self.opened.append(&mut self.deferred);
         self.looks = HashMap::new();
-        fs::utimensat(CWD, &self.barrier.0, &times, AtFlags::empty())?;
+        os::fs::touch(&self.barrier.0)?;
         let mut has_passed = false;
         loop {
             has_passed |= self.read_events()?.1;
@@ -191,49 +183,39 @@ impl Inodes {
     /// were, and whether the barrier was among them.
     pub(super) fn read_events(&mut self) -> Result<(usize, bool), Trouble> {
         const MAX_EVENTS: usize = 1 << 16;
-        let (mut buffer, mut events) = ([MaybeUninit::uninit(); 32 << 10], Vec::new());
-        let mut reader = inotify::Reader::new(&self.inotify, &mut buffer);
-        while events.len() < MAX_EVENTS || !reader.is_buffer_empty() {
-            match reader.next() {
-                Ok(event) => {
-                    let name = event.file_name().map(|name| Box::from(name.to_bytes()));
-                    events.push((event.wd(), event.events(), name));
-                }
-                Err(Errno::AGAIN) => break,
-                Err(Errno::INTR) => {}
-                Err(cause) => return Err(cause.into()),
-            }
+        let events = self.inotify.read(MAX_EVENTS)?;
+        let outcome = (events.len(), events.iter().any(|event| event.watch == self.barrier.1));
+        for event in events {
+            self.take_event(event.watch, event.events, event.name)?;
         }
-        let outcome = (events.len(), events.iter().any(|(id, ..)| *id == self.barrier.1));
-        events.into_iter().try_for_each(|(id, flags, name)| self.take_event(id, flags, name))?;
         Ok(outcome)
     }
 
     fn take_event(
         &mut self,
         id: Id,
-        flags: ReadFlags,
+        flags: Events,
         name: Option<Box<[u8]>>,
     ) -> Result<(), Trouble> {
-        let is_gone = flags.intersects(ReadFlags::IGNORED | ReadFlags::MOVE_SELF);
-        if flags.intersects(ReadFlags::QUEUE_OVERFLOW | ReadFlags::UNMOUNT)
-            || (is_gone && id == self.root)
+        let is_gone = flags.intersects(Events::IN_IGNORED | Events::IN_MOVE_SELF);
+        if flags.intersects(Events::IN_Q_OVERFLOW | Events::IN_UNMOUNT)
+            || (is_gone && Some(id) == self.root)
         {
             return Err(Trouble::LostTrack);
         }
         let Some(inode) = self.inodes.get(&id) else { return Ok(()) };
         match (&inode.kind, name) {
             (Kind::Leaf { .. }, _) => {
-                if flags.intersects(ReadFlags::OPEN | ReadFlags::CLOSE_WRITE) {
+                if flags.intersects(Events::IN_OPEN | Events::IN_CLOSE_WRITE) {
                     self.was_opened(id);
                 }
-                if flags != ReadFlags::OPEN {
+                if flags != Events::IN_OPEN {
                     self.leaf_changed(id);
                 }
             }
             // A child that is followed has an event of its own.
             (Kind::Directory(directory), Some(name))
-                if flags.contains(ReadFlags::ATTRIB) && directory.children.contains_key(&name) => {}
+                if flags.contains(Events::IN_ATTRIB) && directory.children.contains_key(&name) => {}
             (Kind::Directory(directory), Some(name)) => {
                 if directory.scope.is_some() || marks_caches(&name) {
                     self.entry_changed(&(id, name.clone()));
@@ -276,24 +258,24 @@ impl Inodes {
         let name_of = |id: &Id| self.inodes.get(id)?.names.first();
         let names: Vec<_> =
             std::iter::successors(name_of(&directory), |name| name_of(&name.0)).collect();
-        names.iter().rev().fold(PathBuf::new(), |path, name| sys::join(&path, &name.1))
+        names.iter().rev().fold(PathBuf::new(), |path, name| os::fs::join(&path, &name.1))
     }
 
     fn path_to(&self, (directory, name): &Name) -> PathBuf {
-        sys::join(&self.path_of(*directory), name)
+        os::fs::join(&self.path_of(*directory), name)
     }
 
     /// Opens a directory, unless it has moved. An event about that is then on its way.
     fn open(&self, directory: Id) -> Result<Option<File>, Trouble> {
-        let root = sys::open_directory(CWD, self.subject.root.0.as_os_str().as_encoded_bytes());
-        let opened = match root.and_then(|root| sys::open_beneath(&root, &self.path_of(directory)))
-        {
-            Err(error) if crate::scan::leaf::was_replaced(&error) => return Ok(None),
-            // A new run stops where the tree has become unreadable.
-            Err(error) if walk::is_denied(&error) => return Err(Trouble::LostTrack),
-            opened => opened?,
-        };
-        let identity = sys::stat(&opened, b"")?.identity;
+        let root = os::fs::open_directory_path(&self.subject.root.0);
+        let opened =
+            match root.and_then(|root| os::fs::open_beneath(&root, &self.path_of(directory))) {
+                Err(error) if crate::scan::leaf::was_replaced(&error) => return Ok(None),
+                // A new run stops where the tree has become unreadable.
+                Err(error) if walk::is_denied(&error) => return Err(Trouble::LostTrack),
+                opened => opened?,
+            };
+        let identity = os::fs::stat(&opened, b"")?.identity;
         Ok(self.inodes.get(&directory).filter(|inode| inode.identity == identity).map(|_| opened))
     }
 }

@@ -1,68 +1,44 @@
 //! Putting watches on what stands under a name. It judges entries as a scan does.
 
-use std::{
-    collections::HashMap,
-    fs::File,
-    io,
-    os::fd::AsRawFd,
-    path::{Path, PathBuf},
-};
+use std::{collections::HashMap, fs::File, io, path::Path};
 
-use rustix::{
-    fs::{
-        CWD, FileType,
-        inotify::{self, WatchFlags},
-    },
-    io::Errno,
+use retake_os::{
+    self as os, Errno, filesystems,
+    fs::{FileType, Stat},
+    inotify::Events,
 };
 
 use super::{Directory, Id, Inode, Inodes, Kind, Name, Trouble};
 use crate::{
     rules::{Scope, marks_caches},
     scan::{cache::Stamp, leaf::was_replaced, unreadable::open_readable_directory},
-    sys::{self, Stat, filesystems},
     write::is_temporary_name,
 };
 
-const DIRECTORY_EVENTS: WatchFlags = WatchFlags::CREATE
-    .union(WatchFlags::DELETE)
-    .union(WatchFlags::MOVE)
-    .union(WatchFlags::MOVE_SELF)
-    .union(WatchFlags::ATTRIB);
-const LEAF_EVENTS: WatchFlags = WatchFlags::MODIFY
-    .union(WatchFlags::ATTRIB)
-    .union(WatchFlags::CLOSE_WRITE)
-    .union(WatchFlags::OPEN)
-    .union(WatchFlags::DONT_FOLLOW);
+const DIRECTORY_EVENTS: Events = Events::IN_CREATE
+    .union(Events::IN_DELETE)
+    .union(Events::IN_MOVE)
+    .union(Events::IN_MOVE_SELF)
+    .union(Events::IN_ATTRIB);
+const LEAF_EVENTS: Events = Events::IN_MODIFY
+    .union(Events::IN_ATTRIB)
+    .union(Events::IN_CLOSE_WRITE)
+    .union(Events::IN_OPEN)
+    .union(Events::IN_DONT_FOLLOW);
 const NAMES_AT_ONCE: usize = 512;
-
-/// Half of what the user may have, so that editors get theirs.
-pub(super) fn max_watches() -> io::Result<usize> {
-    let limit = |path| std::fs::read_to_string(path).ok()?.trim().parse::<usize>().ok();
-    // The second is that of a user namespace.
-    let limits = ["/proc/sys/fs/inotify/max_user_watches", "/proc/sys/user/max_inotify_watches"];
-    let lowest = limits.into_iter().filter_map(limit).min();
-    lowest
-        .map(|limit| limit / 2)
-        .ok_or_else(|| io::Error::other("the limit of watches is not known"))
-}
 
 fn too_few_watches() -> Trouble {
     Trouble::Unable("there are too few inotify watches; raise fs.inotify.max_user_watches to over twice its entries".into())
 }
 
 pub(super) fn is_denied(error: &io::Error) -> bool {
-    Errno::from_io_error(error) == Some(Errno::ACCESS)
-}
-
-fn place_of(directory: &File) -> PathBuf {
-    format!("/proc/thread-self/fd/{}", directory.as_raw_fd()).into()
+    os::errno_of(error) == Some(Errno::EACCES)
 }
 
 impl Inodes {
     pub(super) fn attach_root(&mut self) -> Result<(), Trouble> {
-        let root = sys::open_directory(CWD, self.subject.root.0.as_os_str().as_encoded_bytes())?;
-        if sys::stat(&root, b"")?.identity != self.subject.identity {
+        let root = os::fs::open_directory_path(&self.subject.root.0)?;
+        if os::fs::stat(&root, b"")?.identity != self.subject.identity {
             return Err(Trouble::Unable("the watcher finds another directory at that path".into()));
         }
         if !filesystems::is_local(&root)? {
@@ -70,9 +46,8 @@ impl Inodes {
                 "its filesystem may change without events, as a network's does".into(),
             ));
         }
-        self.root = self
-            .attach_directory(None, &root, Scope::Normal, Path::new(""))
-            .map_err(Fault::into_trouble)?;
+        let attached = self.attach_directory(None, &root, Scope::Normal, Path::new(""));
+        self.root = Some(attached.map_err(Fault::into_trouble)?);
         Ok(())
     }
 
@@ -90,7 +65,7 @@ impl Inodes {
         let (scope, path) = (known.scope, self.path_of(parent));
         for name in names {
             self.detach(&name);
-            match self.attach(&name, &directory, scope, &sys::join(&path, &name.1)) {
+            match self.attach(&name, &directory, scope, &os::fs::join(&path, &name.1)) {
                 Err(Fault::Io(error)) if was_replaced(&error) => {}
                 // A scan looks at what is unreadable each time, and a new mode or owner has an event.
                 Err(Fault::Io(error)) if is_denied(&error) => {}
@@ -108,7 +83,7 @@ impl Inodes {
         path: &Path,
     ) -> Result<(), Fault> {
         let judge = |is_dir| scope.and_then(|scope| self.coverage.judge(scope, path, is_dir).ok());
-        let stat = match sys::stat(parent, &name.1) {
+        let stat = match os::fs::stat(parent, &name.1) {
             Err(_) if judge(true).is_none() => return Ok(()),
             // Its directory has become unreadable, so names in it would go unwatched.
             Err(error) if is_denied(&error) => return Err(Trouble::LostTrack.into()),
@@ -137,9 +112,10 @@ impl Inodes {
     }
 
     fn attach_leaf(&mut self, name: &Name, parent: &File, stat: Stat) -> Result<(), Fault> {
-        let id = self.watch(&sys::join(&place_of(parent), &name.1), LEAF_EVENTS)?;
-        let kind =
-            Kind::Leaf { ctime: Stamp::trusted(&stat, sys::file_clock()).map(|_| stat.ctime) };
+        let id = self.watch(&os::fs::join(&os::fs::path_through(parent), &name.1), LEAF_EVENTS)?;
+        let kind = Kind::Leaf {
+            ctime: Stamp::trusted(&stat, os::clock::file_clock()).map(|_| stat.ctime),
+        };
         let inode = self.inodes.entry(id).or_insert(Inode {
             identity: stat.identity,
             names: Vec::new(),
@@ -168,7 +144,7 @@ impl Inodes {
         scope: Scope,
         path: &Path,
     ) -> Result<Id, Fault> {
-        let id = self.watch(&place_of(directory), DIRECTORY_EVENTS)?;
+        let id = self.watch(&os::fs::path_through(directory), DIRECTORY_EVENTS)?;
         // It has moved here, and the event about that is still on its way.
         for former in self.names_of(id) {
             self.note(self.path_to(&former), true);
@@ -180,14 +156,14 @@ impl Inodes {
             return Err(Trouble::LostTrack.into());
         }
         self.orphans.remove(&id);
-        let has_entry = |name: &[u8]| sys::stat(directory, name).is_ok();
+        let has_entry = |name: &[u8]| os::fs::stat(directory, name).is_ok();
         let scope = self.coverage.judge_opened(scope, path, directory, has_entry).ok();
         let kind = Kind::Directory(Box::new(Directory { scope, children: HashMap::new() }));
-        let identity = sys::stat(directory, b"")?.identity;
+        let identity = os::fs::stat(directory, b"")?.identity;
         self.inodes
             .insert(id, Inode { identity, names: name.into_iter().cloned().collect(), kind });
         name.iter().for_each(|name| self.adopt(name, id));
-        let names = match sys::list(directory) {
+        let names = match os::fs::list(directory) {
             Err(error) if is_denied(&error) => return Err(Trouble::LostTrack.into()),
             names => names?,
         };
@@ -196,12 +172,12 @@ impl Inodes {
         Ok(id)
     }
 
-    fn watch(&mut self, path: &Path, events: WatchFlags) -> Result<Id, Fault> {
+    fn watch(&mut self, path: &Path, events: Events) -> Result<Id, Fault> {
         if self.inodes.len() >= self.max_watches {
             return Err(too_few_watches().into());
         }
-        let id = match inotify::add_watch(&self.inotify, path, events | WatchFlags::MASK_ADD) {
-            Err(Errno::NOSPC) => return Err(too_few_watches().into()),
+        let id = match self.inotify.watch(path, events) {
+            Err(Errno::ENOSPC) => return Err(too_few_watches().into()),
             id => id.map_err(io::Error::from)?,
         };
         self.orphans.remove(&id);
@@ -243,7 +219,7 @@ impl Inodes {
     pub(super) fn release_some(&mut self) {
         for id in (0..NAMES_AT_ONCE).map_while(|_| self.orphans.pop_first()) {
             // This fails for an inode that is gone, whose watch went with it.
-            inotify::remove_watch(&self.inotify, id).ok();
+            self.inotify.unwatch(id).ok();
         }
     }
 }

@@ -4,11 +4,10 @@
 
 use std::fs::File;
 
+use retake_os::{self as os, fs::Stat};
+
 use super::{Id, Inode, Inodes, Kind, Trouble};
-use crate::{
-    scan::cache::Stamp,
-    sys::{self, Stat},
-};
+use crate::scan::cache::Stamp;
 
 const FILES_AT_ONCE: usize = 128;
 /// Each of them is looked at for every answer.
@@ -33,7 +32,7 @@ impl Inodes {
         for id in self.opened.iter().take(FILES_AT_ONCE).copied() {
             files.push((
                 id,
-                self.at_leaf(id, &mut parent, |parent, name| sys::open_file(parent, name))?,
+                self.at_leaf(id, &mut parent, |parent, name| os::fs::open_file(parent, name))?,
             ));
         }
         // That takes in our own opening. Any that comes later has an event of its own, and any
@@ -45,9 +44,9 @@ impl Inodes {
             let looks = self.looks.entry(id).or_default();
             *looks = looks.saturating_add(1);
             let Some(inode) = self.inodes.get(&id) else { continue };
-            let stat = file.as_ref().and_then(|file| sys::stat(file, b"").ok());
+            let stat = file.as_ref().and_then(|file| os::fs::stat(file, b"").ok());
             let stat = stat.filter(|stat| stat.identity == inode.identity);
-            if stat.and(file).and_then(|file| sys::has_writer(&file)) == Some(false) {
+            if stat.and(file).and_then(|file| os::data::has_writer(&file)) == Some(false) {
                 // The last writer's closing has an event.
                 self.doubtful.remove(&id);
                 self.set_time(id, stat);
@@ -67,7 +66,7 @@ impl Inodes {
     pub(super) fn check_doubtful(&mut self) -> Result<(), Trouble> {
         let mut parent = None;
         for id in self.doubtful.clone() {
-            let stat = self.at_leaf(id, &mut parent, |parent, name| sys::stat(parent, name))?;
+            let stat = self.at_leaf(id, &mut parent, |parent, name| os::fs::stat(parent, name))?;
             let before = self.set_time(id, stat);
             if before.is_none() || before != stat.map(|stat| stat.ctime) {
                 self.leaf_changed(id);
@@ -77,11 +76,11 @@ impl Inodes {
     }
 
     /// Records a file's ctime, and returns the one before.
-    fn set_time(&mut self, id: Id, stat: Option<Stat>) -> Option<crate::tree::Time> {
+    fn set_time(&mut self, id: Id, stat: Option<Stat>) -> Option<retake_store::tree::Time> {
         let Inode { kind: Kind::Leaf { ctime }, .. } = self.inodes.get_mut(&id)? else {
             return None;
         };
-        let stat = stat.filter(|stat| Stamp::trusted(stat, sys::file_clock()).is_some());
+        let stat = stat.filter(|stat| Stamp::trusted(stat, os::clock::file_clock()).is_some());
         std::mem::replace(ctime, stat.map(|stat| stat.ctime))
     }
 

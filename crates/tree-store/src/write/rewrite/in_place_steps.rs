@@ -1,13 +1,13 @@
 //! The steps of a rewrite that concern the files which it writes in place.
 
+use retake_os as os;
 use retake_sandbox_core::{IoContext, Result};
+use retake_store::{Store, tree::Node};
 
 use super::Work;
 use crate::{
-    Judge, Store,
+    Judge,
     scan::leaf::was_replaced,
-    sys,
-    tree::Node,
     write::{
         in_place::InPlace,
         method::Method,
@@ -31,7 +31,7 @@ impl Work<'_> {
             if let Some(Node::File(file)) = new {
                 store.stream(file.content, &mut |_, _| Ok(()))?;
             }
-            paths.push(sys::join(&edit.path, name));
+            paths.push(os::fs::join(&edit.path, name));
         }
         if paths.is_empty() { Ok(()) } else { self.notes.list(paths.into_iter()) }
     }
@@ -40,7 +40,7 @@ impl Work<'_> {
         for (position, (edit, replacement)) in self.in_place().enumerate() {
             let (directory, path) = (self.open(edit)?, self.path_of(edit, replacement));
             if let Some(file) = InPlace::of(store, &directory, replacement, path.clone()) {
-                let place = sys::join(&edit.path, &replacement.name);
+                let place = os::fs::join(&edit.path, &replacement.name);
                 let mtime = edit.times.of_file(&place, file.new, Some(file.old), judge)?;
                 let begin = || self.notes.begin(position);
                 self.losses.add(file.write(replacement.expected, mtime, begin)?, &path);
@@ -53,11 +53,11 @@ impl Work<'_> {
     pub(super) fn take_back_interrupted(&self, store: &Store) -> Result<()> {
         let Some(interrupted) = self.notes.read()?.interrupted else { return self.notes.remove() };
         for (edit, replacement) in self.replacements() {
-            if interrupted != sys::join(&edit.path, &replacement.name) {
+            if interrupted != os::fs::join(&edit.path, &replacement.name) {
                 continue;
             }
             let path = self.path_of(edit, replacement);
-            let directory = match sys::open_beneath(self.root, &edit.path) {
+            let directory = match os::fs::open_beneath(self.root, &edit.path) {
                 Err(error) if was_replaced(&error) => break,
                 directory => directory.context("open", &path)?,
             };

@@ -1,0 +1,54 @@
+//! Points at which tests make an operation fail, die or pause. One stands before every write.
+//!
+//! They exist only in a debug build with the `testing` feature. There `RETAKE_FAULT=ACTION:N`
+//! acts at the Nth point that the process reaches: `fail`, `kill` or `stop`. With `ACTION:N:STEP`,
+//! only the points before that step count.
+
+use retake_sandbox_core::Result;
+
+/// Marks the moment before `step`.
+#[cfg(not(all(feature = "testing", debug_assertions)))]
+#[inline(always)]
+pub fn point(_step: &str) -> Result<()> {
+    Ok(())
+}
+
+/// Marks the moment before `step`.
+#[cfg(all(feature = "testing", debug_assertions))]
+#[allow(clippy::print_stderr)]
+pub fn point(step: &str) -> Result<()> {
+    use std::sync::{
+        LazyLock,
+        atomic::{AtomicU32, Ordering},
+    };
+
+    use retake_os::{process::Process, signals::Signal};
+    use retake_sandbox_core::{Error, ErrorKind, IoContext};
+
+    static REACHED: AtomicU32 = AtomicU32::new(0);
+    static FAULT: LazyLock<Option<(String, u32, String)>> = LazyLock::new(|| {
+        let fault = std::env::var("RETAKE_FAULT").ok()?;
+        let mut parts = fault.split(':');
+        let (action, number) = (parts.next()?.to_owned(), parts.next()?.parse().ok()?);
+        Some((action, number, parts.collect()))
+    });
+
+    let Some((action, number, _)) = FAULT.as_ref().filter(|(.., only)| step.starts_with(only))
+    else {
+        return Ok(());
+    };
+    let reached = REACHED.fetch_add(1, Ordering::SeqCst) + 1;
+    if reached != *number {
+        return Ok(());
+    }
+    eprintln!("fault point {reached}: {step}");
+    let signal = match action.as_str() {
+        "kill" => Signal::SIGKILL,
+        "stop" => Signal::SIGSTOP,
+        _ => return Err(Error::new(ErrorKind::Io, format!("injected failure to {step}"))),
+    };
+    Process::current().signal(signal).context("signal", "this process")?;
+    // Another thread may be the one to take the signal.
+    std::thread::sleep(std::time::Duration::from_millis(5));
+    Ok(())
+}

@@ -1,0 +1,203 @@
+//! Where each object is, and how much of each pack is committed.
+
+use std::{path::PathBuf, sync::Mutex};
+
+use retake_sandbox_core::{ContentId, Result};
+use rusqlite::{Connection, OptionalExtension, Row, Transaction, TransactionBehavior, params};
+
+use crate::{database, fault, lock, pack::HEADER_BYTES};
+
+const FORMAT_VERSION: u32 = 1;
+/// Ids are random, so a large scan needs every page again and again. This holds a million objects.
+const CACHE_KIBIBYTES: i32 = 64 << 10;
+// A pack's slack is its size less its objects' records. It changes only when the pack gains
+// waste or a reflinked file, and `slack` has its value from when the waste was last erased.
+const SCHEMA: &str = "
+    CREATE TABLE generation (token BLOB NOT NULL, sweeps INTEGER NOT NULL);
+    INSERT INTO generation VALUES (randomblob(16), 0);
+    CREATE TABLE packs (id INTEGER PRIMARY KEY, size INTEGER NOT NULL, slack INTEGER NOT NULL);
+    CREATE TABLE objects (
+        id BLOB PRIMARY KEY,
+        pack INTEGER NOT NULL,
+        offset INTEGER NOT NULL,
+        stored_length INTEGER NOT NULL,
+        length INTEGER NOT NULL
+    ) WITHOUT ROWID";
+const SLACK: &str =
+    "size - (SELECT coalesce(sum(stored_length + ?2), 0) FROM objects WHERE pack = ?1)";
+
+pub(super) type PackId = u32;
+
+/// Where an object's bytes are. They are compressed if `stored_length < length`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Place {
+    pub(super) pack: PackId,
+    pub(super) offset: u64,
+    pub(super) stored_length: u32,
+    pub(super) length: u32,
+}
+
+impl Place {
+    fn read(row: &Row) -> rusqlite::Result<Self> {
+        let offset = row.get::<_, i64>(1)? as u64;
+        Ok(Self { pack: row.get(0)?, offset, stored_length: row.get(2)?, length: row.get(3)? })
+    }
+
+    /// Whether it lies past the real end of one of these packs.
+    pub(super) fn is_cut_off(&self, truncated: &[(PackId, u64)]) -> bool {
+        let end = self.offset.saturating_add(self.stored_length.into());
+        truncated.iter().any(|(pack, size)| *pack == self.pack && end > *size)
+    }
+}
+
+pub(super) struct Index {
+    path: PathBuf,
+    connection: Mutex<Connection>,
+}
+
+impl Index {
+    pub(super) fn open(path: PathBuf) -> Result<Self> {
+        let connection = Mutex::new(database::open(&path, FORMAT_VERSION, SCHEMA)?);
+        let index = Self { path, connection };
+        index.with(|db| db.pragma_update(None, "cache_size", -CACHE_KIBIBYTES))?;
+        Ok(index)
+    }
+
+    fn with<T>(&self, work: impl FnOnce(&mut Connection) -> rusqlite::Result<T>) -> Result<T> {
+        work(&mut lock(&self.connection)).map_err(|cause| database::error(&self.path, cause))
+    }
+
+    fn write(&self, work: impl FnOnce(&Transaction) -> rusqlite::Result<()>) -> Result<()> {
+        fault::point("write the index")?;
+        self.with(|db| {
+            let transaction = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
+            work(&transaction)?;
+            transaction.commit()
+        })
+    }
+
+    pub(super) fn find(&self, id: ContentId) -> Result<Option<Place>> {
+        let sql = "SELECT pack, offset, stored_length, length FROM objects WHERE id = ?";
+        self.with(|db| db.prepare_cached(sql)?.query_row([id.0], Place::read).optional())
+    }
+
+    pub(super) fn for_each(&self, mut visit: impl FnMut(ContentId, Place)) -> Result<()> {
+        self.with(|db| {
+            let mut statement =
+                db.prepare("SELECT pack, offset, stored_length, length, id FROM objects")?;
+            let mut rows = statement.query([])?;
+            while let Some(row) = rows.next()? {
+                visit(ContentId(row.get(4)?), Place::read(row)?);
+            }
+            Ok(())
+        })
+    }
+
+    /// A pack's objects, in the order in which they lie.
+    pub(super) fn objects_in(&self, pack: PackId) -> Result<Vec<(ContentId, Place)>> {
+        let sql = "SELECT pack, offset, stored_length, length, id FROM objects WHERE pack = ? ORDER BY offset";
+        self.with(|db| {
+            let object = |row: &Row| Ok((ContentId(row.get(4)?), Place::read(row)?));
+            db.prepare(sql)?.query_map([pack], object)?.collect()
+        })
+    }
+
+    /// A token that changes whenever a damaged object leaves the index, and the number of sweeps.
+    pub(super) fn generation(&self) -> Result<([u8; 16], i64)> {
+        let sql = "SELECT token, sweeps FROM generation";
+        self.with(|db| db.prepare_cached(sql)?.query_row([], |row| row.try_into()))
+    }
+
+    /// Every pack with its committed size.
+    pub(super) fn packs(&self) -> Result<Vec<(PackId, u64)>> {
+        self.with(|db| {
+            db.prepare_cached("SELECT id, size FROM packs ORDER BY id")?
+                .query_map([], |row| Ok((row.get(0)?, row.get::<_, i64>(1)? as u64)))?
+                .collect()
+        })
+    }
+
+    /// Every pack with its committed size, and whether it is free of waste.
+    pub(super) fn tidiness(&self) -> Result<Vec<(PackId, u64, bool)>> {
+        let sql = "SELECT id, size, size - coalesce(used, 0) = slack AND used IS NOT NULL FROM packs LEFT JOIN
+            (SELECT pack, sum(stored_length + ?) AS used FROM objects GROUP BY pack) ON pack = id";
+        self.with(|db| {
+            let pack = |row: &Row| Ok((row.get(0)?, row.get::<_, i64>(1)? as u64, row.get(2)?));
+            db.prepare(sql)?.query_map([HEADER_BYTES], pack)?.collect()
+        })
+    }
+
+    pub(super) fn is_tidy(&self, pack: PackId) -> Result<bool> {
+        let sql = format!("SELECT slack = {SLACK} FROM packs WHERE id = ?1");
+        self.with(|db| db.query_row(&sql, [pack, HEADER_BYTES], |row| row.get(0)))
+    }
+
+    pub(super) fn set_tidy(&self, pack: PackId) -> Result<()> {
+        let sql = format!("UPDATE packs SET slack = {SLACK} WHERE id = ?1");
+        self.write(|db| db.execute(&sql, [pack, HEADER_BYTES]).map(drop))
+    }
+
+    pub(super) fn pack_size(&self, pack: PackId) -> Result<Option<u64>> {
+        let sql = "SELECT size FROM packs WHERE id = ?";
+        self.with(|db| db.query_row(sql, [pack], |row| Ok(row.get::<_, i64>(0)? as u64)).optional())
+    }
+
+    pub(super) fn add_pack(&self, pack: PackId) -> Result<()> {
+        self.write(|db| {
+            db.execute("INSERT OR IGNORE INTO packs VALUES (?, 0, 0)", [pack]).map(drop)
+        })
+    }
+
+    pub(super) fn remove_pack(&self, pack: PackId) -> Result<()> {
+        self.write(|db| db.execute("DELETE FROM packs WHERE id = ?", [pack]).map(drop))
+    }
+
+    /// Records that `pack` is durable up to `size`, and holds `objects`.
+    pub(super) fn commit(
+        &self,
+        pack: PackId,
+        size: u64,
+        objects: &mut [(ContentId, Place)],
+    ) -> Result<()> {
+        objects.sort_unstable_by_key(|(id, _)| *id);
+        self.write(|db| {
+            let mut insert = db.prepare("REPLACE INTO objects VALUES (?, ?, ?, ?, ?)")?;
+            for (id, Place { pack, offset, stored_length, length }) in objects {
+                insert.execute(params![id.0, *pack, *offset as i64, *stored_length, *length])?;
+            }
+            db.execute("UPDATE packs SET size = ? WHERE id = ?", params![size as i64, pack])
+                .map(drop)
+        })
+    }
+
+    /// Drops the entry of a damaged object, unless it has been stored again meanwhile.
+    pub(super) fn forget(&self, id: ContentId, place: Place) -> Result<()> {
+        self.write(|db| {
+            db.execute(
+                "DELETE FROM objects WHERE id = ? AND pack = ? AND offset = ?",
+                params![id.0, place.pack, place.offset as i64],
+            )?;
+            db.execute("UPDATE generation SET token = randomblob(16)", []).map(drop)
+        })
+    }
+
+    /// Drops the entries of objects that nothing holds.
+    pub(super) fn sweep(&self, dead: Vec<ContentId>) -> Result<()> {
+        if dead.is_empty() {
+            return Ok(());
+        }
+        self.write(|db| {
+            let mut delete = db.prepare("DELETE FROM objects WHERE id = ?")?;
+            dead.iter().try_for_each(|id| delete.execute([id.0]).map(drop))?;
+            db.execute("UPDATE generation SET sweeps = sweeps + 1", []).map(drop)
+        })
+    }
+
+    pub(super) fn shrink(&self) -> Result<()> {
+        self.with(|db| database::shrink(db))
+    }
+
+    pub(super) fn check(&self) -> Result<()> {
+        database::check(&self.path, &lock(&self.connection))
+    }
+}

@@ -1,0 +1,77 @@
+//! Remembering, outside the catalog, that content is stored.
+//!
+//! Such a memory holds nothing alive. It is void once the store has lost something to damage,
+//! and after a sweep it is good only for objects that are still in the index.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
+use retake_sandbox_core::{ContentId, Result};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Batch, Store, entries_of,
+    object::{encode, hash},
+    remove_tree,
+};
+
+const MEMO_PREFIX: &str = "memo-";
+
+impl Batch<'_> {
+    fn memo(&self, key: &str) -> PathBuf {
+        self.store().home().join(format!("cache/{MEMO_PREFIX}{}", hash(key.as_bytes())))
+    }
+
+    /// Remembers a committed snapshot under `key`, for any process.
+    pub fn remember(&self, key: &str, snapshot: ContentId) -> Result<()> {
+        let memo = Memo { damage: self.epoch()?.damage, snapshot };
+        self.store().write_cache(&self.memo(key), &[&encode(&memo)?])
+    }
+
+    /// The snapshot that was remembered under `key`, if the store still has it whole.
+    pub fn recall(&self, key: &str) -> Result<Option<ContentId>> {
+        let Some(memo) = Memo::read(&self.memo(key)) else { return Ok(None) };
+        let is_whole = memo.damage == self.epoch()?.damage && self.has(memo.snapshot)?;
+        Ok(is_whole.then_some(memo.snapshot))
+    }
+}
+
+/// Stored by position.
+#[derive(Serialize, Deserialize)]
+struct Memo {
+    /// [`Epoch::damage`](crate::Epoch::damage) when it was written.
+    damage: ContentId,
+    snapshot: ContentId,
+}
+
+impl Memo {
+    fn read(path: &Path) -> Option<Self> {
+        postcard::from_bytes(&fs::read(path).ok()?).ok()
+    }
+}
+
+/// Whether a file that another crate has written under `cache` still speaks of stored content.
+pub(crate) type IsUsefulCache = fn(&Batch, &Path) -> Result<bool>;
+
+impl Store {
+    /// Removes the files under `cache` that speak only of content which is gone.
+    pub(super) fn forget_dead_caches(&self, is_useful_cache: IsUsefulCache) -> Result<()> {
+        let batch = self.batch()?;
+        for path in entries_of(&self.home.join("cache"))?.iter().filter(|path| path.is_file()) {
+            let name = path.file_name().unwrap_or_default().to_string_lossy();
+            let is_useful = if !name.starts_with(MEMO_PREFIX) {
+                is_useful_cache(&batch, path)?
+            } else if let Some(memo) = Memo::read(path) {
+                batch.has(memo.snapshot)?
+            } else {
+                false
+            };
+            if !is_useful {
+                remove_tree(path)?;
+            }
+        }
+        Ok(())
+    }
+}

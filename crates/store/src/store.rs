@@ -1,0 +1,281 @@
+//! Opening the store, and reading from it.
+
+use std::{
+    collections::HashMap,
+    fs::{self, Permissions},
+    os::unix::{ffi::OsStrExt, fs::PermissionsExt},
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex},
+};
+
+use retake_os::{
+    self as os,
+    interrupt::{Interrupt, StopRequest},
+};
+use retake_sandbox_core::{ContentId, Error, ErrorKind, IoContext, Phase, Progress, Result};
+
+use crate::{
+    batch::Batch,
+    files::create_durable_directory,
+    index::{Index, Place},
+    object::{damaged, hash},
+    operation,
+    pack::{self, Packs},
+    threads::{self, blocking, lock},
+    tree::{Node, Tree},
+};
+
+/// How one process uses the store.
+#[derive(Default)]
+pub struct Settings {
+    /// Called as work goes on.
+    pub progress: Option<Box<dyn Fn(Progress) + Send + Sync>>,
+    /// Whether scans ignore the stat cache.
+    pub rehash: bool,
+    /// Called with what the user should know, and did not ask about.
+    pub notice: Option<Box<Notify>>,
+}
+
+type Notify = dyn Fn(&str) + Send + Sync;
+
+/// Decoded trees are kept until they hold this many entries between them.
+const TREE_CACHE_ENTRIES: usize = 50_000;
+
+#[derive(Default)]
+struct DecodedTrees {
+    trees: HashMap<ContentId, Arc<Tree>>,
+    entries: usize,
+}
+
+/// The content shared by every plan under one `$RETAKE_HOME`.
+///
+/// Any number of threads and processes may use it at once. Clones share all but their interrupt.
+#[derive(Clone)]
+pub struct Store {
+    pub(crate) home: PathBuf,
+    pub(crate) index: Arc<Index>,
+    pub(crate) packs: Arc<Packs>,
+    decoded: Arc<Mutex<DecodedTrees>>,
+    workers: Arc<rayon::ThreadPool>,
+    settings: Arc<Settings>,
+    /// Every operation listens to this one, besides its own.
+    shutdown: StopRequest,
+    /// That of the operation which this handle serves.
+    interrupt: Interrupt,
+}
+
+impl Store {
+    /// Opens the store in `home`, creating both if needed.
+    pub fn open(home: &Path, settings: Settings) -> Result<Arc<Self>> {
+        let packs = home.join("store/packs");
+        if !packs.is_dir() {
+            // One that was made for us becomes private. One with other uses is left as it is.
+            if fs::read_dir(home).is_ok_and(|mut entries| entries.next().is_none()) {
+                fs::set_permissions(home, Permissions::from_mode(0o700))
+                    .context("set the mode of", home)?;
+            }
+            create_durable_directory(&packs)?;
+        }
+        let home = home.canonicalize().context("resolve", home)?;
+        let workers = threads::for_cores()?;
+        let shutdown = StopRequest::default();
+        Ok(Arc::new(Self {
+            index: Arc::new(Index::open(home.join("store/index.db"))?),
+            packs: Arc::new(Packs::new(home.join("store/packs"))),
+            decoded: Arc::default(),
+            home,
+            workers: Arc::new(workers),
+            settings: Arc::new(settings),
+            interrupt: Interrupt::default().listening_to([shutdown.clone()]),
+            shutdown,
+        }))
+    }
+
+    /// A handle whose work stops when the operation of the calling task is to stop. The handle takes
+    /// that along to any thread. [`run`](Self::run) and [`run_apart`](Self::run_apart) hand one out.
+    pub fn for_this_operation(&self) -> Arc<Self> {
+        Arc::new(Self { interrupt: self.interrupt(), ..self.clone() })
+    }
+
+    /// The interrupt of the calling task's operation, or outside any task that of this handle.
+    pub fn interrupt(&self) -> Interrupt {
+        let interrupt = match operation::current() {
+            Some(interrupt) => interrupt.listening_to([self.shutdown.clone()]),
+            None => self.interrupt.clone(),
+        };
+        interrupt.listening_to(operation::stop_requests())
+    }
+
+    /// Fails if the operation that this handle serves should stop here.
+    pub fn check_interrupt(&self) -> Result<()> {
+        if self.interrupt.is_due() {
+            return Err(Error::new(ErrorKind::Interrupted, "it was interrupted"));
+        }
+        Ok(())
+    }
+
+    /// Asks every operation to stop, now and later. Says whether one has something to take back.
+    pub fn shut_down(&self) -> bool {
+        self.shutdown.make()
+    }
+
+    /// Whether every file and object is read anew, and no record of what is unchanged is trusted.
+    pub fn rehashes(&self) -> bool {
+        self.settings.rehash
+    }
+
+    /// The directory that holds all of retake's state, with symlinks resolved.
+    pub fn home(&self) -> &Path {
+        &self.home
+    }
+
+    /// Runs blocking `work` on the store's threads, whose stacks fit the deepest tree.
+    pub async fn run<T: Send + 'static>(
+        self: &Arc<Self>,
+        work: impl FnOnce(&Self) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let store = self.for_this_operation();
+        blocking(move || store.workers.install(|| work(&store))).await
+    }
+
+    /// [`run`](Self::run), on a thread of its own. That is for work which waits for locks: one of
+    /// the store's threads might take it up while holding that very lock.
+    pub async fn run_apart<T: Send + 'static>(
+        self: &Arc<Self>,
+        work: impl FnOnce(&Self) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let store = self.for_this_operation();
+        blocking(move || {
+            let thread = std::thread::Builder::new()
+                .stack_size(threads::STACK_BYTES)
+                .spawn(move || work(&store));
+            thread
+                .context("start", "a thread")?
+                .join()
+                .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        })
+        .await
+    }
+
+    /// Starts adding objects.
+    pub fn batch(&self) -> Result<Batch<'_>> {
+        Batch::new(self)
+    }
+
+    /// Reads an object and checks it against its id.
+    pub fn get(&self, id: ContentId) -> Result<Vec<u8>> {
+        self.get_at(id, self.index.find(id)?.ok_or_else(|| damaged(id, "is missing"))?)
+    }
+
+    pub(crate) fn get_at(&self, id: ContentId, place: Place) -> Result<Vec<u8>> {
+        self.check_interrupt()?;
+        let problem = match self.packs.read(place).map(|stored| pack::unpack(stored, place)) {
+            Ok(Some(bytes)) if hash(&bytes) == id => return Ok(bytes),
+            Ok(_) => None,
+            Err(cause) => Some(cause),
+        };
+        match (self.index.find(id)?, problem) {
+            // Its pack was compacted meanwhile.
+            (Some(moved), _) if moved != place => self.get_at(id, moved),
+            (_, Some(cause)) => Err(damaged(id, "cannot be read").with_source(cause)),
+            (_, None) => {
+                // From here on nothing may count on this copy, so a scan stores another.
+                self.index.forget(id, place)?;
+                Err(damaged(id, "does not match its hash"))
+            }
+        }
+    }
+
+    /// The bytes of a sound object, as its pack has them.
+    pub(crate) fn get_stored(&self, id: ContentId, place: Place) -> Result<Vec<u8>> {
+        self.get_at(id, place)?;
+        self.packs.read(place).context("read", self.packs.path(place.pack))
+    }
+
+    /// Whether the index has this object.
+    pub fn has(&self, id: ContentId) -> Result<bool> {
+        self.batch()?.has(id)
+    }
+
+    /// The committed size of all packs.
+    pub fn size(&self) -> Result<u64> {
+        Ok(self.index.packs()?.iter().map(|(_, size)| size).sum())
+    }
+
+    /// Fails if the index is not a sound database.
+    pub fn check_index(&self) -> Result<()> {
+        self.index.check()
+    }
+
+    /// Reads a tree.
+    pub fn tree(&self, id: ContentId) -> Result<Arc<Tree>> {
+        if let Some(tree) = lock(&self.decoded).trees.get(&id) {
+            return Ok(Arc::clone(tree));
+        }
+        let tree = Arc::new(Tree::decode(id, &self.get(id)?)?);
+        self.keep_decoded(id, Arc::clone(&tree));
+        Ok(tree)
+    }
+
+    /// Spares the next reader of a tree the decoding.
+    pub fn keep_decoded(&self, id: ContentId, tree: Arc<Tree>) {
+        let mut decoded = lock(&self.decoded);
+        // The count starts afresh without this tree, so that a huge one is not evicted by
+        // the very next read.
+        decoded.entries += tree.entries.len() + 1;
+        if decoded.entries > TREE_CACHE_ENTRIES {
+            *decoded = DecodedTrees::default();
+        }
+        decoded.trees.insert(id, tree);
+    }
+
+    /// The tree of a directory node, or an empty one for anything else.
+    pub fn tree_or_empty(&self, node: Option<&Node>) -> Result<Arc<Tree>> {
+        node.and_then(Node::as_directory).map_or_else(|| Ok(Arc::default()), |id| self.tree(id))
+    }
+
+    /// The node at `path` below the tree `root`.
+    pub fn lookup(&self, root: ContentId, path: impl AsRef<Path>) -> Result<Option<Node>> {
+        let mut node = Some(Node::Directory(root));
+        for name in path.as_ref().iter().filter(|name| *name != ".") {
+            node = self.tree_or_empty(node.as_ref())?.get(name.as_bytes()).cloned();
+        }
+        Ok(node)
+    }
+
+    /// The entries below the tree `root` that are `wanted`. Those are not looked into.
+    pub fn find_all(
+        &self,
+        root: ContentId,
+        wanted: &dyn Fn(&Path, &Node) -> bool,
+    ) -> Result<Vec<(PathBuf, Node)>> {
+        let mut found = Vec::new();
+        let mut pending = vec![(PathBuf::new(), root)];
+        while let Some((directory, id)) = pending.pop() {
+            for entry in &self.tree(id)?.entries {
+                let path = os::fs::join(&directory, &entry.name);
+                if wanted(&path, &entry.node) {
+                    found.push((path, entry.node.clone()));
+                } else if let Node::Directory(id) = entry.node {
+                    pending.push((path, id));
+                }
+            }
+        }
+        Ok(found)
+    }
+
+    /// Tells of work done, and fails if the work should stop.
+    pub fn report(&self, phase: Phase, entries: u64, bytes: u64) -> Result<()> {
+        if let Some(callback) = &self.settings.progress {
+            callback(Progress::new(phase, entries, bytes));
+        }
+        self.check_interrupt()
+    }
+
+    /// Tells the user of something that they did not ask about.
+    pub fn notice(&self, sentence: &str) {
+        if let Some(callback) = &self.settings.notice {
+            callback(sentence);
+        }
+    }
+}
