@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use crate::{
     Store,
-    index::PackId,
+    index::{Generation, PackSize},
     lock,
     object::{encode, hash},
     pack::{self, Appender},
@@ -23,7 +23,7 @@ const MAX_PENDING_OBJECTS: usize = 100_000;
 /// batch must be dropped.
 pub struct Batch<'a> {
     store: &'a Store,
-    truncated: Vec<(PackId, u64)>,
+    truncated: Vec<PackSize>,
     pending: Mutex<Pending>,
 }
 
@@ -42,12 +42,20 @@ struct Pending {
     ids: HashSet<ContentId>,
 }
 
-impl<'a> Batch<'a> {
-    pub(super) fn new(store: &'a Store) -> Result<Self> {
-        let truncated = store.packs.truncated(&store.index)?;
-        Ok(Self { store, truncated, pending: Mutex::default() })
+impl Store {
+    /// Starts adding objects.
+    pub fn batch(&self) -> Result<Batch<'_>> {
+        let truncated = self.packs.truncated(&self.index)?;
+        Ok(Batch { store: self, truncated, pending: Mutex::default() })
     }
 
+    /// Whether the index has this object.
+    pub fn has(&self, id: ContentId) -> Result<bool> {
+        self.batch()?.has(id)
+    }
+}
+
+impl<'a> Batch<'a> {
     /// The store that it adds to.
     pub fn store(&self) -> &'a Store {
         self.store
@@ -55,7 +63,7 @@ impl<'a> Batch<'a> {
 
     /// What the store has lost so far.
     pub fn epoch(&self) -> Result<Epoch> {
-        let (token, sweeps) = self.store.index.generation()?;
+        let Generation { token, sweeps } = self.store.index.generation()?;
         Ok(Epoch { damage: hash(&encode(&(token, &self.truncated))?), sweeps })
     }
 
@@ -121,6 +129,9 @@ impl<'a> Batch<'a> {
 
     fn commit_pending(&self, pending: &mut Pending) -> Result<()> {
         pending.ids.clear();
-        pending.appender.take().map_or(Ok(()), |appender| appender.commit(&self.store.index))
+        match pending.appender.take() {
+            Some(appender) => appender.commit(&self.store.index),
+            None => Ok(()),
+        }
     }
 }

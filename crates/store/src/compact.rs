@@ -7,6 +7,7 @@ use std::{
     fs::{self, File},
     io::{self, ErrorKind as IoKind},
     os::unix::fs::FileExt,
+    path::{Path, PathBuf},
     thread,
     time::{Duration, Instant},
 };
@@ -16,9 +17,9 @@ use retake_sandbox_core::{ContentId, Error, ErrorKind, IoContext, Result};
 
 use crate::{
     Store, entries_of, fault,
-    index::{PackId, Place},
+    index::{HEADER_BYTES, PackId, Place},
     memo::IsUsefulCache,
-    pack::{Appender, HEADER_BYTES},
+    pack::Appender,
 };
 
 const SMALL_PACK_BYTES: u64 = 32 << 20;
@@ -32,9 +33,9 @@ impl Store {
     pub fn compact(&self, is_useful_cache: IsUsefulCache) -> Result<()> {
         self.stray_packs()?.iter().try_for_each(|path| remove(path))?;
         let mut wasteful = Vec::new();
-        for (pack, size, is_tidy) in self.index.tidiness()? {
-            if !is_tidy || self.packs.size_on_disk(pack)? != size {
-                wasteful.push(pack);
+        for pack in self.index.use_of_packs()? {
+            if !pack.is_tidy || self.packs.size_on_disk(pack.id)? != pack.committed_size {
+                wasteful.push(pack.id);
             }
         }
         for pack in &wasteful {
@@ -46,11 +47,11 @@ impl Store {
     }
 
     /// The files among the packs that the index does not know.
-    fn stray_packs(&self) -> Result<Vec<std::path::PathBuf>> {
+    fn stray_packs(&self) -> Result<Vec<PathBuf>> {
         // A writer registers a pack before it makes the file, so this order takes no new one.
         let mut files = entries_of(&self.packs.directory)?;
         let known: Vec<_> =
-            self.index.packs()?.into_iter().map(|(pack, _)| self.packs.path(pack)).collect();
+            self.index.packs()?.into_iter().map(|pack| self.packs.path(pack.id)).collect();
         files.retain(|path| path.extension() == Some("pack".as_ref()) && !known.contains(path));
         Ok(files)
     }
@@ -60,16 +61,17 @@ impl Store {
     pub fn uncommitted_bytes(&self) -> Result<u64> {
         let strays = self.stray_packs()?;
         let mut bytes = strays.iter().flat_map(fs::metadata).map(|found| found.len()).sum();
-        for (pack, size) in self.index.packs()? {
-            bytes += self.packs.size_on_disk(pack)?.saturating_sub(size);
+        for pack in self.index.packs()? {
+            bytes += self.packs.size_on_disk(pack.id)?.saturating_sub(pack.size);
         }
         Ok(bytes)
     }
 
     fn compact_pack(&self, pack: PackId, wasteful: &[PackId]) -> Result<()> {
-        let (file, path) = (self.await_pack(pack)?, self.packs.path(pack));
-        let (size, objects) =
-            (self.index.pack_size(pack)?.unwrap_or(0), self.index.objects_in(pack)?);
+        let file = self.await_pack(pack)?;
+        let path = self.packs.path(pack);
+        let size = self.index.pack_size(pack)?.unwrap_or(0);
+        let objects = self.index.objects_in(pack)?;
         let on_disk = self.packs.size_on_disk(pack)?;
         if on_disk > size {
             file.set_len(size).context("truncate", &path)?;
@@ -85,11 +87,8 @@ impl Store {
                 fault::point("punch the waste out of a pack")?;
                 match punch_waste(&file, size, &objects) {
                     Err(error) if error.kind() == IoKind::Unsupported => {}
-                    punched => {
-                        return punched
-                            .context("write", &path)
-                            .and_then(|()| self.index.set_tidy(pack));
-                    }
+                    Err(error) => return Err(Error::io("write", &path, error)),
+                    Ok(()) => return self.index.set_tidy(pack),
                 }
             }
         }
@@ -122,18 +121,21 @@ impl Store {
                 full.commit(&self.index)?;
             }
         }
-        target.map_or(Ok(()), |appender| appender.commit(&self.index))
+        match target {
+            Some(appender) => appender.commit(&self.index),
+            None => Ok(()),
+        }
     }
 }
 
-/// A chunk of a reflinked file has none.
-fn has_header(file: &File, id: &ContentId, place: &Place) -> std::io::Result<bool> {
+/// Whether a record's header stands before the object. A chunk of a reflinked file has none.
+fn has_header(file: &File, id: &ContentId, place: &Place) -> io::Result<bool> {
     let Some(start) = place.offset.checked_sub(HEADER_BYTES.into()) else { return Ok(false) };
     let mut found = [0; 32];
     file.read_exact_at(&mut found, start).map(|()| found == id.0)
 }
 
-fn has_clone(file: &File, objects: &[(ContentId, Place)]) -> std::io::Result<bool> {
+fn has_clone(file: &File, objects: &[(ContentId, Place)]) -> io::Result<bool> {
     for (id, place) in objects.iter().filter(|(_, place)| place.stored_length == place.length) {
         if !has_header(file, id, place)? {
             return Ok(true);
@@ -143,7 +145,7 @@ fn has_clone(file: &File, objects: &[(ContentId, Place)]) -> std::io::Result<boo
 }
 
 /// Zeroes and frees all but `objects`, which are in order.
-fn punch_waste(file: &File, size: u64, objects: &[(ContentId, Place)]) -> std::io::Result<()> {
+fn punch_waste(file: &File, size: u64, objects: &[(ContentId, Place)]) -> io::Result<()> {
     let mut free = 0;
     for (id, place) in objects {
         let header = place.offset.saturating_sub(HEADER_BYTES.into());
@@ -160,7 +162,7 @@ fn punch_waste(file: &File, size: u64, objects: &[(ContentId, Place)]) -> std::i
     file.sync_all()
 }
 
-fn remove(path: &std::path::Path) -> Result<()> {
+fn remove(path: &Path) -> Result<()> {
     fault::point("remove a pack")?;
     fs::remove_file(path).context("remove", path)
 }

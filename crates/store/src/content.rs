@@ -126,7 +126,8 @@ pub fn ingest(source: &impl Source, size: u64, sink: &impl Sink, path: &Path) ->
 
     let mut lists = Lists::new(sink);
     let mut data = Vec::new();
-    let (mut offset, mut zeros) = (0, 0);
+    let mut offset = 0;
+    let mut zeros = 0;
     while offset < size {
         let start = data.len();
         data.resize(start + (size - offset).min(BLOCK as u64) as usize, 0);
@@ -187,7 +188,8 @@ impl<'a, S: Sink> Lists<'a, S> {
     ) -> Result<()> {
         let mut chunks: Vec<_> = FastCDC::new(data, MIN_CHUNK, AVERAGE_CHUNK, MAX_CHUNK).collect();
         let kept = if complete { None } else { chunks.pop() };
-        let (sink, start) = (self.sink, end - data.len() as u64);
+        let sink = self.sink;
+        let start = end - data.len() as u64;
         let ids: Vec<ContentId> = chunks
             .par_iter()
             .map(|at| sink.chunk(&data[at.offset..][..at.length], start + at.offset as u64))

@@ -63,7 +63,7 @@ pub fn open(path: &Path, version: u32, schema: &str) -> Result<Connection> {
         );
         return Err(Error::new(ErrorKind::NewerFormat, message).with_path(path));
     }
-    if sidecars(path)[0].metadata().is_ok_and(|log| log.len() > MAX_LOG_BYTES) {
+    if log_of(path).metadata().is_ok_and(|log| log.len() > MAX_LOG_BYTES) {
         // If others are in the way, or the disk is full, the log stays as good as it was.
         connection.busy_timeout(Duration::ZERO).map_err(failed)?;
         connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)").ok();
@@ -78,7 +78,7 @@ pub fn has_schema(path: &Path) -> Result<bool> {
     if path.metadata().context("read", path)?.len() > PAGE_BYTES {
         return Ok(true);
     }
-    Ok(sidecars(path)[0].metadata().is_ok_and(|log| log.len() > 0))
+    Ok(log_of(path).metadata().is_ok_and(|log| log.len() > 0))
 }
 
 /// Gives free pages back, and empties the log, which still has what was deleted.
@@ -103,6 +103,12 @@ pub fn check(path: &Path, connection: &Connection) -> Result<()> {
 /// The paths of the files that SQLite may keep beside the database at `path`.
 pub fn sidecars(path: &Path) -> [PathBuf; 3] {
     SIDECAR_SUFFIXES.map(|suffix| [path.as_os_str(), suffix.as_ref()].join(OsStr::new("")).into())
+}
+
+/// The write-ahead log of the database at `path`.
+fn log_of(path: &Path) -> PathBuf {
+    let [log, ..] = sidecars(path);
+    log
 }
 
 /// Names the file at `path` as one that nothing writes to, so that SQLite takes no lock on it

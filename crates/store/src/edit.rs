@@ -28,8 +28,10 @@ impl Batch<'_> {
     }
 
     fn edit_tree(&self, mut tree: Tree, edits: &[(&Path, &Option<Node>)]) -> Result<ContentId> {
-        for group in edits.chunk_by(|a, b| a.0.iter().next() == b.0.iter().next()) {
-            let name = group[0].0.iter().next().unwrap_or_default();
+        // Each group has the edits at or below one entry of this directory.
+        for group in edits.chunk_by(|(a, _), (b, _)| a.iter().next() == b.iter().next()) {
+            let (first_path, _) = group[0];
+            let name = first_path.iter().next().unwrap_or_default();
             let mut below = Vec::new();
             for (path, node) in group {
                 match path.strip_prefix(name) {

@@ -25,18 +25,25 @@ pub fn point(step: &str) -> Result<()> {
     use retake_os::{process::Process, signals::Signal};
     use retake_sandbox_core::{Error, ErrorKind, IoContext};
 
+    struct Fault {
+        action: String,
+        number: u32,
+        step_prefix: String,
+    }
+
     static REACHED: AtomicU32 = AtomicU32::new(0);
-    static FAULT: LazyLock<Option<(String, u32, String)>> = LazyLock::new(|| {
-        let fault = std::env::var("RETAKE_FAULT").ok()?;
-        let mut parts = fault.split(':');
-        let (action, number) = (parts.next()?.to_owned(), parts.next()?.parse().ok()?);
-        Some((action, number, parts.collect()))
+    static FAULT: LazyLock<Option<Fault>> = LazyLock::new(|| {
+        let setting = std::env::var("RETAKE_FAULT").ok()?;
+        let mut parts = setting.split(':');
+        let action = parts.next()?.to_owned();
+        let number = parts.next()?.parse().ok()?;
+        Some(Fault { action, number, step_prefix: parts.collect() })
     });
 
-    let Some((action, number, _)) = FAULT.as_ref().filter(|(.., only)| step.starts_with(only))
-    else {
+    let Some(Fault { action, number, step_prefix }) = &*FAULT else { return Ok(()) };
+    if !step.starts_with(step_prefix) {
         return Ok(());
-    };
+    }
     let reached = REACHED.fetch_add(1, Ordering::SeqCst) + 1;
     if reached != *number {
         return Ok(());

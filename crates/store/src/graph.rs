@@ -8,8 +8,8 @@ use retake_sandbox_core::{ContentId, Error, ErrorKind, Phase, Result};
 use crate::{
     Store,
     content::Piece,
+    index::HEADER_BYTES,
     object::{damaged, decode},
-    pack::HEADER_BYTES,
     snapshot::RootObject,
     tree::{Node, Tree},
 };
@@ -24,7 +24,11 @@ enum Kind {
 }
 
 /// An object's number, and the way in which it is referred to.
-type Reference = (u32, Kind);
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Reference {
+    number: u32,
+    kind: Kind,
+}
 
 struct Object {
     id: ContentId,
@@ -48,6 +52,7 @@ pub struct Graph {
 /// The objects that some snapshots hold.
 #[derive(Default)]
 pub struct Reach {
+    /// By the number of each object, a bit for each [`Kind`] that it was reached as.
     kinds: Vec<u8>,
     /// The bytes that they take in the store.
     pub bytes: u64,
@@ -84,6 +89,10 @@ impl Graph {
         })
     }
 
+    fn reference(&mut self, id: ContentId, kind: Kind) -> Reference {
+        Reference { number: self.number(id), kind }
+    }
+
     /// How many objects there are, and the bytes that they take.
     pub fn total(&self) -> (u64, u64) {
         let sizes = self.objects.iter().map(|object| u64::from(object.size));
@@ -95,12 +104,13 @@ impl Graph {
         let mut places = Vec::new();
         store.index.for_each(|id, place| places.push((id, place)))?;
         places.sort_unstable_by_key(|(_, place)| (place.pack, place.offset));
-        let check = |(id, place): &(ContentId, _)| match store.get_at(*id, *place) {
-            Ok(bytes) => store.report(Phase::Checking, 1, bytes.len() as u64).err().map(Err),
-            Err(error) if error.kind() == ErrorKind::Damaged => Some(Ok(*id)),
-            Err(error) => Some(Err(error)),
+        let id_if_damaged = |(id, place): &(ContentId, _)| match store.get_at(*id, *place) {
+            Ok(bytes) => store.report(Phase::Checking, 1, bytes.len() as u64).map(|()| None),
+            Err(error) if error.kind() == ErrorKind::Damaged => Ok(Some(*id)),
+            Err(error) => Err(error),
         };
-        let failed: Vec<ContentId> = places.par_iter().filter_map(check).collect::<Result<_>>()?;
+        let damaged = places.par_iter().map(id_if_damaged).filter_map(Result::transpose);
+        let failed: Vec<ContentId> = damaged.collect::<Result<_>>()?;
         for id in &failed {
             let number = self.number(*id) as usize;
             self.objects[number].is_damaged = true;
@@ -110,8 +120,8 @@ impl Graph {
 
     /// Adds to `reach` all that can be found of `snapshot`.
     pub fn mark(&mut self, store: &Store, reach: &mut Reach, snapshot: ContentId) -> Result<()> {
-        let mut pending = vec![(self.number(snapshot), Kind::Snapshot)];
-        while let Some(reference @ (number, kind)) = pending.pop() {
+        let mut pending = vec![self.reference(snapshot, Kind::Snapshot)];
+        while let Some(reference @ Reference { number, kind }) = pending.pop() {
             reach.kinds.resize(self.objects.len(), 0);
             let kinds = &mut reach.kinds[number as usize];
             if *kinds == 0 {
@@ -127,7 +137,7 @@ impl Graph {
 
     /// Why `snapshot` cannot be restored whole, as far as its objects were read.
     pub fn damage(&mut self, store: &Store, snapshot: ContentId) -> Result<Option<Error>> {
-        let top = (self.number(snapshot), Kind::Snapshot);
+        let top = self.reference(snapshot, Kind::Snapshot);
         Ok(self.first_damaged(store, top)?.map(|number| {
             let Object { id, size, .. } = self.objects[number as usize];
             damaged(id, if size == 0 { "is missing" } else { "cannot be read back" })
@@ -139,21 +149,22 @@ impl Graph {
             return Ok(*verdict);
         }
         let children = self.children(store, reference)?.to_vec();
-        let object = &self.objects[reference.0 as usize];
-        let mut verdict = (object.size == 0 || object.is_damaged).then_some(reference.0);
+        let object = &self.objects[reference.number as usize];
+        let mut verdict = (object.size == 0 || object.is_damaged).then_some(reference.number);
         for child in children {
             if verdict.is_none() {
                 verdict = self.first_damaged(store, child)?;
             }
         }
-        if reference.1 != Kind::Bytes {
+        if reference.kind != Kind::Bytes {
             self.verdicts.insert(reference, verdict);
         }
         Ok(verdict)
     }
 
     fn children(&mut self, store: &Store, reference: Reference) -> Result<&[Reference]> {
-        let (number, kind) = (reference.0 as usize, reference.1);
+        let number = reference.number as usize;
+        let kind = reference.kind;
         if kind == Kind::Bytes {
             return Ok(&[]);
         }
@@ -165,7 +176,8 @@ impl Graph {
                 }
                 children => children?,
             };
-            let numbered = children.into_iter().map(|(id, kind)| (self.number(id), kind)).collect();
+            let numbered =
+                children.into_iter().map(|(id, kind)| self.reference(id, kind)).collect();
             self.children.insert(reference, numbered);
         }
         Ok(&self.children[&reference])
@@ -186,21 +198,26 @@ impl Store {
     /// Reads what the snapshots `new` hold and `old` do not, and says whether all is sound. What
     /// is not has been forgotten, so that the next scan stores it afresh.
     pub fn read_back(&self, new: &[ContentId], old: &[ContentId]) -> Result<bool> {
-        let level = |ids: &[ContentId]| ids.iter().map(|id| (*id, Kind::Snapshot)).collect();
-        let (mut new, mut old): (HashSet<_>, HashSet<_>) = (level(new), level(old));
-        let read = |(id, kind): &(ContentId, Kind)| match read_children(self, *id, *kind) {
-            Err(error) if error.kind() == ErrorKind::Damaged => Ok(None),
-            children => children.map(Some),
-        };
+        let top_level = |ids: &[ContentId]| ids.iter().map(|id| (*id, Kind::Snapshot)).collect();
+        let mut new: HashSet<(ContentId, Kind)> = top_level(new);
+        let mut old: HashSet<(ContentId, Kind)> = top_level(old);
+        let children_if_sound =
+            |(id, kind): &(ContentId, Kind)| match read_children(self, *id, *kind) {
+                Err(error) if error.kind() == ErrorKind::Damaged => Ok(None),
+                children => children.map(Some),
+            };
+        // Both sides go down a level at a time, and what they share on a level is not entered.
         let mut is_sound = true;
         while !new.is_empty() {
             let gained = new.par_iter().filter(|object| !old.contains(object));
-            let lost =
-                old.par_iter().filter(|object| object.1 != Kind::Bytes && !new.contains(object));
-            let below: [Vec<_>; 2] =
-                [gained.map(read).collect::<Result<_>>()?, lost.map(read).collect::<Result<_>>()?];
-            is_sound &= below[0].iter().all(Option::is_some);
-            [new, old] = below.map(|children| children.into_iter().flatten().flatten().collect());
+            let lost = old
+                .par_iter()
+                .filter(|object @ (_, kind)| *kind != Kind::Bytes && !new.contains(object));
+            let below_gained: Vec<_> = gained.map(children_if_sound).collect::<Result<_>>()?;
+            let below_lost: Vec<_> = lost.map(children_if_sound).collect::<Result<_>>()?;
+            is_sound &= below_gained.iter().all(Option::is_some);
+            new = below_gained.into_iter().flatten().flatten().collect();
+            old = below_lost.into_iter().flatten().flatten().collect();
         }
         Ok(is_sound)
     }

@@ -4,8 +4,9 @@ use std::{path::PathBuf, sync::Mutex};
 
 use retake_sandbox_core::{ContentId, Result};
 use rusqlite::{Connection, OptionalExtension, Row, Transaction, TransactionBehavior, params};
+use serde::Serialize;
 
-use crate::{database, fault, lock, pack::HEADER_BYTES};
+use crate::{database, fault, lock};
 
 const FORMAT_VERSION: u32 = 1;
 /// Ids are random, so a large scan needs every page again and again. This holds a million objects.
@@ -28,6 +29,32 @@ const SLACK: &str =
 
 pub(super) type PackId = u32;
 
+/// What a record in a pack has before the stored bytes.
+pub(super) const HEADER_BYTES: u32 = 40;
+
+/// A pack, and how long it is.
+#[derive(Clone, Copy, Serialize)]
+pub(super) struct PackSize {
+    pub(super) id: PackId,
+    pub(super) size: u64,
+}
+
+/// A pack as compaction sees it.
+pub(super) struct PackUse {
+    pub(super) id: PackId,
+    pub(super) committed_size: u64,
+    /// Whether it holds nothing but objects that are in the index.
+    pub(super) is_tidy: bool,
+}
+
+/// What the index has lost so far.
+pub(super) struct Generation {
+    /// Changes whenever a damaged object leaves the index.
+    pub(super) token: [u8; 16],
+    /// How often objects were collected.
+    pub(super) sweeps: i64,
+}
+
 /// Where an object's bytes are. They are compressed if `stored_length < length`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Place {
@@ -44,9 +71,9 @@ impl Place {
     }
 
     /// Whether it lies past the real end of one of these packs.
-    pub(super) fn is_cut_off(&self, truncated: &[(PackId, u64)]) -> bool {
+    pub(super) fn is_cut_off(&self, truncated: &[PackSize]) -> bool {
         let end = self.offset.saturating_add(self.stored_length.into());
-        truncated.iter().any(|(pack, size)| *pack == self.pack && end > *size)
+        truncated.iter().any(|pack| pack.id == self.pack && end > pack.size)
     }
 }
 
@@ -102,29 +129,27 @@ impl Index {
         })
     }
 
-    /// A token that changes whenever a damaged object leaves the index, and the number of sweeps.
-    pub(super) fn generation(&self) -> Result<([u8; 16], i64)> {
+    pub(super) fn generation(&self) -> Result<Generation> {
         let sql = "SELECT token, sweeps FROM generation";
-        self.with(|db| db.prepare_cached(sql)?.query_row([], |row| row.try_into()))
+        let generation = |row: &Row| Ok(Generation { token: row.get(0)?, sweeps: row.get(1)? });
+        self.with(|db| db.prepare_cached(sql)?.query_row([], generation))
     }
 
     /// Every pack with its committed size.
-    pub(super) fn packs(&self) -> Result<Vec<(PackId, u64)>> {
-        self.with(|db| {
-            db.prepare_cached("SELECT id, size FROM packs ORDER BY id")?
-                .query_map([], |row| Ok((row.get(0)?, row.get::<_, i64>(1)? as u64)))?
-                .collect()
-        })
+    pub(super) fn packs(&self) -> Result<Vec<PackSize>> {
+        let sql = "SELECT id, size FROM packs ORDER BY id";
+        let pack = |row: &Row| Ok(PackSize { id: row.get(0)?, size: row.get::<_, i64>(1)? as u64 });
+        self.with(|db| db.prepare_cached(sql)?.query_map([], pack)?.collect())
     }
 
-    /// Every pack with its committed size, and whether it is free of waste.
-    pub(super) fn tidiness(&self) -> Result<Vec<(PackId, u64, bool)>> {
+    pub(super) fn use_of_packs(&self) -> Result<Vec<PackUse>> {
         let sql = "SELECT id, size, size - coalesce(used, 0) = slack AND used IS NOT NULL FROM packs LEFT JOIN
             (SELECT pack, sum(stored_length + ?) AS used FROM objects GROUP BY pack) ON pack = id";
-        self.with(|db| {
-            let pack = |row: &Row| Ok((row.get(0)?, row.get::<_, i64>(1)? as u64, row.get(2)?));
-            db.prepare(sql)?.query_map([HEADER_BYTES], pack)?.collect()
-        })
+        let pack = |row: &Row| {
+            let committed_size = row.get::<_, i64>(1)? as u64;
+            Ok(PackUse { id: row.get(0)?, committed_size, is_tidy: row.get(2)? })
+        };
+        self.with(|db| db.prepare(sql)?.query_map([HEADER_BYTES], pack)?.collect())
     }
 
     pub(super) fn is_tidy(&self, pack: PackId) -> Result<bool> {

@@ -1,6 +1,6 @@
 //! Remembering, outside the catalog, that content is stored.
 //!
-//! Such a memory holds nothing alive. It is void once the store has lost something to damage,
+//! A memo keeps nothing from being collected. It is void once the store has lost something to damage,
 //! and after a sweep it is good only for objects that are still in the index.
 
 use std::{

@@ -23,12 +23,9 @@ use zstd::bulk::{Compressor, Decompressor};
 
 use crate::{
     fault,
-    index::{Index, PackId, Place},
+    index::{Index, PackId, PackSize, Place},
     lock, random, sync_directory,
 };
-
-/// What a record has before the stored bytes.
-pub(super) const HEADER_BYTES: u32 = 40;
 
 /// A pack that has reached this size is not appended to again.
 const FULL_PACK_BYTES: u64 = 256 << 20;
@@ -107,14 +104,14 @@ impl Packs {
     }
 
     /// The packs that are missing or shorter than the index says, with their real sizes.
-    pub(super) fn truncated(&self, index: &Index) -> Result<Vec<(PackId, u64)>> {
+    pub(super) fn truncated(&self, index: &Index) -> Result<Vec<PackSize>> {
         self.close_all();
         let mut truncated = Vec::new();
-        for (pack, committed) in index.packs()? {
+        for PackSize { id: pack, size: committed } in index.packs()? {
             let size = self.size_on_disk(pack)?;
             // One that has left the index meanwhile was compacted.
             if size < committed && index.pack_size(pack)?.is_some() {
-                truncated.push((pack, size));
+                truncated.push(PackSize { id: pack, size });
             }
         }
         Ok(truncated)
@@ -131,7 +128,7 @@ impl Packs {
     /// Takes a pack that has room and no writer, and is not `avoided`, or starts one.
     pub(super) fn appender(&self, index: &Index, avoided: &[PackId]) -> Result<Appender> {
         loop {
-            for (pack, size) in index.packs()? {
+            for PackSize { id: pack, size } in index.packs()? {
                 if size < FULL_PACK_BYTES
                     && !avoided.contains(&pack)
                     && self.size_on_disk(pack)? >= size
@@ -162,7 +159,8 @@ impl Packs {
     }
 
     fn try_append(&self, index: &Index, pack: PackId) -> Result<Option<Appender>> {
-        let (path, Some(file)) = (self.path(pack), self.try_lock(pack)?) else { return Ok(None) };
+        let path = self.path(pack);
+        let Some(file) = self.try_lock(pack)? else { return Ok(None) };
         let Some(committed) = index.pack_size(pack)? else { return Ok(None) };
         let size = self.size_on_disk(pack)?;
         if size < committed || committed >= FULL_PACK_BYTES {
@@ -174,15 +172,14 @@ impl Packs {
         if committed == 0 {
             sync_directory(&self.directory)?;
         }
-        let (buffer, objects) = Default::default();
         Ok(Some(Appender {
             pack,
             path,
             file,
             committed: Some(committed),
             written: committed,
-            buffer,
-            objects,
+            buffer: Vec::new(),
+            objects: Vec::new(),
         }))
     }
 }
@@ -244,10 +241,11 @@ impl Appender {
     ) -> Result<()> {
         let mut free = start;
         for (id, range) in chunks {
-            let (offset, length) = (start + range.start, (range.end - range.start) as u32);
+            let offset = start + range.start;
+            let length = (range.end - range.start) as u32;
             // Freeing part of a block would copy it.
-            let (from, to) =
-                (free.next_multiple_of(CLONE_ALIGNMENT), offset - offset % CLONE_ALIGNMENT);
+            let from = free.next_multiple_of(CLONE_ALIGNMENT);
+            let to = offset - offset % CLONE_ALIGNMENT;
             if from < to {
                 os::data::punch_hole(&self.file, from, to - from).context("write", &self.path)?;
             }
@@ -276,7 +274,9 @@ impl Drop for Appender {
     /// Gives the room back at once, since lack of it is the likeliest reason to get here.
     fn drop(&mut self) {
         // If this fails, the next writer or collection does it, and reports why it cannot.
-        self.committed.map(|size| self.file.set_len(size));
+        if let Some(size) = self.committed {
+            self.file.set_len(size).ok();
+        }
         // A child that another thread is just starting would go on holding the lock.
         self.file.unlock().ok();
     }

@@ -15,7 +15,6 @@ use retake_os::{
 use retake_sandbox_core::{ContentId, Error, ErrorKind, IoContext, Phase, Progress, Result};
 
 use crate::{
-    batch::Batch,
     files::create_durable_directory,
     index::{Index, Place},
     object::{damaged, hash},
@@ -157,11 +156,6 @@ impl Store {
         .await
     }
 
-    /// Starts adding objects.
-    pub fn batch(&self) -> Result<Batch<'_>> {
-        Batch::new(self)
-    }
-
     /// Reads an object and checks it against its id.
     pub fn get(&self, id: ContentId) -> Result<Vec<u8>> {
         self.get_at(id, self.index.find(id)?.ok_or_else(|| damaged(id, "is missing"))?)
@@ -169,21 +163,23 @@ impl Store {
 
     pub(crate) fn get_at(&self, id: ContentId, place: Place) -> Result<Vec<u8>> {
         self.check_interrupt()?;
-        let problem = match self.packs.read(place).map(|stored| pack::unpack(stored, place)) {
+        let read_error = match self.packs.read(place).map(|stored| pack::unpack(stored, place)) {
             Ok(Some(bytes)) if hash(&bytes) == id => return Ok(bytes),
             Ok(_) => None,
             Err(cause) => Some(cause),
         };
-        match (self.index.find(id)?, problem) {
-            // Its pack was compacted meanwhile.
-            (Some(moved), _) if moved != place => self.get_at(id, moved),
-            (_, Some(cause)) => Err(damaged(id, "cannot be read").with_source(cause)),
-            (_, None) => {
-                // From here on nothing may count on this copy, so a scan stores another.
-                self.index.forget(id, place)?;
-                Err(damaged(id, "does not match its hash"))
-            }
+        // Its pack may have been compacted meanwhile.
+        if let Some(moved) = self.index.find(id)?
+            && moved != place
+        {
+            return self.get_at(id, moved);
         }
+        if let Some(cause) = read_error {
+            return Err(damaged(id, "cannot be read").with_source(cause));
+        }
+        // From here on nothing may count on this copy, so a scan stores another.
+        self.index.forget(id, place)?;
+        Err(damaged(id, "does not match its hash"))
     }
 
     /// The bytes of a sound object, as its pack has them.
@@ -192,14 +188,9 @@ impl Store {
         self.packs.read(place).context("read", self.packs.path(place.pack))
     }
 
-    /// Whether the index has this object.
-    pub fn has(&self, id: ContentId) -> Result<bool> {
-        self.batch()?.has(id)
-    }
-
     /// The committed size of all packs.
     pub fn size(&self) -> Result<u64> {
-        Ok(self.index.packs()?.iter().map(|(_, size)| size).sum())
+        Ok(self.index.packs()?.iter().map(|pack| pack.size).sum())
     }
 
     /// Fails if the index is not a sound database.

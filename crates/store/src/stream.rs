@@ -131,7 +131,9 @@ impl<'a> ContentReader<'a> {
                 }
                 Piece::Zeros(length) => {
                     let part = length.min(WINDOW as u64);
-                    self.pending.extend((part < length).then(|| Piece::Zeros(length - part)));
+                    if part < length {
+                        self.pending.push(Piece::Zeros(length - part));
+                    }
                     self.size += part;
                     return Ok(vec![0; part as usize]);
                 }

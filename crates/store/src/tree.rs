@@ -224,16 +224,16 @@ impl Tree {
         &'a self,
         other: &'a Self,
     ) -> impl Iterator<Item = (&'a [u8], Option<&'a Node>, Option<&'a Node>)> {
-        let (mut ours, mut theirs) =
-            (self.entries.iter().peekable(), other.entries.iter().peekable());
+        let mut ours = self.entries.iter().peekable();
+        let mut theirs = other.entries.iter().peekable();
         std::iter::from_fn(move || {
             let name = [ours.peek(), theirs.peek()]
                 .into_iter()
                 .flatten()
                 .map(|entry| entry.name.as_slice())
                 .min()?;
-            let [ours, theirs] =
-                [&mut ours, &mut theirs].map(|entries| entries.next_if(|entry| entry.name == name));
+            let ours = ours.next_if(|entry| entry.name == name);
+            let theirs = theirs.next_if(|entry| entry.name == name);
             Some((name, ours.map(|entry| &entry.node), theirs.map(|entry| &entry.node)))
         })
     }

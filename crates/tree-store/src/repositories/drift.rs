@@ -15,7 +15,10 @@ use retake_store::{
     tree::{FileNode, Node, Reason, Tree},
 };
 
-use super::{GIT_SUBDIRECTORIES, TABLE_LIST, is_jj_directory, is_transient_entry};
+use super::{
+    layout::{GIT_SUBDIRECTORIES, TABLE_LIST, is_jj_directory},
+    transient::is_transient_entry,
+};
 use crate::{open_root, read_text, scan::leaf::was_replaced, write::is_temporary_name};
 
 /// Files whose saved version fits only the loose refs or the objects of its own moment.
@@ -108,8 +111,8 @@ impl Comparison<'_> {
             let is_known = is_object && matches!(saved, Some(Node::File(_)));
             if !is_known && !is_temporary_name(name) && !is_transient_entry(&directory, path, name)
             {
-                let place = Place { directory: &directory, name, is_object, holds_objects };
-                self.entry(&place, &os::fs::join(path, name), saved)?;
+                let found = DiskEntry { directory: &directory, name, is_object, holds_objects };
+                self.entry(&found, &os::fs::join(path, name), saved)?;
             }
         }
         // Every change of a ref adds and removes tables, and any complete stack of them will do.
@@ -121,35 +124,35 @@ impl Comparison<'_> {
         Ok(())
     }
 
-    fn entry(&mut self, place: &Place, path: &Path, saved: Option<&Node>) -> Result<()> {
+    fn entry(&mut self, found: &DiskEntry, path: &Path, saved: Option<&Node>) -> Result<()> {
         // A socket or device may be the mark of a deletion in a layer, and give way to a file.
         if matches!(saved, Some(Node::LeftOut(reason)) if *reason != Reason::Special) {
             return Ok(());
         }
-        let Some(stat) = self.unless_gone(os::fs::stat(place.directory, place.name), path)? else {
+        let Some(stat) = self.unless_gone(os::fs::stat(found.directory, found.name), path)? else {
             return Ok(());
         };
-        let is_summary = SUMMARIES.contains(&place.name);
+        let is_summary = SUMMARIES.contains(&found.name);
         // Besides objects, their directory holds only summaries of them.
         let unless_summary =
-            |drift| if is_summary || place.holds_objects { Drift::Rearranged } else { drift };
+            |drift| if is_summary || found.holds_objects { Drift::Rearranged } else { drift };
         match (stat.file_type(), saved) {
             (FileType::Directory, None | Some(Node::Directory(_))) => {
-                if !self.is_part(path, place.name) {
+                if !self.is_part(path, found.name) {
                     return Ok(());
                 }
-                if saved.is_none() && !place.holds_objects {
+                if saved.is_none() && !found.holds_objects {
                     self.note(path, Drift::NewEntry);
                 } else if !stat.mount_root && path.iter().count() <= MAX_DEPTH {
-                    let opened = os::fs::open_directory(place.directory, place.name);
+                    let opened = os::fs::open_directory(found.directory, found.name);
                     self.directory(opened, path, &*self.store.tree_or_empty(saved)?)?;
                 }
             }
-            (FileType::RegularFile, None) if place.is_object => self.note(path, Drift::NewObject),
+            (FileType::RegularFile, None) if found.is_object => self.note(path, Drift::NewObject),
             (FileType::RegularFile, None) => self.note(path, unless_summary(Drift::NewEntry)),
             (FileType::RegularFile, Some(Node::File(file))) => {
                 let is_same = if is_summary {
-                    self.has_content(place, path, file)?
+                    self.has_content(found, path, file)?
                 } else {
                     stat.size == file.content.size && stat.mtime == file.attributes.mtime
                 };
@@ -175,8 +178,8 @@ impl Comparison<'_> {
     }
 
     /// Times cannot tell: `git gc` rewrites the packed refs whether or not they change.
-    fn has_content(&mut self, place: &Place, path: &Path, saved: &FileNode) -> Result<bool> {
-        let Some(file) = self.unless_gone(os::fs::open_file(place.directory, place.name), path)?
+    fn has_content(&mut self, found: &DiskEntry, path: &Path, saved: &FileNode) -> Result<bool> {
+        let Some(file) = self.unless_gone(os::fs::open_file(found.directory, found.name), path)?
         else {
             return Ok(false);
         };
@@ -195,7 +198,7 @@ impl Comparison<'_> {
 }
 
 /// An entry on disk.
-struct Place<'a> {
+struct DiskEntry<'a> {
     directory: &'a File,
     name: &'a [u8],
     is_object: bool,

@@ -12,8 +12,9 @@ use retake_sandbox_core::{Error, ErrorKind, IoContext, Result, Side, text};
 use retake_store::{Snapshot, Store, tree::Node};
 
 use super::{
-    is_jj_directory, is_repository, is_transient_entry,
+    layout::{is_jj_directory, is_repository},
     processes::{self, Process, git_directory_of, identity_of},
+    transient::is_transient_entry,
 };
 use crate::{
     DirectoryBackend, Part, Site, belongs_to_a_sandbox, entries::is_git_directory, is_directory,
@@ -21,14 +22,14 @@ use crate::{
 
 const INDEX_LOCK: &str = "index.lock";
 
-/// The directories, at any depth, in which signs of work last longer than an instant.
+/// The directories, at any depth, in which locks and unfinished files last longer than an instant.
 const SEARCHED_IN_FULL: [&str; 6] =
     ["refs", "reftable", "worktrees", "objects/pack", "objects/info", "working_copy"];
 const SEARCHED_AT_THE_TOP: [&str; 2] = ["objects", "repo"];
 
 /// Transient entries that do not mean that anything is being written. The last is held after
 /// every commit, only to see whether there is work.
-const IDLE_SIGNS: [&str; 3] = ["fsmonitor--daemon", "fsmonitor--daemon.ipc", "maintenance.lock"];
+const IDLE_ENTRIES: [&str; 3] = ["fsmonitor--daemon", "fsmonitor--daemon.ipc", "maintenance.lock"];
 
 /// Fails if git or jj is at work in a repository or checkout that turning one side from one
 /// snapshot into the other would write.
@@ -46,16 +47,17 @@ pub(crate) fn refuse_write(
         return Ok(());
     }
     let parts = backend.strategy.parts(site, side, snapshots)?;
-    let mut written = Vec::new();
+    let mut affected = Vec::new();
     for part in &parts {
-        let [from, to] = [&part.from, &part.to].map(|snapshot| Node::Directory(snapshot.root));
-        find_written(site.store, part, Path::new(""), [Some(&from), Some(&to)], &mut written)?;
+        let from = Node::Directory(part.from.root);
+        let to = Node::Directory(part.to.root);
+        find_affected(site.store, part, Path::new(""), Some(&from), Some(&to), &mut affected)?;
     }
-    if written.is_empty() {
+    if affected.is_empty() {
         return Ok(());
     }
     let running = processes::running()?;
-    written.iter().try_for_each(|repository| repository.refuse_if_in_use(&running))
+    affected.iter().try_for_each(|repository| repository.refuse_if_in_use(&running))
 }
 
 /// Fails if git or jj is in the middle of a command in a sandbox that is about to be removed.
@@ -73,7 +75,7 @@ pub(crate) fn refuse_removal(site: &Site) -> Result<()> {
 }
 
 /// A repository that a write bears on.
-struct Written {
+struct AffectedRepository {
     /// A path that leads there even if it is in a mount that only a descriptor holds.
     access: PathBuf,
     /// What messages call it.
@@ -82,12 +84,13 @@ struct Written {
     only_checkout: bool,
 }
 
-fn find_written(
+fn find_affected(
     store: &Store,
     part: &Part,
     path: &Path,
-    [from, to]: [Option<&Node>; 2],
-    written: &mut Vec<Written>,
+    from: Option<&Node>,
+    to: Option<&Node>,
+    affected: &mut Vec<AffectedRepository>,
 ) -> Result<()> {
     if from == to || !matches!(from, Some(Node::Directory(_))) {
         return Ok(());
@@ -101,56 +104,61 @@ fn find_written(
         || is_jj_directory(&place)
         || is_repository(|name| old.get(name).is_some())
     {
-        written.push(Written { access, shown, only_checkout: false });
+        affected.push(AffectedRepository { access, shown, only_checkout: false });
     } else if (path == "" || old.get(b".git").is_some())
         && let Some(own) = git_directory_of(&access, Path::new("/"))
     {
         let shown = own.strip_prefix(&access).map_or(own.clone(), |rest| shown.join(rest));
-        written.push(Written { access: own, shown, only_checkout: true });
+        affected.push(AffectedRepository { access: own, shown, only_checkout: true });
     }
     for (name, from, to) in old.pair_with(&new) {
         if from != to {
-            find_written(store, part, &os::fs::join(path, name), [from, to], written)?;
+            find_affected(store, part, &os::fs::join(path, name), from, to, affected)?;
         }
     }
     Ok(())
 }
 
 /// A lock or an unfinished file.
-struct Sign {
+struct WorkFile {
     /// Relative to the repository.
     path: PathBuf,
     metadata: Metadata,
 }
 
-impl Written {
+impl AffectedRepository {
     fn refuse_if_in_use(&self, running: &[Process]) -> Result<()> {
         let Some(identity) = identity_of(&self.access) else { return Ok(()) };
-        let signs = self.signs();
-        let refuse = |who: &str, sign: Option<&Sign>| {
-            let lock = sign.map(|sign| self.shown.join(&sign.path));
+        let work_files = self.work_files();
+        let refuse = |who: &str, work_file: Option<&WorkFile>| {
+            let lock = work_file.map(|work_file| self.shown.join(&work_file.path));
             Err(at_work(who, &self.shown, lock.as_deref()))
         };
-        for sign in &signs {
+        for work_file in &work_files {
             let may_have_made_it = |process: &&Process| {
                 let is_near = match process.whereabouts {
                     Some(_) => process.works_on(identity),
-                    None => process.user == sign.metadata.uid(),
+                    None => process.user == work_file.metadata.uid(),
                 };
-                is_near && is_older(process, &sign.metadata)
+                is_near && is_older(process, &work_file.metadata)
             };
             if let Some(process) = running.iter().find(may_have_made_it) {
-                return refuse(&process.describe(), Some(sign));
+                return refuse(&process.describe(), Some(work_file));
             }
         }
         // Programs that have git built in keep their locks open.
-        let files: Vec<_> =
-            signs.iter().map(|sign| (sign.metadata.dev(), sign.metadata.ino())).collect();
+        let files: Vec<_> = work_files
+            .iter()
+            .map(|work_file| (work_file.metadata.dev(), work_file.metadata.ino()))
+            .collect();
         if !files.is_empty()
-            && let Some(Holder { file: index, id, program: name }) =
-                os::process::find_holder(&files).context("read", "/proc")?
+            && let Some(Holder { file, id, program }) =
+                os::process::find_holder(&files).context("read", os::process::TABLE)?
         {
-            return refuse(&format!("`{}` (process {id})", text::escape(name)), signs.get(index));
+            return refuse(
+                &format!("`{}` (process {id})", text::escape(program)),
+                work_files.get(file),
+            );
         }
         let writer = running.iter().find(|found| found.is_writer() && found.works_on(identity));
         match writer {
@@ -159,18 +167,18 @@ impl Written {
         }
     }
 
-    /// The index's lock comes first, since people know it.
-    fn signs(&self) -> Vec<Sign> {
+    /// Its locks and unfinished files. The index's lock comes first, since people know it.
+    fn work_files(&self) -> Vec<WorkFile> {
         let mut paths = vec![PathBuf::from(INDEX_LOCK)];
         if !self.only_checkout {
             self.search(Path::new(""), &mut paths);
         }
         // They come and go while we look.
-        let sign = |path: PathBuf| {
+        let work_file = |path: PathBuf| {
             let metadata = self.access.join(&path).symlink_metadata().ok()?;
-            Some(Sign { path, metadata })
+            Some(WorkFile { path, metadata })
         };
-        paths.into_iter().filter_map(sign).collect()
+        paths.into_iter().filter_map(work_file).collect()
     }
 
     fn search(&self, path: &Path, found: &mut Vec<PathBuf>) {
@@ -183,7 +191,7 @@ impl Written {
         for entry in entries.flatten() {
             let (name, path) = (entry.file_name(), path.join(entry.file_name()));
             if is_transient_entry(&directory, &shown, name.as_bytes()) {
-                if IDLE_SIGNS.iter().all(|idle| name != *idle) {
+                if IDLE_ENTRIES.iter().all(|idle| name != *idle) {
                     found.push(path);
                 }
             } else if entry.file_type().is_ok_and(|kind| kind.is_dir())

@@ -151,7 +151,7 @@ pub(crate) fn diff(
     }
     let is_real = match (from, to) {
         (Some(Node::Directory(from)), Some(Node::Directory(to))) => {
-            is_real(plain, path, [*from, *to], &files)?
+            is_real(plain, path, *from, *to, &files)?
         }
         _ => true,
     };
@@ -168,10 +168,12 @@ pub(crate) fn diff(
     Ok(diff)
 }
 
+/// Whether the changed `files` of a `.jj` come from something that a person did.
 fn is_real(
     differ: Differ,
     path: &Path,
-    [from, to]: [ContentId; 2],
+    from: ContentId,
+    to: ContentId,
     files: &[Change],
 ) -> Result<bool> {
     let store = differ.store;
@@ -179,8 +181,9 @@ fn is_real(
     if has_moved && deliberate_heads(store, from)? != deliberate_heads(store, to)? {
         return Ok(true);
     }
-    let [old, new] = [from, to].map(|jj| store.lookup(jj, GIT_DIRECTORY));
-    let git_differs = match (differ.git, old?, new?) {
+    let old = store.lookup(from, GIT_DIRECTORY)?;
+    let new = store.lookup(to, GIT_DIRECTORY)?;
+    let git_differs = match (differ.git, old, new) {
         (_, old, new) if nodes_match(old.as_ref(), new.as_ref()) => false,
         (Some(git), Some(Node::Directory(old)), Some(Node::Directory(new))) => {
             let place = os::fs::join(path, GIT_DIRECTORY.as_bytes());

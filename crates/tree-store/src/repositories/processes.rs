@@ -15,7 +15,7 @@ use retake_os as os;
 use retake_sandbox_core::{IoContext, Result, text};
 use retake_store::MAX_DEPTH;
 
-use super::is_repository;
+use super::layout::is_repository;
 
 /// Commands that may run for hours, in a pager or for an editor, and hold no lock meanwhile.
 const READERS: &str = "blame cat-file check-attr check-ignore credential-cache--daemon daemon diff \
@@ -79,7 +79,7 @@ fn is_among(words: &str, word: &[u8]) -> bool {
 
 /// Those that this process can see.
 pub(super) fn running() -> Result<Vec<Process>> {
-    let processes = os::process::all().context("read", "/proc")?;
+    let processes = os::process::all().context("read", os::process::TABLE)?;
     Ok(processes.into_iter().filter_map(inspect).collect())
 }
 
@@ -184,4 +184,21 @@ pub(super) fn git_directory_of(checkout: &Path, root: &Path) -> Option<PathBuf> 
 fn resolve(text: &[u8], directory: &Path, root: &Path) -> PathBuf {
     let path = Path::new(OsStr::from_bytes(text.trim_ascii()));
     path.strip_prefix("/").map_or_else(|_| directory.join(path), |below| root.join(below))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_command_follows_the_options_and_their_values() {
+        for (line, command) in [
+            ("git -C log -c a=b --no-pager commit -m x", "commit"),
+            ("/usr/lib/git-core/git-receive-pack repo", "receive-pack"),
+            ("git --version", ""),
+        ] {
+            let arguments: Vec<&[u8]> = line.split(' ').map(str::as_bytes).collect();
+            assert_eq!(command_in(&arguments), command.as_bytes(), "{line}");
+        }
+    }
 }

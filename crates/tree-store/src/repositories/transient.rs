@@ -13,7 +13,7 @@ use retake_os as os;
 use retake_sandbox_core::{ContentId, Result, SavedState};
 use retake_store::{Edits, Links, Snapshot, Store, tree::Node};
 
-use super::{is_jj_directory, is_repository};
+use super::layout::{is_jj_directory, is_repository};
 use crate::{Selection, entries::is_git_directory};
 
 /// The directories of a repository in which every `*.lock` is git's. No ref may have such a name.
@@ -169,5 +169,43 @@ impl Search<'_> {
             }
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn is_transient_path(path: &str) -> bool {
+        let path = Path::new(path);
+        let is_repository = |directory: &Path, _| directory == "bare";
+        is_transient(path.parent().unwrap(), path.file_name().unwrap().as_bytes(), is_repository)
+    }
+
+    #[test]
+    fn locks_and_unfinished_objects_are_transient_where_git_and_jj_put_them() {
+        for path in [
+            ".git/index.lock",
+            ".git/refs/heads/main.lock",
+            "sub/.git/objects/pack/tmp_pack_1",
+            "bare/HEAD.lock",
+            ".jj/working_copy/working_copy.lock",
+        ] {
+            assert!(is_transient_path(path), "{path}");
+        }
+    }
+
+    #[test]
+    fn a_users_file_with_such_a_name_is_not() {
+        for path in [
+            "Cargo.lock",
+            "objects/tmp_1",
+            "bare/yarn.lock",
+            ".git/hooks/deploy.lock",
+            ".git/reftable/0x01-0x01-ab.ref",
+            ".jj/repo/store/git/refs/heads/lock",
+        ] {
+            assert!(!is_transient_path(path), "{path}");
+        }
     }
 }

@@ -9,7 +9,7 @@ use retake_store::{
     tree::{Node, nodes_match},
 };
 
-use super::TABLE_LIST;
+use super::layout::TABLE_LIST;
 use crate::{WORKTREE_PREFIX, entries::is_git_directory};
 
 /// The findings for one restore.
@@ -26,10 +26,10 @@ impl Worktrees {
         &mut self,
         batch: &Batch,
         path: PathBuf,
-        ids: [ContentId; 2],
+        [present, restored]: [ContentId; 2],
     ) -> Result<()> {
         let store = batch.store();
-        let (now, then) = (store.tree(ids[0])?, store.tree(ids[1])?);
+        let (now, then) = (store.tree(present)?, store.tree(restored)?);
         if !is_git_directory(&path) {
             for (name, now, then) in now.pair_with(&then).filter(|(_, now, then)| now != then) {
                 if let (Some(Node::Directory(now)), Some(Node::Directory(then))) = (now, then) {
@@ -48,12 +48,13 @@ impl Worktrees {
             // With reftables, the file `HEAD` is a placeholder.
             let tables = own.join("reftable").join(TABLE_LIST);
             let head =
-                if store.lookup(ids[0], &tables)?.is_some() { tables } else { own.join("HEAD") };
+                if store.lookup(present, &tables)?.is_some() { tables } else { own.join("HEAD") };
             let differs = |path: &Path| -> Result<bool> {
-                let [old, new] = ids.map(|id| store.lookup(id, path));
-                Ok(!nodes_match(old?.as_ref(), new?.as_ref()))
+                let old = store.lookup(present, path)?;
+                let new = store.lookup(restored, path)?;
+                Ok(!nodes_match(old.as_ref(), new.as_ref()))
             };
-            let fate = if differs(&head)? && store.lookup(ids[1], &head)?.is_none() {
+            let fate = if differs(&head)? && store.lookup(restored, &head)?.is_none() {
                 "is no longer registered, so git cannot run there"
             } else if differs(&head)? || differs(&own.join("logs/HEAD"))? {
                 // A commit there moves a branch, so only the log shows it.

@@ -19,7 +19,7 @@ use retake_os::{self as os, socket::connect_without_waiting};
 use retake_sandbox_core::{IoContext, Result, Side, Watch, text};
 use retake_store::object::encode;
 
-use self::protocol::{Reply, Request, Subject, receive, send};
+use self::protocol::{Reply, Request, SinceScan, Subject, receive, send};
 use crate::{
     Scanned, Site, Trust,
     scan::{Baseline, revisit},
@@ -47,47 +47,59 @@ impl Site<'_> {
             _ => return self.scan(Side::Sandbox, Trust::Cache),
         };
         let socket = self.record.state_dir.join("watcher");
-        let (token, changes) = match connect_without_waiting(&socket) {
-            Err(error) if matches!(error.kind(), IoKind::NotFound | IoKind::ConnectionRefused) => {
-                let scanned = self.scan(Side::Sandbox, Trust::Cache)?;
-                if watching.may_start && (watch == Watch::On || scanned.entries > LARGE_TREE) {
-                    let subject = self.subject()?;
-                    if let Err(error) = start(watching, &socket, subject) {
-                        self.cannot_watch(&error.to_string());
-                    }
-                }
-                return Ok(scanned);
-            }
-            stream => {
-                let request =
-                    Request::Ask { subject: self.subject()?, may_restart: watching.may_start };
-                match stream
-                    .and_then(|stream| send(&stream, &request).and_then(|()| receive(&stream)))
-                {
-                    Ok(Reply::Changes { token, since }) => (Some(token), since),
-                    Ok(Reply::Unable(reason)) => {
-                        self.cannot_watch(&reason);
-                        (None, None)
-                    }
-                    // One that is busy, stopped or dying costs a full scan, and no more.
-                    Ok(Reply::Unsure) | Err(_) => (None, None),
-                }
-            }
-        };
-        let mut scanned = None;
-        if let Some((baseline, paths)) = changes
-            && let Ok(baseline) = postcard::from_bytes::<Baseline>(&baseline)
+        let connection = connect_without_waiting(&socket);
+        if let Err(error) = &connection
+            && matches!(error.kind(), IoKind::NotFound | IoKind::ConnectionRefused)
         {
-            let paths = paths.into_iter().map(|(path, is_deep)| (path.0, is_deep)).collect();
-            scanned = revisit(self.store, self.sandbox, &self.coverage()?, baseline, paths)?;
+            return self.scan_and_start(watching, watch, &socket);
         }
-        let scanned = scanned.map_or_else(|| self.scan(Side::Sandbox, Trust::Cache), Ok)?;
-        if let Some(token) = token {
-            let request = Request::Tell { token, baseline: encode(&scanned.baseline())?.into() };
-            // If this is lost, the watcher goes on from the scan before.
-            connect_without_waiting(&socket).and_then(|stream| send(&stream, &request)).ok();
+        let request = Request::Ask { subject: self.subject()?, may_restart: watching.may_start };
+        let reply = connection.and_then(|stream| {
+            send(&stream, &request)?;
+            receive(&stream)
+        });
+        match reply {
+            Ok(Reply::Changes { token, since }) => {
+                let scanned = self.scan_changes(since)?;
+                let baseline = encode(&scanned.baseline())?.into();
+                let request = Request::Tell { token, baseline };
+                // If this is lost, the watcher goes on from the scan before.
+                connect_without_waiting(&socket).and_then(|stream| send(&stream, &request)).ok();
+                Ok(scanned)
+            }
+            Ok(Reply::Unable(reason)) => {
+                self.cannot_watch(&reason);
+                self.scan(Side::Sandbox, Trust::Cache)
+            }
+            // One that is busy, stopped or dying costs a full scan, and no more.
+            Ok(Reply::Unsure) | Err(_) => self.scan(Side::Sandbox, Trust::Cache),
+        }
+    }
+
+    /// Scans a sandbox that has no watcher, and starts one if that is worthwhile.
+    fn scan_and_start(&self, watching: &Watching, watch: Watch, socket: &Path) -> Result<Scanned> {
+        let scanned = self.scan(Side::Sandbox, Trust::Cache)?;
+        if watching.may_start
+            && (watch == Watch::On || scanned.entries > LARGE_TREE)
+            && let Err(error) = start(watching, socket, self.subject()?)
+        {
+            self.cannot_watch(&error.to_string());
         }
         Ok(scanned)
+    }
+
+    /// Reads only the changed paths if they are known and that is enough, and otherwise everything.
+    fn scan_changes(&self, since: Option<SinceScan>) -> Result<Scanned> {
+        if let Some(SinceScan { baseline, changed }) = since
+            && let Ok(baseline) = postcard::from_bytes::<Baseline>(&baseline)
+        {
+            let paths = changed.into_iter().map(|change| (change.path.0, change.is_deep)).collect();
+            let coverage = self.coverage()?;
+            if let Some(scanned) = revisit(self.store, self.sandbox, &coverage, baseline, paths)? {
+                return Ok(scanned);
+            }
+        }
+        self.scan(Side::Sandbox, Trust::Cache)
     }
 
     fn subject(&self) -> Result<Subject> {

@@ -55,12 +55,26 @@ pub(super) enum Reply {
     Unsure,
     /// Why there is no watching. It is said once.
     Unable(String),
-    /// `since` is the last baseline, and the paths that have changed since: each with whether
-    /// what is below it may have too.
     Changes {
         token: Token,
-        since: Option<(ByteBuf, Vec<(RawPath, bool)>)>,
+        /// Absent until a client has told of a scan.
+        since: Option<SinceScan>,
     },
+}
+
+/// What has happened since the last scan that the watcher was told of.
+#[derive(Serialize, Deserialize)]
+pub(super) struct SinceScan {
+    /// What that scan found, as its client encoded it.
+    pub(super) baseline: ByteBuf,
+    pub(super) changed: Vec<ChangedPath>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct ChangedPath {
+    pub(super) path: RawPath,
+    /// Whether what is below the path may have changed too.
+    pub(super) is_deep: bool,
 }
 
 /// Writes the version and the message. A watcher of an earlier version reads up to the end of the

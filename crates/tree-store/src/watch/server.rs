@@ -15,8 +15,8 @@ use retake_store::random;
 use serde_bytes::ByteBuf;
 
 use super::{
-    inodes::{Inodes, Trouble},
-    protocol::{Reply, Request, Subject, Token, receive, send},
+    inodes::{Breakdown, Inodes},
+    protocol::{ChangedPath, Reply, Request, SinceScan, Subject, Token, receive, send},
 };
 
 const MAX_IDLE: Duration = Duration::from_secs(30 * 60);
@@ -29,7 +29,7 @@ const GATHER: Duration = Duration::from_millis(3);
 /// How long to go without watching, after that has proved impossible.
 const RETRY: Duration = Duration::from_secs(60);
 /// How often it looks whether its plan is still there.
-const LOOK: Duration = Duration::from_secs(1);
+const PLAN_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 /// With more changed paths than this, scanning everything is no slower.
 const MAX_CHANGES: usize = 10_000;
 
@@ -55,13 +55,13 @@ struct Server {
 enum State {
     Watching(Box<Run>),
     /// `reason` is taken when it has been told.
-    Resting {
+    Paused {
         until: Instant,
         reason: Option<String>,
     },
 }
 
-/// An unbroken stretch of watching.
+/// A period of watching in which no event was lost.
 struct Run {
     id: u64,
     inodes: Inodes,
@@ -72,11 +72,7 @@ struct Run {
 
 impl Server {
     fn new(socket: PathBuf) -> Self {
-        Self {
-            socket,
-            subject: None,
-            state: State::Resting { until: Instant::now(), reason: None },
-        }
+        Self { socket, subject: None, state: State::Paused { until: Instant::now(), reason: None } }
     }
 
     /// Serves until the socket is removed, as it is when the plan closes, or nobody asks any more.
@@ -85,12 +81,18 @@ impl Server {
             let stat = os::fs::stat_path(socket);
             stat.ok().map(|stat| stat.identity)
         };
-        let (own, mut asked, mut work_from) = (identity(&self.socket), Instant::now(), None);
+        let own = identity(&self.socket);
+        let mut asked = Instant::now();
+        let mut work_from: Option<Instant> = None;
         while own.is_some() && identity(&self.socket) == own && asked.elapsed() < MAX_IDLE {
             let has_work = matches!(&self.state, State::Watching(run) if run.inodes.has_work());
-            work_from = has_work.then(|| work_from.unwrap_or(Instant::now() + SETTLE));
-            let wait = work_from
-                .map_or(LOOK, |from: Instant| from.saturating_duration_since(Instant::now()));
+            let wait = if has_work {
+                let from = work_from.get_or_insert_with(|| Instant::now() + SETTLE);
+                from.saturating_duration_since(Instant::now())
+            } else {
+                work_from = None;
+                PLAN_CHECK_INTERVAL
+            };
             if self.await_request(listener, wait)? {
                 asked = Instant::now();
                 match self.answer(&listener.accept()?.0) {
@@ -102,7 +104,8 @@ impl Server {
             self.with_run(|run| {
                 run.inodes.read_events()?;
                 if run.inodes.changes.len() > MAX_CHANGES {
-                    (run.baseline, run.since) = (None, run.inodes.forget_changes());
+                    run.baseline = None;
+                    run.since = run.inodes.forget_changes();
                 }
                 if wait.is_zero() { run.inodes.work() } else { Ok(()) }
             });
@@ -114,39 +117,39 @@ impl Server {
     fn await_request(&self, listener: &UnixListener, wait: Duration) -> io::Result<bool> {
         let events = match &self.state {
             State::Watching(run) => Some(run.inodes.as_fd()),
-            State::Resting { .. } => None,
+            State::Paused { .. } => None,
         };
         Ok(await_input(listener, events, wait)? || await_input(listener, None, wait.min(GATHER))?)
     }
 
-    /// Runs `work` if there is watching. Trouble ends the run, and with it all that was known.
-    fn with_run<T>(&mut self, work: impl FnOnce(&mut Run) -> Result<T, Trouble>) -> Option<T> {
+    /// Runs `work` if there is watching. A breakdown ends the run, and with it all that was known.
+    fn with_run<T>(&mut self, work: impl FnOnce(&mut Run) -> Result<T, Breakdown>) -> Option<T> {
         let State::Watching(run) = &mut self.state else { return None };
         match work(run) {
             Ok(value) => return Some(value),
-            Err(Trouble::LostTrack) => self.restart(),
-            Err(Trouble::Unable(reason)) => self.rest(reason),
+            Err(Breakdown::LostTrack) => self.restart(),
+            Err(Breakdown::Unable(reason)) => self.pause(reason),
         }
         None
     }
 
     fn restart(&mut self) {
         // The old watches are given back first.
-        self.state = State::Resting { until: Instant::now(), reason: None };
+        self.state = State::Paused { until: Instant::now(), reason: None };
         let Some(subject) = &self.subject else { return };
         let run = Inodes::new(subject, &self.socket).and_then(|inodes| {
-            let id = random().map_err(|error| Trouble::Unable(error.describe()))?;
+            let id = random().map_err(|error| Breakdown::Unable(error.describe()))?;
             Ok(Run { id, inodes, baseline: None, since: 0 })
         });
         match run {
             Ok(run) => self.state = State::Watching(Box::new(run)),
-            Err(Trouble::Unable(reason)) => self.rest(reason),
-            Err(Trouble::LostTrack) => {}
+            Err(Breakdown::Unable(reason)) => self.pause(reason),
+            Err(Breakdown::LostTrack) => {}
         }
     }
 
-    fn rest(&mut self, reason: String) {
-        self.state = State::Resting { until: Instant::now() + RETRY, reason: Some(reason) };
+    fn pause(&mut self, reason: String) {
+        self.state = State::Paused { until: Instant::now() + RETRY, reason: Some(reason) };
     }
 
     fn answer(&mut self, stream: &UnixStream) -> io::Result<()> {
@@ -164,7 +167,8 @@ impl Server {
                     && token.moment >= run.since
                 {
                     run.inodes.changes.retain(|_, change| change.moment > token.moment);
-                    (run.baseline, run.since) = (Some(baseline), token.moment);
+                    run.baseline = Some(baseline);
+                    run.since = token.moment;
                 }
             }
         }
@@ -177,7 +181,7 @@ impl Server {
             return Reply::Unsure;
         }
         if !is_same
-            || matches!(self.state, State::Resting { until, reason: None } if until <= Instant::now())
+            || matches!(self.state, State::Paused { until, reason: None } if until <= Instant::now())
         {
             self.subject = Some(subject);
             self.restart();
@@ -187,12 +191,18 @@ impl Server {
                 return Ok(Reply::Unsure);
             };
             let changes = run.inodes.changes.iter();
-            let paths = changes.map(|(path, change)| (path.as_path().into(), change.is_deep));
-            let since = run.baseline.clone().map(|baseline| (baseline, paths.collect()));
+            let changed = changes.map(|(path, change)| ChangedPath {
+                path: path.as_path().into(),
+                is_deep: change.is_deep,
+            });
+            let since = run
+                .baseline
+                .clone()
+                .map(|baseline| SinceScan { baseline, changed: changed.collect() });
             Ok(Reply::Changes { token: Token { run: run.id, moment }, since })
         });
         match &mut self.state {
-            State::Resting { reason, .. } => reason.take().map_or(Reply::Unsure, Reply::Unable),
+            State::Paused { reason, .. } => reason.take().map_or(Reply::Unsure, Reply::Unable),
             State::Watching(_) => answer.unwrap_or(Reply::Unsure),
         }
     }

@@ -30,17 +30,37 @@ use crate::{
 
 /// A watch, and so an inode.
 type Id = WatchId;
-/// A directory, and a name in it.
-type Name = (Id, Box<[u8]>);
+
+/// As many events as the kernel's queue holds, unless that was made longer.
+const FULL_QUEUE: usize = 1 << 16;
+
+/// A directory, and a name in it. Those of one directory sort together.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+struct Name {
+    directory: Id,
+    entry: Box<[u8]>,
+}
+
+/// A file that the watcher touches itself. Once that event is read, all earlier ones have been.
+struct Barrier {
+    path: PathBuf,
+    watch: Id,
+}
+
+/// What one reading of the queue found.
+pub(super) struct EventsRead {
+    count: usize,
+    has_barrier: bool,
+}
 
 /// Why a run of watching cannot go on.
-pub(super) enum Trouble {
+pub(super) enum Breakdown {
     /// Events were lost. A new run will do.
     LostTrack,
     Unable(String),
 }
 
-impl<E: Into<io::Error>> From<E> for Trouble {
+impl<E: Into<io::Error>> From<E> for Breakdown {
     fn from(cause: E) -> Self {
         Self::Unable(cause.into().to_string())
     }
@@ -76,8 +96,7 @@ pub(super) struct Inodes {
     inotify: Inotify,
     subject: Subject,
     coverage: Coverage,
-    /// The file whose change marks a point in the stream of events, and its watch.
-    barrier: (PathBuf, Id),
+    barrier: Barrier,
     /// Absent only while it is being set up.
     root: Option<Id>,
     inodes: HashMap<Id, Inode>,
@@ -90,7 +109,7 @@ pub(super) struct Inodes {
     looks: HashMap<Id, u8>,
     deferred: BTreeSet<Id>,
     /// Files that are open for writing, or may be. A mapping changes them without an event.
-    doubtful: BTreeSet<Id>,
+    maybe_written: BTreeSet<Id>,
     /// Watches of inodes that have no name in the tree any more.
     orphans: BTreeSet<Id>,
     pub(super) changes: HashMap<PathBuf, Change>,
@@ -104,12 +123,15 @@ impl AsFd for Inodes {
 }
 
 impl Inodes {
-    pub(super) fn new(subject: &Subject, barrier: &Path) -> Result<Self, Trouble> {
+    pub(super) fn new(subject: &Subject, barrier: &Path) -> Result<Self, Breakdown> {
         let inotify = Inotify::new()?;
         let coverage =
-            Coverage::new(&subject.rules).map_err(|error| Trouble::Unable(error.describe()))?;
+            Coverage::new(&subject.rules).map_err(|error| Breakdown::Unable(error.describe()))?;
         let mut inodes = Self {
-            barrier: (barrier.to_owned(), inotify.watch(barrier, Events::IN_ATTRIB)?),
+            barrier: Barrier {
+                path: barrier.to_owned(),
+                watch: inotify.watch(barrier, Events::IN_ATTRIB)?,
+            },
             inotify,
             subject: subject.clone(),
             coverage: coverage.ceding(subject.ceded.iter().map(|path| path.0.as_path())),
@@ -121,7 +143,7 @@ impl Inodes {
             opened: BTreeSet::new(),
             looks: HashMap::new(),
             deferred: BTreeSet::new(),
-            doubtful: BTreeSet::new(),
+            maybe_written: BTreeSet::new(),
             orphans: BTreeSet::new(),
             changes: HashMap::new(),
             moment: 1,
@@ -134,7 +156,7 @@ impl Inodes {
     }
 
     /// Does a few milliseconds of what events have left to do.
-    pub(super) fn work(&mut self) -> Result<(), Trouble> {
+    pub(super) fn work(&mut self) -> Result<(), Breakdown> {
         if !self.stale.is_empty() {
             self.refresh_some()
         } else if !self.opened.is_empty() {
@@ -147,20 +169,20 @@ impl Inodes {
 
     /// Makes `changes` hold all that happened before this call, and returns the moment of that,
     /// unless it takes past `deadline`.
-    pub(super) fn catch_up(&mut self, deadline: Instant) -> Result<Option<u64>, Trouble> {
-        while self.read_events()?.0 > 0 {
+    pub(super) fn catch_up(&mut self, deadline: Instant) -> Result<Option<u64>, Breakdown> {
+        while self.read_events()?.count > 0 {
             if Instant::now() > deadline {
                 return Ok(None);
             }
         }
         self.opened.append(&mut self.deferred);
         self.looks = HashMap::new();
-        os::fs::touch(&self.barrier.0)?;
+        os::fs::touch(&self.barrier.path)?;
         let mut has_passed = false;
         loop {
-            has_passed |= self.read_events()?.1;
+            has_passed |= self.read_events()?.has_barrier;
             if has_passed && self.stale.is_empty() && self.opened.is_empty() {
-                self.check_doubtful()?;
+                self.check_maybe_written()?;
                 if self.stale.is_empty() {
                     self.moment += 1;
                     return Ok(Some(self.moment - 1));
@@ -179,12 +201,11 @@ impl Inodes {
         self.moment
     }
 
-    /// Takes in the events that are waiting, or a full queue's worth. Returns how many there
-    /// were, and whether the barrier was among them.
-    pub(super) fn read_events(&mut self) -> Result<(usize, bool), Trouble> {
-        const MAX_EVENTS: usize = 1 << 16;
-        let events = self.inotify.read(MAX_EVENTS)?;
-        let outcome = (events.len(), events.iter().any(|event| event.watch == self.barrier.1));
+    /// Takes in the events that are waiting, or a full queue's worth.
+    pub(super) fn read_events(&mut self) -> Result<EventsRead, Breakdown> {
+        let events = self.inotify.read(FULL_QUEUE)?;
+        let has_barrier = events.iter().any(|event| event.watch == self.barrier.watch);
+        let outcome = EventsRead { count: events.len(), has_barrier };
         for event in events {
             self.take_event(event.watch, event.events, event.name)?;
         }
@@ -196,12 +217,12 @@ impl Inodes {
         id: Id,
         flags: Events,
         name: Option<Box<[u8]>>,
-    ) -> Result<(), Trouble> {
+    ) -> Result<(), Breakdown> {
         let is_gone = flags.intersects(Events::IN_IGNORED | Events::IN_MOVE_SELF);
         if flags.intersects(Events::IN_Q_OVERFLOW | Events::IN_UNMOUNT)
             || (is_gone && Some(id) == self.root)
         {
-            return Err(Trouble::LostTrack);
+            return Err(Breakdown::LostTrack);
         }
         let Some(inode) = self.inodes.get(&id) else { return Ok(()) };
         match (&inode.kind, name) {
@@ -218,8 +239,9 @@ impl Inodes {
                 if flags.contains(Events::IN_ATTRIB) && directory.children.contains_key(&name) => {}
             (Kind::Directory(directory), Some(name)) => {
                 if directory.scope.is_some() || marks_caches(&name) {
-                    self.entry_changed(&(id, name.clone()));
-                    self.stale.insert((id, name));
+                    let name = Name { directory: id, entry: name };
+                    self.entry_changed(&name);
+                    self.stale.insert(name);
                 }
             }
             (Kind::Directory(directory), None) => {
@@ -235,10 +257,13 @@ impl Inodes {
         self.names_of(id).iter().for_each(|name| self.entry_changed(name));
     }
 
-    /// A tag decides whether its whole directory is covered.
-    fn entry_changed(&mut self, name @ (directory, entry): &Name) {
+    fn entry_changed(&mut self, name: &Name) {
         self.note(self.path_to(name), true);
-        for above in self.names_of(*directory).into_iter().filter(|_| marks_caches(entry)) {
+        if !marks_caches(&name.entry) {
+            return;
+        }
+        // A cache's tag decides whether its whole directory is covered.
+        for above in self.names_of(name.directory) {
             self.note(self.path_to(&above), true);
             self.stale.insert(above);
         }
@@ -257,25 +282,26 @@ impl Inodes {
     fn path_of(&self, directory: Id) -> PathBuf {
         let name_of = |id: &Id| self.inodes.get(id)?.names.first();
         let names: Vec<_> =
-            std::iter::successors(name_of(&directory), |name| name_of(&name.0)).collect();
-        names.iter().rev().fold(PathBuf::new(), |path, name| os::fs::join(&path, &name.1))
+            std::iter::successors(name_of(&directory), |name| name_of(&name.directory)).collect();
+        names.iter().rev().fold(PathBuf::new(), |path, name| os::fs::join(&path, &name.entry))
     }
 
-    fn path_to(&self, (directory, name): &Name) -> PathBuf {
-        os::fs::join(&self.path_of(*directory), name)
+    fn path_to(&self, name: &Name) -> PathBuf {
+        os::fs::join(&self.path_of(name.directory), &name.entry)
     }
 
     /// Opens a directory, unless it has moved. An event about that is then on its way.
-    fn open(&self, directory: Id) -> Result<Option<File>, Trouble> {
+    fn open(&self, directory: Id) -> Result<Option<File>, Breakdown> {
         let root = os::fs::open_directory_path(&self.subject.root.0);
         let opened =
             match root.and_then(|root| os::fs::open_beneath(&root, &self.path_of(directory))) {
                 Err(error) if crate::scan::leaf::was_replaced(&error) => return Ok(None),
                 // A new run stops where the tree has become unreadable.
-                Err(error) if walk::is_denied(&error) => return Err(Trouble::LostTrack),
+                Err(error) if walk::is_denied(&error) => return Err(Breakdown::LostTrack),
                 opened => opened?,
             };
         let identity = os::fs::stat(&opened, b"")?.identity;
-        Ok(self.inodes.get(&directory).filter(|inode| inode.identity == identity).map(|_| opened))
+        let is_same = self.inodes.get(&directory).is_some_and(|inode| inode.identity == identity);
+        Ok(is_same.then_some(opened))
     }
 }

@@ -8,7 +8,7 @@ use retake_os::{
     inotify::Events,
 };
 
-use super::{Directory, Id, Inode, Inodes, Kind, Name, Trouble};
+use super::{Breakdown, Directory, Id, Inode, Inodes, Kind, Name};
 use crate::{
     rules::{Scope, marks_caches},
     scan::{cache::Stamp, leaf::was_replaced, unreadable::open_readable_directory},
@@ -27,8 +27,8 @@ const LEAF_EVENTS: Events = Events::IN_MODIFY
     .union(Events::IN_DONT_FOLLOW);
 const NAMES_AT_ONCE: usize = 512;
 
-fn too_few_watches() -> Trouble {
-    Trouble::Unable("there are too few inotify watches; raise fs.inotify.max_user_watches to over twice its entries".into())
+fn too_few_watches() -> Breakdown {
+    Breakdown::Unable("there are too few inotify watches; raise fs.inotify.max_user_watches to over twice its entries".into())
 }
 
 pub(super) fn is_denied(error: &io::Error) -> bool {
@@ -36,26 +36,33 @@ pub(super) fn is_denied(error: &io::Error) -> bool {
 }
 
 impl Inodes {
-    pub(super) fn attach_root(&mut self) -> Result<(), Trouble> {
+    pub(super) fn attach_root(&mut self) -> Result<(), Breakdown> {
         let root = os::fs::open_directory_path(&self.subject.root.0)?;
         if os::fs::stat(&root, b"")?.identity != self.subject.identity {
-            return Err(Trouble::Unable("the watcher finds another directory at that path".into()));
+            return Err(Breakdown::Unable(
+                "the watcher finds another directory at that path".into(),
+            ));
         }
         if !filesystems::is_local(&root)? {
-            return Err(Trouble::Unable(
+            return Err(Breakdown::Unable(
                 "its filesystem may change without events, as a network's does".into(),
             ));
         }
         let attached = self.attach_directory(None, &root, Scope::Normal, Path::new(""));
-        self.root = Some(attached.map_err(Fault::into_trouble)?);
+        self.root = Some(attached.map_err(AttachError::into_breakdown)?);
         Ok(())
     }
 
     /// Looks at some of the stale names of one directory.
-    pub(super) fn refresh_some(&mut self) -> Result<(), Trouble> {
-        let Some(&(parent, _)) = self.stale.last() else { return Ok(()) };
-        let count =
-            self.stale.iter().rev().take(NAMES_AT_ONCE).take_while(|name| name.0 == parent).count();
+    pub(super) fn refresh_some(&mut self) -> Result<(), Breakdown> {
+        let Some(&Name { directory: parent, .. }) = self.stale.last() else { return Ok(()) };
+        let count = self
+            .stale
+            .iter()
+            .rev()
+            .take(NAMES_AT_ONCE)
+            .take_while(|name| name.directory == parent)
+            .count();
         let names: Vec<Name> = (0..count).filter_map(|_| self.stale.pop_last()).collect();
         let (Some(Inode { kind: Kind::Directory(known), .. }), Some(directory)) =
             (self.inodes.get(&parent), self.open(parent)?)
@@ -65,11 +72,11 @@ impl Inodes {
         let (scope, path) = (known.scope, self.path_of(parent));
         for name in names {
             self.detach(&name);
-            match self.attach(&name, &directory, scope, &os::fs::join(&path, &name.1)) {
-                Err(Fault::Io(error)) if was_replaced(&error) => {}
+            match self.attach(&name, &directory, scope, &os::fs::join(&path, &name.entry)) {
+                Err(AttachError::Io(error)) if was_replaced(&error) => {}
                 // A scan looks at what is unreadable each time, and a new mode or owner has an event.
-                Err(Fault::Io(error)) if is_denied(&error) => {}
-                attached => attached.map_err(Fault::into_trouble)?,
+                Err(AttachError::Io(error)) if is_denied(&error) => {}
+                attached => attached.map_err(AttachError::into_breakdown)?,
             }
         }
         Ok(())
@@ -81,28 +88,32 @@ impl Inodes {
         parent: &File,
         scope: Option<Scope>,
         path: &Path,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), AttachError> {
         let judge = |is_dir| scope.and_then(|scope| self.coverage.judge(scope, path, is_dir).ok());
-        let stat = match os::fs::stat(parent, &name.1) {
+        let stat = match os::fs::stat(parent, &name.entry) {
             Err(_) if judge(true).is_none() => return Ok(()),
             // Its directory has become unreadable, so names in it would go unwatched.
-            Err(error) if is_denied(&error) => return Err(Trouble::LostTrack.into()),
+            Err(error) if is_denied(&error) => return Err(Breakdown::LostTrack.into()),
             stat => stat?,
         };
         let is_dir = stat.file_type() == FileType::Directory;
         // A tag counts even where it is not covered itself.
-        let scope = judge(is_dir).or((!is_dir && marks_caches(&name.1)).then_some(Scope::Normal));
-        let is_state = stat.identity == self.subject.home || crate::belongs_to_a_sandbox(path);
-        let Some(scope) = scope.filter(|_| !is_state && !is_temporary_name(&name.1)) else {
-            return Ok(());
+        let scope = match judge(is_dir) {
+            Some(scope) => scope,
+            None if !is_dir && marks_caches(&name.entry) => Scope::Normal,
+            None => return Ok(()),
         };
+        let is_state = stat.identity == self.subject.home || crate::belongs_to_a_sandbox(path);
+        if is_state || is_temporary_name(&name.entry) {
+            return Ok(());
+        }
         match stat.file_type() {
             _ if stat.mount_root && self.subject.mounts.iter().any(|mount| mount.0 == path) => {}
             _ if stat.mount_root => {
-                return Err(Trouble::Unable("its mounts have changed".into()).into());
+                return Err(Breakdown::Unable("its mounts have changed".into()).into());
             }
             FileType::Directory => {
-                let directory = open_readable_directory(parent, &name.1, &stat)?;
+                let directory = open_readable_directory(parent, &name.entry, &stat)?;
                 self.attach_directory(Some(name), &directory, scope, path)?;
             }
             FileType::RegularFile | FileType::Symlink => self.attach_leaf(name, parent, stat)?,
@@ -111,8 +122,9 @@ impl Inodes {
         Ok(())
     }
 
-    fn attach_leaf(&mut self, name: &Name, parent: &File, stat: Stat) -> Result<(), Fault> {
-        let id = self.watch(&os::fs::join(&os::fs::path_through(parent), &name.1), LEAF_EVENTS)?;
+    fn attach_leaf(&mut self, name: &Name, parent: &File, stat: Stat) -> Result<(), AttachError> {
+        let id =
+            self.watch(&os::fs::join(&os::fs::path_through(parent), &name.entry), LEAF_EVENTS)?;
         let kind = Kind::Leaf {
             ctime: Stamp::trusted(&stat, os::clock::file_clock()).map(|_| stat.ctime),
         };
@@ -122,13 +134,15 @@ impl Inodes {
             kind,
         });
         if matches!(inode.kind, Kind::Directory(_)) {
-            return Err(Trouble::LostTrack.into());
+            return Err(Breakdown::LostTrack.into());
         }
         inode.names.reserve_exact(1);
         // A scan must meet all names of a file, to know that they are linked.
-        let others = inode.names.first().cloned();
+        let other_name = inode.names.first().cloned();
         inode.names.push(name.clone());
-        others.iter().for_each(|other| self.note(self.path_to(other), true));
+        if let Some(other) = other_name {
+            self.note(self.path_to(&other), true);
+        }
         if stat.file_type() == FileType::RegularFile {
             self.opened.insert(id);
         }
@@ -143,7 +157,7 @@ impl Inodes {
         directory: &File,
         scope: Scope,
         path: &Path,
-    ) -> Result<Id, Fault> {
+    ) -> Result<Id, AttachError> {
         let id = self.watch(&os::fs::path_through(directory), DIRECTORY_EVENTS)?;
         // It has moved here, and the event about that is still on its way.
         for former in self.names_of(id) {
@@ -151,9 +165,9 @@ impl Inodes {
             self.detach(&former);
         }
         if self.inodes.contains_key(&id)
-            || name.is_some_and(|name| !self.inodes.contains_key(&name.0))
+            || name.is_some_and(|name| !self.inodes.contains_key(&name.directory))
         {
-            return Err(Trouble::LostTrack.into());
+            return Err(Breakdown::LostTrack.into());
         }
         self.orphans.remove(&id);
         let has_entry = |name: &[u8]| os::fs::stat(directory, name).is_ok();
@@ -162,17 +176,19 @@ impl Inodes {
         let identity = os::fs::stat(directory, b"")?.identity;
         self.inodes
             .insert(id, Inode { identity, names: name.into_iter().cloned().collect(), kind });
-        name.iter().for_each(|name| self.adopt(name, id));
+        if let Some(name) = name {
+            self.adopt(name, id);
+        }
         let names = match os::fs::list(directory) {
-            Err(error) if is_denied(&error) => return Err(Trouble::LostTrack.into()),
+            Err(error) if is_denied(&error) => return Err(Breakdown::LostTrack.into()),
             names => names?,
         };
         let names = names.into_iter().filter(|name| scope.is_some() || marks_caches(name));
-        self.stale.extend(names.map(|name| (id, name.into())));
+        self.stale.extend(names.map(|name| Name { directory: id, entry: name.into() }));
         Ok(id)
     }
 
-    fn watch(&mut self, path: &Path, events: Events) -> Result<Id, Fault> {
+    fn watch(&mut self, path: &Path, events: Events) -> Result<Id, AttachError> {
         if self.inodes.len() >= self.max_watches {
             return Err(too_few_watches().into());
         }
@@ -191,13 +207,16 @@ impl Inodes {
         }
     }
 
-    fn adopt(&mut self, (parent, name): &Name, id: Id) {
-        self.children_of(*parent).map(|children| children.insert(name.clone(), id));
+    fn adopt(&mut self, name: &Name, id: Id) {
+        if let Some(children) = self.children_of(name.directory) {
+            children.insert(name.entry.clone(), id);
+        }
     }
 
     /// Forgets what stood under a name, and all below it.
     fn detach(&mut self, name: &Name) {
-        let top = self.children_of(name.0).and_then(|children| children.remove(&name.1));
+        let top =
+            self.children_of(name.directory).and_then(|children| children.remove(&name.entry));
         let mut pending: Vec<(Name, Id)> = top.map(|id| (name.clone(), id)).into_iter().collect();
         while let Some((name, id)) = pending.pop() {
             let Some(inode) = self.inodes.get_mut(&id) else { continue };
@@ -207,10 +226,13 @@ impl Inodes {
             }
             if let Some(Inode { kind: Kind::Directory(directory), .. }) = self.inodes.remove(&id) {
                 pending.extend(
-                    directory.children.into_iter().map(|(name, child)| ((id, name), child)),
+                    directory
+                        .children
+                        .into_iter()
+                        .map(|(entry, child)| (Name { directory: id, entry }, child)),
                 );
             }
-            self.doubtful.remove(&id);
+            self.maybe_written.remove(&id);
             self.looks.remove(&id);
             self.orphans.insert(id);
         }
@@ -225,28 +247,28 @@ impl Inodes {
 }
 
 /// An error that may only mean that the entry is gone, or one that ends the run.
-enum Fault {
+enum AttachError {
     Io(io::Error),
-    Trouble(Trouble),
+    Breakdown(Breakdown),
 }
 
-impl Fault {
-    fn into_trouble(self) -> Trouble {
+impl AttachError {
+    fn into_breakdown(self) -> Breakdown {
         match self {
             Self::Io(error) => error.into(),
-            Self::Trouble(trouble) => trouble,
+            Self::Breakdown(breakdown) => breakdown,
         }
     }
 }
 
-impl From<io::Error> for Fault {
+impl From<io::Error> for AttachError {
     fn from(error: io::Error) -> Self {
         Self::Io(error)
     }
 }
 
-impl From<Trouble> for Fault {
-    fn from(trouble: Trouble) -> Self {
-        Self::Trouble(trouble)
+impl From<Breakdown> for AttachError {
+    fn from(breakdown: Breakdown) -> Self {
+        Self::Breakdown(breakdown)
     }
 }

@@ -6,17 +6,21 @@ use std::fs::File;
 
 use retake_os::{self as os, fs::Stat};
 
-use super::{Id, Inode, Inodes, Kind, Trouble};
+use super::{Breakdown, FULL_QUEUE, Id, Inode, Inodes, Kind, Name};
 use crate::scan::cache::Stamp;
 
 const FILES_AT_ONCE: usize = 128;
 /// Each of them is looked at for every answer.
-const MAX_DOUBTFUL: usize = 2000;
+const MAX_MAYBE_WRITTEN: usize = 2000;
 /// Looking at a file opens it, so two watchers of one file would set each other off for ever.
 const MAX_LOOKS: u8 = 4;
 
-/// The directory that was opened last.
-type Parent = Option<(Id, Option<File>)>;
+/// The directory that was opened last, since the next file is likely to lie there too.
+struct LastParent {
+    id: Id,
+    /// Absent if it has moved.
+    opened: Option<File>,
+}
 
 impl Inodes {
     /// A file that is put off has been looked at since the last barrier, and will be after the next.
@@ -27,8 +31,9 @@ impl Inodes {
         };
     }
 
-    pub(super) fn find_some_writers(&mut self) -> Result<(), Trouble> {
-        let (mut parent, mut files) = (None, Vec::new());
+    pub(super) fn find_some_writers(&mut self) -> Result<(), Breakdown> {
+        let mut parent = None;
+        let mut files = Vec::new();
         for id in self.opened.iter().take(FILES_AT_ONCE).copied() {
             files.push((
                 id,
@@ -37,7 +42,7 @@ impl Inodes {
         }
         // That takes in our own opening. Any that comes later has an event of its own, and any
         // that came before shows in the lease.
-        while self.read_events()?.0 >= 1 << 16 {}
+        while self.read_events()?.count >= FULL_QUEUE {}
         for (id, file) in files {
             self.opened.remove(&id);
             self.deferred.remove(&id);
@@ -48,24 +53,24 @@ impl Inodes {
             let stat = stat.filter(|stat| stat.identity == inode.identity);
             if stat.and(file).and_then(|file| os::data::has_writer(&file)) == Some(false) {
                 // The last writer's closing has an event.
-                self.doubtful.remove(&id);
+                self.maybe_written.remove(&id);
                 self.set_time(id, stat);
             } else {
-                self.doubtful.insert(id);
+                self.maybe_written.insert(id);
             }
         }
-        if self.doubtful.len() > MAX_DOUBTFUL {
-            return Err(Trouble::Unable(
+        if self.maybe_written.len() > MAX_MAYBE_WRITTEN {
+            return Err(Breakdown::Unable(
                 "too many of its files are open for writing, or belong to others".into(),
             ));
         }
         Ok(())
     }
 
-    /// Notes those of the doubtful files whose times have moved, which is all that a scan sees.
-    pub(super) fn check_doubtful(&mut self) -> Result<(), Trouble> {
+    /// Notes those of the files in `maybe_written` whose times have moved, which is all that a scan sees.
+    pub(super) fn check_maybe_written(&mut self) -> Result<(), Breakdown> {
         let mut parent = None;
-        for id in self.doubtful.clone() {
+        for id in self.maybe_written.clone() {
             let stat = self.at_leaf(id, &mut parent, |parent, name| os::fs::stat(parent, name))?;
             let before = self.set_time(id, stat);
             if before.is_none() || before != stat.map(|stat| stat.ctime) {
@@ -88,16 +93,17 @@ impl Inodes {
     fn at_leaf<T>(
         &self,
         id: Id,
-        parent: &mut Parent,
+        parent: &mut Option<LastParent>,
         action: impl FnOnce(&File, &[u8]) -> std::io::Result<T>,
-    ) -> Result<Option<T>, Trouble> {
-        let Some((directory, name)) = self.inodes.get(&id).and_then(|inode| inode.names.first())
+    ) -> Result<Option<T>, Breakdown> {
+        let Some(Name { directory, entry: name }) =
+            self.inodes.get(&id).and_then(|inode| inode.names.first())
         else {
             return Ok(None);
         };
-        if parent.as_ref().is_none_or(|(last, _)| last != directory) {
-            *parent = Some((*directory, self.open(*directory)?));
+        if parent.as_ref().is_none_or(|last| last.id != *directory) {
+            *parent = Some(LastParent { id: *directory, opened: self.open(*directory)? });
         }
-        Ok(parent.as_ref().and_then(|(_, parent)| action(parent.as_ref()?, name).ok()))
+        Ok(parent.as_ref().and_then(|parent| action(parent.opened.as_ref()?, name).ok()))
     }
 }
