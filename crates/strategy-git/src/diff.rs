@@ -1,6 +1,6 @@
 //! What differs between two states of a repository, as a person would put it.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use retake_sandbox_core::{
     Change, ChangeKind, ContentId, Diff, Difference, ErrorKind, Result, text,
@@ -12,19 +12,20 @@ use retake_tree_store::{
 
 use crate::{
     index,
-    refs::{HEAD, KEPT_BY_JJ, Refs, STASH, Value},
-    repository::{EXTRAS, REF_LISTING, Repository, Role, is_repository, role},
-    stash::Stash,
+    refs::{HEAD, RefValue, Refs, STASH, stash::Stash, storage::read_refs},
+    repository::{EXTRAS, KEPT_BY_JJ, REF_LISTING, Repository, Role, is_repository, role},
 };
 
-/// Lists moved refs, config and hooks. The rest only counts towards the verdict.
+/// Compares two stored git directories. Moved refs, config and hooks are listed as changes.
+/// Anything else only decides whether there is a [`Difference`].
 pub(crate) fn repositories(
     differ: Differ,
     path: &Path,
     from: ContentId,
     to: ContentId,
 ) -> Result<Diff> {
-    let (from, to) = (&Repository::new(differ.store, from)?, &Repository::new(differ.store, to)?);
+    let from = &Repository::new(differ.store, from)?;
+    let to = &Repository::new(differ.store, to)?;
     let mut diff = Diff::default();
     let mut comparison = Comparison { differ, path, from, to, diff: &mut diff };
     match comparison.run() {
@@ -51,12 +52,15 @@ struct Comparison<'a> {
 
 impl Comparison<'_> {
     fn run(&mut self) -> Result<()> {
-        let (from, to) = (self.from, self.to);
+        let Self { from, to, .. } = *self;
         let is_worktree = from.get(EXTRAS).is_some() && to.get(EXTRAS).is_some();
-        let (mut refs_differ, mut index_differs, mut hidden) = (false, false, false);
+        let mut refs_differ = false;
+        let mut index_differs = false;
+        let mut unlisted_files_differ = false;
         for name in names_in(&[&from.tree, &to.tree]) {
-            let (path, old, new) =
-                (sys::join(self.path, name), from.tree.get(name), to.tree.get(name));
+            let path = sys::join(self.path, name);
+            let old = from.tree.get(name);
+            let new = to.tree.get(name);
             let files = self.differ.nodes(&path, old, new)?.changes;
             if files.is_empty() {
                 continue;
@@ -70,10 +74,11 @@ impl Comparison<'_> {
                     refs_differ |=
                         name == b"logs" && files.iter().any(|file| file.path.ends_with(STASH))
                 }
-                // Only bringing back lost objects counts. Repacking removes some too, and a
-                // worktree's are not its own. Those that jj adds are for `.jj` to judge.
+                // Objects count only if all were added, as when a rollback brings lost ones back.
+                // Repacking also removes some. A worktree's objects are not its own, and whether
+                // jj's new ones matter is decided by comparing `.jj`.
                 Role::Objects => {
-                    hidden |= !is_worktree
+                    unlisted_files_differ |= !is_worktree
                         && !from.differs_by_jj(to)?
                         && files.iter().all(|file| file.kind == ChangeKind::Added)
                 }
@@ -84,7 +89,7 @@ impl Comparison<'_> {
                     let (shown, rest): (Vec<_>, Vec<_>) =
                         files.partition(|file| runs_code(&file.path));
                     self.diff.changes.extend(shown);
-                    hidden |= !rest.is_empty();
+                    unlisted_files_differ |= !rest.is_empty();
                 }
             }
         }
@@ -96,7 +101,7 @@ impl Comparison<'_> {
             return Ok(());
         }
         let staged = index_differs && !index::same(from, to)?;
-        if staged || hidden {
+        if staged || unlisted_files_differ {
             self.diff.difference = Difference::Real;
             let what = if staged { "The staged changes" } else { "Files" };
             self.diff.notes.push(format!("{what} in {} differ.", text::path(self.path)));
@@ -105,15 +110,22 @@ impl Comparison<'_> {
     }
 
     fn refs(&mut self) -> Result<()> {
-        let (old, new) = (Refs::read(self.from)?, Refs::read(self.to)?);
-        for (name, kind, mut detail) in moved(&old, &new) {
-            if (name == new.tip() && old.tip() == new.tip()) || name == HEAD {
+        let old = read_refs(self.from)?;
+        let new = read_refs(self.to)?;
+        let describe =
+            |value: Option<&RefValue>| value.map_or("nothing".to_owned(), RefValue::abbreviated);
+        for name in moved_refs(&old, &new) {
+            let mut detail = format!("{} -> {}", describe(old.get(name)), describe(new.get(name)));
+            let is_checked_out_in_both = name == old.current_ref() && name == new.current_ref();
+            if is_checked_out_in_both || name == HEAD {
                 detail = format!("HEAD moved: {detail}");
             }
-            self.push(&self.path.join(name), kind, detail);
+            self.push(&self.path.join(name), kind_of(old.get(name), new.get(name)), detail);
         }
+        // Older entries of the stash can change while its ref stays.
         if old.get(STASH) == new.get(STASH) {
-            let (from, to) = (Stash::read(self.from, &old)?.ids, Stash::read(self.to, &new)?.ids);
+            let from = Stash::read(self.from, &old)?.ids;
+            let to = Stash::read(self.to, &new)?.ids;
             if from != to {
                 let noun = if from.len() == 1 { "stash" } else { "stashes" };
                 let detail = format!("{} {noun} -> {}", from.len(), to.len());
@@ -123,9 +135,11 @@ impl Comparison<'_> {
         Ok(())
     }
 
+    /// Compares the git directories of the submodules at and below `path`.
     fn modules(&mut self, path: &Path, from: Option<&Node>, to: Option<&Node>) -> Result<()> {
         let store = self.differ.store;
-        let (old, new) = (store.tree_or_empty(from)?, store.tree_or_empty(to)?);
+        let old = store.tree_or_empty(from)?;
+        let new = store.tree_or_empty(to)?;
         match (from, to) {
             (Some(Node::Directory(from)), Some(Node::Directory(to)))
                 if is_repository(&old) || is_repository(&new) =>
@@ -149,20 +163,21 @@ impl Comparison<'_> {
 
     /// What only a worktree sandbox has: its link to the repository, and what it shares.
     fn extras(&mut self) -> Result<()> {
-        let (store, extras) = (self.differ.store, Path::new(EXTRAS));
+        let store = self.differ.store;
+        let extras = Path::new(EXTRAS);
         let plain = Differ { selection: Selection::default(), ..self.differ };
-        let [old, new] =
-            [self.from, self.to].map(|side| store.lookup(side.id, extras.join("link")));
-        if !plain.same(old?.as_ref(), new?.as_ref())? {
+        let old_link = store.lookup(self.from.id, extras.join("link"))?;
+        let new_link = store.lookup(self.to.id, extras.join("link"))?;
+        if !plain.same(old_link.as_ref(), new_link.as_ref())? {
             self.push(
                 self.path,
                 ChangeKind::Modified,
                 "the worktree's link to its repository".into(),
             );
         }
-        let [old, new] =
-            [self.from, self.to].map(|side| Repository::at(store, side.id, extras.join("shared")));
-        let (Some(old), Some(new)) = (old?, new?) else { return Ok(()) };
+        let old_shared = Repository::at(store, self.from.id, extras.join("shared"))?;
+        let new_shared = Repository::at(store, self.to.id, extras.join("shared"))?;
+        let (Some(old), Some(new)) = (old_shared, new_shared) else { return Ok(()) };
         for change in repositories(plain, self.path, old.id, new.id)?.changes {
             let name = text::path(change.path.strip_prefix(self.path).unwrap_or(&change.path));
             let detail = change.detail.map(|detail| format!(" ({detail})")).unwrap_or_default();
@@ -183,13 +198,11 @@ impl Comparison<'_> {
     }
 }
 
-/// The refs that differ, each with its old and new value in words.
-fn moved<'a>(old: &'a Refs, new: &'a Refs) -> impl Iterator<Item = (&'a Path, ChangeKind, String)> {
-    let names = old.0.keys().chain(new.0.keys().filter(|name| old.get(name).is_none()));
-    let names = names.filter(|name| !name.starts_with(KEPT_BY_JJ));
-    names.filter(|name| old.get(name) != new.get(name)).map(|name| {
-        let (from, to) = (old.get(name), new.get(name));
-        let brief = |value: Option<&Value>| value.map_or("nothing".to_owned(), Value::brief);
-        (name.as_path(), kind_of(from, to), format!("{} -> {}", brief(from), brief(to)))
-    })
+/// The names of the refs that differ, apart from those that jj keeps for itself.
+fn moved_refs<'a>(old: &'a Refs, new: &'a Refs) -> impl Iterator<Item = &'a PathBuf> {
+    let added = new.by_name.keys().filter(|name| old.get(name).is_none());
+    old.by_name
+        .keys()
+        .chain(added)
+        .filter(|name| !name.starts_with(KEPT_BY_JJ) && old.get(name) != new.get(name))
 }

@@ -17,23 +17,42 @@ use retake_tree_store::{
 
 use crate::{
     repository::{Repository, Role, role},
-    scratch::Scratch,
+    scratch::LazyScratch,
+    three_way::ThreeWay,
 };
 
+// Bits of an entry's `flags`.
 const STAGE_AND_ASSUME_VALID: u16 = 0xb000;
+// Bits of an entry's `flags_extended`.
 const INTENT_TO_ADD: u16 = 0x2000;
 const INTENT_TO_ADD_AND_SKIP_WORKTREE: u16 = 0x6000;
 
 /// The entries of each path: one, or one for each stage of a conflict.
 type Entries = BTreeMap<Vec<u8>, Vec<IndexEntry>>;
 
-fn meaning(entry: &IndexEntry) -> (u32, Oid, u16, u16) {
-    (
-        entry.mode,
-        entry.id,
-        entry.flags & STAGE_AND_ASSUME_VALID,
-        entry.flags_extended & INTENT_TO_ADD_AND_SKIP_WORKTREE,
-    )
+/// What an entry stages: all of it but its path and its stat data.
+#[derive(PartialEq)]
+struct Staged {
+    mode: u32,
+    id: Oid,
+    flags: u16,
+    extended_flags: u16,
+}
+
+impl Staged {
+    fn of(entry: &IndexEntry) -> Self {
+        Self {
+            mode: entry.mode,
+            id: entry.id,
+            flags: entry.flags & STAGE_AND_ASSUME_VALID,
+            extended_flags: entry.flags_extended & INTENT_TO_ADD_AND_SKIP_WORKTREE,
+        }
+    }
+}
+
+/// The entry's stage in a conflict, or 0 if its path has none.
+fn stage(entry: &IndexEntry) -> i32 {
+    (entry.flags >> 12 & 3).into()
 }
 
 fn git2_error(cause: git2::Error) -> Error {
@@ -42,7 +61,8 @@ fn git2_error(cause: git2::Error) -> Error {
         .with_source(cause.message().to_owned())
 }
 
-/// Writes the index of `repository` to `path`, and opens it there.
+/// Writes the index of `repository` to `path`, and opens it there. The inner error says that
+/// libgit2 cannot read it.
 fn open(repository: &Repository, path: &Path) -> Result<Result<Index, git2::Error>> {
     if let Some(bytes) = repository.read("index")? {
         fs::write(path, bytes).context("write", path)?;
@@ -62,11 +82,10 @@ pub(crate) fn same(a: &Repository, b: &Repository) -> Result<bool> {
         return Ok(true);
     }
     let scratch = a.store.scratch()?;
-    let (Ok(a), Ok(b)) = (open(a, &scratch.path().join("a"))?, open(b, &scratch.path().join("b"))?)
-    else {
-        return Ok(false);
-    };
-    let key = |entry: IndexEntry| (meaning(&entry), entry.path);
+    let first = open(a, &scratch.path().join("a"))?;
+    let second = open(b, &scratch.path().join("b"))?;
+    let (Ok(a), Ok(b)) = (first, second) else { return Ok(false) };
+    let key = |entry: IndexEntry| (Staged::of(&entry), entry.path);
     let counts = |entry: &IndexEntry| entry.flags_extended & ignored_flags == 0;
     Ok(a.iter().filter(counts).map(key).eq(b.iter().filter(counts).map(key)))
 }
@@ -74,25 +93,19 @@ pub(crate) fn same(a: &Repository, b: &Repository) -> Result<bool> {
 /// The paths that are known to be in the index.
 pub(crate) fn paths(repository: &Repository) -> Result<HashSet<PathBuf>> {
     let scratch = repository.store.scratch()?;
-    let index = open(repository, &scratch.path().join("index"))?;
-    Ok(index
-        .iter()
-        .flat_map(Index::iter)
-        .map(|entry| OsStr::from_bytes(&entry.path).into())
-        .collect())
+    let Ok(index) = open(repository, &scratch.path().join("index"))? else {
+        return Ok(HashSet::new());
+    };
+    Ok(index.iter().map(|entry| OsStr::from_bytes(&entry.path).into()).collect())
 }
 
 /// Opens any index. libgit2 reads neither a split nor a sparse one, so git first makes those
 /// plain; it splits or thins the result again the next time that it writes.
-fn open_plain<'a>(
-    repository: &Repository,
-    path: &Path,
-    scratch: &dyn Fn() -> Result<&'a Scratch>,
-) -> Result<Index> {
+fn open_plain(repository: &Repository, path: &Path, scratch: &LazyScratch) -> Result<Index> {
     if let Ok(index) = open(repository, path)? {
         return Ok(index);
     }
-    let scratch = scratch()?;
+    let scratch = scratch.get()?;
     for entry in repository.tree.entries.iter().filter(|entry| role(&entry.name) == Role::Index) {
         let name = OsStr::from_bytes(&entry.name);
         scratch.write(name, &repository.read(name)?.unwrap_or_default())?;
@@ -105,12 +118,14 @@ fn open_plain<'a>(
 
 fn entries(index: &Index) -> Entries {
     let mut entries = Entries::new();
-    index.iter().for_each(|entry| entries.entry(entry.path.clone()).or_default().push(entry));
+    for entry in index.iter() {
+        entries.entry(entry.path.clone()).or_default().push(entry);
+    }
     entries
 }
 
 /// The outcome of a merge.
-pub(crate) struct Merged {
+pub(crate) struct MergedIndex {
     /// The new index, unless the present one will do.
     pub(crate) node: Option<Node>,
     /// The paths that both sides staged, differently.
@@ -119,59 +134,72 @@ pub(crate) struct Merged {
 
 /// Merges three indexes. Entries that the incoming side did not change keep their stat
 /// data, so git need not read those files again.
-pub(crate) fn merge<'a>(
+pub(crate) fn merge(
     batch: &Batch,
-    [base, present, incoming]: [&Repository; 3],
+    sides: ThreeWay<&Repository>,
     incoming_wins: bool,
-    scratch: &dyn Fn() -> Result<&'a Scratch>,
-) -> Result<Merged> {
-    let mut merged = Merged { node: None, clashes: Vec::new() };
-    if nodes_match(base.get("index"), incoming.get("index")) {
-        return Ok(merged);
+    scratch: &LazyScratch,
+) -> Result<MergedIndex> {
+    if nodes_match(sides.base.get("index"), sides.incoming.get("index")) {
+        return Ok(MergedIndex { node: None, clashes: Vec::new() });
     }
     let directory = batch.store().scratch()?;
     let file = |name| directory.path().join(name);
-    let old = entries(&open_plain(base, &file("base"), scratch)?);
-    let new = entries(&open_plain(incoming, &file("incoming"), scratch)?);
-    let mut index = open_plain(present, &file("present"), scratch)?;
-    let now = entries(&index);
+    let base = entries(&open_plain(sides.base, &file("base"), scratch)?);
+    let incoming = entries(&open_plain(sides.incoming, &file("incoming"), scratch)?);
+    let mut index = open_plain(sides.present, &file("present"), scratch)?;
+    let present = entries(&index);
 
-    let staged = |entries: &Entries, path: &[u8]| -> Vec<_> {
-        entries.get(path).into_iter().flatten().map(meaning).collect()
-    };
-    let mut taken = BTreeSet::new();
-    for path in old.keys().chain(new.keys().filter(|path| !old.contains_key(*path))) {
-        let (old, now, new) = (staged(&old, path), staged(&now, path), staged(&new, path));
-        if new != old && new != now {
-            merged.clashes.extend((now != old).then(|| OsStr::from_bytes(path).into()));
-            taken.extend((now == old || incoming_wins).then_some(path));
-        }
-    }
+    let all_entries = ThreeWay { base: &base, present: &present, incoming: &incoming };
+    let Choices { taken, clashes } = choose_entries(all_entries, incoming_wins);
     if taken.is_empty() {
-        return Ok(merged);
+        return Ok(MergedIndex { node: None, clashes });
     }
     // Removals come first, so that a file may become a directory.
-    for entry in taken.iter().filter_map(|path| now.get(*path)).flatten() {
-        index
-            .remove(OsStr::from_bytes(&entry.path).as_ref(), (entry.flags >> 12 & 3).into())
-            .map_err(git2_error)?;
+    for entry in taken.iter().filter_map(|path| present.get(*path)).flatten() {
+        index.remove(OsStr::from_bytes(&entry.path).as_ref(), stage(entry)).map_err(git2_error)?;
     }
-    taken
-        .iter()
-        .filter_map(|path| new.get(*path))
-        .flatten()
-        .try_for_each(|entry| index.add(entry))
-        .map_err(git2_error)?;
+    for entry in taken.iter().filter_map(|path| incoming.get(*path)).flatten() {
+        index.add(entry).map_err(git2_error)?;
+    }
     index.write().map_err(git2_error)?;
 
     let path = file("present");
     let bytes = fs::read(&path).context("read", &path)?;
-    // It keeps its time: git trusts no entry that is as new as the index.
-    merged.node = Some(match present.get("index") {
+    // The index file keeps its time: git trusts no entry that is as new as the index.
+    let node = match sides.present.get("index") {
         Some(Node::File(file)) => {
             Node::File(FileNode { content: batch.put_bytes(&bytes)?, ..file.clone() })
         }
-        _ => batch.put_small_file(&bytes, &present.tree.attributes)?,
-    });
-    Ok(merged)
+        _ => batch.put_small_file(&bytes, &sides.present.tree.attributes)?,
+    };
+    Ok(MergedIndex { node: Some(node), clashes })
+}
+
+#[derive(Default)]
+struct Choices<'a> {
+    /// The paths that get the incoming side's entries.
+    taken: BTreeSet<&'a [u8]>,
+    /// The paths that both sides staged, differently.
+    clashes: Vec<PathBuf>,
+}
+
+fn choose_entries(sides: ThreeWay<&Entries>, incoming_wins: bool) -> Choices<'_> {
+    let mut choices = Choices::default();
+    let added = sides.incoming.keys().filter(|path| !sides.base.contains_key(*path));
+    for path in sides.base.keys().chain(added) {
+        let ThreeWay { base, present, incoming } = sides
+            .map(|entries| Vec::from_iter(entries.get(path).into_iter().flatten().map(Staged::of)));
+        if incoming == base || incoming == present {
+            continue;
+        }
+        let is_clash = present != base;
+        if is_clash {
+            choices.clashes.push(OsStr::from_bytes(path).into());
+        }
+        if !is_clash || incoming_wins {
+            choices.taken.insert(path);
+        }
+    }
+    choices
 }

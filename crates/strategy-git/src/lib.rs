@@ -10,13 +10,11 @@ mod commit;
 mod diff;
 mod index;
 mod merge;
-mod pending;
-mod program;
 mod refs;
-mod reftable;
 mod repository;
+mod runner;
 mod scratch;
-mod stash;
+mod three_way;
 mod worktree;
 
 use std::{
@@ -28,9 +26,10 @@ use std::{
 pub use refs::fuzz;
 use retake_sandbox_core::{ContentId, Diff, Result};
 use retake_tree_store::{Batch, Differ, GitState, Merger, Site, Snapshot, Store};
+use three_way::ThreeWay;
 pub use worktree::GitWorktree;
 
-/// The meaning of `.git` directories.
+/// Compares and merges `.git` directories by their refs, objects and index, and not as files.
 pub struct Git;
 
 impl GitState for Git {
@@ -39,7 +38,8 @@ impl GitState for Git {
     }
 
     fn merge(&self, merger: &mut Merger, path: &Path, trees: [ContentId; 3]) -> Result<ContentId> {
-        merge::repositories(merger, path, trees)
+        let [base, present, incoming] = trees;
+        merge::repositories(merger, path, ThreeWay { base, present, incoming })
     }
 
     fn mend_undo(
@@ -48,7 +48,9 @@ impl GitState for Git {
         trees: [ContentId; 3],
         merged: ContentId,
     ) -> Result<ContentId> {
-        merge::undo::mend(batch, trees, merged)
+        // An undo is a merge that starts from what was written, and brings in what was there before.
+        let [written, present, former] = trees;
+        merge::undo::mend(batch, ThreeWay { base: written, present, incoming: former }, merged)
     }
 
     fn tracked(&self, store: &Store, repository: ContentId) -> Result<HashSet<PathBuf>> {
@@ -62,10 +64,13 @@ impl GitState for Git {
         message_and_tag: (&str, u64),
         apply: &dyn Fn() -> Result<()>,
     ) -> Result<Vec<String>> {
-        commit::apply_and_commit(site, snapshots, message_and_tag, apply)
+        let [present, merged, incoming] = snapshots;
+        let (message, tag) = message_and_tag;
+        let snapshots = commit::ApplySnapshots { present, merged, incoming };
+        commit::apply_and_commit(site, snapshots, message, tag, apply)
     }
 
     fn take_back_commit(&self, site: &Site, tag: u64) -> Result<()> {
-        pending::take_back(site, tag)
+        commit::take_back(site, tag)
     }
 }

@@ -8,7 +8,8 @@ use retake_tree_store::{
     tree::{Node, Tree},
 };
 
-use crate::refs::KEPT_BY_JJ;
+/// jj keeps a ref here for each of its commits, only so that `git gc` spares them.
+pub(crate) const KEPT_BY_JJ: &str = "refs/jj/keep";
 
 /// The largest file of refs or config that is read.
 const MAX_FILE_BYTES: u64 = 256 << 20;
@@ -16,6 +17,7 @@ const MAX_FILE_BYTES: u64 = 256 << 20;
 /// The directory in which a worktree sandbox's state keeps what is not the repository's.
 pub(crate) const EXTRAS: &str = "retake";
 
+/// The stored tree of a git directory.
 #[derive(Clone)]
 pub(crate) struct Repository<'a> {
     pub(crate) store: &'a Store,
@@ -34,11 +36,10 @@ impl<'a> Repository<'a> {
         root: ContentId,
         path: impl AsRef<Path>,
     ) -> Result<Option<Self>> {
-        store
-            .lookup(root, path)?
-            .and_then(|node| node.as_directory())
-            .map(|id| Self::new(store, id))
-            .transpose()
+        match store.lookup(root, path)? {
+            Some(Node::Directory(id)) => Self::new(store, id).map(Some),
+            _ => Ok(None),
+        }
     }
 
     /// The repository of the checkout `root`, which must have one.
@@ -74,8 +75,9 @@ impl<'a> Repository<'a> {
 
     /// Whether jj has made commits in one of the two that it has not in the other.
     pub(crate) fn differs_by_jj(&self, other: &Self) -> Result<bool> {
-        let [ours, theirs] = [self, other].map(|side| self.store.lookup(side.id, KEPT_BY_JJ));
-        Ok(!Differ::plain(self.store).same(ours?.as_ref(), theirs?.as_ref())?)
+        let ours = self.store.lookup(self.id, KEPT_BY_JJ)?;
+        let theirs = self.store.lookup(other.id, KEPT_BY_JJ)?;
+        Ok(!Differ::plain(self.store).same(ours.as_ref(), theirs.as_ref())?)
     }
 
     pub(crate) fn uses_sha256(&self) -> Result<bool> {
@@ -88,7 +90,7 @@ impl<'a> Repository<'a> {
 }
 
 /// What a top-level entry of a git directory is for.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Role {
     Refs,
     Index,
@@ -96,7 +98,8 @@ pub(crate) enum Role {
     Objects,
     /// Holds the git directories of submodules.
     Modules,
-    /// It never counts as a change, and the original's version wins.
+    /// Reflogs, locks and other files that git keeps for itself. They never count as a change,
+    /// and in a merge the original's version wins.
     Bookkeeping,
     /// See [`EXTRAS`].
     Extras,
@@ -125,4 +128,20 @@ pub(crate) const REF_LISTING: &str = "info/refs";
 /// Whether a directory below `modules` is a git directory, and not one on the way to some.
 pub(crate) fn is_repository(tree: &Tree) -> bool {
     tree.get(b"HEAD").is_some() && tree.get(b"objects").is_some()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn entries_of_a_git_directory_have_their_roles() {
+        assert_eq!(role(b"packed-refs"), Role::Refs);
+        assert_eq!(role(b"lfs"), Role::Objects);
+        assert_eq!(role(b"sharedindex.0123"), Role::Index);
+        assert_eq!(role(b"index.lock"), Role::Bookkeeping);
+        assert_eq!(role(b"COMMIT_EDITMSG"), Role::Bookkeeping);
+        assert_eq!(role(b"MERGE_HEAD"), Role::Plain);
+        assert_eq!(role(b"retake"), Role::Extras);
+    }
 }

@@ -4,149 +4,207 @@ pub(crate) mod objects;
 mod refs;
 pub(crate) mod undo;
 
-use std::{
-    cell::OnceCell,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
 use refs::{MOVED, RefMerge};
-use retake_sandbox_core::{ContentId, Difference, Prefer, Result, text};
+use retake_sandbox_core::{ContentId, Difference, PlanId, Prefer, Result, text};
 use retake_tree_store::{
-    Differ, GitMerge, Merger, Versions, sys,
+    Batch, Differ, Edits, GitMerge, Merger, Versions, sys,
     tree::{Node, Tree, names_in},
 };
 
 use crate::{
     diff, index,
-    refs::{Refs, STASH, Updates, Value, update_files},
-    reftable::{self, Tables},
+    refs::{
+        RefUpdates, RefValue, Refs, STASH,
+        reftable::{self, Tables},
+        stash::{self, Stash},
+        storage::{read_refs, update_ref_files},
+    },
     repository::{REF_LISTING, Repository, Role, is_repository, role},
-    scratch::Scratch,
-    stash::{self, Stash},
+    scratch::LazyScratch,
+    three_way::ThreeWay,
 };
 
 /// What git keeps while a rebase, merge or the like waits for the user.
 const UNFINISHED: [&str; 5] =
     ["rebase-merge", "rebase-apply", "MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD"];
 
+/// The files in which a rebase names its branch.
+const REBASED_BRANCH_FILES: [&str; 2] = ["rebase-merge/head-name", "rebase-apply/head-name"];
+
+/// Merges the stored git directories `trees`, which are at `path` in their resource.
 pub(crate) fn repositories(
     merger: &mut Merger,
     path: &Path,
-    trees: [ContentId; 3],
+    trees: ThreeWay<ContentId>,
 ) -> Result<ContentId> {
-    let (batch, store) = (merger.batch, merger.batch.store());
-    let GitMerge::Meaning { plan, .. } = merger.git else { return Ok(trees[1]) };
-    let [base, present, incoming] = trees.map(|id| Repository::new(store, id));
-    let sides = [&base?, &present?, &incoming?];
-    let present = sides[1];
-    let difference = diff::repositories(Differ::plain(store), path, trees[0], trees[2])?.difference;
-    if difference != Difference::Real && !sides[0].differs_by_jj(sides[2])? {
-        return Ok(trees[1]);
+    let batch = merger.batch;
+    let store = batch.store();
+    let GitMerge::Meaning { plan, .. } = merger.git else { return Ok(trees.present) };
+    let repositories = trees.try_map(|id| Repository::new(store, id))?;
+    let sides = repositories.as_ref();
+    let difference =
+        diff::repositories(Differ::plain(store), path, trees.base, trees.incoming)?.difference;
+    if difference != Difference::Real && !sides.base.differs_by_jj(sides.incoming)? {
+        return Ok(trees.present);
     }
 
     let tree = files(merger, path, sides)?;
     let merged = Repository { id: batch.put_tree(&tree)?, tree: tree.into(), store };
     batch.commit()?;
-    // Making it costs a copy of the objects, so that waits until a question needs them.
-    let cell = OnceCell::new();
-    let scratch = || match cell.get() {
-        Some(scratch) => Ok(scratch),
-        None => {
-            Scratch::new(&merged, merged.get("objects")).map(|scratch| cell.get_or_init(|| scratch))
-        }
-    };
-
-    let [old, now, new] = sides.map(Refs::read);
-    let (old, now, new) = (old?, now?, new?);
-    let is_ancestor = |a: &str, b: &str| {
-        Ok(scratch()?
-            .git()
-            .query("merge-base --is-ancestor", &[a.as_ref(), b.as_ref()], b"")?
-            .is_some())
-    };
-    // A rebase that the sandbox has finished holds its branch no longer.
-    let (mut in_use, still) = (branches_in_use(present)?, branches_in_use(&merged)?);
-    in_use.retain(|branch| still.contains(branch));
-    let mut merge = RefMerge { plan, is_ancestor: &is_ancestor, in_use, notes: &mut merger.notes };
-    let mut refs = merge.merge([&old, &now, &new])?;
-    let stashes =
-        [Stash::read(sides[0], &old)?, Stash::read(present, &now)?, Stash::read(sides[2], &new)?];
-    let stash = stash::merge(stashes.each_ref());
-    match stash.ids.last() {
-        Some(newest) => refs.0.insert(STASH.into(), Value::Object(newest.clone())),
-        None => refs.0.remove(Path::new(STASH)),
-    };
-    for id in stash.clashing.into_iter().rev() {
-        merge.keep(STASH.as_ref(), Some(&Value::Object(id)), &new, &mut refs, MOVED);
-    }
-    let names = now.0.keys().chain(refs.0.keys()).filter(|name| now.get(name) != refs.get(name));
-    let mut updates: Updates = names.map(|name| (name.clone(), refs.get(name).cloned())).collect();
-    let mut begun = Vec::new();
-    let mut edits = if present.uses_reftable() {
-        let [base, present, incoming] = sides.map(Tables::of);
-        let tables = [&base?, &present?, &incoming?];
-        begun = reftable::merge_pseudorefs(tables, &mut updates)?;
-        let changed_stash = Some(stash.ids.as_slice()).filter(|ids| *ids != stashes[1].ids);
-        reftable::update(batch, tables, &updates, changed_stash, &scratch)?
-    } else {
-        let mut edits = update_files(batch, present, &updates)?;
-        if stashes[0] != stashes[2] {
-            edits.extend(stash::update_log_file(batch, [present, sides[2]], &stash.ids)?);
-        }
-        edits
-    };
-    let is_new = |name: &&str| {
-        (merged.get(name).is_some() && present.get(name).is_none())
-            || begun.iter().any(|begun| begun == Path::new(name))
-    };
-    for name in UNFINISHED.into_iter().filter(is_new) {
-        merger.notes.push(format!("git is in the middle of something, and files may hold its conflict markers: {name} exists."));
-    }
-    edits.insert(REF_LISTING.into(), store.lookup(present.id, REF_LISTING)?);
-
-    // An index goes with its commit: with another, it would show false staged changes.
-    let committed = new.head() != old.head();
-    if !committed || refs.head() == new.head() {
-        let index = index::merge(batch, sides, committed, &scratch)?;
-        edits.extend(index.node.map(|node| ("index".into(), Some(node))));
-        let winner = if committed { "the sandbox's commit" } else { "what was staged already" };
-        let note = |file| {
-            format!(
-                "Both sides staged {}. The index has {winner}; the file has both changes.",
-                text::path(file)
-            )
-        };
-        merger.notes.extend(index.clashes.iter().map(note));
-    }
+    let scratch = LazyScratch::new(&merged, merged.get("objects"));
+    let merge = RepositoryMerge { batch, plan, sides, merged: &merged, scratch };
+    let edits = merge.refs_and_index(&mut merger.notes)?;
     batch.edit(merged.id, &edits)
 }
 
+/// The part of a merge that follows once the files and objects are merged.
+struct RepositoryMerge<'a> {
+    batch: &'a Batch<'a>,
+    plan: &'a PlanId,
+    sides: ThreeWay<&'a Repository<'a>>,
+    /// The merged files and objects, with the present side's refs and index.
+    merged: &'a Repository<'a>,
+    /// A copy of `merged` for git to work on.
+    scratch: LazyScratch<'a>,
+}
+
+struct MergedRefs {
+    refs: Refs,
+    /// Each side's stash.
+    stashes: ThreeWay<Stash>,
+    /// The entries of the merged stash, oldest first.
+    stash_ids: Vec<String>,
+}
+
+impl RepositoryMerge<'_> {
+    /// The edits that give `self.merged` the merged refs and index.
+    fn refs_and_index(&self, notes: &mut Vec<String>) -> Result<Edits> {
+        let present = self.sides.present;
+        let refs = self.sides.try_map(read_refs)?;
+        let merged = self.merge_refs(refs.as_ref(), notes)?;
+        let mut updates = refs.present.updates_to(&merged.refs);
+        let mut new_pseudorefs = Vec::new();
+        let mut edits = if present.uses_reftable() {
+            let tables = self.sides.try_map(Tables::of)?;
+            new_pseudorefs = reftable::merge_pseudorefs(tables.as_ref(), &mut updates)?;
+            let changed_stash = if merged.stash_ids == merged.stashes.present.ids {
+                None
+            } else {
+                Some(merged.stash_ids.as_slice())
+            };
+            reftable::update(self.batch, tables.as_ref(), &updates, changed_stash, &self.scratch)?
+        } else {
+            self.ref_file_edits(&updates, &merged)?
+        };
+        self.note_unfinished_operations(&new_pseudorefs, notes);
+        edits.insert(REF_LISTING.into(), present.store.lookup(present.id, REF_LISTING)?);
+
+        // An index goes with its commit: with another, it would show false staged changes.
+        let incoming_committed = refs.incoming.head() != refs.base.head();
+        let takes_index = !incoming_committed || merged.refs.head() == refs.incoming.head();
+        if takes_index && let Some(index) = self.merge_index(incoming_committed, notes)? {
+            edits.insert("index".into(), Some(index));
+        }
+        Ok(edits)
+    }
+
+    fn merge_refs(&self, refs: ThreeWay<&Refs>, notes: &mut Vec<String>) -> Result<MergedRefs> {
+        let is_ancestor = |a: &str, b: &str| {
+            let git = self.scratch.get()?.git();
+            Ok(git.query("merge-base --is-ancestor", &[a.as_ref(), b.as_ref()], b"")?.is_some())
+        };
+        // A rebase that the sandbox has finished holds its branch no longer.
+        let mut in_use = branches_in_use(self.sides.present)?;
+        let still_in_use = branches_in_use(self.merged)?;
+        in_use.retain(|branch| still_in_use.contains(branch));
+        let mut merge = RefMerge { plan: self.plan, is_ancestor: &is_ancestor, in_use, notes };
+        let mut merged = merge.merge(refs)?;
+
+        let stashes = ThreeWay {
+            base: Stash::read(self.sides.base, refs.base)?,
+            present: Stash::read(self.sides.present, refs.present)?,
+            incoming: Stash::read(self.sides.incoming, refs.incoming)?,
+        };
+        let stash = stash::merge(stashes.as_ref());
+        merged.set(STASH, stash.ids.last().cloned().map(RefValue::Object));
+        for id in stash.clashing.into_iter().rev() {
+            let entry = RefValue::Object(id);
+            merge.keep_aside(STASH.as_ref(), Some(&entry), refs.incoming, &mut merged, MOVED);
+        }
+        Ok(MergedRefs { refs: merged, stashes, stash_ids: stash.ids })
+    }
+
+    fn ref_file_edits(&self, updates: &RefUpdates, merged: &MergedRefs) -> Result<Edits> {
+        let ThreeWay { present, incoming, .. } = self.sides;
+        let mut edits = update_ref_files(self.batch, present, updates)?;
+        if merged.stashes.base != merged.stashes.incoming {
+            edits.extend(stash::update_log_file(self.batch, present, incoming, &merged.stash_ids)?);
+        }
+        Ok(edits)
+    }
+
+    /// Warns of a rebase, merge or the like that comes along unfinished from the incoming side.
+    fn note_unfinished_operations(&self, new_pseudorefs: &[PathBuf], notes: &mut Vec<String>) {
+        for name in UNFINISHED {
+            let is_new_file =
+                self.merged.get(name).is_some() && self.sides.present.get(name).is_none();
+            if is_new_file || new_pseudorefs.contains(&name.into()) {
+                notes.push(format!(
+                    "git is in the middle of something, and files may hold its conflict markers: {name} exists."
+                ));
+            }
+        }
+    }
+
+    /// The merged index, unless the present one will do.
+    fn merge_index(
+        &self,
+        incoming_committed: bool,
+        notes: &mut Vec<String>,
+    ) -> Result<Option<Node>> {
+        let index = index::merge(self.batch, self.sides, incoming_committed, &self.scratch)?;
+        let winner =
+            if incoming_committed { "the sandbox's commit" } else { "what was staged already" };
+        for file in &index.clashes {
+            notes.push(format!(
+                "Both sides staged {}. The index has {winner}; the file has both changes.",
+                text::path(file)
+            ));
+        }
+        Ok(index.node)
+    }
+}
+
+/// The branches that a linked worktree has checked out, or that are being rebased anywhere.
 fn branches_in_use(repository: &Repository) -> Result<Vec<PathBuf>> {
-    let worktrees = repository.store.tree_or_empty(repository.get("worktrees"))?;
-    let others = worktrees.entries.iter().map(|entry| sys::join("worktrees".as_ref(), &entry.name));
     let mut branches = Vec::new();
-    for directory in others.chain([PathBuf::new()]) {
-        if directory != PathBuf::new() && repository.uses_reftable() {
+    for entry in &repository.store.tree_or_empty(repository.get("worktrees"))?.entries {
+        let directory = sys::join("worktrees".as_ref(), &entry.name);
+        if repository.uses_reftable() {
             branches.extend(reftable::branch_of_worktree(repository, &directory)?);
         }
-        let heads = ["rebase-merge/head-name", "rebase-apply/head-name"]
-            .into_iter()
-            .chain((directory != PathBuf::new()).then_some("HEAD"));
-        for file in heads {
-            let name = repository.read(directory.join(file))?.unwrap_or_default();
-            let name = name.strip_prefix(b"ref:").unwrap_or(&name).trim_ascii();
-            branches.extend(name.starts_with(b"refs/").then(|| sys::join("".as_ref(), name)));
+        for file in REBASED_BRANCH_FILES.into_iter().chain(["HEAD"]) {
+            branches.extend(branch_named_in(repository, &directory.join(file))?);
         }
+    }
+    for file in REBASED_BRANCH_FILES {
+        branches.extend(branch_named_in(repository, file.as_ref())?);
     }
     Ok(branches)
 }
 
+/// The ref that a file of the git directory names, with or without `ref:` before it.
+fn branch_named_in(repository: &Repository, file: &Path) -> Result<Option<PathBuf>> {
+    let content = repository.read(file)?.unwrap_or_default();
+    let name = content.strip_prefix(b"ref:").unwrap_or(&content).trim_ascii();
+    Ok(if name.starts_with(b"refs/") { Some(sys::join("".as_ref(), name)) } else { None })
+}
+
 /// Merges all but the refs and the index, which stay as they are.
-fn files(
-    merger: &mut Merger,
-    path: &Path,
-    [base, present, incoming]: [&Repository; 3],
-) -> Result<Tree> {
+fn files(merger: &mut Merger, path: &Path, sides: ThreeWay<&Repository>) -> Result<Tree> {
+    let ThreeWay { base, present, incoming } = sides;
     let mut tree = Tree::clone(&present.tree);
     for name in names_in(&[&present.tree, &incoming.tree]) {
         let path = sys::join(path, name);
@@ -175,28 +233,27 @@ fn files(
     Ok(tree)
 }
 
+/// Merges the git directories of the submodules at and below `path`.
 fn modules(merger: &mut Merger, path: &Path, versions: Versions) -> Result<Option<Node>> {
-    let (
-        Some(Node::Directory(base)),
-        Some(Node::Directory(present)),
-        Some(Node::Directory(incoming)),
-    ) = (versions.base, versions.present, versions.incoming)
+    let directory = |node: Option<&Node>| node.and_then(Node::as_directory);
+    let (Some(base), Some(present), Some(incoming)) =
+        (directory(versions.base), directory(versions.present), directory(versions.incoming))
     else {
         return merger.node(path, versions);
     };
+    let ids = ThreeWay { base, present, incoming };
     let store = merger.batch.store();
-    let (old, now, new) = (store.tree(*base)?, store.tree(*present)?, store.tree(*incoming)?);
-    if is_repository(&now) {
-        return Ok(Some(Node::Directory(repositories(
-            merger,
-            path,
-            [*base, *present, *incoming],
-        )?)));
+    let ThreeWay { base, present, incoming } = ids.try_map(|id| store.tree(id))?;
+    if is_repository(&present) {
+        return Ok(Some(Node::Directory(repositories(merger, path, ids)?)));
     }
-    let mut tree = Tree::clone(&now);
-    for name in names_in(&[&now, &new]) {
-        let versions =
-            Versions { base: old.get(name), present: now.get(name), incoming: new.get(name) };
+    let mut tree = Tree::clone(&present);
+    for name in names_in(&[&present, &incoming]) {
+        let versions = Versions {
+            base: base.get(name),
+            present: present.get(name),
+            incoming: incoming.get(name),
+        };
         tree.set(name, modules(merger, &sys::join(path, name), versions)?);
     }
     Ok(Some(Node::Directory(merger.batch.put_tree(&tree)?)))

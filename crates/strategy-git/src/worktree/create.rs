@@ -10,10 +10,10 @@ use std::{
     path::Path,
 };
 
-use retake_sandbox_core::{Error, IoContext, Result, SavedState, Side, Watch};
+use retake_sandbox_core::{ContentId, Error, IoContext, Result, SavedState, Side, Watch};
 use retake_tree_store::{
-    Edits, Held, Origin, Site, Snapshot, Trust, create_private_directory, is_directory, populate,
-    remove_tree, replace_file,
+    Batch, Edits, Held, Origin, Site, Snapshot, Trust, create_private_directory, is_directory,
+    populate, remove_tree, replace_file,
     tree::{Node, Tree},
 };
 
@@ -21,29 +21,33 @@ use super::{
     head,
     layout::{Layout, edit_config, is_private, is_shared, put_filtered},
     original,
-    places::{Places, Setup},
+    paths::WorktreePaths,
+    setup::Setup,
     state,
     submodules::{self, link_to},
 };
 use crate::{
-    program::Program,
-    refs::{Refs, Value},
+    refs::{RefValue, storage::read_refs},
     repository::Repository,
+    runner::GitRunner,
 };
 
 /// A worktree's own settings, which it starts with a copy of.
-const SETTINGS: [&str; 2] = ["config.worktree", "info/sparse-checkout"];
+const SETTINGS: [&str; 2] = [WORKTREE_CONFIG, "info/sparse-checkout"];
+const WORKTREE_CONFIG: &str = "config.worktree";
 
+/// Makes the worktree from a saved state, or else from the original as it stands.
 pub(super) fn create(site: &Site, from: Option<&Snapshot>) -> Result<SavedState> {
-    let (store, places) = (site.store, Places(site));
-    let layout = places.layout()?;
+    let store = site.store;
+    let paths = WorktreePaths::of(site);
+    let layout = paths.layout()?;
     let (found, snapshot) = match from {
         Some(snapshot) => (None, snapshot.clone()),
         None => original::scan(site).map(|(scanned, snapshot)| (Some(scanned), snapshot))?,
     };
     let repository = Repository::of_checkout(store, snapshot.root)?;
     let submodules =
-        submodules::find(store, snapshot.root, Path::new(""), [site.original, &layout.own])?;
+        submodules::find(store, snapshot.root, Path::new(""), site.original, &layout.own)?;
 
     let batch = store.batch()?;
     let start = Repository::at(store, repository.id, state::extra("template"))?
@@ -61,42 +65,47 @@ pub(super) fn create(site: &Site, from: Option<&Snapshot>) -> Result<SavedState>
         found.as_ref().map(|scanned| Origin { root: site.original, scanned, clone: false });
     site.fill_with(&files, origin)?;
 
-    make_link(&places, &layout)?;
+    make_link(&paths, &layout)?;
     if from.is_some() {
         state::restore_objects(site, &repository)?;
     }
-    register(site, &layout, &private, Refs::read(&start)?.head())?;
-    replace_file(&site.sandbox.join(".git"), &link_to(&places.own()))?;
+    register(site, &layout, &private, read_refs(&start)?.head())?;
+    replace_file(&site.sandbox.join(".git"), &link_to(&paths.own_git_directory()))?;
     submodules.iter().try_for_each(|submodule| submodules::adopt(site, submodule))?;
 
     let link = store.lookup(site.scan(Side::Sandbox, Trust::Cache)?.snapshot.root, ".git")?;
     let link =
         link.ok_or_else(|| Error::io("read", site.sandbox.join(".git"), io::ErrorKind::NotFound))?;
-    let mut needed = Tree::default();
-    needed.set(b"link", Some(link.clone()));
-    needed.set(b"template", Some(Node::Directory(template)));
-    let needed = Snapshot::of_tree(batch.put_tree(&needed)?).put(&batch)?;
-    batch.commit()?;
-    Held::by(site.record).set("setup", needed)?;
-    places.set_setup(&Setup { template, link, submodules })?;
+    hold_setup_objects(site, &batch, template, &link)?;
+    Setup { template, link, submodules }.save(site)?;
     let mut state = state::scan(site, Watch::Off)?;
     state.not_covered = found.map(|scanned| scanned.omissions.describe()).unwrap_or_default();
     Ok(state)
 }
 
-fn make_link(places: &Places, layout: &Layout) -> Result<()> {
-    let link = places.link();
-    create_private_directory(&places.mount_point())?;
+/// Keeps garbage collection away from the stored objects that the [`Setup`] names.
+fn hold_setup_objects(site: &Site, batch: &Batch, template: ContentId, link: &Node) -> Result<()> {
+    let mut needed = Tree::default();
+    needed.set(b"link", Some(link.clone()));
+    needed.set(b"template", Some(Node::Directory(template)));
+    let needed = Snapshot::of_tree(batch.put_tree(&needed)?).put(batch)?;
+    batch.commit()?;
+    Held::by(site.record).set("setup", needed)
+}
+
+fn make_link(paths: &WorktreePaths, layout: &Layout) -> Result<()> {
+    let link = paths.link();
+    create_private_directory(&paths.mount_point())?;
     create_private_directory(link.parent().unwrap_or(&link))?;
     symlink(&layout.common, &link).context("create symlink", &link)
 }
 
+/// Makes the sandbox's own git directory, with the files `private`, and its branch at `commit`.
 fn register(site: &Site, layout: &Layout, private: &Snapshot, commit: Option<&str>) -> Result<()> {
-    let (own, branch) = (layout.common.join(Places(site).registration()), Places(site).branch());
-    // Another plan that closes removes `worktrees` if it finds that empty.
-    (0..3)
-        .fold(fs::create_dir_all(&own), |made, _| made.or_else(|_| fs::create_dir_all(&own)))
-        .context("create directory", &own)?;
+    let paths = WorktreePaths::of(site);
+    let own = layout.common.join(paths.registration());
+    let branch = paths.branch();
+    create_registration_directory(&own)?;
     // The lock keeps `git worktree prune` away, and git sees the worktree only once `gitdir` is there.
     replace_file(
         &own.join("locked"),
@@ -106,53 +115,72 @@ fn register(site: &Site, layout: &Layout, private: &Snapshot, commit: Option<&st
     replace_file(&own.join("commondir"), b"../..\n")?;
     if let Some(commit) = commit {
         head::set(
-            &Program::in_git_directory(&layout.common),
+            &GitRunner::in_git_directory(&layout.common),
             &branch,
-            Some(&Value::Object(commit.to_owned())),
+            Some(&RefValue::Object(commit.to_owned())),
         )?;
     }
-    replace_file(&own.join("HEAD"), &Value::Symbolic(branch).to_file())?;
-    for name in SETTINGS.into_iter().filter(|name| layout.own.join(name).exists()) {
-        let copy = own.join(name);
-        fs::create_dir_all(copy.parent().unwrap_or(&own))
-            .and_then(|()| fs::copy(layout.own.join(name), &copy))
-            .context("write", &copy)?;
-    }
-    // With per-worktree config, a `core.worktree` in either file would lead git to the original.
-    if edit_config(&layout.common.join("config"), |config| {
-        Ok(config.get_bool("extensions.worktreeConfig") == Ok(true))
-    })? {
-        edit_config(&own.join(SETTINGS[0]), |config| {
-            config.set_str("core.worktree", &site.sandbox.to_string_lossy())?;
-            config.set_bool("core.bare", false)
-        })?;
-    }
+    replace_file(&own.join("HEAD"), &RefValue::Symbolic(branch).to_file())?;
+    copy_settings(site, layout, &own)?;
     replace_file(
         &own.join("gitdir"),
         &[site.sandbox.join(".git").as_os_str().as_bytes(), b"\n"].concat(),
     )
 }
 
+/// Another plan that closes removes `worktrees` if it finds that empty, so this tries a few times.
+fn create_registration_directory(own: &Path) -> Result<()> {
+    for _ in 0..3 {
+        if fs::create_dir_all(own).is_ok() {
+            return Ok(());
+        }
+    }
+    fs::create_dir_all(own).context("create directory", own)
+}
+
+/// Copies the original's [`SETTINGS`] to the sandbox's git directory `own`.
+fn copy_settings(site: &Site, layout: &Layout, own: &Path) -> Result<()> {
+    for name in SETTINGS.into_iter().filter(|name| layout.own.join(name).exists()) {
+        let copy = own.join(name);
+        fs::create_dir_all(copy.parent().unwrap_or(own))
+            .and_then(|()| fs::copy(layout.own.join(name), &copy))
+            .context("write", &copy)?;
+    }
+    // With per-worktree config, a `core.worktree` in either file would lead git to the original.
+    let has_worktree_config = edit_config(&layout.common.join("config"), |config| {
+        Ok(config.get_bool("extensions.worktreeConfig") == Ok(true))
+    })?;
+    if has_worktree_config {
+        edit_config(&own.join(WORKTREE_CONFIG), |config| {
+            config.set_str("core.worktree", &site.sandbox.to_string_lossy())?;
+            config.set_bool("core.bare", false)
+        })?;
+    }
+    Ok(())
+}
+
+/// Removes the sandbox's branch and its registration from the repository, if that still exists.
 pub(super) fn destroy(site: &Site) -> Result<()> {
-    let places = Places(site);
-    let common = places.layout()?.common;
-    let own = common.join(places.registration());
+    let paths = WorktreePaths::of(site);
+    let common = paths.layout()?.common;
+    let own = common.join(paths.registration());
     if !is_directory(&common.join("objects"))? {
         return Ok(());
     }
-    head::set(&Program::in_git_directory(&common), &places.branch(), None)?;
+    head::set(&GitRunner::in_git_directory(&common), &paths.branch(), None)?;
     remove_tree(&own.join("gitdir"))?;
     remove_tree(&own)?;
     retake_tree_store::forget_directory(site.store, &own)?;
-    match fs::remove_dir(common.join("worktrees")) {
+    let worktrees = common.join("worktrees");
+    match fs::remove_dir(&worktrees) {
         Err(error)
-            if !matches!(
+            if matches!(
                 error.kind(),
                 io::ErrorKind::DirectoryNotEmpty | io::ErrorKind::NotFound
             ) =>
         {
-            Err(Error::io("remove", common.join("worktrees"), error))
+            Ok(())
         }
-        _ => Ok(()),
+        removed => removed.context("remove", &worktrees),
     }
 }

@@ -8,25 +8,19 @@ use std::{ffi::OsStr, os::unix::ffi::OsStrExt, path::Path};
 
 use retake_sandbox_core::Result;
 
-use super::places::Places;
+use super::paths::WorktreePaths;
 use crate::{
-    program::Program,
-    refs::{HEAD, Refs, Updates, Value},
+    refs::{HEAD, RefUpdates, RefValue, Refs, value_of},
+    runner::GitRunner,
 };
 
-fn value_of(git: &Program, name: &Path) -> Result<Option<Value>> {
-    Ok(git
-        .query("rev-parse --quiet --verify", &[name.as_os_str()], b"")?
-        .and_then(|id| Value::parse(&id)))
-}
-
 /// Sets or deletes a ref.
-pub(super) fn set(git: &Program, name: &Path, value: Option<&Value>) -> Result<()> {
+pub(super) fn set(git: &GitRunner, name: &Path, value: Option<&RefValue>) -> Result<()> {
     match value {
-        Some(Value::Object(id)) => {
+        Some(RefValue::Object(id)) => {
             git.run("update-ref -m retake --no-deref", &[name.as_os_str(), id.as_ref()], b"")
         }
-        Some(Value::Symbolic(target)) => {
+        Some(RefValue::Symbolic(target)) => {
             git.run("symbolic-ref", &[name.as_os_str(), target.as_os_str()], b"")
         }
         // Plans that close at once queue for the packed refs.
@@ -36,11 +30,17 @@ pub(super) fn set(git: &Program, name: &Path, value: Option<&Value>) -> Result<(
 }
 
 /// The updates that make `start`, the refs that the sandbox began with, say where it is now.
-pub(super) fn read(places: &Places, start: &Refs, head: Option<Value>) -> Result<Updates> {
-    let (git, own) = (Program::in_git_directory(&places.common()?), places.branch());
-    let mut updates = Updates::from([(start.tip().to_owned(), value_of(&git, &own)?)]);
-    if head != Some(Value::Symbolic(own)) {
-        if let Some(Value::Symbolic(branch)) = &head {
+pub(super) fn read(
+    paths: &WorktreePaths,
+    start: &Refs,
+    head: Option<RefValue>,
+) -> Result<RefUpdates> {
+    let git = GitRunner::in_git_directory(&paths.common_git_directory()?);
+    let own_branch = paths.branch();
+    let mut updates =
+        RefUpdates::from([(start.current_ref().to_owned(), value_of(&git, &own_branch)?)]);
+    if head != Some(RefValue::Symbolic(own_branch)) {
+        if let Some(RefValue::Symbolic(branch)) = &head {
             updates.insert(branch.clone(), value_of(&git, branch)?);
         }
         updates.insert(HEAD.into(), head);
@@ -51,35 +51,40 @@ pub(super) fn read(places: &Places, start: &Refs, head: Option<Value>) -> Result
 
 /// Takes the sandbox from the refs of one saved state to those of another. Of the shared
 /// branches, only one that it has checked out in both is moved.
-pub(super) fn write(places: &Places, start: &Refs, [from, to]: [&Refs; 2]) -> Result<()> {
+pub(super) fn write(paths: &WorktreePaths, start: &Refs, from: &Refs, to: &Refs) -> Result<()> {
     let position = |refs: &Refs| {
-        [Path::new(HEAD), refs.tip(), start.tip()].map(|name| refs.get(name).cloned())
+        [Path::new(HEAD), refs.current_ref(), start.current_ref()]
+            .map(|name| refs.get(name).cloned())
     };
     if position(from) == position(to) {
         return Ok(());
     }
-    let (git, own, head) =
-        (Program::in_git_directory(&places.own()), places.branch(), Path::new(HEAD));
-    let commit = to.head().map(|id| Value::Object(id.to_owned()));
-    if to.tip() == start.tip() {
-        set(&git, &own, commit.as_ref())?;
-        return set(&git, head, Some(&Value::Symbolic(own)));
+    let git = GitRunner::in_git_directory(&paths.own_git_directory());
+    let own_branch = paths.branch();
+    let head = Path::new(HEAD);
+    let commit = to.head().map(|id| RefValue::Object(id.to_owned()));
+    if to.current_ref() == start.current_ref() {
+        set(&git, &own_branch, commit.as_ref())?;
+        return set(&git, head, Some(&RefValue::Symbolic(own_branch)));
     }
-    if start.tip() != head {
-        set(&git, &own, to.get(start.tip()))?;
+    if start.current_ref() != head {
+        set(&git, &own_branch, to.get(start.current_ref()))?;
     }
     let is_checked_out = git
         .query("symbolic-ref --quiet HEAD", &[], b"")?
-        .is_some_and(|name| to.tip() == OsStr::from_bytes(&name));
+        .is_some_and(|name| to.current_ref() == OsStr::from_bytes(&name));
     if is_checked_out {
-        return set(&git, to.tip(), commit.as_ref());
+        return set(&git, to.current_ref(), commit.as_ref());
     }
-    let is_as_it_was = to.tip() != head && value_of(&git, to.tip())? == commit;
-    let attach = commit.is_none() || (is_as_it_was && !is_in_use(&git, to.tip())?);
+    // Another branch is checked out only if it has not moved since, and no worktree has it.
+    // Otherwise `HEAD` is detached at the commit.
+    let is_as_it_was = to.current_ref() != head && value_of(&git, to.current_ref())? == commit;
+    let attach = commit.is_none() || (is_as_it_was && !is_in_use(&git, to.current_ref())?);
     set(&git, head, if attach { to.get(HEAD) } else { commit.as_ref() })
 }
 
-fn is_in_use(git: &Program, branch: &Path) -> Result<bool> {
+/// Whether any worktree has `branch` checked out.
+fn is_in_use(git: &GitRunner, branch: &Path) -> Result<bool> {
     let listing = git.run("worktree list --porcelain", &[], b"")?;
     Ok(listing
         .split(|byte| *byte == b'\n')

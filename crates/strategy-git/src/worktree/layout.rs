@@ -16,6 +16,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::repository::{EXTRAS, Repository};
 
+/// The git directories of a checkout.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Layout {
     /// Holds `HEAD` and the index.
@@ -28,22 +29,7 @@ pub(super) struct Layout {
 
 impl Layout {
     pub(super) fn of(checkout: &Path) -> Result<Self> {
-        let follow = |file: &Path, prefix: &[u8]| -> io::Result<PathBuf> {
-            let bytes = fs::read(file)?;
-            let target = bytes.strip_prefix(prefix).ok_or(io::ErrorKind::InvalidData)?.trim_ascii();
-            file.with_file_name(OsStr::from_bytes(target)).canonicalize()
-        };
-        let find = || {
-            let link = checkout.join(".git");
-            let own = if link.is_dir() { link.canonicalize()? } else { follow(&link, b"gitdir:")? };
-            let pointer = own.join("commondir");
-            let common = if pointer.exists() { follow(&pointer, b"")? } else { own.clone() };
-            own.join("HEAD")
-                .metadata()
-                .and(common.join("objects").metadata())
-                .map(|_| Self { own, common })
-        };
-        find().map_err(|cause: io::Error| {
+        Self::find(checkout).map_err(|cause| {
             Error::new(
                 ErrorKind::Unavailable,
                 format!("the git directory of {} cannot be found", text::path(checkout)),
@@ -52,6 +38,24 @@ impl Layout {
             .with_source(cause)
         })
     }
+
+    fn find(checkout: &Path) -> io::Result<Self> {
+        let link = checkout.join(".git");
+        let own = if link.is_dir() { link.canonicalize()? } else { follow(&link, b"gitdir:")? };
+        let pointer = own.join("commondir");
+        let common = if pointer.exists() { follow(&pointer, b"")? } else { own.clone() };
+        // Without either of these it is no git directory.
+        own.join("HEAD").metadata()?;
+        common.join("objects").metadata()?;
+        Ok(Self { own, common })
+    }
+}
+
+/// The directory that `file` names after `prefix`, resolved from where the file is.
+fn follow(file: &Path, prefix: &[u8]) -> io::Result<PathBuf> {
+    let bytes = fs::read(file)?;
+    let target = bytes.strip_prefix(prefix).ok_or(io::ErrorKind::InvalidData)?.trim_ascii();
+    file.with_file_name(OsStr::from_bytes(target)).canonicalize()
 }
 
 /// Whether all worktrees have this entry of a git directory in common.
@@ -92,20 +96,19 @@ pub(super) fn git_part(
     site: &Site,
     role: &str,
     directory: &Path,
-    trees: [&Tree; 2],
+    from: &Tree,
+    to: &Tree,
     keep: impl Fn(&[u8]) -> bool,
 ) -> Result<Part> {
     let batch = site.store.batch()?;
     // With equal attributes, the directory's own are left alone.
     let attributes = Attributes { mode: 0o700, ..Attributes::default() };
-    let [from, to] = trees.map(|tree| {
-        put_filtered(
-            &batch,
-            &Tree { attributes: attributes.clone(), entries: tree.entries.clone() },
-            &keep,
-        )
-    });
-    let (from, to) = (Snapshot::of_tree(from?), Snapshot::of_tree(to?));
+    let filtered = |tree: &Tree| {
+        let tree = Tree { attributes: attributes.clone(), entries: tree.entries.clone() };
+        put_filtered(&batch, &tree, &keep).map(Snapshot::of_tree)
+    };
+    let from = filtered(from)?;
+    let to = filtered(to)?;
     batch.commit()?;
     Ok(Part { root: site.root(role, directory)?, place: ".git".into(), from, to })
 }
@@ -119,4 +122,22 @@ pub(super) fn edit_config<T>(
         Error::new(ErrorKind::Io, format!("cannot use the git config {}", text::path(path)))
             .with_source(cause.message().to_owned())
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_entry_is_shared_or_private_or_handled_apart() {
+        for name in [&b"objects"[..], b"refs", b"config", b"hooks"] {
+            assert!(is_shared(name) && !is_private(name));
+        }
+        for name in [&b"index"[..], b"MERGE_HEAD", b"modules"] {
+            assert!(!is_shared(name) && is_private(name));
+        }
+        for name in [&b"HEAD"[..], b"gitdir", b"index.lock"] {
+            assert!(!is_shared(name) && !is_private(name));
+        }
+    }
 }

@@ -1,24 +1,25 @@
-//! `git_worktree`.
+//! The strategy `git_worktree`.
 
 mod create;
 mod head;
 mod layout;
 mod original;
-mod places;
+mod paths;
+mod setup;
 mod state;
 mod submodules;
 
 use std::path::Path;
 
 use layout::Layout;
-use places::Places;
+use paths::WorktreePaths;
 use retake_sandbox_core::{
     Error, ErrorKind, IoContext, Mount, Result, SandboxRecord, SandboxRequest, SandboxStrategy,
     SavedState, Side, Watch,
 };
 use retake_tree_store::{DirectoryStrategy, Part, Site, Snapshot, Store, is_directory};
 
-use crate::program::Program;
+use crate::runner::GitRunner;
 
 const LIMITS: [&str; 2] = [
     "branches, tags, the stash, hooks and config: the original shares them",
@@ -39,7 +40,7 @@ impl DirectoryStrategy for GitWorktree {
             return Err(Error::new(ErrorKind::Unavailable, "a worktree cannot be made for a repository with reftables")
                 .with_hint("Use `--strategy filesystem_copy` on its main checkout, or `git refs migrate --ref-format=files`."));
         }
-        Program::in_checkout(original).run("--version", &[], b"").map(drop)
+        GitRunner::in_checkout(original).run("--version", &[], b"").map(drop)
     }
 
     fn reserve(&self, _: &Store, record: &mut SandboxRecord, original: &Path) -> Result<()> {
@@ -57,11 +58,12 @@ impl DirectoryStrategy for GitWorktree {
     }
 
     fn exists(&self, site: &Site) -> Result<bool> {
-        Ok(is_directory(site.sandbox)? && is_directory(&Places(site).own())?)
+        Ok(is_directory(site.sandbox)?
+            && is_directory(&WorktreePaths::of(site).own_git_directory())?)
     }
 
     fn mounts(&self, site: &Site) -> Vec<Mount> {
-        Places(site).mounts()
+        WorktreePaths::of(site).mounts()
     }
 
     fn scan_sandbox(&self, site: &Site, watch: Watch) -> Result<SavedState> {
@@ -73,14 +75,14 @@ impl DirectoryStrategy for GitWorktree {
         snapshot.save(&site.store.batch()?, scanned.omissions.describe())
     }
 
-    fn parts(&self, site: &Site, side: Side, snapshots: [&Snapshot; 2]) -> Result<Vec<Part>> {
+    fn parts(&self, site: &Site, side: Side, [from, to]: [&Snapshot; 2]) -> Result<Vec<Part>> {
         match side {
-            Side::Sandbox => state::parts(site, snapshots),
-            Side::Original => original::parts(site, snapshots),
+            Side::Sandbox => state::parts(site, from, to),
+            Side::Original => original::parts(site, from, to),
         }
     }
 
-    fn finish_write(&self, site: &Site, side: Side, snapshots: [&Snapshot; 2]) -> Result<()> {
-        if side == Side::Sandbox { state::finish_write(site, snapshots) } else { Ok(()) }
+    fn finish_write(&self, site: &Site, side: Side, [from, to]: [&Snapshot; 2]) -> Result<()> {
+        if side == Side::Sandbox { state::finish_write(site, from, to) } else { Ok(()) }
     }
 }

@@ -1,5 +1,5 @@
 //! The original of a worktree sandbox. If its git directory lies outside it, its state shows
-//! that at `.git` all the same, so that commits can come home to it like to any other.
+//! that at `.git` all the same, so that an apply brings commits to it as to any other checkout.
 
 use retake_sandbox_core::{Result, Side};
 use retake_tree_store::{
@@ -10,6 +10,7 @@ use retake_tree_store::{
 use super::layout::{Layout, git_part, is_private, is_shared, scan_git};
 use crate::repository::Repository;
 
+/// Whether an entry of the state's `.git` lies in the checkout's own git directory.
 fn is_own(name: &[u8]) -> bool {
     is_private(name) || name == b"HEAD"
 }
@@ -34,21 +35,25 @@ pub(super) fn scan(site: &Site) -> Result<(Scanned, Snapshot)> {
     Ok((scanned, snapshot))
 }
 
-pub(super) fn parts(site: &Site, snapshots: [&Snapshot; 2]) -> Result<Vec<Part>> {
+/// The directories to write, to take the original from one state to another.
+pub(super) fn parts(site: &Site, from: &Snapshot, to: &Snapshot) -> Result<Vec<Part>> {
     let root = site.root("tree", site.original)?;
     if is_directory(&site.original.join(".git"))? {
-        return Ok(vec![Part::whole(root, snapshots)]);
+        return Ok(vec![Part::whole(root, [from, to])]);
     }
-    let (layout, batch) = (Layout::of(site.original)?, site.store.batch()?);
-    let [from, to] = snapshots.map(|snapshot| {
-        let root = batch.edit(snapshot.root, &Edits::from([(".git".into(), None)]));
-        root.map(|root| Snapshot { root, links: snapshot.links.clone() })
-    });
-    let [old, new] = snapshots.map(|snapshot| Repository::of_checkout(site.store, snapshot.root));
-    let trees = [&*old?.tree, &*new?.tree];
+    let layout = Layout::of(site.original)?;
+    let batch = site.store.batch()?;
+    let without_git = |snapshot: &Snapshot| -> Result<Snapshot> {
+        let root = batch.edit(snapshot.root, &Edits::from([(".git".into(), None)]))?;
+        Ok(Snapshot { root, links: snapshot.links.clone() })
+    };
+    let old_files = without_git(from)?;
+    let new_files = without_git(to)?;
+    let old = Repository::of_checkout(site.store, from.root)?;
+    let new = Repository::of_checkout(site.store, to.root)?;
     Ok(vec![
-        git_part(site, "common", &layout.common, trees, is_shared)?,
-        git_part(site, "own", &layout.own, trees, is_own)?,
-        Part::whole(root, [&from?, &to?]),
+        git_part(site, "common", &layout.common, &old.tree, &new.tree, is_shared)?,
+        git_part(site, "own", &layout.own, &old.tree, &new.tree, is_own)?,
+        Part::whole(root, [&old_files, &new_files]),
     ])
 }

@@ -19,60 +19,75 @@ use retake_tree_store::{
 use super::{
     head,
     layout::{git_part, is_private, put_filtered, scan_git},
-    places::Places,
-    submodules,
+    paths::WorktreePaths,
+    setup::Setup,
+    submodules::{self, LinkForm},
 };
 use crate::{
     merge::objects::union,
-    refs::{HEAD, Refs, Value, update_files},
+    refs::{
+        HEAD, RefValue,
+        storage::{read_refs, update_ref_files},
+    },
     repository::{EXTRAS, Repository},
 };
 
+/// The entries of the common git directory whose changes the user is told of.
 const WATCHED: [&[u8]; 4] = [b"refs", b"packed-refs", b"config", b"hooks"];
 
+/// The path of one of retake's own entries in a state's `.git`.
 pub(super) fn extra(name: &str) -> PathBuf {
     Path::new(EXTRAS).join(name)
 }
 
+/// Saves the sandbox as a plain checkout.
 pub(super) fn scan(site: &Site, watch: Watch) -> Result<SavedState> {
-    let (store, places) = (site.store, Places(site));
-    let (mut setup, directory) = (places.setup()?, places.common()?);
+    let store = site.store;
+    let paths = WorktreePaths::of(site);
+    let mut setup = Setup::load(site)?;
+    let directory = paths.common_git_directory()?;
     let mut files = site.scan_watched(watch)?;
     if submodules::adopt_new(site, &mut setup, files.snapshot.root)? {
         files = site.scan(Side::Sandbox, Trust::Cache)?;
     }
     // Objects come last, so that they include all that the others name.
-    let own = scan_git(store, &directory.join(places.registration()))?;
-    let (batch, template) = (store.batch()?, Repository::new(store, setup.template)?);
+    let own = scan_git(store, &directory.join(paths.registration()))?;
+    let batch = store.batch()?;
+    let template = Repository::new(store, setup.template)?;
     let updates = head::read(
-        &places,
-        &Refs::read(&template)?,
-        own.read(HEAD)?.and_then(|head| Value::parse(&head)),
+        &paths,
+        &read_refs(&template)?,
+        own.read(HEAD)?.and_then(|head| RefValue::parse(&head)),
     )?;
     let common = scan_git(store, &directory)?;
 
-    let mut git = update_files(&batch, &template, &updates)?;
+    let mut git_edits = update_ref_files(&batch, &template, &updates)?;
     for entry in own.tree.entries.iter().filter(|entry| is_private(&entry.name)) {
-        git.insert(sys::join(Path::new(""), &entry.name), Some(entry.node.clone()));
+        git_edits.insert(sys::join(Path::new(""), &entry.name), Some(entry.node.clone()));
     }
-    git.insert("objects".into(), common.get("objects").cloned());
-    git.insert(extra("template"), Some(Node::Directory(template.id)));
-    git.insert(
+    git_edits.insert("objects".into(), common.get("objects").cloned());
+    git_edits.insert(extra("template"), Some(Node::Directory(template.id)));
+    git_edits.insert(
         extra("shared"),
         Some(Node::Directory(put_filtered(&batch, &common.tree, |name| WATCHED.contains(&name))?)),
     );
     let top = store.tree(files.snapshot.root)?;
     if !nodes_match(top.get(b".git"), Some(&setup.link)) {
-        git.insert(
+        git_edits.insert(
             extra("link"),
             Some(Node::Directory(put_filtered(&batch, &top, |name| name == b".git")?)),
         );
     }
 
-    let mut edits =
-        submodules::convert(&batch, files.snapshot.root, &setup.submodules, &places.own(), false)?;
+    let mut edits = submodules::convert(
+        &batch,
+        files.snapshot.root,
+        &setup.submodules,
+        &paths.own_git_directory(),
+        LinkForm::Saved,
+    )?;
     edits.insert(".git".into(), Some(Node::Directory(template.id)));
-    edits.extend(git.into_iter().map(|(path, node)| (Path::new(".git").join(path), node)));
+    edits.extend(git_edits.into_iter().map(|(path, node)| (Path::new(".git").join(path), node)));
     let snapshot = Snapshot {
         root: batch.edit(files.snapshot.root, &edits)?,
         links: files.snapshot.links.clone(),
@@ -80,12 +95,20 @@ pub(super) fn scan(site: &Site, watch: Watch) -> Result<SavedState> {
     snapshot.save(&batch, files.omissions.describe())
 }
 
-pub(super) fn parts(site: &Site, snapshots: [&Snapshot; 2]) -> Result<Vec<Part>> {
-    let (store, places) = (site.store, Places(site));
-    let (setup, batch) = (places.setup()?, store.batch()?);
+/// The directories to write, to take the sandbox from one state to another.
+pub(super) fn parts(site: &Site, from: &Snapshot, to: &Snapshot) -> Result<Vec<Part>> {
+    let store = site.store;
+    let paths = WorktreePaths::of(site);
+    let setup = Setup::load(site)?;
+    let batch = store.batch()?;
     let on_disk = |snapshot: &Snapshot| {
-        let mut edits =
-            submodules::convert(&batch, snapshot.root, &setup.submodules, &places.own(), true)?;
+        let mut edits = submodules::convert(
+            &batch,
+            snapshot.root,
+            &setup.submodules,
+            &paths.own_git_directory(),
+            LinkForm::OnDisk,
+        )?;
         let link = match store.lookup(snapshot.root, Path::new(".git").join(extra("link")))? {
             Some(tampered) => store.tree_or_empty(Some(&tampered))?.get(b".git").cloned(),
             None => Some(setup.link.clone()),
@@ -95,45 +118,44 @@ pub(super) fn parts(site: &Site, snapshots: [&Snapshot; 2]) -> Result<Vec<Part>>
             .edit(snapshot.root, &edits)
             .map(|root| Snapshot { root, links: snapshot.links.clone() })
     };
-    let [old, new] = snapshots.map(|snapshot| Repository::of_checkout(store, snapshot.root));
-    let own = places.common()?.join(places.registration());
+    let old = Repository::of_checkout(store, from.root)?;
+    let new = Repository::of_checkout(store, to.root)?;
+    let own = paths.common_git_directory()?.join(paths.registration());
     Ok(vec![
-        Part::whole(
-            site.root("tree", site.sandbox)?,
-            [&on_disk(snapshots[0])?, &on_disk(snapshots[1])?],
-        ),
-        git_part(site, "own", &own, [&old?.tree, &new?.tree], is_private)?,
+        Part::whole(site.root("tree", site.sandbox)?, [&on_disk(from)?, &on_disk(to)?]),
+        git_part(site, "own", &own, &old.tree, &new.tree, is_private)?,
     ])
 }
 
 /// Brings back the objects and the `HEAD` of `to`.
-pub(super) fn finish_write(site: &Site, snapshots: [&Snapshot; 2]) -> Result<()> {
-    let [old, new] = snapshots.map(|snapshot| Repository::of_checkout(site.store, snapshot.root));
-    let (old, new) = (old?, new?);
-    let (from, to, places) = (Refs::read(&old)?, Refs::read(&new)?, Places(site));
-    if from.0 != to.0 || !nodes_match(old.get("index"), new.get("index")) {
+pub(super) fn finish_write(site: &Site, from: &Snapshot, to: &Snapshot) -> Result<()> {
+    let old = Repository::of_checkout(site.store, from.root)?;
+    let new = Repository::of_checkout(site.store, to.root)?;
+    let old_refs = read_refs(&old)?;
+    let new_refs = read_refs(&new)?;
+    if old_refs.by_name != new_refs.by_name || !nodes_match(old.get("index"), new.get("index")) {
         restore_objects(site, &new)?;
     }
-    head::write(
-        &places,
-        &Refs::read(&Repository::new(site.store, places.setup()?.template)?)?,
-        [&from, &to],
-    )
+    let template = Repository::new(site.store, Setup::load(site)?.template)?;
+    head::write(&WorktreePaths::of(site), &read_refs(&template)?, &old_refs, &new_refs)
 }
 
 /// Adds to the shared repository whichever objects of `state` it has lost.
 pub(super) fn restore_objects(site: &Site, state: &Repository) -> Result<()> {
-    let (store, directory) = (site.store, Places(site).common()?);
-    let (present, batch) = (scan_git(store, &directory)?, store.batch()?);
+    let store = site.store;
+    let directory = WorktreePaths::of(site).common_git_directory()?;
+    let present = scan_git(store, &directory)?;
+    let batch = store.batch()?;
     let mut complete = Tree::clone(&present.tree);
     complete.set(b"objects", union(&batch, present.get("objects"), state.get("objects"))?);
     batch.commit()?;
     let Part { root, from, to, .. } =
-        git_part(site, "objects", &directory, [&present.tree, &complete], |name| {
-            name == b"objects"
-        })?;
+        git_part(site, "objects", &directory, &present.tree, &complete, |name| name == b"objects")?;
     let rewrite = Rewrite::new(store, &to, &to)?.keeping_times();
-    rewrite
-        .write(store, &root, [&from, &to], &|_, _, _| Ok(retake_tree_store::Role::Source))
-        .or_else(|error| rewrite.clean_up(store, &root, &from, &to).and(Err(error)))
+    let written =
+        rewrite.write(store, &root, [&from, &to], &|_, _, _| Ok(retake_tree_store::Role::Source));
+    if written.is_err() {
+        rewrite.clean_up(store, &root, &from, &to)?;
+    }
+    written
 }

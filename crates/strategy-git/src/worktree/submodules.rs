@@ -8,26 +8,28 @@ use std::{
     path::{Component, Path, PathBuf},
 };
 
-use retake_sandbox_core::{ContentId, Result, text};
+use retake_sandbox_core::{ContentId, Result};
 use retake_tree_store::{
     Batch, Edits, Site, Store, replace_file, sys,
     tree::{FileNode, Node},
 };
-use serde::{Deserialize, Serialize};
 
 use super::{
     layout::edit_config,
-    places::{Places, Setup},
+    paths::WorktreePaths,
+    setup::{Setup, Submodule},
 };
 
-#[derive(PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Submodule {
-    /// Its `.git` file, relative to the checkout.
-    #[serde(with = "text::serde_path")]
-    pub(super) link: PathBuf,
-    /// Its git directory, relative to the checkout's.
-    #[serde(with = "text::serde_path")]
-    pub(super) git_directory: PathBuf,
+/// A `.git` file of this size or more is not taken for a link to a git directory.
+const LINK_SIZE_LIMIT: u64 = 4096;
+
+/// The two forms of a submodule's `.git` file.
+#[derive(Clone, Copy)]
+pub(super) enum LinkForm {
+    /// An absolute path into the sandbox's own git directory.
+    OnDisk,
+    /// A relative path into the checkout's `.git`.
+    Saved,
 }
 
 /// The content of a `.git` file.
@@ -35,43 +37,38 @@ pub(super) fn link_to(git_directory: &Path) -> Vec<u8> {
     [b"gitdir: ", git_directory.as_os_str().as_bytes(), b"\n"].concat()
 }
 
-impl Submodule {
-    fn forms(&self, own: &Path) -> [Vec<u8>; 2] {
-        let up: PathBuf = self.link.iter().skip(1).map(|_| "..").collect();
-        [
-            link_to(&own.join(&self.git_directory)),
-            link_to(&up.join(".git").join(&self.git_directory)),
-        ]
+/// The content of a submodule's `.git` file. `own` is the sandbox's own git directory.
+fn link_content(submodule: &Submodule, own: &Path, form: LinkForm) -> Vec<u8> {
+    match form {
+        LinkForm::OnDisk => link_to(&own.join(&submodule.git_directory)),
+        LinkForm::Saved => {
+            let up: PathBuf = submodule.link.iter().skip(1).map(|_| "..").collect();
+            link_to(&up.join(".git").join(&submodule.git_directory))
+        }
     }
 }
 
-/// The submodules in the tree `id`, which stands at `path` in `checkout`, whose own git
-/// directory has a path that ends in `own`.
+/// The submodules in the tree `id`, which stands at `path` in `checkout`. The path of the
+/// checkout's own git directory ends in `own`.
 pub(super) fn find(
     store: &Store,
     id: ContentId,
     path: &Path,
-    [checkout, own]: [&Path; 2],
+    checkout: &Path,
+    own: &Path,
 ) -> Result<Vec<Submodule>> {
     let mut found = Vec::new();
     for entry in &store.tree(id)?.entries {
         let link = sys::join(path, &entry.name);
-        match (&entry.node, entry.name == b".git") {
-            (Node::Directory(id), false) => found.extend(find(store, *id, &link, [checkout, own])?),
-            (Node::File(file), true) if file.content.size < 4096 => {
-                let bytes = store.read(file.content)?;
-                let target = OsStr::from_bytes(
-                    bytes.strip_prefix(b"gitdir:").unwrap_or_default().trim_ascii(),
-                );
-                let target = normalise(&checkout.join(path).join(target));
-                let top = target
-                    .ancestors()
-                    .find(|top| *top == checkout.join(".git") || top.ends_with(own));
-                let inside = top.and_then(|top| target.strip_prefix(top).ok());
-                let inside = inside.filter(|inside| inside.starts_with("modules"));
-                found.extend(
-                    inside.map(|inside| Submodule { link, git_directory: inside.to_owned() }),
-                );
+        match &entry.node {
+            Node::Directory(id) if entry.name != b".git" => {
+                found.extend(find(store, *id, &link, checkout, own)?)
+            }
+            Node::File(file) if entry.name == b".git" && file.content.size < LINK_SIZE_LIMIT => {
+                let content = store.read(file.content)?;
+                if let Some(git_directory) = linked_module(&content, path, checkout, own) {
+                    found.push(Submodule { link, git_directory });
+                }
             }
             _ => {}
         }
@@ -79,29 +76,48 @@ pub(super) fn find(
     Ok(found)
 }
 
+/// Where the `.git` file in `directory` leads, relative to the checkout's git directory, if that
+/// is below `modules`.
+fn linked_module(content: &[u8], directory: &Path, checkout: &Path, own: &Path) -> Option<PathBuf> {
+    let target =
+        OsStr::from_bytes(content.strip_prefix(b"gitdir:").unwrap_or_default().trim_ascii());
+    let target = normalise(&checkout.join(directory).join(target));
+    let top = target.ancestors().find(|top| *top == checkout.join(".git") || top.ends_with(own))?;
+    let inside = target.strip_prefix(top).ok()?;
+    if inside.starts_with("modules") { Some(inside.to_owned()) } else { None }
+}
+
+/// Resolves `..` without looking at the disk.
 fn normalise(path: &Path) -> PathBuf {
-    path.components().fold(PathBuf::new(), |mut normal, part| {
+    let mut normal = PathBuf::new();
+    for part in path.components() {
         if part == Component::ParentDir {
             normal.pop();
         } else {
             normal.push(part);
         }
-        normal
-    })
+    }
+    normal
 }
 
-/// The edits that turn the `.git` files of the tree `root` into their form on disk, or back.
+/// The edits that turn the `.git` files of the tree `root` into the form `wanted`. A file that
+/// is not in the other form is left as it is.
 pub(super) fn convert(
     batch: &Batch,
     root: ContentId,
     submodules: &[Submodule],
     own: &Path,
-    to_disk: bool,
+    wanted: LinkForm,
 ) -> Result<Edits> {
-    let (store, mut edits) = (batch.store(), Edits::new());
+    let store = batch.store();
+    let other_form = match wanted {
+        LinkForm::OnDisk => LinkForm::Saved,
+        LinkForm::Saved => LinkForm::OnDisk,
+    };
+    let mut edits = Edits::new();
     for submodule in submodules {
-        let [on_disk, saved] = submodule.forms(own);
-        let (from, to) = if to_disk { (saved, on_disk) } else { (on_disk, saved) };
+        let from = link_content(submodule, own, other_form);
+        let to = link_content(submodule, own, wanted);
         if let Some(Node::File(file)) = store.lookup(root, &submodule.link)?
             && file.content.size == from.len() as u64
             && store.read(file.content)? == from
@@ -115,9 +131,10 @@ pub(super) fn convert(
     Ok(edits)
 }
 
-/// Points a submodule at the sandbox's copy of its git directory, and that away from the original.
+/// Points a submodule at the sandbox's copy of its git directory, and removes from that copy the
+/// `core.worktree` that leads to the original.
 pub(super) fn adopt(site: &Site, submodule: &Submodule) -> Result<()> {
-    let own = Places(site).own().join(&submodule.git_directory);
+    let own = WorktreePaths::of(site).own_git_directory().join(&submodule.git_directory);
     replace_file(&site.sandbox.join(&submodule.link), &link_to(&own))?;
     for file in
         ["config", "config.worktree"].map(|name| own.join(name)).iter().filter(|file| file.exists())
@@ -134,14 +151,48 @@ pub(super) fn adopt(site: &Site, submodule: &Submodule) -> Result<()> {
 /// made, and says whether there were any. git links them by relative paths, which hold only
 /// inside a command, and would be dead links in the original.
 pub(super) fn adopt_new(site: &Site, setup: &mut Setup, root: ContentId) -> Result<bool> {
-    let places = Places(site);
-    if !places.own().join("modules").exists() {
+    let paths = WorktreePaths::of(site);
+    if !paths.own_git_directory().join("modules").exists() {
         return Ok(false);
     }
-    let mut new = find(site.store, root, Path::new(""), [site.sandbox, &places.registration()])?;
+    let mut new = find(site.store, root, Path::new(""), site.sandbox, &paths.registration())?;
     new.retain(|found| !setup.submodules.contains(found));
-    new.iter().try_for_each(|submodule| adopt(site, submodule))?;
-    let any = !new.is_empty();
+    if new.is_empty() {
+        return Ok(false);
+    }
+    for submodule in &new {
+        adopt(site, submodule)?;
+    }
     setup.submodules.extend(new);
-    if any { places.set_setup(setup).map(|()| true) } else { Ok(false) }
+    setup.save(site)?;
+    Ok(true)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn both_forms_of_a_link_lead_to_the_same_module() {
+        let submodule =
+            Submodule { link: "vendor/lib/.git".into(), git_directory: "modules/lib".into() };
+        let own = Path::new("/state/link/git/worktrees/w");
+        let saved = link_content(&submodule, own, LinkForm::Saved);
+        let on_disk = link_content(&submodule, own, LinkForm::OnDisk);
+        assert_eq!(saved, b"gitdir: ../../.git/modules/lib\n");
+        assert_eq!(on_disk, b"gitdir: /state/link/git/worktrees/w/modules/lib\n");
+
+        let module = |content: &[u8]| {
+            linked_module(
+                content,
+                "vendor/lib".as_ref(),
+                "/checkout".as_ref(),
+                "worktrees/w".as_ref(),
+            )
+        };
+        assert_eq!(module(&saved), Some("modules/lib".into()));
+        assert_eq!(module(&on_disk), Some("modules/lib".into()));
+        assert_eq!(module(b"gitdir: ../../.git/worktrees/other\n"), None);
+        assert_eq!(module(b"gitdir: /elsewhere/.git/modules/lib\n"), None);
+    }
 }

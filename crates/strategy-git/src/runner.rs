@@ -4,6 +4,7 @@ use std::{
     ffi::{OsStr, OsString},
     fs::File,
     io::{self, Seek, Write},
+    os::unix::ffi::OsStringExt,
     path::{Path, PathBuf},
     process::{Command, Output, Stdio},
     sync::Arc,
@@ -29,23 +30,25 @@ const REPOSITORY_VARIABLES: [&str; 13] = [
     "GIT_LITERAL_PATHSPECS",
 ];
 
-/// Where git runs.
+/// Runs `git` in one directory, with one set of variables.
 #[derive(Clone)]
-pub(crate) struct Program {
+pub(crate) struct GitRunner {
     directory: PathBuf,
     /// Whether `directory` is a git directory that is used for plumbing, with no hooks.
     plumbing: bool,
     variables: Vec<(&'static str, OsString)>,
-    /// An empty, locked file for its standard input.
+    /// An empty, locked file that git gets as its standard input, so that the lock is held for as
+    /// long as git runs.
     lock: Option<Arc<File>>,
 }
 
-impl Program {
+impl GitRunner {
     /// As the user would run it in their checkout.
     pub(crate) fn in_checkout(directory: &Path) -> Self {
         Self { directory: directory.to_owned(), plumbing: false, variables: Vec::new(), lock: None }
     }
 
+    /// For plumbing commands in a git directory. No hook runs.
     pub(crate) fn in_git_directory(directory: &Path) -> Self {
         Self { plumbing: true, ..Self::in_checkout(directory) }
     }
@@ -60,24 +63,27 @@ impl Program {
         program
     }
 
+    /// Makes git hold `lock` while it runs. That works only for commands without input.
     pub(crate) fn holding(&self, lock: File) -> Self {
         Self { lock: Some(Arc::new(lock)), ..self.clone() }
     }
 
-    /// Its output, if it succeeds. `words` is split at spaces, and `more` is not.
-    pub(crate) fn run(&self, words: &str, more: &[&OsStr], input: &[u8]) -> Result<Vec<u8>> {
-        let output = self.output(words, more, input)?;
+    /// Runs git, and returns its output if it succeeds. `words` is split at spaces. Each of the
+    /// `arguments` is passed after those as it is.
+    pub(crate) fn run(&self, words: &str, arguments: &[&OsStr], input: &[u8]) -> Result<Vec<u8>> {
+        let output = self.output(words, arguments, input)?;
         if output.status.success() { Ok(output.stdout) } else { Err(failure(words, &output)) }
     }
 
-    /// For a command whose exit code 1 means no: its output without the last newline.
+    /// Runs a command whose exit code 1 means "no", which gives `None`. Otherwise it returns the
+    /// output without the last newline.
     pub(crate) fn query(
         &self,
         words: &str,
-        more: &[&OsStr],
+        arguments: &[&OsStr],
         input: &[u8],
     ) -> Result<Option<Vec<u8>>> {
-        let output = self.output(words, more, input)?;
+        let output = self.output(words, arguments, input)?;
         match output.status.code() {
             Some(0) => {
                 Ok(Some(output.stdout.strip_suffix(b"\n").unwrap_or(&output.stdout).to_vec()))
@@ -87,7 +93,12 @@ impl Program {
         }
     }
 
-    fn output(&self, words: &str, more: &[&OsStr], input: &[u8]) -> Result<Output> {
+    /// The id of the commit that is checked out. An unborn branch has none.
+    pub(crate) fn head(&self) -> Result<Option<OsString>> {
+        Ok(self.query("rev-parse --quiet --verify HEAD", &[], b"")?.map(OsString::from_vec))
+    }
+
+    fn output(&self, words: &str, arguments: &[&OsStr], input: &[u8]) -> Result<Output> {
         retake_tree_store::fault::point("run git")?;
         let mut git = Command::new("git");
         retake_tree_store::sys::restore_open_file_limit(&mut git);
@@ -104,38 +115,54 @@ impl Program {
                 "core.fsmonitor=false",
             ]);
         }
-        git.envs(self.variables.iter().cloned()).args(words.split(' ')).args(more);
-        // Input from a file cannot deadlock with output that nobody reads yet.
-        let stdin = || -> io::Result<Stdio> {
-            if input.is_empty() {
-                return self
-                    .lock
-                    .as_ref()
-                    .map_or(Ok(Stdio::null()), |lock| Ok(lock.try_clone()?.into()));
-            }
-            let mut file = tempfile::tempfile()?;
-            file.write_all(input)?;
-            file.rewind().map(|()| file.into())
-        };
-        stdin().and_then(|stdin| git.stdin(stdin).output()).map_err(|cause| {
+        git.envs(self.variables.iter().cloned()).args(words.split(' ')).args(arguments);
+        self.stdin(input).and_then(|stdin| git.stdin(stdin).output()).map_err(|cause| {
             Error::new(ErrorKind::Unavailable, "cannot run `git`")
                 .with_hint("Install git, and put it in PATH.")
                 .with_source(cause)
         })
     }
+
+    fn stdin(&self, input: &[u8]) -> io::Result<Stdio> {
+        if input.is_empty() {
+            return match &self.lock {
+                Some(lock) => Ok(lock.try_clone()?.into()),
+                None => Ok(Stdio::null()),
+            };
+        }
+        // Input from a file cannot deadlock with output that nobody reads yet.
+        let mut file = tempfile::tempfile()?;
+        file.write_all(input)?;
+        file.rewind()?;
+        Ok(file.into())
+    }
 }
 
 fn failure(words: &str, output: &Output) -> Error {
-    let verb = words
-        .split(' ')
-        .find(|word| !word.starts_with('-') && !word.contains('='))
-        .unwrap_or(words);
-    let said = [&output.stderr[..], &output.stdout[..]].concat();
-    Error::new(ErrorKind::Io, format!("`git {verb}` failed ({})", output.status))
+    let printed = [&output.stderr[..], &output.stdout[..]].concat();
+    let printed = String::from_utf8_lossy(&printed);
+    let reason = match printed.trim() {
+        "" => "it gave no reason",
+        reason => reason,
+    };
+    Error::new(ErrorKind::Io, format!("`git {}` failed ({})", subcommand(words), output.status))
         .with_hint("Mend what git reports, then try again.")
-        .with_source(
-            Some(String::from_utf8_lossy(&said).trim())
-                .filter(|said| !said.is_empty())
-                .unwrap_or("it gave no reason"),
-        )
+        .with_source(reason)
+}
+
+/// The first word that is neither an option nor the setting of a `-c`.
+fn subcommand(words: &str) -> &str {
+    words.split(' ').find(|word| !word.starts_with('-') && !word.contains('=')).unwrap_or(words)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_failure_names_the_subcommand_and_not_its_options() {
+        assert_eq!(subcommand("-c core.packedRefsTimeout=30000 update-ref -d"), "update-ref");
+        assert_eq!(subcommand("--literal-pathspecs reset --quiet"), "reset");
+        assert_eq!(subcommand("--version"), "--version");
+    }
 }

@@ -5,11 +5,8 @@ use std::path::Path;
 use retake_sandbox_core::Result;
 use retake_tree_store::{Batch, Edits, tree::Node};
 
-use crate::{
-    refs::{Refs, STASH, Value},
-    reftable::Tables,
-    repository::Repository,
-};
+use super::{RefValue, Refs, STASH, reftable::Tables};
+use crate::{repository::Repository, three_way::ThreeWay};
 
 const LOG: &str = "logs/refs/stash";
 
@@ -22,16 +19,17 @@ pub(crate) struct Stash {
 }
 
 /// What becomes of the present side's stash.
-pub(crate) struct Merged {
+pub(crate) struct MergedStash {
+    /// The entries after the merge, oldest first.
     pub(crate) ids: Vec<String>,
-    /// The incoming side's new entries, if the present side has new ones too. Whoever pops next
-    /// expects their own.
+    /// The incoming side's new entries, if the present side has new ones too. They stay out of the
+    /// stash, since the next `git stash pop` in the original is expected to give its own entry.
     pub(crate) clashing: Vec<String>,
 }
 
 impl Stash {
     pub(crate) fn read(repository: &Repository, refs: &Refs) -> Result<Self> {
-        let Some(Value::Object(newest)) = refs.get(STASH) else { return Ok(Self::default()) };
+        let Some(RefValue::Object(newest)) = refs.get(STASH) else { return Ok(Self::default()) };
         let mut ids = if repository.uses_reftable() {
             Tables::of(repository)?.logged_ids(STASH)?
         } else {
@@ -50,26 +48,28 @@ impl Stash {
 }
 
 /// An entry that either side has dropped is gone, and one that it has added keeps its place.
-pub(crate) fn merge([base, present, incoming]: [&Stash; 3]) -> Merged {
+pub(crate) fn merge(stashes: ThreeWay<&Stash>) -> MergedStash {
+    let ThreeWay { base, present, incoming } = stashes;
     let is_dropped = |id: &String| base.has(id) && !incoming.has(id) && !incoming.lacks_log;
     let is_added = |id: &String| !base.has(id) && !present.has(id);
     let mut ids = present.ids.clone();
     ids.retain(|id| !is_dropped(id));
 
-    if present.ids.iter().any(|id| !base.has(id) && !incoming.has(id)) {
+    let present_has_new_entries = present.ids.iter().any(|id| !base.has(id) && !incoming.has(id));
+    if present_has_new_entries {
         let clashing = incoming.ids.iter().filter(|id| is_added(id)).cloned().collect();
-        return Merged { ids, clashing };
+        return MergedStash { ids, clashing };
     }
-    let mut place = 0;
+    let mut position = 0;
     for id in &incoming.ids {
         if is_added(id) {
-            ids.insert(place, id.clone());
-            place += 1;
+            ids.insert(position, id.clone());
+            position += 1;
         } else if let Some(found) = ids.iter().position(|kept| kept == id) {
-            place = found + 1;
+            position = found + 1;
         }
     }
-    Merged { ids, clashing: Vec::new() }
+    MergedStash { ids, clashing: Vec::new() }
 }
 
 /// A line of a reflog file, without the id that the ref had before.
@@ -82,7 +82,7 @@ struct LogLine {
 fn log_lines(repository: &Repository) -> Result<Vec<LogLine>> {
     let parse = |line: &[u8]| {
         let mut fields = line.splitn(3, |byte| *byte == b' ').skip(1);
-        let Value::Object(id) = Value::parse(fields.next()?)? else { return None };
+        let RefValue::Object(id) = RefValue::parse(fields.next()?)? else { return None };
         Some(LogLine { id, rest: fields.next()?.to_vec() })
     };
     let log = repository.read(LOG)?.unwrap_or_default();
@@ -92,7 +92,8 @@ fn log_lines(repository: &Repository) -> Result<Vec<LogLine>> {
 /// The edit that makes the log file list `ids`, each with the line that one of the sides has for it.
 pub(crate) fn update_log_file(
     batch: &Batch,
-    [present, incoming]: [&Repository; 2],
+    present: &Repository,
+    incoming: &Repository,
     ids: &[String],
 ) -> Result<Edits> {
     for path in Path::new(LOG).ancestors() {
@@ -117,4 +118,45 @@ pub(crate) fn update_log_file(
     }
     let file = batch.put_small_file(&log, &present.tree.attributes)?;
     Ok(Edits::from([(LOG.into(), Some(file))]))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A stash with one entry for each letter, oldest first.
+    fn stash(letters: &str) -> Stash {
+        Stash { ids: letters.chars().map(String::from).collect(), lacks_log: false }
+    }
+
+    fn merged(base: &str, present: &str, incoming: &str) -> MergedStash {
+        merge(ThreeWay { base, present, incoming }.map(stash).as_ref())
+    }
+
+    #[test]
+    fn an_entry_that_either_side_dropped_is_gone() {
+        assert_eq!(merged("abc", "ab", "bc").ids, ["b"]);
+    }
+
+    #[test]
+    fn an_added_entry_keeps_its_place() {
+        assert_eq!(merged("ab", "ab", "abc").ids, ["a", "b", "c"]);
+        assert_eq!(merged("ac", "ac", "abc").ids, ["a", "b", "c"]);
+        assert_eq!(merged("ab", "b", "abc").ids, ["b", "c"]);
+    }
+
+    #[test]
+    fn new_entries_on_both_sides_clash() {
+        let outcome = merged("a", "ap", "ai");
+        assert_eq!(outcome.ids, ["a", "p"]);
+        assert_eq!(outcome.clashing, ["i"]);
+    }
+
+    #[test]
+    fn a_stash_without_its_log_drops_nothing() {
+        let incoming = Stash { lacks_log: true, ..stash("b") };
+        let outcome =
+            merge(ThreeWay { base: &stash("ab"), present: &stash("ab"), incoming: &incoming });
+        assert_eq!(outcome.ids, ["a", "b"]);
+    }
 }

@@ -13,37 +13,34 @@ use std::{
 use retake_sandbox_core::{Result, Rules};
 use retake_tree_store::{Batch, Coverage, Edits, Trust, scan, tree::Node};
 
+use super::{HEAD, RefUpdates, RefValue, Refs, STASH, ref_name, value_of};
 use crate::{
-    program::Program,
-    refs::{HEAD, Refs, STASH, Updates, Value, name_of},
     repository::Repository,
-    scratch::Scratch,
+    runner::GitRunner,
+    scratch::{LazyScratch, ScratchRepository},
+    three_way::ThreeWay,
 };
 
 const TABLES: &str = "reftable";
 
 /// The refs of a repository with reftables.
 pub(crate) fn refs(repository: &Repository) -> Result<Refs> {
-    let scratch = Scratch::new(repository, None)?;
+    let scratch = ScratchRepository::new(repository, None)?;
     let git = scratch.git();
     let mut refs = Refs::default();
     let format = "--format=%(if)%(symref)%(then)ref:%(symref)%(else)%(objectname)%(end) %(refname)";
     refs.add_listing(&git.run("for-each-ref", &[format.as_ref()], b"")?);
     let head = match branch(&git)? {
-        Some(name) => Some(Value::Symbolic(name)),
+        Some(name) => Some(RefValue::Symbolic(name)),
         None => value_of(&git, HEAD.as_ref())?,
     };
-    refs.0.extend(head.map(|head| (HEAD.into(), head)));
+    refs.set(HEAD, head);
     Ok(refs)
 }
 
-fn branch(git: &Program) -> Result<Option<PathBuf>> {
-    Ok(git.query("symbolic-ref --quiet HEAD", &[], b"")?.map(|name| name_of(&name)))
-}
-
-fn value_of(git: &Program, name: &Path) -> Result<Option<Value>> {
-    let id = git.query("rev-parse --quiet --verify", &[name.as_os_str()], b"")?;
-    Ok(id.and_then(|id| Value::parse(&id)))
+/// The branch that is checked out, unless `HEAD` is detached.
+fn branch(git: &GitRunner) -> Result<Option<PathBuf>> {
+    Ok(git.query("symbolic-ref --quiet HEAD", &[], b"")?.map(|name| ref_name(&name)))
 }
 
 /// The branch that is checked out in the linked worktree whose git directory is at `directory`.
@@ -52,18 +49,24 @@ pub(crate) fn branch_of_worktree(
     directory: &Path,
 ) -> Result<Option<PathBuf>> {
     match repository.store.lookup(repository.id, directory.join(TABLES))? {
-        Some(tables) => branch(&Scratch::with_tables(repository, Some(&tables), None)?.git()),
+        Some(tables) => {
+            branch(&ScratchRepository::with_tables(repository, Some(&tables), None)?.git())
+        }
         None => Ok(None),
     }
 }
 
 /// A scratch copy of one state's tables, without objects.
-pub(crate) struct Tables(Scratch);
+pub(crate) struct Tables {
+    scratch: ScratchRepository,
+}
 
 /// One line of a reflog.
 #[derive(Clone, PartialEq, Eq)]
 struct LogEntry {
+    /// The commit that the ref was moved to.
     id: String,
+    /// The name and the address of whoever moved it.
     name: Vec<u8>,
     email: Vec<u8>,
     date: Vec<u8>,
@@ -72,13 +75,13 @@ struct LogEntry {
 
 impl Tables {
     pub(crate) fn of(repository: &Repository) -> Result<Self> {
-        Scratch::new(repository, None).map(Self)
+        Ok(Self { scratch: ScratchRepository::new(repository, None)? })
     }
 
     /// The reflog of a ref, oldest first. git shows only entries whose commits `objects` has.
-    fn log(&self, name: &Path, objects: &Scratch) -> Result<Vec<LogEntry>> {
-        self.0.borrow_objects(objects)?;
-        let git = self.0.git();
+    fn log(&self, name: &Path, objects: &ScratchRepository) -> Result<Vec<LogEntry>> {
+        self.scratch.borrow_objects(objects)?;
+        let git = self.scratch.git();
         if value_of(&git, name)?.is_none() {
             return Ok(Vec::new());
         }
@@ -90,7 +93,7 @@ impl Tables {
 
     /// The ids in the reflog of a ref, oldest first. That needs no objects.
     pub(crate) fn logged_ids(&self, name: &str) -> Result<Vec<String>> {
-        let git = self.0.git();
+        let git = self.scratch.git();
         if git.query("reflog exists", &[name.as_ref()], b"")?.is_none() {
             return Ok(Vec::new());
         }
@@ -105,24 +108,29 @@ impl Tables {
         Ok(String::from_utf8_lossy(&ids).lines().map(str::to_owned).collect())
     }
 
-    fn pseudorefs(&self) -> Result<BTreeMap<PathBuf, Value>> {
+    fn pseudorefs(&self) -> Result<BTreeMap<PathBuf, RefValue>> {
         let words = "for-each-ref --include-root-refs --exclude=refs/";
         let listing =
-            self.0.git().run(words, &["--format=%(refname) %(objectname)".as_ref()], b"")?;
-        let parse = |line: &[u8]| {
-            let (name, id) = line.split_at(line.iter().position(|byte| *byte == b' ')?);
+            self.scratch.git().run(words, &["--format=%(refname) %(objectname)".as_ref()], b"")?;
+        let mut pseudorefs = BTreeMap::new();
+        for line in listing.split(|byte| *byte == b'\n') {
+            let Some(space) = line.iter().position(|byte| *byte == b' ') else { continue };
+            let (name, id) = line.split_at(space);
             let is_pseudoref = name != HEAD.as_bytes() && !name.contains(&b'/');
-            Some((name_of(name), Value::parse(id).filter(|_| is_pseudoref)?))
-        };
-        Ok(listing.split(|byte| *byte == b'\n').filter_map(parse).collect())
+            if is_pseudoref && let Some(value) = RefValue::parse(id) {
+                pseudorefs.insert(ref_name(name), value);
+            }
+        }
+        Ok(pseudorefs)
     }
 }
 
 impl LogEntry {
     fn parse(record: &[u8]) -> Option<Self> {
         let mut lines = record.splitn(5, |byte| *byte == b'\n');
-        let Value::Object(id) = Value::parse(lines.next()?)? else { return None };
-        let (name, email) = (lines.next()?.to_vec(), lines.next()?.to_vec());
+        let RefValue::Object(id) = RefValue::parse(lines.next()?)? else { return None };
+        let name = lines.next()?.to_vec();
+        let email = lines.next()?.to_vec();
         // The date comes as `main@{1700000000 +0100}`.
         let date = lines.next()?.strip_suffix(b"}")?.rsplit(|byte| *byte == b'{').next()?;
         let date = [b"@", date].concat();
@@ -130,7 +138,7 @@ impl LogEntry {
     }
 
     /// Moves the ref as this entry did.
-    fn replay(&self, git: &Program, name: &Path) -> Result<()> {
+    fn replay(&self, git: &GitRunner, name: &Path) -> Result<()> {
         let git = git
             .with_variable("GIT_COMMITTER_NAME", OsStr::from_bytes(&self.name))
             .with_variable("GIT_COMMITTER_EMAIL", OsStr::from_bytes(&self.email))
@@ -144,16 +152,15 @@ impl LogEntry {
 
 /// Adds to `updates` the pseudorefs that only the incoming side changed. Returns those that are new.
 pub(crate) fn merge_pseudorefs(
-    tables: [&Tables; 3],
-    updates: &mut Updates,
+    tables: ThreeWay<&Tables>,
+    updates: &mut RefUpdates,
 ) -> Result<Vec<PathBuf>> {
-    let [old, now, new] = tables.map(Tables::pseudorefs);
-    let (old, now, new) = (old?, now?, new?);
+    let ThreeWay { base, present, incoming } = tables.try_map(Tables::pseudorefs)?;
     let mut added = Vec::new();
-    for name in old.keys().chain(new.keys()).collect::<BTreeSet<_>>() {
-        if new.get(name) != old.get(name) && now.get(name) == old.get(name) {
-            updates.insert(name.clone(), new.get(name).cloned());
-            if !now.contains_key(name) {
+    for name in base.keys().chain(incoming.keys()).collect::<BTreeSet<_>>() {
+        if incoming.get(name) != base.get(name) && present.get(name) == base.get(name) {
+            updates.insert(name.clone(), incoming.get(name).cloned());
+            if !present.contains_key(name) {
                 added.push(name.clone());
             }
         }
@@ -162,19 +169,19 @@ pub(crate) fn merge_pseudorefs(
 }
 
 /// The edits that make `updates` to the present tables, and bring along the incoming side's logs
-/// of branches. `stash` lists the stash's entries, if they change. `merged` gives a copy of those
-/// tables with all of the objects.
-pub(crate) fn update<'a>(
+/// of branches. `stash` lists the stash's entries, if they change. `merged` is a copy of the present
+/// tables with the objects of both sides.
+pub(crate) fn update(
     batch: &Batch,
-    tables: [&Tables; 3],
-    updates: &Updates,
+    tables: ThreeWay<&Tables>,
+    updates: &RefUpdates,
     stash: Option<&[String]>,
-    merged: &dyn Fn() -> Result<&'a Scratch>,
+    merged: &LazyScratch,
 ) -> Result<Edits> {
     if updates.is_empty() && stash.is_none() {
         return Ok(Edits::new());
     }
-    let scratch = merged()?;
+    let scratch = merged.get()?;
     let git = scratch.git();
     // Deletions come first, since they may make room.
     let mut deletions = Vec::new();
@@ -187,11 +194,11 @@ pub(crate) fn update<'a>(
     for (name, value) in updates.iter().filter(|(name, _)| *name != Path::new(STASH)) {
         match value {
             None => {}
-            Some(Value::Object(id)) if replay_log(tables, scratch, name, id)? => {}
-            Some(Value::Object(id)) => changes.extend(
+            Some(RefValue::Object(id)) if replay_log(tables, scratch, name, id)? => {}
+            Some(RefValue::Object(id)) => changes.extend(
                 [b"update ", name.as_os_str().as_bytes(), b"\0", id.as_bytes(), b"\0\0"].concat(),
             ),
-            Some(Value::Symbolic(target)) => {
+            Some(RefValue::Symbolic(target)) => {
                 git.run("symbolic-ref", &[name.as_os_str(), target.as_os_str()], b"")?;
             }
         }
@@ -201,39 +208,46 @@ pub(crate) fn update<'a>(
         write_stash(tables, scratch, ids)?;
     }
 
-    let (store, directory) = (batch.store(), scratch.path(TABLES));
+    let store = batch.store();
+    let directory = scratch.path(TABLES);
     let scanned = scan(store, &directory, &Coverage::new(&Rules::default())?, Trust::Cache)?;
     retake_tree_store::forget_directory(store, &directory)?;
     Ok(Edits::from([(TABLES.into(), Some(Node::Directory(scanned.snapshot.root)))]))
 }
 
 /// Takes a branch to `id` by the steps that the incoming side took, and says whether it could.
-fn replay_log(tables: [&Tables; 3], merged: &Scratch, name: &Path, id: &str) -> Result<bool> {
+fn replay_log(
+    tables: ThreeWay<&Tables>,
+    merged: &ScratchRepository,
+    name: &Path,
+    id: &str,
+) -> Result<bool> {
     if !name.starts_with("refs/heads") {
         return Ok(false);
     }
-    let [old, now, new] = tables.map(|tables| tables.log(name, merged));
-    let (old, now, mut wanted) = (old?, now?, new?);
+    let ThreeWay { base, present, incoming: mut wanted } =
+        tables.try_map(|tables| tables.log(name, merged))?;
     // What the present side has dropped stays dropped.
-    wanted.retain(|entry| now.contains(entry) || !old.contains(entry));
+    wanted.retain(|entry| present.contains(entry) || !base.contains(entry));
     if wanted.last().is_none_or(|last| last.id != id) {
         return Ok(false);
     }
-    let Some(steps) = wanted.strip_prefix(now.as_slice()) else { return Ok(false) };
+    let Some(steps) = wanted.strip_prefix(present.as_slice()) else { return Ok(false) };
     let git = merged.git();
     steps.iter().try_for_each(|entry| entry.replay(&git, name))?;
     Ok(!steps.is_empty())
 }
 
-/// Makes the stash anew from `ids`, since no further entry can say that one was dropped.
+/// Deletes the stash and writes it again from `ids`. Appending to a reflog cannot drop an entry.
 fn write_stash(
-    [_, present, incoming]: [&Tables; 3],
-    merged: &Scratch,
+    tables: ThreeWay<&Tables>,
+    merged: &ScratchRepository,
     ids: &[String],
 ) -> Result<()> {
-    let (git, name) = (merged.git(), Path::new(STASH));
-    let mut entries = present.log(name, merged)?;
-    entries.extend(incoming.log(name, merged)?);
+    let git = merged.git();
+    let name = Path::new(STASH);
+    let mut entries = tables.present.log(name, merged)?;
+    entries.extend(tables.incoming.log(name, merged)?);
     git.run("update-ref -d", &[name.as_os_str()], b"")?;
     for id in ids {
         match entries.iter().find(|entry| entry.id == *id) {
@@ -248,4 +262,23 @@ fn write_stash(
         }
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_log_entry_keeps_its_author_date_and_message() {
+        let id = "a".repeat(40);
+        let record =
+            format!("{id}\nAda\nada@example.com\nmain@{{1700000000 +0100}}\ncommit: {{x}}");
+        let entry = LogEntry::parse(record.as_bytes()).unwrap();
+        assert_eq!(entry.id, id);
+        assert_eq!(entry.name, b"Ada");
+        assert_eq!(entry.email, b"ada@example.com");
+        assert_eq!(entry.date, b"@1700000000 +0100");
+        assert_eq!(entry.message, b"commit: {x}");
+        assert!(LogEntry::parse(b"").is_none());
+    }
 }
