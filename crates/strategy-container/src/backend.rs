@@ -16,20 +16,33 @@ use retake_tree_store::{
 };
 
 use crate::{
-    connect::was_reserved_on_podman,
-    container::{Container, Run, no_container},
-    create::reserve,
-    description::diff,
+    context::{
+        ContainerContext,
+        connect::{engine_for_new_plan, was_reserved_on_podman},
+        is_volume,
+    },
     devcontainer::DevContainer,
-    engine::{Engine, model},
-    site::{Site, is_volume},
+    engine::{
+        container::{Container, RunState, no_container},
+        json::from_json,
+    },
+    reserve::reserve,
+    state::description::diff,
 };
 
+/// The backends for `snapshot` and `container_snapshot`.
+pub fn backends(store: &Arc<Store>, git: Option<&'static dyn GitState>) -> Vec<Arc<dyn Backend>> {
+    let backend = |strategy| -> Arc<dyn Backend> {
+        Arc::new(ContainerBackend { store: Arc::clone(store), git, strategy })
+    };
+    vec![backend(SandboxStrategy::Snapshot), backend(SandboxStrategy::ContainerSnapshot)]
+}
+
 #[derive(Clone)]
-pub(crate) struct ContainerBackend {
-    pub(crate) store: Arc<Store>,
-    pub(crate) git: Option<&'static dyn GitState>,
-    pub(crate) strategy: SandboxStrategy,
+struct ContainerBackend {
+    store: Arc<Store>,
+    git: Option<&'static dyn GitState>,
+    strategy: SandboxStrategy,
 }
 
 #[async_trait]
@@ -52,23 +65,28 @@ impl Backend for ContainerBackend {
     }
 
     async fn probe_machine(&self) -> Result<()> {
-        blocking(|| Engine::connect().map(drop)).await
+        blocking(|| engine_for_new_plan().map(drop)).await
     }
 
     async fn companions(&self, resource: &Resource) -> Result<Vec<PathBuf>> {
-        let folder = resource
-            .location
-            .as_path()
-            .filter(|_| self.strategy == SandboxStrategy::ContainerSnapshot);
-        let Some(folder) = folder.map(PathBuf::from) else { return Ok(Vec::new()) };
+        if self.strategy != SandboxStrategy::ContainerSnapshot {
+            return Ok(Vec::new());
+        }
+        let Some(folder) = resource.location.as_path().map(PathBuf::from) else {
+            return Ok(Vec::new());
+        };
         blocking(move || {
-            Ok(DevContainer::find(&Engine::connect()?, &folder)?.workspace().into_iter().collect())
+            Ok(DevContainer::find(&engine_for_new_plan()?, &folder)?
+                .workspace()
+                .into_iter()
+                .collect())
         })
         .await
     }
 
     async fn reserve(&self, request: &SandboxRequest) -> Result<SandboxRecord> {
-        let (request, strategy) = (request.clone(), self.strategy());
+        let request = request.clone();
+        let strategy = self.strategy();
         blocking(move || reserve(&request, strategy)).await
     }
 
@@ -78,7 +96,7 @@ impl Backend for ContainerBackend {
         from: Option<&SavedState>,
     ) -> Result<SavedState> {
         let from = from.cloned();
-        self.sandbox(record).on_engine(move |site| site.create(from.as_ref())).await
+        self.sandbox(record).on_engine(move |context| context.create(from.as_ref())).await
     }
 
     async fn open(&self, record: &SandboxRecord) -> Result<Box<dyn Sandbox>> {
@@ -90,12 +108,13 @@ impl Backend for ContainerBackend {
         if !record.state_dir.exists() {
             return Ok(());
         }
-        let Err(error) = self.sandbox(record).on_engine(|site| site.remove_all()).await else {
+        let Err(error) = self.sandbox(record).on_engine(|context| context.remove_all()).await
+        else {
             return Ok(());
         };
         let record = record.clone();
         blocking(move || {
-            let setup = model(record.data.clone())?;
+            let setup = from_json(record.data.clone())?;
             if error.kind() == ErrorKind::Unavailable && was_reserved_on_podman(&record, &setup) {
                 return Ok(());
             }
@@ -117,11 +136,13 @@ struct ContainerSandbox {
 }
 
 impl ContainerSandbox {
+    /// Runs `work` on a blocking thread. It needs no engine.
     async fn on_states<T: Send + 'static>(
         &self,
         work: impl FnOnce(States) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let (record, git) = (self.record.clone(), self.backend.git);
+        let record = self.record.clone();
+        let git = self.backend.git;
         let work = move |store: &Store| {
             work(States { store, record: &record, git })
                 .map_err(|error| error.with_resource(&record.resource.name))
@@ -129,15 +150,17 @@ impl ContainerSandbox {
         self.backend.store.run_apart(work).await
     }
 
+    /// Runs `work` on a blocking thread with the plan's engine, after clearing up behind any
+    /// process that was killed.
     async fn on_engine<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&Site) -> Result<T> + Send + 'static,
+        work: impl FnOnce(&ContainerContext) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         self.on_states(|states| {
-            let site = Site::open(states)?;
-            site.end_stale_pause()?;
-            site.remove_stale_stand()?;
-            work(&site)
+            let context = ContainerContext::open(states)?;
+            context.end_stale_pause()?;
+            context.remove_stale_helper()?;
+            work(&context)
         })
         .await
     }
@@ -147,18 +170,20 @@ impl ContainerSandbox {
 impl Sandbox for ContainerSandbox {
     fn capabilities(&self) -> Capabilities {
         let mut capabilities = Capabilities::default();
-        (capabilities.lasting_states, capabilities.paths, capabilities.hosts) =
-            (true, true, !is_volume(&self.record));
+        capabilities.lasting_states = true;
+        capabilities.paths = true;
+        capabilities.hosts = !is_volume(&self.record);
         capabilities
     }
 
     async fn exists(&self) -> Result<bool> {
-        self.on_engine(|site| match site.name(Side::Sandbox) {
-            // That the original is gone is one of its states.
-            _ if site.record.in_place => Ok(true),
-            name if is_volume(site.record) => site.engine.has_volume(&name),
+        self.on_engine(|context| match context.name(Side::Sandbox) {
+            // An in-place sandbox outlives its original, whose absence is a state like any other.
+            _ if context.record.in_place => Ok(true),
+            name if is_volume(context.record) => context.engine.has_volume(&name),
             name => {
-                Ok(site.is_being_rewritten() || Container::find(&site.engine, &name)?.is_some())
+                Ok(context.is_being_rewritten()
+                    || Container::find(&context.engine, &name)?.is_some())
             }
         })
         .await
@@ -166,47 +191,53 @@ impl Sandbox for ContainerSandbox {
 
     async fn entrance(&self, variables: &[OsString], terminal: bool) -> Result<Vec<OsString>> {
         let variables = variables.to_vec();
-        self.on_engine(move |site| entrance(site, variables, terminal)).await
+        self.on_engine(move |context| entrance(context, variables, terminal)).await
     }
 
     async fn save(&self, side: Side) -> Result<SavedState> {
-        // For a revert, the plan is closed, and must have something for a purge to find.
-        self.on_engine(move |site| {
-            create_private_directory(&site.record.state_dir).and_then(|()| site.save(side))
+        // A revert saves a plan that is closed, so its state directory may be gone. Making it again
+        // lets a later purge know that there is something to remove from the engine.
+        self.on_engine(move |context| {
+            create_private_directory(&context.record.state_dir).and_then(|()| context.save(side))
         })
         .await
     }
 
     async fn diff(&self, from: &SavedState, to: &SavedState, paths: &[PathBuf]) -> Result<Diff> {
-        let (from, to, paths) = (from.clone(), to.clone(), paths.to_vec());
+        let from = from.clone();
+        let to = to.clone();
+        let paths = paths.to_vec();
         self.on_states(move |states| diff(states, &from, &to, &paths)).await
     }
 
     async fn patch(&self, from: &SavedState, to: &SavedState, change: &Change) -> Result<Patch> {
-        let (from, to, path) = (from.clone(), to.clone(), change.path.clone());
+        let from = from.clone();
+        let to = to.clone();
+        let path = change.path.clone();
         self.on_states(move |states| states.patch([&from, &to], &path)).await
     }
 
     async fn prepare(&self, transition: Transition) -> Result<Prepared> {
-        self.on_engine(move |site| site.prepare(&transition)).await
+        self.on_engine(move |context| context.prepare(&transition)).await
     }
 
     async fn commit(&self, staged: &serde_json::Value) -> Result<Committed> {
-        let staged = model(staged.clone())?;
-        self.on_engine(move |site| site.commit(&staged)).await
+        let staged = from_json(staged.clone())?;
+        self.on_engine(move |context| context.commit(&staged)).await
     }
 
     async fn undo(&self, _: &serde_json::Value) -> Result<()> {
-        self.on_engine(|site| site.undo()).await
+        self.on_engine(|context| context.undo()).await
     }
 
     async fn conclude(&self, staged: &serde_json::Value) -> Result<Vec<String>> {
-        let staged = model(staged.clone())?;
-        self.on_engine(move |site| site.conclude(&staged)).await
+        let staged = from_json(staged.clone())?;
+        self.on_engine(move |context| context.conclude(&staged)).await
     }
 
     async fn export(&self, state: &SavedState, directory: &Path) -> Result<()> {
-        let (state, directory) = (state.clone(), directory.to_owned());
+        let state = state.clone();
+        let directory = directory.to_owned();
         self.on_states(move |States { store, .. }| {
             populate(store, &Snapshot::of_state(store, &state)?, &directory, None)
         })
@@ -214,38 +245,46 @@ impl Sandbox for ContainerSandbox {
     }
 }
 
-/// The `docker` program knows best how to hand a terminal and its size through.
-fn entrance(site: &Site, variables: Vec<OsString>, terminal: bool) -> Result<Vec<OsString>> {
-    let name = site.name(Side::Sandbox);
-    let container = Container::find_named(&site.engine, &name)?.ok_or_else(|| {
+/// The words to put before a command, to run it in the container. They call the `docker` program,
+/// which knows best how to hand a terminal and its size through.
+fn entrance(
+    context: &ContainerContext,
+    variables: Vec<OsString>,
+    terminal: bool,
+) -> Result<Vec<OsString>> {
+    let name = context.name(Side::Sandbox);
+    let container = Container::find_named(&context.engine, &name)?.ok_or_else(|| {
         no_container(&name).with_hint(format!(
             "Rolling back brings it back. `retake plan log {}` lists the checkpoints.",
-            site.record.plan_id
+            context.record.plan_id
         ))
     })?;
-    if container.run == Run::Paused || (container.run == Run::Stopped && site.record.in_place) {
-        let verb = if container.run == Run::Paused { "unpause" } else { "start" };
+    if container.run_state == RunState::Paused
+        || (container.run_state == RunState::Stopped && context.record.in_place)
+    {
+        let verb = if container.run_state == RunState::Paused { "unpause" } else { "start" };
         return Err(Error::new(
             ErrorKind::Unsupported,
             format!("the container {} is not running", container.name),
         )
         .with_hint(format!("Run `docker {verb} {}` first.", container.name)));
     }
-    container.resume(&site.engine, Run::Running)?;
-    let setup = &site.setup;
+    container.resume(&context.engine, RunState::Running)?;
+    let setup = &context.setup;
     let mut words: Vec<OsString> =
-        ["docker", "--host", &site.engine.host, "exec", "--interactive"].map(Into::into).into();
-    words.extend(terminal.then(|| "--tty".into()));
-    let variables = setup
-        .variables
-        .iter()
-        .map(OsString::from)
-        .chain(variables)
-        .map(|variable| ("--env", variable));
-    let options = [("--user", &setup.user), ("--workdir", &setup.directory)]
-        .into_iter()
-        .filter_map(|(flag, value)| Some((flag, value.as_ref()?.into())));
-    words.extend(options.chain(variables).flat_map(|(flag, value)| [flag.into(), value]));
+        ["docker", "--host", &context.engine.host, "exec", "--interactive"].map(Into::into).into();
+    if terminal {
+        words.push("--tty".into());
+    }
+    if let Some(user) = &setup.user {
+        words.extend(["--user".into(), user.into()]);
+    }
+    if let Some(directory) = &setup.directory {
+        words.extend(["--workdir".into(), directory.into()]);
+    }
+    for variable in setup.variables.iter().map(OsString::from).chain(variables) {
+        words.extend(["--env".into(), variable]);
+    }
     words.push(container.id.into());
     Ok(words)
 }

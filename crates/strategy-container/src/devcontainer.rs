@@ -1,6 +1,7 @@
 //! Finding a project's dev container, and reading its configuration. None of its commands is run.
 
 use std::{
+    collections::BTreeMap,
     env, fs,
     path::{Path, PathBuf},
 };
@@ -8,9 +9,10 @@ use std::{
 use retake_sandbox_core::{Error, ErrorKind, IoContext, Result, text};
 use serde_json::Value;
 
-use crate::{
+use crate::engine::{
+    Engine,
     container::Container,
-    engine::{Engine, items, string},
+    json::{fields, items, string},
 };
 
 const FOLDER_LABEL: &str = "devcontainer.local_folder";
@@ -19,10 +21,27 @@ const METADATA_LABEL: &str = "devcontainer.metadata";
 
 pub(crate) struct DevContainer {
     pub(crate) container: Container,
+    /// The project's folder on this machine.
     folder: PathBuf,
+    /// The content of its `devcontainer.json`.
     config: Value,
 }
 
+/// A container that was made from one of a folder's configs.
+struct Candidate<'a> {
+    /// Its entry in the engine's list of containers.
+    listed: &'a Value,
+    config: Value,
+}
+
+/// A bind mount that holds the project's folder.
+struct FolderMount {
+    source: PathBuf,
+    /// Where the folder is in the container.
+    folder_in_container: PathBuf,
+}
+
+/// The configs that a folder has, in the order of their precedence.
 fn config_files(folder: &Path) -> Vec<PathBuf> {
     let directory = folder.join(".devcontainer");
     let mut nested: Vec<PathBuf> = fs::read_dir(&directory)
@@ -40,7 +59,10 @@ fn config_files(folder: &Path) -> Vec<PathBuf> {
 }
 
 fn read_config(path: &Path) -> Result<Value> {
-    let text = fs::read_to_string(path).context("read", path)?;
+    parse_config(&fs::read_to_string(path).context("read", path)?, path)
+}
+
+fn parse_config(text: &str, path: &Path) -> Result<Value> {
     let parsed: Result<Value, _> = jsonc_parser::parse_to_serde_value(
         text.trim_start_matches('\u{feff}'),
         &Default::default(),
@@ -49,21 +71,28 @@ fn read_config(path: &Path) -> Result<Value> {
         Error::new(ErrorKind::InvalidInput, format!("{} is not a JSON object", text::path(path)))
             .with_hint("Mend it. Comments and trailing commas are allowed.")
     };
-    Some(parsed.map_err(|cause| wrong().with_source(cause.to_string()))?)
-        .filter(Value::is_object)
-        .ok_or_else(wrong)
+    let config = parsed.map_err(|cause| wrong().with_source(cause.to_string()))?;
+    if config.is_object() { Ok(config) } else { Err(wrong()) }
+}
+
+/// Whether the path in a label resolves to the same place as `path`.
+fn leads_to(label: &str, path: &Path) -> bool {
+    !label.is_empty() && Path::new(label).canonicalize().ok() == path.canonicalize().ok()
 }
 
 /// Whether a container was made from the config at `path`.
 fn is_made_from(found: &Value, folder: &Path, path: &Path, config: &Value) -> bool {
     let label = |name: &str| string(&found["Labels"][name]);
-    let leads_to = |text: &str, path: &Path| {
-        !text.is_empty() && Path::new(text).canonicalize().ok() == path.canonicalize().ok()
-    };
     if !label(FOLDER_LABEL).is_empty() {
         return leads_to(label(FOLDER_LABEL), folder)
             && (label(CONFIG_LABEL).is_empty() || leads_to(label(CONFIG_LABEL), path));
     }
+    is_compose_service(found, folder, path, config)
+}
+
+/// Whether a container is the compose service that the config at `path` names.
+fn is_compose_service(found: &Value, folder: &Path, path: &Path, config: &Value) -> bool {
+    let label = |name: &str| string(&found["Labels"][name]);
     let files = &config["dockerComposeFile"];
     let Some(file) = files
         .as_str()
@@ -95,9 +124,34 @@ fn is_made_from(found: &Value, folder: &Path, path: &Path, config: &Value) -> bo
         && !label("com.docker.compose.oneoff").eq_ignore_ascii_case("true")
 }
 
+/// The containers among `all` that were made from one of the config `files`. If any of them runs,
+/// the stopped ones are left out.
+fn candidates<'a>(
+    all: &'a [Value],
+    folder: &Path,
+    files: &[PathBuf],
+) -> Result<Vec<Candidate<'a>>> {
+    let mut candidates: Vec<Candidate> = Vec::new();
+    for path in files {
+        let config = read_config(path)?;
+        for listed in all {
+            let is_known = candidates.iter().any(|known| known.listed == listed);
+            if !is_known && is_made_from(listed, folder, path, &config) {
+                candidates.push(Candidate { listed, config: config.clone() });
+            }
+        }
+    }
+    let is_running = |candidate: &Candidate| candidate.listed["State"] == "running";
+    if candidates.iter().any(is_running) {
+        candidates.retain(is_running);
+    }
+    Ok(candidates)
+}
+
 impl DevContainer {
     pub(crate) fn find(engine: &Engine, folder: &Path) -> Result<Self> {
-        let (files, all) = (config_files(folder), engine.containers("name", &[""])?);
+        let files = config_files(folder);
+        let all = engine.containers("name", &[""])?;
         if files.is_empty() {
             return Err(Error::new(
                 ErrorKind::NotFound,
@@ -105,28 +159,14 @@ impl DevContainer {
             )
             .with_hint("Name the folder that holds `.devcontainer`."));
         }
-        let mut candidates: Vec<(&Value, Value)> = Vec::new();
-        for path in &files {
-            let config = read_config(path)?;
-            let fresh: Vec<&Value> = all
-                .iter()
-                .filter(|found| {
-                    is_made_from(found, folder, path, &config)
-                        && candidates.iter().all(|(known, _)| known != found)
-                })
-                .collect();
-            candidates.extend(fresh.into_iter().map(|found| (found, config.clone())));
-        }
-        if candidates.iter().any(|(found, _)| found["State"] == "running") {
-            candidates.retain(|(found, _)| found["State"] == "running");
-        }
+        let candidates = candidates(&all, folder, &files)?;
         let names: Vec<&str> = candidates
             .iter()
-            .map(|(found, _)| string(&found["Names"][0]).trim_start_matches('/'))
+            .map(|candidate| string(&candidate.listed["Names"][0]).trim_start_matches('/'))
             .collect();
         match candidates.as_slice() {
-            [(found, config)] => Ok(Self {
-                container: Container::require(engine, string(&found["Id"]))?,
+            [Candidate { listed, config }] => Ok(Self {
+                container: Container::require(engine, string(&listed["Id"]))?,
                 folder: folder.to_owned(),
                 config: config.clone(),
             }),
@@ -146,26 +186,29 @@ impl DevContainer {
         }
     }
 
-    /// The innermost bind mount that holds the folder: its source, and the folder's place in the container.
-    fn mount(&self) -> Option<(PathBuf, PathBuf)> {
+    /// The innermost bind mount that holds the folder.
+    fn folder_mount(&self) -> Option<FolderMount> {
         let binds = self.container.mount_points().iter().filter(|point| point["Type"] == "bind");
         let holding = binds.filter_map(|point| {
             let source = Path::new(string(&point["Source"])).canonicalize().ok()?;
-            let place = Path::new(string(&point["Destination"]))
+            let folder_in_container = Path::new(string(&point["Destination"]))
                 .iter()
                 .chain(self.folder.strip_prefix(&source).ok()?)
                 .collect();
-            Some((source, place))
+            Some(FolderMount { source, folder_in_container })
         });
-        holding.max_by_key(|(source, _)| source.components().count())
+        holding.max_by_key(|mount| mount.source.components().count())
     }
 
-    /// The directory on this machine that it works in. One that is in a volume is none.
+    /// The directory on this machine that it works in. A workspace that is in a volume has none.
     pub(crate) fn workspace(&self) -> Option<PathBuf> {
+        if let Some(mount) = self.folder_mount() {
+            return Some(mount.source);
+        }
         let is_inside =
             |point: &Value| Path::new(string(&point["Source"])).starts_with(&self.folder);
-        let has_parts = self.container.mount_points().iter().any(is_inside);
-        self.mount().map(|(source, _)| source).or(has_parts.then(|| self.folder.clone()))
+        let mounts_parts_of_folder = self.container.mount_points().iter().any(is_inside);
+        if mounts_parts_of_folder { Some(self.folder.clone()) } else { None }
     }
 
     /// What the image, its features and then the config say of a setting.
@@ -192,25 +235,27 @@ impl DevContainer {
     }
 
     pub(crate) fn directory(&self) -> Option<String> {
+        // A folder that is given in terms of itself cannot be expanded.
         let configured = self.config["workspaceFolder"]
             .as_str()
             .filter(|folder| !folder.contains("${containerWorkspaceFolder"));
-        configured
-            .map(|folder| self.expand(folder))
-            .or_else(|| self.mount()?.1.into_os_string().into_string().ok())
+        configured.map(|folder| self.expand(folder)).or_else(|| {
+            self.folder_mount()?.folder_in_container.into_os_string().into_string().ok()
+        })
     }
 
-    /// Each as `NAME=value`. One that is null only takes back an earlier layer's.
+    /// The variables for commands, each as `NAME=value`. One that is null only takes back an
+    /// earlier layer's.
     pub(crate) fn variables(&self) -> Vec<String> {
         let layers = self.layers("remoteEnv");
-        let merged: std::collections::BTreeMap<_, _> =
-            layers.iter().filter_map(Value::as_object).flatten().collect();
+        let merged: BTreeMap<_, _> = layers.iter().flat_map(fields).collect();
         merged
             .into_iter()
             .filter_map(|(name, value)| Some(format!("{name}={}", self.expand(value.as_str()?))))
             .collect()
     }
 
+    /// Replaces each `${...}` that is known, and leaves the others as they are.
     fn expand(&self, text: &str) -> String {
         let mut parts = text.split("${");
         let mut expanded = parts.next().unwrap_or_default().to_owned();
@@ -222,12 +267,14 @@ impl DevContainer {
         expanded
     }
 
+    /// The value of `${KIND}`, `${KIND:KEY}` or `${KIND:KEY:DEFAULT}`.
     fn variable(&self, name: &str) -> Option<String> {
         let last_part =
             |path: &str| path.trim_end_matches('/').rsplit('/').next().map(String::from);
         let mut words = name.splitn(3, ':');
-        let (kind, key, default) =
-            (words.next()?, words.next().unwrap_or_default(), words.next().unwrap_or_default());
+        let kind = words.next()?;
+        let key = words.next().unwrap_or_default();
+        let default = words.next().unwrap_or_default();
         match kind {
             "localWorkspaceFolder" => self.folder.to_str().map(String::from),
             "localWorkspaceFolderBasename" => last_part(self.folder.to_str()?),
@@ -245,5 +292,48 @@ impl DevContainer {
             }
             _ => None,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::json;
+
+    fn dev_container(metadata: Value, config: Value) -> DevContainer {
+        let labels = json!({METADATA_LABEL: metadata.to_string()});
+        let details = json!({"Config": {"Env": ["PATH=/bin"], "Labels": labels}});
+        DevContainer {
+            container: Container::described_by(details),
+            folder: "/work/app".into(),
+            config,
+        }
+    }
+
+    #[test]
+    fn a_config_may_have_comments_and_must_be_an_object() {
+        let path = Path::new("devcontainer.json");
+        let config = parse_config("\u{feff}{ // The user.\n \"remoteUser\": \"dev\", }", path);
+        assert_eq!(config.unwrap(), json!({"remoteUser": "dev"}));
+        assert_eq!(parse_config("[]", path).unwrap_err().kind(), ErrorKind::InvalidInput);
+        assert_eq!(parse_config("{", path).unwrap_err().kind(), ErrorKind::InvalidInput);
+    }
+
+    #[test]
+    fn the_config_overrides_the_image() {
+        let metadata = json!([{"remoteUser": "root", "remoteEnv": {"A": "1", "B": "1", "C": "1"}}]);
+        let config = json!({"remoteUser": "dev", "remoteEnv": {"B": "2", "C": null}});
+        let found = dev_container(metadata, config);
+        assert_eq!(found.user().unwrap(), "dev");
+        assert_eq!(found.variables(), ["A=1", "B=2"]);
+    }
+
+    #[test]
+    fn known_variables_are_expanded_and_others_stay() {
+        let config = json!({"workspaceFolder": "/src/${localWorkspaceFolderBasename}"});
+        let found = dev_container(Value::Null, config);
+        assert_eq!(found.expand("${containerWorkspaceFolder}/bin"), "/src/app/bin");
+        assert_eq!(found.expand("${containerEnv:PATH}:${containerEnv:PAT:a:b}"), "/bin:a:b");
+        assert_eq!(found.expand("${unknown} ${open"), "${unknown} ${open");
     }
 }

@@ -1,0 +1,86 @@
+//! The engine gives access to the files of a volume or an image only through a container. A helper
+//! container is made for that, never runs, and is removed again.
+
+use std::{
+    fs::File,
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+};
+
+use retake_sandbox_core::{IoContext, Result};
+use retake_tree_store::remove_tree;
+use serde_json::{Value, json};
+
+use super::{ContainerContext, PLAN_LABEL, no_volume, sandbox_name, volume_mount};
+use crate::engine::container::MountedVolume;
+
+/// Ends the helper container's name, and names the file in the state directory that is locked
+/// while the container is in use.
+const HELPER: &str = "stand";
+/// Where a volume is mounted in a helper container.
+const VOLUME_DESTINATION: &str = "volume";
+
+impl ContainerContext<'_> {
+    /// Calls `work` with the id of a helper container.
+    pub(crate) fn with_helper<T>(
+        &self,
+        image: &str,
+        mounts: Value,
+        work: impl FnOnce(&str) -> Result<T>,
+    ) -> Result<T> {
+        let name = self.temporary_name(HELPER);
+        let lock_path = self.record.state_dir.join(HELPER);
+        let lock = File::create(&lock_path).context("lock", &lock_path)?;
+        lock.lock().context("lock", &lock_path)?;
+        self.engine.remove_container(&name)?;
+        let settings = json!({"NetworkMode": "none", "Mounts": mounts});
+        let body = json!({
+            "Image": image, "Entrypoint": ["/never"], "Labels": self.labels(), "HostConfig": settings
+        });
+        let id = self.create_container(&name, body)?;
+        let outcome = work(&id);
+        let removed = self.engine.remove_container(&id).and_then(|()| remove_tree(&lock_path));
+        drop(lock);
+        let value = outcome?;
+        removed?;
+        Ok(value)
+    }
+
+    /// Removes a helper container that a killed process has left.
+    pub(crate) fn remove_stale_helper(&self) -> Result<()> {
+        let lock_path = self.record.state_dir.join(HELPER);
+        let Ok(lock) = File::open(&lock_path) else { return Ok(()) };
+        // A process that finishes removes the file before it lets go of the lock.
+        let is_stale =
+            lock.try_lock().is_ok() && lock.metadata().is_ok_and(|found| found.nlink() > 0);
+        if is_stale {
+            self.engine.remove_container(&self.temporary_name(HELPER))?;
+            remove_tree(&lock_path)?;
+        }
+        Ok(())
+    }
+
+    /// Calls `work` with the id of a helper container that has `volume`, and the volume's path in
+    /// it.
+    pub(crate) fn with_volume<T>(
+        &self,
+        volume: &MountedVolume,
+        work: impl FnOnce(&str, &Path) -> Result<T>,
+    ) -> Result<T> {
+        // The engine would make one that is missing.
+        if !self.engine.has_volume(&volume.name)? {
+            return Err(no_volume(&volume.name));
+        }
+        let image = sandbox_name(self.record);
+        if !self.engine.has_image(&image)? {
+            let changes = vec![format!("LABEL {PLAN_LABEL}={}", self.record.plan_id)];
+            let empty_archive = [0; 1024];
+            self.engine.import(&image, changes, |out| {
+                out.write_all(&empty_archive).context("send", "an empty image")
+            })?;
+        }
+        let mounts = json!([volume_mount(&volume.name, &format!("/{VOLUME_DESTINATION}"))]);
+        let path: PathBuf = Path::new(VOLUME_DESTINATION).iter().chain(&volume.subpath).collect();
+        self.with_helper(&image, mounts, |helper| work(helper, &path))
+    }
+}

@@ -1,0 +1,33 @@
+//! What a sandbox's record says of its engine and its original.
+
+use serde::{Deserialize, Serialize};
+
+use crate::stored_as_array::stored_as_array;
+
+/// The `data` of a record. Fields may be added, with a default, but not changed.
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Setup {
+    /// The id of the engine, since another may have things of the same names.
+    pub(crate) engine: String,
+    /// Its address when the plan was made. A record of retake 0.1 has none. The code that confines
+    /// a command reads this field too.
+    #[serde(default)]
+    pub(crate) engine_host: Option<String>,
+    /// The name of the container or volume.
+    pub(crate) original: String,
+    pub(crate) redirects: Vec<Redirect>,
+    /// The user, working directory and variables of commands, if a dev container sets them.
+    pub(crate) user: Option<String>,
+    pub(crate) directory: Option<String>,
+    pub(crate) variables: Vec<String>,
+}
+
+/// A bind mount whose source lies in a directory of the plan.
+pub(crate) struct Redirect {
+    /// The source as the original container has it.
+    pub(crate) source: String,
+    /// The same path in that directory's sandbox.
+    pub(crate) in_sandbox: String,
+}
+
+stored_as_array!(Redirect { source, in_sandbox });

@@ -1,0 +1,69 @@
+//! Requests whose JSON passes through untouched.
+//!
+//! The client's models hold only the fields of the one API version that they were made from. A
+//! container that was copied through them would lose every other setting, such as its MAC address.
+
+use std::io;
+
+use bollard::errors::Error as DockerError;
+use bytes::Bytes;
+use http_body_util::{BodyExt, Full};
+use hyper::{Method, Request, client::conn::http1, header};
+use hyper_util::rt::TokioIo;
+use serde_json::Value;
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    net::{TcpStream, UnixStream},
+};
+
+use super::json::string;
+
+/// Sends one request to the engine at `host`, and returns the JSON of its answer.
+pub(super) async fn send(
+    host: &str,
+    method: Method,
+    path: &str,
+    body: Bytes,
+) -> Result<Value, DockerError> {
+    let request = Request::builder()
+        .method(method)
+        .uri(path)
+        .header(header::CONTENT_TYPE, "application/json");
+    match host.split_once("://") {
+        Some(("unix", socket)) => {
+            let request = request.header(header::HOST, "localhost").body(Full::new(body))?;
+            exchange(UnixStream::connect(socket).await?, request).await
+        }
+        Some((scheme @ ("tcp" | "http"), address)) => {
+            let address: hyper::Uri = format!("{scheme}://{address}").parse()?;
+            let host = address.host().unwrap_or_default();
+            let authority = format!("{host}:{}", address.port_u16().unwrap_or(80));
+            let request = request.header(header::HOST, &authority).body(Full::new(body))?;
+            exchange(TcpStream::connect(authority).await?, request).await
+        }
+        _ => Err(io::Error::from(io::ErrorKind::Unsupported).into()),
+    }
+}
+
+async fn exchange(
+    stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+    request: Request<Full<Bytes>>,
+) -> Result<Value, DockerError> {
+    let (mut sender, connection) = http1::handshake(TokioIo::new(stream)).await?;
+    // If the connection fails, so does the request.
+    tokio::spawn(connection);
+    let response = sender.send_request(request).await?;
+    let status = response.status();
+    let body = response.into_body().collect().await?.to_bytes();
+    if !status.is_success() {
+        let message = match serde_json::from_slice::<Value>(&body) {
+            Ok(answer) => string(&answer["message"]).to_owned(),
+            Err(_) => String::from_utf8_lossy(&body).into_owned(),
+        };
+        return Err(DockerError::DockerResponseServerError {
+            status_code: status.as_u16(),
+            message,
+        });
+    }
+    if body.is_empty() { Ok(Value::Null) } else { Ok(serde_json::from_slice(&body)?) }
+}

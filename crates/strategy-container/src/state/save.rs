@@ -1,0 +1,74 @@
+//! Saving one side of a sandbox: its files, and for an original its description.
+
+use retake_sandbox_core::{Result, SavedState, Side};
+
+use super::description::{Description, mark_absent};
+use crate::{
+    context::{ContainerContext, is_volume},
+    engine::container::{Container, MountedVolume, no_container, volume_names},
+};
+
+impl ContainerContext<'_> {
+    pub(crate) fn save(&self, side: Side) -> Result<SavedState> {
+        if is_volume(self.record) { self.save_volume(side) } else { self.save_container(side) }
+    }
+
+    fn save_volume(&self, side: Side) -> Result<SavedState> {
+        let name = self.name(side);
+        let description = if self.is_original(side) { Some(self.describe_volume()?) } else { None };
+        if let Some(description) = &description
+            && description.volumes.is_empty()
+            && self.record.in_place
+        {
+            return self.save_absent(description);
+        }
+        let tree = self.with_volume(&MountedVolume::whole(&name), |helper, path| {
+            self.paused(None, &[&name], || self.read_volume(helper, path))
+        })?;
+        let mut state = tree.save(&self.store.batch()?, Vec::new())?;
+        if let Some(description) = description {
+            state.content.push(description.save(self.store)?);
+            if let Some(volume) = description.volumes.get(&name) {
+                self.mark_sighting(&mut state, volume);
+            }
+        }
+        Ok(state)
+    }
+
+    fn save_container(&self, side: Side) -> Result<SavedState> {
+        self.restore_name()?;
+        let name = self.name(side);
+        let Some(container) = Container::find_named(&self.engine, &name)? else {
+            if self.record.in_place {
+                return self.save_absent(&self.describe_removed_container()?);
+            }
+            let mut error = no_container(&name);
+            if side == Side::Original {
+                error = error.with_hint(
+                    "Make it again as it was, or take the plan's files with `retake plan export`.",
+                );
+            }
+            return Err(error);
+        };
+        let image = self.image_tree_if_any(container.image())?;
+        let tree = self.paused(Some(&container.id), &volume_names(&container.mounts()), || {
+            self.read_container(&container, &image)
+        })?;
+        let mut state = tree.save(&self.store.batch()?, Vec::new())?;
+        if self.is_original(side) {
+            state.content.push(self.describe_container(&container, &tree)?.save(self.store)?);
+            self.remember_if_own(&container, &state)?;
+        }
+        Ok(state)
+    }
+
+    /// Saves what is left of an original that is gone.
+    fn save_absent(&self, description: &Description) -> Result<SavedState> {
+        let existing = description.mounts.iter().filter(|mount| description.has(mount));
+        let tree = self.paused(None, &volume_names(existing), || self.read_volumes(description))?;
+        let mut state = tree.save(&self.store.batch()?, Vec::new())?;
+        state.content.push(description.save(self.store)?);
+        mark_absent(&mut state);
+        Ok(state)
+    }
+}

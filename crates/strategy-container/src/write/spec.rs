@@ -1,0 +1,339 @@
+//! Making a container like another: as its clone, or to take its place.
+
+use std::path::Path;
+
+use retake_sandbox_core::{Result, Url};
+use serde_json::{Value, json};
+
+use crate::{
+    context::{ContainerContext, sandbox_name, setup::Redirect, volume_mount},
+    engine::{
+        container::{Container, LOST_IMAGE_LABEL, fixed_mac_address, relative},
+        json::{fields, items, pick, string},
+    },
+};
+
+/// Labels by which other tools would take a clone for the original.
+const CLAIMING_LABELS: [&str; 4] =
+    ["com.docker.compose.", "devcontainer.local_folder", "devcontainer.config_file", "traefik."];
+
+/// Settings of `HostConfig` that a clone does not take over from its original.
+const NOT_CLONED: [&str; 6] = [
+    "PortBindings",
+    "PublishAllPorts",
+    "RestartPolicy",
+    "AutoRemove",
+    "VolumesFrom",
+    "ContainerIDFile",
+];
+
+/// How to create a container, and the networks that it joins.
+pub(crate) struct ContainerSpec {
+    /// The body of the request that creates it.
+    body: Value,
+    endpoints: Vec<Endpoint>,
+}
+
+/// A container's settings on one network.
+struct Endpoint {
+    network: String,
+    settings: Value,
+}
+
+impl ContainerSpec {
+    /// With the same configuration, volumes, networks and ports. The engine is kept from filling
+    /// the `empty` volumes from the image, as it otherwise does for each new container.
+    /// `stand_in` names the image to use if its own is gone.
+    pub(crate) fn replacing(
+        context: &ContainerContext,
+        container: &Container,
+        empty: &[&str],
+        stand_in: Option<&str>,
+    ) -> Result<Self> {
+        let mut spec = Self::like(container, empty);
+        if let Some(image) = stand_in {
+            spec.body["Image"] = image.into();
+            spec.body["Labels"][LOST_IMAGE_LABEL] = container.original_image().into();
+        } else {
+            // Its image's name may stand for a newer one by now.
+            let named = context.engine.find_image(string(&spec.body["Image"]))?;
+            if named.is_none_or(|image| image["Id"] != container.image()) {
+                spec.body["Image"] = container.image().into();
+            }
+        }
+        Ok(spec)
+    }
+
+    /// All of [`Self::replacing`] but the choice of the image.
+    fn like(container: &Container, empty: &[&str]) -> Self {
+        let mut body = container.details["Config"].clone();
+        body["HostConfig"] = container.details["HostConfig"].clone();
+        if items(&body["Entrypoint"]).is_empty() {
+            // Leaving it out would ask for the image's.
+            body["Entrypoint"] = json!([""]);
+        }
+        if container.is_derived_from_id(&body["Hostname"]) || container.shares_network() {
+            body["Hostname"] = Value::Null;
+        }
+        if container.shares_network() {
+            body["ExposedPorts"] = Value::Null;
+        }
+        keep_volumes(container, &mut body["HostConfig"], empty);
+        let mut endpoints = Vec::new();
+        for (network, found) in container.networks() {
+            let mut settings = pick(&found, &["IPAMConfig", "Links", "DriverOpts", "GwPriority"]);
+            let aliases = container.aliases(&found);
+            if !aliases.is_empty() {
+                settings["Aliases"] = aliases.into();
+            }
+            settings["MacAddress"] = fixed_mac_address(&found).into();
+            endpoints.push(Endpoint { network, settings });
+        }
+        Self { body, endpoints }
+    }
+
+    /// With volumes of its own, which this makes, and with nothing that is the original's alone.
+    pub(crate) fn cloning(
+        context: &ContainerContext,
+        original: &Container,
+        stand_in: Option<&str>,
+    ) -> Result<Self> {
+        let Self { mut body, mut endpoints } = Self::replacing(context, original, &[], stand_in)?;
+        for endpoint in &mut endpoints {
+            endpoint.settings = json!({"Links": endpoint.settings["Links"]});
+        }
+        // An image's label can be overridden, and not removed.
+        let image = context.engine.find_image(original.image())?.unwrap_or_default();
+        body["Labels"] = context.labels();
+        for (key, _) in fields(&image["Config"]["Labels"]) {
+            if CLAIMING_LABELS.iter().any(|claim| key.starts_with(claim)) {
+                body["Labels"][key] = "".into();
+            }
+        }
+        body["Hostname"] = Value::Null;
+        body["MacAddress"] = Value::Null;
+
+        let MountRequests { mounts, binds } = clone_mounts(context, original)?;
+        let settings = &mut body["HostConfig"];
+        for key in NOT_CLONED {
+            settings[key] = Value::Null;
+        }
+        settings["Mounts"] = mounts.into();
+        settings["Binds"] = binds.into();
+        if original.shares_network() {
+            settings["NetworkMode"] = "none".into();
+            endpoints.clear();
+        }
+        Ok(Self { body, endpoints })
+    }
+
+    /// Creates the container, and does not start it.
+    pub(crate) fn create(mut self, context: &ContainerContext, name: &str) -> Result<Container> {
+        let engine = &context.engine;
+        // The engine joins it to the network of its mode, even if the old one had left that.
+        let mode = self.network_of_mode();
+        let has_left_all = self.endpoints.is_empty()
+            && !matches!(mode.as_str(), "none" | "host")
+            && !mode.starts_with("container:");
+        self.move_first_endpoint_to_body();
+        let id = context.create_container(name, self.body)?;
+        for Endpoint { network, settings } in self.endpoints {
+            let path = format!("/networks/{}/connect", Url::encode(&network));
+            let request = json!({"Container": id, "EndpointConfig": settings});
+            engine
+                .call(&format!("connect a container to {network}"), engine.post(&path, &request))?;
+        }
+        if has_left_all {
+            for network in Container::require(engine, &id)?.networks().keys() {
+                let path = format!("/networks/{}/disconnect", Url::encode(network));
+                let request = json!({"Container": id});
+                engine.call(
+                    &format!("disconnect a container from {network}"),
+                    engine.post(&path, &request),
+                )?;
+            }
+        }
+        Container::require(engine, &id)
+    }
+
+    /// The network that its `NetworkMode` stands for.
+    fn network_of_mode(&self) -> String {
+        string(&self.body["HostConfig"]["NetworkMode"]).replace("default", "bridge")
+    }
+
+    /// Older engines take only one network at creation. That is the one of the container's mode,
+    /// or else the first, which then becomes its mode.
+    fn move_first_endpoint_to_body(&mut self) {
+        if self.endpoints.is_empty() {
+            return;
+        }
+        let of_mode = self.network_of_mode();
+        let mode = &mut self.body["HostConfig"]["NetworkMode"];
+        let position = self
+            .endpoints
+            .iter()
+            .position(|endpoint| endpoint.network == of_mode || endpoint.network == *mode);
+        let Endpoint { network, settings } = self.endpoints.remove(position.unwrap_or(0));
+        if position.is_none() {
+            *mode = network.clone().into();
+        }
+        self.body["NetworkingConfig"] = json!({"EndpointsConfig": {network: settings}});
+    }
+}
+
+/// A request to mount a mount point's volume by its name, which even an anonymous volume has.
+fn request_by_name(container: &Container, point: &Value) -> Value {
+    let plain =
+        json!({"Type": "volume", "Target": point["Destination"], "ReadOnly": point["RW"] != true});
+    let mut mount = container.request_for(point).cloned().unwrap_or(plain);
+    mount["Source"] = point["Name"].clone();
+    mount
+}
+
+/// Makes `settings` ask for the very volumes that the container has.
+fn keep_volumes(container: &Container, settings: &mut Value, empty: &[&str]) {
+    let mut mounts = items(container.setting("Mounts")).to_vec();
+    for point in container.mount_points().iter().filter(|point| point["Type"] == "volume") {
+        let is_here =
+            |destination: &str| relative(destination) == relative(string(&point["Destination"]));
+        let is_bound_here = |bind: &Value| string(bind).split(':').nth(1).is_some_and(is_here);
+        if items(container.setting("Binds")).iter().any(is_bound_here) {
+            continue;
+        }
+        let mut mount = request_by_name(container, point);
+        if empty.contains(&string(&point["Name"])) {
+            mount["VolumeOptions"]["NoCopy"] = true.into();
+        }
+        mounts.retain(|other| !is_here(string(&other["Target"])));
+        mounts.push(mount);
+    }
+    settings["Mounts"] = mounts.into();
+    for bind in settings["Binds"].as_array_mut().into_iter().flatten() {
+        // A bind is `SOURCE:DESTINATION` or `SOURCE:DESTINATION:OPTIONS`.
+        let parts: Vec<&str> = string(bind).split(':').collect();
+        let has_nocopy = parts.get(2).is_some_and(|options| options.contains("nocopy"));
+        if empty.contains(&parts[0]) && !has_nocopy {
+            let separator = if parts.len() > 2 { ',' } else { ':' };
+            *bind = format!("{}{separator}nocopy", string(bind)).into();
+        }
+    }
+}
+
+/// The two ways to ask for mounts in `HostConfig`.
+#[derive(Default)]
+struct MountRequests {
+    mounts: Vec<Value>,
+    binds: Vec<String>,
+}
+
+impl MountRequests {
+    /// Adds a clone's form of a bind mount. It is writable only if it leads into a sandbox.
+    fn add_bind(&mut self, point: &Value, redirect: Option<&Redirect>) {
+        let destination = string(&point["Destination"]);
+        let source = match redirect {
+            Some(redirect) => &redirect.in_sandbox,
+            None => string(&point["Source"]),
+        };
+        let read_only = redirect.is_none() || point["RW"] != true;
+        let selinux_label =
+            string(&point["Mode"]).split(',').find(|mode| mode.eq_ignore_ascii_case("z"));
+        // Only `Binds` can have SELinux label the source, and only a sandbox's source needs that.
+        if redirect.is_some()
+            && let Some(label) = selinux_label
+        {
+            let options = if read_only { ",ro" } else { "" };
+            self.binds.push(format!("{source}:{destination}:{label}{options}"));
+        } else {
+            self.mounts.push(json!({
+                "Type": "bind", "Source": source, "Target": destination, "ReadOnly": read_only
+            }));
+        }
+    }
+}
+
+/// A clone's mounts. This makes a new volume for each that the original can write.
+fn clone_mounts(context: &ContainerContext, original: &Container) -> Result<MountRequests> {
+    let mut requests = MountRequests::default();
+    for (index, point) in original.mount_points().iter().enumerate() {
+        match string(&point["Type"]) {
+            "volume" if point["RW"] == true => {
+                let name = format!("{}-{index}", sandbox_name(context.record));
+                context.create_volume(&name)?;
+                requests.mounts.push(volume_mount(&name, string(&point["Destination"])));
+            }
+            "volume" => requests.mounts.push(request_by_name(original, point)),
+            "bind" => {
+                let redirect = context.setup.redirects.iter().find(|redirect| {
+                    redirect.source == string(&point["Source"])
+                        && Path::new(&redirect.in_sandbox).exists()
+                });
+                requests.add_bind(point, redirect);
+            }
+            _ => requests.mounts.extend(original.request_for(point).cloned()),
+        }
+    }
+    Ok(requests)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_replacement_keeps_anonymous_volumes_and_leaves_empty_ones_empty() {
+        let container = Container::described_by(json!({
+            "HostConfig": {"Binds": ["logs:/logs", "cache:/cache:rw"]},
+            "Mounts": [
+                {"Type": "volume", "Name": "logs", "Destination": "/logs", "RW": true},
+                {"Type": "volume", "Name": "cache", "Destination": "/cache", "RW": true},
+                {"Type": "volume", "Name": "0f3a", "Destination": "/data", "RW": true},
+            ],
+        }));
+        let spec = ContainerSpec::like(&container, &["logs", "cache"]);
+        let expected = json!({
+            "Binds": ["logs:/logs:nocopy", "cache:/cache:rw,nocopy"],
+            "Mounts": [{"Type": "volume", "Source": "0f3a", "Target": "/data", "ReadOnly": false}],
+        });
+        assert_eq!(spec.body["HostConfig"], expected);
+    }
+
+    #[test]
+    fn a_replacement_drops_the_names_that_came_from_the_old_id() {
+        let container = Container::described_by(json!({
+            "Id": "0123456789abcdef",
+            "Config": {"Hostname": "0123456789ab"},
+            "NetworkSettings": {"Networks": {"app": {"Aliases": ["db", "0123456789ab"]}}},
+        }));
+        let spec = ContainerSpec::like(&container, &[]);
+        assert_eq!(spec.body["Hostname"], Value::Null);
+        assert_eq!(spec.endpoints[0].settings["Aliases"], json!(["db"]));
+    }
+
+    #[test]
+    fn a_container_is_created_on_the_network_of_its_mode_or_else_on_its_first() {
+        for (mode, first, new_mode) in [("default", "bridge", "default"), ("left", "app", "app")] {
+            let container = Container::described_by(json!({
+                "HostConfig": {"NetworkMode": mode},
+                "NetworkSettings": {"Networks": {"app": {}, "bridge": {}}},
+            }));
+            let mut spec = ContainerSpec::like(&container, &[]);
+            spec.move_first_endpoint_to_body();
+            assert!(spec.body["NetworkingConfig"]["EndpointsConfig"][first].is_object());
+            assert_eq!(spec.body["HostConfig"]["NetworkMode"], new_mode);
+            assert_eq!(spec.endpoints.len(), 1);
+        }
+    }
+
+    #[test]
+    fn a_clone_writes_a_bind_mount_only_in_a_sandbox() {
+        let point = json!({"Source": "/src", "Destination": "/app", "RW": true, "Mode": "rw,Z"});
+        let redirect = Redirect { source: "/src".into(), in_sandbox: "/sandbox".into() };
+        let mut requests = MountRequests::default();
+        requests.add_bind(&point, None);
+        requests.add_bind(&point, Some(&redirect));
+        let read_only =
+            json!({"Type": "bind", "Source": "/src", "Target": "/app", "ReadOnly": true});
+        assert_eq!(requests.mounts, [read_only]);
+        assert_eq!(requests.binds, ["/sandbox:/app:Z"]);
+    }
+}
