@@ -1,4 +1,4 @@
-//! `copy_on_write`.
+//! The strategy `copy_on_write`.
 
 use std::{
     fs::{self, File},
@@ -15,7 +15,7 @@ use retake_tree_store::{
     create_durable_directory, remove_tree, sys,
 };
 
-use crate::git_link;
+use crate::outside_repository;
 
 /// A clone made with the filesystem's own reflinks.
 ///
@@ -29,12 +29,12 @@ impl DirectoryStrategy for CopyOnWrite {
     }
 
     fn probe(&self, store: &Store, request: &SandboxRequest, original: &Path) -> Result<()> {
-        git_link::probe(request, original)?;
+        outside_repository::refuse_to_copy(request, original)?;
         find_place(store, original).map(drop)
     }
 
     fn reserve(&self, store: &Store, record: &mut SandboxRecord, original: &Path) -> Result<()> {
-        git_link::mention(record, original);
+        outside_repository::note_not_covered(record, original);
         let place = find_place(store, original)?;
         if place != store.home() {
             let hidden =
@@ -49,17 +49,21 @@ impl DirectoryStrategy for CopyOnWrite {
     fn create(&self, site: &Site, _: Option<&Snapshot>) -> Result<SavedState> {
         if let Some(hidden) = hidden_directory(site) {
             create_durable_directory(hidden)?;
-            // It may lie in a checkout, which should not notice.
+            // It may lie in a checkout, where `git status` should not list it.
             fs::write(hidden.join(".gitignore"), "*\n").context("write in", hidden)?;
         }
         site.fill(Fill::Clone)
     }
 
     fn destroy(&self, site: &Site) -> Result<()> {
-        hidden_directory(site).map_or(Ok(()), remove_tree)
+        match hidden_directory(site) {
+            Some(hidden) => remove_tree(hidden),
+            None => Ok(()),
+        }
     }
 }
 
+/// The directory that holds the clone as `tree/NAME`, unless the clone is in `$RETAKE_HOME`.
 fn hidden_directory<'a>(site: &Site<'a>) -> Option<&'a Path> {
     let name = format!("{STATE_DIRECTORY_PREFIX}{}", Site::unique_name(site.record));
     site.sandbox.ancestors().nth(2).filter(|directory| directory.ends_with(&name))
@@ -87,10 +91,9 @@ fn find_place(store: &Store, original: &Path) -> Result<PathBuf> {
         .map_err(unavailable)
 }
 
-/// For a directory that we may not write in.
+/// A file to try cloning, for a directory in which no new one can be made.
 fn any_file(directory: &Path) -> Option<File> {
-    let mut entries = fs::read_dir(directory).ok()?.flatten();
-    entries.find_map(|entry| {
-        entry.file_type().ok()?.is_file().then(|| File::open(entry.path()).ok())?
-    })
+    let entries = fs::read_dir(directory).ok()?.flatten();
+    let mut files = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_file()));
+    files.find_map(|entry| File::open(entry.path()).ok())
 }

@@ -1,11 +1,11 @@
-//! `filesystem_copy`.
+//! The strategy `filesystem_copy`.
 
 use std::path::Path;
 
 use retake_sandbox_core::{Result, SandboxRecord, SandboxRequest, SandboxStrategy, SavedState};
 use retake_tree_store::{DirectoryStrategy, Fill, Site, Snapshot, Store};
 
-use crate::git_link;
+use crate::outside_repository;
 
 /// A full copy of the directory.
 pub struct FilesystemCopy;
@@ -16,15 +16,18 @@ impl DirectoryStrategy for FilesystemCopy {
     }
 
     fn probe(&self, _: &Store, request: &SandboxRequest, original: &Path) -> Result<()> {
-        git_link::probe(request, original)
+        outside_repository::refuse_to_copy(request, original)
     }
 
     fn reserve(&self, _: &Store, record: &mut SandboxRecord, original: &Path) -> Result<()> {
-        git_link::mention(record, original);
+        outside_repository::note_not_covered(record, original);
         Ok(())
     }
 
     fn create(&self, site: &Site, from: Option<&Snapshot>) -> Result<SavedState> {
-        from.map_or_else(|| site.fill(Fill::Copy), |snapshot| site.fill_with(snapshot, None))
+        match from {
+            Some(snapshot) => site.fill_with(snapshot, None),
+            None => site.fill(Fill::Copy),
+        }
     }
 }

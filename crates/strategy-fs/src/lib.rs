@@ -4,11 +4,9 @@
 
 mod clone;
 mod copy;
-mod git_link;
-mod layer;
+mod outside_repository;
 #[cfg(target_os = "linux")]
 mod overlay;
-mod show_through;
 mod snapshot;
 
 pub use clone::CopyOnWrite;

@@ -1,4 +1,4 @@
-//! `snapshot`, isolated and in place.
+//! The strategy `snapshot`, isolated and in place.
 
 use std::path::Path;
 
@@ -7,7 +7,7 @@ use retake_sandbox_core::{
 };
 use retake_tree_store::{DirectoryStrategy, Fill, Site, Snapshot, Store};
 
-use crate::git_link;
+use crate::outside_repository;
 
 /// A directory built from a stored snapshot of the original, or the original itself.
 pub struct FromSnapshot;
@@ -18,11 +18,11 @@ impl DirectoryStrategy for FromSnapshot {
     }
 
     fn probe(&self, _: &Store, request: &SandboxRequest, original: &Path) -> Result<()> {
-        git_link::probe(request, original)
+        outside_repository::refuse_to_copy(request, original)
     }
 
     fn reserve(&self, _: &Store, record: &mut SandboxRecord, original: &Path) -> Result<()> {
-        git_link::mention(record, original);
+        outside_repository::note_not_covered(record, original);
         Ok(())
     }
 

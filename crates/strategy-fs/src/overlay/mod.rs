@@ -1,8 +1,11 @@
-//! `overlay`.
+//! The strategy `overlay`.
 //!
 //! The sandbox's state directory holds the layers `upper` and `work`, and `inside`, where the
 //! overlay is mounted for commands. They see `inside` at `tree` too, so the sandbox's
 //! location exists for them and for nobody else: a write from outside fails, and is not lost.
+
+mod flatten;
+mod show_through;
 
 use std::path::{Path, PathBuf};
 
@@ -16,8 +19,9 @@ use retake_tree_store::{
     create_durable_directory, is_directory, populate, read_note, remove_tree, scan, sys,
     tree::Tree, write_note,
 };
+use show_through::Aligned;
 
-use crate::{git_link, layer, show_through};
+use crate::outside_repository;
 
 const LIMITS: [&str; 3] = [
     "edits to the original while the plan is open: they show through and are in no checkpoint; \
@@ -31,7 +35,7 @@ const ROOTLESS_LIMIT: &str =
 /// An overlayfs upper layer over the original.
 pub struct OverlayLayer;
 
-fn upper(site: &Site) -> PathBuf {
+fn upper_path(site: &Site) -> PathBuf {
     site.record.state_dir.join("upper")
 }
 
@@ -40,30 +44,36 @@ fn lower(site: &Site) -> Result<Snapshot> {
     Snapshot::load(site.store, Held::by(site.record).get("lower")?)
 }
 
-/// What an overlay shows of the original is never read again. So once the store has lost
-/// something, the original is saved anew, and has to make up for it.
-fn mend_lower(site: &Site, is_outside: bool) -> Result<()> {
-    let (note, damage) = (site.record.state_dir.join("epoch"), site.store.batch()?.epoch()?.damage);
+/// The files that an overlay shows from the original are not read again by a checkpoint. So once
+/// the store has found damage, this scans the original anew, which stores what was lost. That has
+/// to wait while the original cannot be reached.
+fn mend_lower(site: &Site, can_reach_original: bool) -> Result<()> {
+    let note = site.record.state_dir.join("epoch");
+    let damage = site.store.batch()?.epoch()?.damage;
     match read_note(&note)? {
-        Some(known) if damage == known || !is_outside => return Ok(()),
+        Some(known) if damage == known || !can_reach_original => return Ok(()),
         Some(_) => drop(site.scan(Side::Original, Trust::Cache)?),
         None => {}
     }
     write_note(&note, &damage)
 }
 
+/// Whether this process runs inside one of the sandbox's commands, where the overlay is mounted.
+fn is_inside_command(site: &Site) -> Result<bool> {
+    is_directory(site.sandbox)
+}
+
 fn overlay(site: &Site) -> Overlay {
-    let (name, layers) =
-        (format!("retake-overlay-{}", Site::unique_name(site.record)), &site.record.state_dir);
+    let name = format!("retake-overlay-{}", Site::unique_name(site.record));
+    let layers = &site.record.state_dir;
     let target = layers.join("inside").join(site.sandbox.file_name().unwrap_or_default());
     Overlay::new(name, site.original.to_owned(), layers.clone(), target)
 }
 
 fn make_directories(overlay: &Overlay) -> Result<()> {
-    [&overlay.layers.join("upper"), &overlay.layers.join("work"), &overlay.target]
-        .map(PathBuf::as_path)
-        .into_iter()
-        .try_for_each(create_durable_directory)
+    create_durable_directory(&overlay.layers.join("upper"))?;
+    create_durable_directory(&overlay.layers.join("work"))?;
+    create_durable_directory(&overlay.target)
 }
 
 impl DirectoryStrategy for OverlayLayer {
@@ -72,7 +82,7 @@ impl DirectoryStrategy for OverlayLayer {
     }
 
     fn probe(&self, store: &Store, request: &SandboxRequest, original: &Path) -> Result<()> {
-        git_link::probe(request, original)?;
+        outside_repository::refuse_to_copy(request, original)?;
         let refuse = |message: String| {
             Err(Error::new(ErrorKind::Unavailable, message)
                 .with_hint("Use `--strategy filesystem_copy`."))
@@ -103,11 +113,12 @@ impl DirectoryStrategy for OverlayLayer {
     }
 
     fn reserve(&self, _: &Store, record: &mut SandboxRecord, original: &Path) -> Result<()> {
-        git_link::mention(record, original);
+        outside_repository::note_not_covered(record, original);
         record.only_in_commands = true;
-        record.not_covered.extend(
-            LIMITS.into_iter().chain((!sys::is_root()).then_some(ROOTLESS_LIMIT)).map(String::from),
-        );
+        record.not_covered.extend(LIMITS.map(String::from));
+        if !sys::is_root() {
+            record.not_covered.push(ROOTLESS_LIMIT.to_owned());
+        }
         Ok(())
     }
 
@@ -124,7 +135,7 @@ impl DirectoryStrategy for OverlayLayer {
         };
         let top = Snapshot::of_tree(batch.put_tree(&top)?);
         batch.commit()?;
-        populate(site.store, &top, &upper(site), None)?;
+        populate(site.store, &top, &upper_path(site), None)?;
         Held::by(site.record).set("lower", lower.id)?;
         let mut state = self.scan(site, Side::Sandbox)?;
         state.not_covered = lower.omissions.describe();
@@ -132,15 +143,16 @@ impl DirectoryStrategy for OverlayLayer {
     }
 
     fn destroy(&self, site: &Site) -> Result<()> {
-        retake_tree_store::forget_directory(site.store, &upper(site))
+        retake_tree_store::forget_directory(site.store, &upper_path(site))
     }
 
     fn exists(&self, site: &Site) -> Result<bool> {
-        Ok(is_directory(&upper(site))? && is_directory(site.original)?)
+        Ok(is_directory(&upper_path(site))? && is_directory(site.original)?)
     }
 
     fn mounts(&self, site: &Site) -> Vec<Mount> {
-        let (overlay, directory) = (overlay(site), &site.record.state_dir);
+        let overlay = overlay(site);
+        let directory = &site.record.state_dir;
         vec![
             Mount::Bind { source: directory.join("inside"), target: directory.join("tree") },
             Mount::Bind { source: overlay.target.clone(), target: site.original.to_owned() },
@@ -150,16 +162,17 @@ impl DirectoryStrategy for OverlayLayer {
 
     fn scan_sandbox(&self, site: &Site, _: Watch) -> Result<SavedState> {
         // Inside a command, the original's path leads to the overlay itself.
-        let original = (!is_directory(site.sandbox)?).then_some(site.original);
+        let original = if is_inside_command(site)? { None } else { Some(site.original) };
         mend_lower(site, original.is_some())?;
-        let (lower, root) = (lower(site)?, upper(site));
+        let lower = lower(site)?;
+        let root = upper_path(site);
         let upper = scan(site.store, &root, &site.coverage()?, Trust::Layer(lower.root))?;
         let batch = site.store.batch()?;
         let lower = match site.store.lookup(upper.snapshot.root, ".git")? {
             Some(_) => show_through::with_new_objects(&batch, lower, site.original)?,
             None => lower,
         };
-        let flattened = layer::flatten(&batch, &lower, &upper.snapshot, &root, original)?;
+        let flattened = flatten::flatten(&batch, &lower, &upper.snapshot, &root, original)?;
         // The layer alone may have too little of a bare repository to show that it is one.
         let everything = Selection::default();
         retake_tree_store::without_transient_files(
@@ -176,15 +189,16 @@ impl DirectoryStrategy for OverlayLayer {
             return Ok(vec![Part::whole(site.root("tree", site.original)?, snapshots)]);
         }
         // The upper layer is written only through a mount, since a command may be using one.
-        if is_directory(site.sandbox)? {
-            let [from, to] = show_through::align(&site.store.batch()?, snapshots, &|_| false)?;
+        let [from, to] = snapshots;
+        if is_inside_command(site)? {
+            let Aligned { from, to } =
+                show_through::align(&site.store.batch()?, from, to, &|_| false)?;
             return Ok(vec![Part::whole(site.root("tree", site.sandbox)?, [&from, &to])]);
         }
-        let (root, original) = (
-            site.root_at("tree", site.sandbox, open_overlay(&overlay(site))?),
-            sys::open_root(site.original)?,
-        );
+        let root = site.root_at("tree", site.sandbox, open_overlay(&overlay(site))?);
+        let original = sys::open_root(site.original)?;
         let lower = lower(site)?.root;
+        // A shared path is one that the original has gained, and that shows through.
         let is_shared = |path: &Path| {
             let is_new = site.store.lookup(lower, path).is_ok_and(|node| node.is_none());
             is_new
@@ -192,7 +206,7 @@ impl DirectoryStrategy for OverlayLayer {
                     .iter()
                     .all(|top| sys::open_beneath(top, path).is_ok())
         };
-        let [from, to] = show_through::align(&site.store.batch()?, snapshots, &is_shared)?;
+        let Aligned { from, to } = show_through::align(&site.store.batch()?, from, to, &is_shared)?;
         Ok(vec![Part::whole(root, [&from, &to])])
     }
 }

@@ -5,6 +5,7 @@ use std::{
     fs,
     os::unix::fs::{FileTypeExt, MetadataExt},
     path::Path,
+    sync::Arc,
 };
 
 use retake_sandbox_core::{ContentId, IoContext, Result};
@@ -16,21 +17,22 @@ use retake_tree_store::{
 /// overlayfs keeps its own records in attributes with this prefix, and hides them.
 const PRIVATE_PREFIX: &[u8] = b"user.overlay.";
 
-/// The snapshot that `upper`, the scan of the directory `root`, makes of `lower`, which
-/// is how `original` was.
-pub(crate) fn flatten(
+/// What an overlay shows. `lower` is the original as it was saved, and `upper` is the scan of the
+/// upper layer, which lies at `upper_path`. `original` is the original's path, if it can be
+/// reached.
+pub(super) fn flatten(
     batch: &Batch,
     lower: &Snapshot,
     upper: &Snapshot,
-    root: &Path,
+    upper_path: &Path,
     original: Option<&Path>,
 ) -> Result<Snapshot> {
     let store = batch.store();
-    let flat = batch.put_tree(&directory(
+    let flat = batch.put_tree(&flatten_directory(
         batch,
         Some(&Node::Directory(lower.root)),
         upper.root,
-        root,
+        upper_path,
         original,
     )?)?;
     batch.commit()?;
@@ -48,7 +50,8 @@ pub(crate) fn flatten(
     Ok(Snapshot { root: flat, links: Links::new(groups) })
 }
 
-fn directory(
+/// Lays the upper layer's directory at `path` over `lower`.
+fn flatten_directory(
     batch: &Batch,
     lower: Option<&Node>,
     upper: ContentId,
@@ -56,45 +59,47 @@ fn directory(
     original: Option<&Path>,
 ) -> Result<Tree> {
     let upper = batch.store().tree(upper)?;
-    let is_opaque = private(&upper.attributes, b"opaque") == Some(b"y");
-    let before = batch.store().tree_or_empty(lower)?;
-    let had = |name| before.get(name).is_some();
-    let lower = batch.store().tree_or_empty(lower.filter(|_| !is_opaque))?;
+    let is_opaque = overlay_xattr(&upper.attributes, b"opaque") == Some(b"y");
+    let saved = batch.store().tree_or_empty(lower)?;
+    // An opaque directory hides all that the lower layer has in it.
+    let lower = if is_opaque { Arc::default() } else { Arc::clone(&saved) };
     let mut entries = Vec::new();
     for name in names_in(&[&lower, &upper]) {
         let node = match upper.get(name) {
             None => lower.get(name).cloned(),
             Some(Node::Directory(id)) => {
                 let original = original.map(|original| sys::join(original, name));
-                let tree = directory(
+                let tree = flatten_directory(
                     batch,
                     lower.get(name),
                     *id,
                     &sys::join(path, name),
                     original.as_deref(),
                 )?;
-                // An empty twin of a directory that the original has gained is not the sandbox's work.
-                let is_twin = tree.entries.is_empty()
-                    && !had(name)
+                // overlayfs copies up a directory that the original has gained since it was saved.
+                // While that copy is empty, it is not the sandbox's work.
+                let is_bare_copy = tree.entries.is_empty()
+                    && saved.get(name).is_none()
                     && original.as_deref().map_or(Ok(false), is_directory)?;
-                if is_twin { None } else { Some(Node::Directory(batch.put_tree(&tree)?)) }
+                if is_bare_copy { None } else { Some(Node::Directory(batch.put_tree(&tree)?)) }
             }
             Some(Node::LeftOut(_)) if is_whiteout(&sys::join(path, name))? => None,
             Some(Node::File(file))
-                if file.content.size == 0 && private(&file.attributes, b"whiteout").is_some() =>
+                if file.content.size == 0
+                    && overlay_xattr(&file.attributes, b"whiteout").is_some() =>
             {
                 None
             }
             Some(Node::File(file)) => {
                 let mut file = file.clone();
-                file.attributes = visible(&file.attributes);
+                file.attributes = without_overlay_xattrs(&file.attributes);
                 Some(Node::File(file))
             }
             Some(other) => Some(other.clone()),
         };
         entries.extend(node.map(|node| Entry { name: name.to_vec(), node }));
     }
-    Ok(Tree { attributes: visible(&upper.attributes), entries })
+    Ok(Tree { attributes: without_overlay_xattrs(&upper.attributes), entries })
 }
 
 /// Whether `path` marks a deletion.
@@ -107,7 +112,8 @@ fn is_whiteout(path: &Path) -> Result<bool> {
     }
 }
 
-fn private<'a>(attributes: &'a Attributes, name: &[u8]) -> Option<&'a [u8]> {
+/// The value of one of overlayfs's own attributes.
+fn overlay_xattr<'a>(attributes: &'a Attributes, name: &[u8]) -> Option<&'a [u8]> {
     let found = attributes
         .xattrs
         .iter()
@@ -115,7 +121,7 @@ fn private<'a>(attributes: &'a Attributes, name: &[u8]) -> Option<&'a [u8]> {
     found.map(|xattr| xattr.value.as_slice())
 }
 
-fn visible(attributes: &Attributes) -> Attributes {
+fn without_overlay_xattrs(attributes: &Attributes) -> Attributes {
     let mut attributes = attributes.clone();
     attributes.xattrs.retain(|xattr| !xattr.name.starts_with(PRIVATE_PREFIX));
     attributes

@@ -22,7 +22,7 @@ fn leads_outside(root: &Path) -> bool {
 
 /// Refuses to isolate such a checkout by copying: git in the copy would write to the
 /// original's repository.
-pub(crate) fn probe(request: &SandboxRequest, original: &Path) -> Result<()> {
+pub(crate) fn refuse_to_copy(request: &SandboxRequest, original: &Path) -> Result<()> {
     if request.in_place
         || request.resource.resource_type != ResourceType::GitCheckout
         || !leads_outside(original)
@@ -36,8 +36,9 @@ pub(crate) fn probe(request: &SandboxRequest, original: &Path) -> Result<()> {
     Err(Error::new(ErrorKind::Unavailable, message).with_hint("Use `--strategy git_worktree`."))
 }
 
-/// Names the outside git directory of a sandbox that is made all the same.
-pub(crate) fn mention(record: &mut SandboxRecord, original: &Path) {
+/// Lists a repository that lies outside `original` as not covered, for a sandbox that is made all
+/// the same.
+pub(crate) fn note_not_covered(record: &mut SandboxRecord, original: &Path) {
     if leads_outside(original) {
         let line = "the git directory, which lies outside: commits, refs and the index";
         record.not_covered.push(line.to_owned());
