@@ -48,7 +48,8 @@ impl GitState for Git {
         trees: [ContentId; 3],
         merged: ContentId,
     ) -> Result<ContentId> {
-        // An undo is a merge that starts from what was written, and brings in what was there before.
+        // An undo is a merge that starts from what was written, and brings in what was there
+        // before.
         let [written, present, former] = trees;
         merge::undo::mend(batch, ThreeWay { base: written, present, incoming: former }, merged)
     }

@@ -78,7 +78,8 @@ impl ScratchRepository {
     }
 }
 
-/// A [`ScratchRepository`] that is made when it is first needed, since that costs a copy of the objects.
+/// A [`ScratchRepository`] that is made when it is first needed, since that costs a copy of the
+/// objects.
 pub(crate) struct LazyScratch<'a> {
     repository: &'a Repository<'a>,
     objects: Option<&'a Node>,

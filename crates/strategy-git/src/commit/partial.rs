@@ -64,7 +64,8 @@ impl PartialStager<'_> {
             // The sandbox has committed the user's changes itself.
             return self.text_in(self.snapshots.incoming, path);
         }
-        // Make the plan's changes to the old commit's version, and carry them over to the new commit's.
+        // Make the plan's changes to the old commit's version, and carry them over to the new
+        // commit's.
         let Some(with_plans_changes) = merge_text(&before, &in_old_head, &after, None) else {
             return Ok(None);
         };

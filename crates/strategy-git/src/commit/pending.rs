@@ -59,7 +59,8 @@ fn text(bytes: &[u8]) -> String {
     String::from_utf8_lossy(bytes).trim().to_owned()
 }
 
-/// Takes the lock that `git commit` holds for as long as it runs, which may be longer than retake does.
+/// Takes the lock that `git commit` holds for as long as it runs, which may be longer than retake
+/// does.
 fn lock(site: &Site) -> Result<File> {
     let path = site.record.state_dir.join("git-runs");
     let start = Instant::now();

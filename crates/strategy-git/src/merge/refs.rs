@@ -204,7 +204,8 @@ mod tests {
         notes: Vec<String>,
     }
 
-    /// Branches written as `NAME=COMMIT`, with `main` checked out. A commit descends from each of its prefixes.
+    /// Branches written as `NAME=COMMIT`, with `main` checked out. A commit descends from each of
+    /// its prefixes.
     fn branches(text: &str) -> Refs {
         let mut refs = Refs::default();
         refs.set(HEAD, Some(RefValue::Symbolic("refs/heads/main".into())));

@@ -83,7 +83,8 @@ pub(crate) struct Refs {
 pub(crate) type RefUpdates = BTreeMap<PathBuf, Option<RefValue>>;
 
 impl Refs {
-    /// Adds the lines of the form `VALUE NAME`, as in `packed-refs`. That skips comments and peeled tags.
+    /// Adds the lines of the form `VALUE NAME`, as in `packed-refs`. That skips comments and peeled
+    /// tags.
     pub(crate) fn add_listing(&mut self, listing: &[u8]) {
         self.by_name.extend(listing.split(|byte| *byte == b'\n').filter_map(parse_line));
     }

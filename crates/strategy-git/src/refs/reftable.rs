@@ -150,7 +150,8 @@ impl LogEntry {
     }
 }
 
-/// Adds to `updates` the pseudorefs that only the incoming side changed. Returns those that are new.
+/// Adds to `updates` the pseudorefs that only the incoming side changed. Returns those that are
+/// new.
 pub(crate) fn merge_pseudorefs(
     tables: ThreeWay<&Tables>,
     updates: &mut RefUpdates,
@@ -168,8 +169,8 @@ pub(crate) fn merge_pseudorefs(
     Ok(added)
 }
 
-/// The edits that make `updates` to the present tables, and bring along the incoming side's logs
-/// of branches. `stash` lists the stash's entries, if they change. `merged` is a copy of the present
+/// The edits that make `updates` to the present tables, and bring along the incoming side's logs of
+/// branches. `stash` lists the stash's entries, if they change. `merged` is a copy of the present
 /// tables with the objects of both sides.
 pub(crate) fn update(
     batch: &Batch,

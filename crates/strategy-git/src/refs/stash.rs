@@ -89,7 +89,8 @@ fn log_lines(repository: &Repository) -> Result<Vec<LogLine>> {
     Ok(log.split(|byte| *byte == b'\n').filter_map(parse).collect())
 }
 
-/// The edit that makes the log file list `ids`, each with the line that one of the sides has for it.
+/// The edit that makes the log file list `ids`, each with the line that one of the sides has for
+/// it.
 pub(crate) fn update_log_file(
     batch: &Batch,
     present: &Repository,

@@ -1,7 +1,7 @@
 //! Making and removing a worktree.
 //!
-//! It is registered by hand and filled by copying the working files and the index. libgit2
-//! cannot add a worktree to a repository without commits, and a checkout would run filters and leave out
+//! It is registered by hand and filled by copying the working files and the index. libgit2 cannot
+//! add a worktree to a repository without commits, and a checkout would run filters and leave out
 //! whatever is dirty, untracked or ignored.
 
 use std::{
@@ -106,7 +106,8 @@ fn register(site: &Site, layout: &Layout, private: &Snapshot, commit: Option<&st
     let own = layout.common.join(paths.registration());
     let branch = paths.branch();
     create_registration_directory(&own)?;
-    // The lock keeps `git worktree prune` away, and git sees the worktree only once `gitdir` is there.
+    // The lock keeps `git worktree prune` away, and git sees the worktree only once `gitdir` is
+    // there.
     replace_file(
         &own.join("locked"),
         format!("the sandbox of retake's plan {}\n", site.record.plan_id).as_bytes(),

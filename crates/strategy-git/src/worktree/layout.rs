@@ -16,6 +16,26 @@ use serde::{Deserialize, Serialize};
 
 use crate::repository::{EXTRAS, Repository};
 
+/// The entries of a git directory that all of its worktrees have in common.
+const SHARED: [&str; 16] = [
+    "objects",
+    "refs",
+    "packed-refs",
+    "reftable",
+    "config",
+    "hooks",
+    "info",
+    "logs",
+    "shallow",
+    "lfs",
+    "remotes",
+    "branches",
+    "rr-cache",
+    "description",
+    "common",
+    "gc.pid",
+];
+
 /// The git directories of a checkout.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Layout {
@@ -60,8 +80,7 @@ fn follow(file: &Path, prefix: &[u8]) -> io::Result<PathBuf> {
 
 /// Whether all worktrees have this entry of a git directory in common.
 pub(super) fn is_shared(name: &[u8]) -> bool {
-    let names = "objects refs packed-refs reftable config hooks info logs shallow lfs remotes branches rr-cache description common gc.pid";
-    names.split(' ').any(|shared| shared.as_bytes() == name)
+    SHARED.iter().any(|shared| shared.as_bytes() == name)
 }
 
 /// Whether an entry is a worktree's own, and is saved and restored with it: the index, an

@@ -37,8 +37,11 @@ impl DirectoryStrategy for GitWorktree {
     fn probe(&self, _: &Store, _: &SandboxRequest, original: &Path) -> Result<()> {
         let layout = Layout::of(original)?;
         if layout.common.join("reftable").is_dir() {
-            return Err(Error::new(ErrorKind::Unavailable, "a worktree cannot be made for a repository with reftables")
-                .with_hint("Use `--strategy filesystem_copy` on its main checkout, or `git refs migrate --ref-format=files`."));
+            let message = "a worktree cannot be made for a repository with reftables";
+            return Err(Error::new(ErrorKind::Unavailable, message).with_hint(
+                "Use `--strategy filesystem_copy` on its main checkout, \
+                 or `git refs migrate --ref-format=files`.",
+            ));
         }
         GitRunner::in_checkout(original).run("--version", &[], b"").map(drop)
     }
