@@ -11,9 +11,8 @@ use retake_sandbox_core::{
     ResourceType, Result, Sandbox, SandboxRecord, SandboxRequest, SandboxStrategy, SavedState,
     Side, Transition, async_trait,
 };
-use retake_tree_store::{
-    GitState, Snapshot, States, Store, blocking, create_private_directory, populate,
-};
+use retake_store::{Snapshot, Store, blocking, create_private_directory};
+use retake_tree_store::{GitState, States, populate};
 
 use crate::{
     context::{

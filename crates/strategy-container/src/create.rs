@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use retake_sandbox_core::{Error, ErrorKind, Result, SavedState, Side};
-use retake_tree_store::{Snapshot, tree::Tree};
+use retake_store::{Snapshot, tree::Tree};
 
 use crate::{
     archive::write::FileTimes,

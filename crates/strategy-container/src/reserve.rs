@@ -16,7 +16,7 @@ use crate::{
     devcontainer::DevContainer,
     engine::{
         container::{Container, volume_names},
-        json::{items, string, to_json},
+        json::{items, string, to_stored},
     },
 };
 
@@ -67,8 +67,8 @@ pub(crate) fn reserve(
     } else {
         sandbox_name(&record)
     });
-    record.data = to_json(setup);
-    record.data["volumes"] = to_json(&volumes);
+    record.data = to_stored(setup)?;
+    record.data["volumes"] = to_stored(&volumes)?;
     refuse_shared(request, &record, &volumes)?;
     Ok(record)
 }

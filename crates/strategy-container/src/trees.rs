@@ -7,7 +7,7 @@ use std::{
 };
 
 use retake_sandbox_core::{ContentId, Result};
-use retake_tree_store::{
+use retake_store::{
     Batch, Edits, Links, Snapshot, Store,
     tree::{Attributes, Node, Tree},
 };

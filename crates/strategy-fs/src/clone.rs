@@ -6,14 +6,13 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use retake_os as os;
 use retake_sandbox_core::{
     Error, ErrorKind, IoContext, Location, Result, SandboxRecord, SandboxRequest, SandboxStrategy,
     SavedState, text,
 };
-use retake_tree_store::{
-    DirectoryStrategy, Fill, STATE_DIRECTORY_PREFIX, Site, Snapshot, Store,
-    create_durable_directory, remove_tree, sys,
-};
+use retake_store::{Snapshot, Store, create_durable_directory, remove_tree};
+use retake_tree_store::{DirectoryStrategy, Fill, STATE_DIRECTORY_PREFIX, Site};
 
 use crate::outside_repository;
 
@@ -78,11 +77,11 @@ fn find_place(store: &Store, original: &Path) -> Result<PathBuf> {
             .with_hint("Use `--strategy filesystem_copy`. Reflinks need a filesystem such as btrfs or XFS.")
             .with_source(cause)
     };
-    let sample = sys::unnamed_file(original)
+    let sample = os::fs::unnamed_file(original)
         .or_else(|cause| any_file(original).ok_or(cause))
         .map_err(unavailable)?;
     let attempt = |place: &Path| {
-        sys::clone_file(&sample, &sys::unnamed_file(place)?).map(|()| place.to_owned())
+        os::data::clone_file(&sample, &os::fs::unnamed_file(place)?).map(|()| place.to_owned())
     };
     let beside = original.parent().unwrap_or(original);
     attempt(store.home())

@@ -3,7 +3,8 @@
 use std::path::Path;
 
 use retake_sandbox_core::{Result, SandboxRecord, SandboxRequest, SandboxStrategy, SavedState};
-use retake_tree_store::{DirectoryStrategy, Fill, Site, Snapshot, Store};
+use retake_store::{Snapshot, Store};
+use retake_tree_store::{DirectoryStrategy, Fill, Site};
 
 use crate::outside_repository;
 

@@ -2,13 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
+use retake_os as os;
 use retake_sandbox_core::{
     Change, ChangeKind, ContentId, Diff, Difference, ErrorKind, Result, text,
 };
-use retake_tree_store::{
-    Differ, Selection, kind_of, runs_code, sys,
-    tree::{Node, names_in},
-};
+use retake_store::tree::{Node, names_in};
+use retake_tree_store::{Differ, Selection, kind_of, runs_code};
 
 use crate::{
     index,
@@ -58,7 +57,7 @@ impl Comparison<'_> {
         let mut index_differs = false;
         let mut unlisted_files_differ = false;
         for name in names_in(&[&from.tree, &to.tree]) {
-            let path = sys::join(self.path, name);
+            let path = os::fs::join(self.path, name);
             let old = from.tree.get(name);
             let new = to.tree.get(name);
             let files = self.differ.nodes(&path, old, new)?.changes;
@@ -154,7 +153,7 @@ impl Comparison<'_> {
                     .into_iter()
                     .filter(|name| old.get(name) != new.get(name))
                 {
-                    self.modules(&sys::join(path, name), old.get(name), new.get(name))?;
+                    self.modules(&os::fs::join(path, name), old.get(name), new.get(name))?;
                 }
             }
         }

@@ -10,7 +10,7 @@ use std::{
 
 use git2::{Index, IndexEntry, ObjectFormat, Oid};
 use retake_sandbox_core::{Error, ErrorKind, IoContext, Result};
-use retake_tree_store::{
+use retake_store::{
     Batch,
     tree::{FileNode, Node, nodes_match},
 };

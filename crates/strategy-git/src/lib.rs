@@ -22,11 +22,13 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use retake_sandbox_core::{ContentId, Diff, Result};
+use retake_store::{Batch, Snapshot, Store};
+use retake_tree_store::{Differ, GitState, Merger, Site};
+use three_way::ThreeWay;
+
 #[cfg(feature = "testing")]
 pub use refs::fuzz;
-use retake_sandbox_core::{ContentId, Diff, Result};
-use retake_tree_store::{Batch, Differ, GitState, Merger, Site, Snapshot, Store};
-use three_way::ThreeWay;
 pub use worktree::GitWorktree;
 
 /// Compares and merges `.git` directories by their refs, objects and index, and not as files.

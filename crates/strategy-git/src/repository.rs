@@ -3,10 +3,11 @@
 use std::{path::Path, sync::Arc};
 
 use retake_sandbox_core::{ContentId, Error, ErrorKind, Result, text};
-use retake_tree_store::{
-    Differ, Store,
+use retake_store::{
+    Store,
     tree::{Node, Tree},
 };
+use retake_tree_store::Differ;
 
 /// jj keeps a ref here for each of its commits, only so that `git gc` spares them.
 pub(crate) const KEPT_BY_JJ: &str = "refs/jj/keep";

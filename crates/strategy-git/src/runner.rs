@@ -10,6 +10,7 @@ use std::{
     sync::Arc,
 };
 
+use retake_os as os;
 use retake_sandbox_core::{Error, ErrorKind, Result};
 
 /// The variables that would point git at another repository than the one that is meant.
@@ -99,9 +100,9 @@ impl GitRunner {
     }
 
     fn output(&self, words: &str, arguments: &[&OsStr], input: &[u8]) -> Result<Output> {
-        retake_tree_store::fault::point("run git")?;
+        retake_store::fault::point("run git")?;
         let mut git = Command::new("git");
-        retake_tree_store::sys::restore_open_file_limit(&mut git);
+        os::open_files::restore_open_file_limit(&mut git);
         git.current_dir(&self.directory);
         for name in REPOSITORY_VARIABLES {
             git.env_remove(name);

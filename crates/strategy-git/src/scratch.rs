@@ -9,12 +9,13 @@ use std::{
 };
 
 use retake_sandbox_core::{IoContext, Result};
-use retake_tree_store::{Snapshot, Store, populate, tree::Node};
+use retake_store::{Snapshot, Store, tree::Node};
+use retake_tree_store::populate;
 
 use crate::{repository::Repository, runner::GitRunner};
 
 pub(crate) struct ScratchRepository {
-    directory: retake_tree_store::Scratch,
+    directory: retake_store::Scratch,
 }
 
 impl ScratchRepository {

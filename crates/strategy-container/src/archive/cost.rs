@@ -3,7 +3,7 @@
 //! A cost is a number of bytes: as many as could be transferred in the same time.
 
 use retake_sandbox_core::Result;
-use retake_tree_store::{Store, tree::Node};
+use retake_store::{Store, tree::Node};
 
 /// What one request costs, whatever it carries.
 pub(crate) const REQUEST_COST: u64 = 16 << 20;

@@ -7,7 +7,7 @@ use std::{
 };
 
 use retake_sandbox_core::{ContentId, Error, ErrorKind, IoContext, Result, text};
-use retake_tree_store::{
+use retake_store::{
     Batch, Edits, MAX_DEPTH,
     tree::{Attributes, FileNode, Node, Reason, Time, Tree, Xattr},
 };
@@ -152,7 +152,7 @@ fn entry_path(top: &Path, name: &[u8]) -> Result<PathBuf> {
     let parts =
         name.components().filter(|part| !matches!(part, Component::CurDir | Component::RootDir));
     let path: PathBuf = top.parent().unwrap_or(top).components().chain(parts).collect();
-    let is_plain = path.iter().all(|part| retake_tree_store::tree::is_plain_name(part.as_bytes()));
+    let is_plain = path.iter().all(|part| retake_store::tree::is_plain_name(part.as_bytes()));
     if is_plain && path.starts_with(top) { Ok(path) } else { Err(malformed(name)) }
 }
 

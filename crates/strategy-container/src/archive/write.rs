@@ -10,9 +10,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use retake_os as os;
 use retake_sandbox_core::{Error, ErrorKind, IoContext, Result, text};
-use retake_tree_store::{
-    ContentReader, Snapshot, Store, sys,
+use retake_store::{
+    ContentReader, Snapshot, Store, random,
     tree::{Attributes, Node, Time, Tree, names_in, nodes_match},
 };
 use tar::{Builder, EntryType, Header};
@@ -177,8 +178,10 @@ impl ArchiveWriter<'_> {
             // What was left out of the saved tree could not be written again.
             && cost(self.store, old, u64::MAX)? < u64::MAX;
         if starts_afresh {
-            work.removals
-                .push(Removal { path: path.to_owned(), witness: sys::join(path, &gone[0].name) });
+            work.removals.push(Removal {
+                path: path.to_owned(),
+                witness: os::fs::join(path, &gone[0].name),
+            });
             before = Tree::default().into();
         }
         let was_directory = matches!(old, Some(Node::Directory(_)));
@@ -188,7 +191,7 @@ impl ArchiveWriter<'_> {
             work.puts.insert(path.to_owned());
         }
         for name in names_in(&[&before, &after]) {
-            self.compare(&sys::join(path, name), before.get(name), after.get(name), work)?;
+            self.compare(&os::fs::join(path, name), before.get(name), after.get(name), work)?;
         }
         Ok(())
     }
@@ -200,7 +203,7 @@ impl ArchiveWriter<'_> {
     /// Removes a path by unpacking a hard link to a file that does not exist.
     fn remove(&self, Removal { path, witness }: &Removal) -> Result<()> {
         let name = self.in_container(path);
-        let nothing = format!("retake-nothing-{:016x}", sys::random()?);
+        let nothing = format!("retake-nothing-{:016x}", random()?);
         let write = |out: &mut dyn Write| {
             let mut archive = Builder::new(out);
             archive
@@ -239,7 +242,7 @@ impl ArchiveWriter<'_> {
         out: &mut dyn Write,
     ) -> Result<()> {
         let mut archive = Builder::new(out);
-        let now = sys::now();
+        let now = os::clock::now();
         let mut first_names = HashMap::new();
         for set in snapshot.links.groups() {
             for later in &set[1..] {

@@ -8,7 +8,7 @@ use std::{
 };
 
 use retake_sandbox_core::{IoContext, Result};
-use retake_tree_store::remove_tree;
+use retake_store::remove_tree;
 use serde_json::{Value, json};
 
 use super::{ContainerContext, PLAN_LABEL, no_volume, sandbox_name, volume_mount};

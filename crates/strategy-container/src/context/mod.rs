@@ -12,7 +12,8 @@ use bollard::query_parameters::{ListVolumesOptions, RemoveVolumeOptions};
 use retake_sandbox_core::{
     ContentId, Difference, Error, ErrorKind, ResourceType, Result, SandboxRecord, Side,
 };
-use retake_tree_store::{Differ, Selection, Snapshot, States, Store};
+use retake_store::{Snapshot, Store};
+use retake_tree_store::{Differ, Selection, States};
 use serde_json::{Value, json};
 use setup::Setup;
 

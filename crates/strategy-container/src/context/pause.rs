@@ -9,7 +9,7 @@ use std::{
 };
 
 use retake_sandbox_core::{Error, ErrorKind, IoContext, Result};
-use retake_tree_store::{create_private_directory, read_note, remove_tree, write_note};
+use retake_store::{create_private_directory, read_note, remove_tree, write_note};
 
 use super::ContainerContext;
 use crate::engine::{

@@ -4,7 +4,7 @@
 use std::path::PathBuf;
 
 use retake_sandbox_core::{ContentId, Result};
-use retake_tree_store::{read_note, remove_tree, write_note};
+use retake_store::{read_note, remove_tree, write_note};
 use serde::{Deserialize, Serialize};
 
 use super::ContainerContext;

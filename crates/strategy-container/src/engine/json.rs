@@ -4,6 +4,14 @@ use retake_sandbox_core::{Error, ErrorKind, Result};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
+/// The JSON that the catalog or the journal keeps of `value`.
+pub(crate) fn to_stored(value: impl Serialize) -> Result<Value> {
+    serde_json::to_value(value).map_err(|cause| {
+        Error::new(ErrorKind::Io, "cannot encode a container's record").with_source(cause)
+    })
+}
+
+/// For the engine's models and other values of text and numbers alone, which always have a JSON form.
 pub(crate) fn to_json(model: impl Serialize) -> Value {
     serde_json::to_value(model).unwrap_or_default()
 }

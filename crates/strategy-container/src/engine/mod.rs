@@ -130,7 +130,7 @@ impl Engine {
         action: &str,
         request: impl Future<Output = Result<T, DockerError>>,
     ) -> Result<T> {
-        retake_tree_store::fault::point(action)?;
+        retake_store::fault::point(action)?;
         self.query(action, request)
     }
 

@@ -9,10 +9,11 @@ use retake_sandbox_core::{
     Change, ChangeKind, ContentId, Diff, Difference, Error, ErrorKind, IoContext, Result,
     SandboxRecord, SavedState,
 };
-use retake_tree_store::{
-    ContentReader, Held, Snapshot, States, Store,
+use retake_store::{
+    ContentReader, GcRoots, Snapshot, Store,
     tree::{Attributes, Node, Tree},
 };
+use retake_tree_store::States;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -179,7 +180,7 @@ impl ContainerContext<'_> {
     /// The plan's own container as it was last seen. Another container that takes its name does not
     /// change this.
     pub(crate) fn last_known(&self) -> Result<Option<Description>> {
-        match Held::by(self.record).get(LAST_KNOWN) {
+        match GcRoots::of(self.record).get(LAST_KNOWN) {
             Ok(id) => Description::load(self.store, id).map(Some),
             Err(error) if error.kind() == ErrorKind::SandboxLost => Ok(None),
             Err(error) => Err(error),
@@ -187,7 +188,7 @@ impl ContainerContext<'_> {
     }
 
     pub(crate) fn set_last_known(&self, description: ContentId) -> Result<()> {
-        Held::by(self.record).set(LAST_KNOWN, description)
+        GcRoots::of(self.record).set(LAST_KNOWN, description)
     }
 }
 

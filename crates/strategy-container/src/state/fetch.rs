@@ -8,7 +8,7 @@ use std::{
 };
 
 use retake_sandbox_core::Result;
-use retake_tree_store::{Snapshot, Store, tree::Node};
+use retake_store::{Snapshot, Store, tree::Node};
 
 use crate::{
     archive::cost::{REQUEST_COST, cost},

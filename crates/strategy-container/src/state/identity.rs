@@ -4,8 +4,9 @@
 
 use bollard::query_parameters::EventsOptions;
 use futures_util::TryStreamExt;
+use retake_os as os;
 use retake_sandbox_core::{Error, ErrorKind, Goal, Result, SavedState, Transition};
-use retake_tree_store::{Snapshot, read_note, sys, write_note};
+use retake_store::{Snapshot, read_note, write_note};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -40,7 +41,7 @@ impl Sighting {
 }
 
 fn now() -> String {
-    let now = sys::now();
+    let now = os::clock::now();
     format!("{}.{:09}", now.seconds, now.nanos)
 }
 

@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use retake_sandbox_core::{ContentId, Error, ErrorKind, Result};
-use retake_tree_store::{
-    Batch, Held, Links, Snapshot,
+use retake_store::{
+    Batch, GcRoots, Links, Snapshot,
     tree::{Node, Reason, Tree},
 };
 use serde_json::json;
@@ -87,7 +87,7 @@ impl ContainerContext<'_> {
             Some(id) => id,
             None => self.read_image(&batch, image, &key)?,
         };
-        Held::by(self.record).set(&image.replace([':', '/'], "-"), id)?;
+        GcRoots::of(self.record).set(&image.replace([':', '/'], "-"), id)?;
         Snapshot::load(self.store, id)
     }
 

@@ -1,7 +1,7 @@
 //! Finding what a transition writes to, and refusing to write what others depend on.
 
 use retake_sandbox_core::{Error, ErrorKind, Result, SavedState, Side};
-use retake_tree_store::Snapshot;
+use retake_store::Snapshot;
 
 use crate::{
     context::{ContainerContext, is_volume},

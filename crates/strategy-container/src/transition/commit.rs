@@ -5,7 +5,7 @@ use std::{path::Path, thread, time::Duration};
 use retake_sandbox_core::{
     Committed, Error, ErrorKind, Goal, Prefer, Result, SavedState, Side, Transition,
 };
-use retake_tree_store::Snapshot;
+use retake_store::Snapshot;
 
 use super::{
     checks::{Claim, Target},

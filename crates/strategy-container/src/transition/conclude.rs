@@ -2,7 +2,7 @@
 
 use bollard::query_parameters::RestartContainerOptions;
 use retake_sandbox_core::{ErrorKind, Result};
-use retake_tree_store::Snapshot;
+use retake_store::Snapshot;
 
 use super::staged::Staged;
 use crate::{

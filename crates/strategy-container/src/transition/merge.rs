@@ -3,11 +3,13 @@
 
 use std::path::{Path, PathBuf};
 
+use retake_os as os;
 use retake_sandbox_core::{
     ChangeKind, Conflict, ContentId, Difference, Goal, Prefer, Prepared, Result, SavedState, Side,
     Transition,
 };
-use retake_tree_store::{Differ, Snapshot, States, Store, sys, tree::Node};
+use retake_store::{Snapshot, Store, tree::Node};
+use retake_tree_store::{Differ, States};
 
 use super::staged::WRITTEN;
 use crate::trees::{Graft, Subtree, graft};
@@ -104,7 +106,7 @@ fn find_databases(store: &Store, path: &Path, ids: Sides, found: &mut Vec<PathBu
         {
             find_databases(
                 store,
-                &sys::join(path, &entry.name),
+                &os::fs::join(path, &entry.name),
                 Sides { base, present, incoming },
                 found,
             )?;

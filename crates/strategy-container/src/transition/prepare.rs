@@ -2,7 +2,7 @@
 //! is.
 
 use retake_sandbox_core::{Difference, Error, ErrorKind, Goal, Prepared, Result, Transition, text};
-use retake_tree_store::Snapshot;
+use retake_store::Snapshot;
 
 use super::{
     checks::Target,
@@ -15,7 +15,7 @@ use crate::{
     context::ContainerContext,
     engine::{
         container::{Container, Mount, RunState, destinations},
-        json::to_json,
+        json::to_stored,
     },
     state::description::{Description, with_files},
 };
@@ -44,7 +44,7 @@ impl ContainerContext<'_> {
                 prepared.diff.notes.push(note);
             }
         }
-        prepared.staged = to_json(Staged {
+        prepared.staged = to_stored(Staged {
             side: transition.side,
             from: transition.present.clone(),
             // Only the files change, so the result is described as the present is.
@@ -53,7 +53,7 @@ impl ContainerContext<'_> {
             is_needed,
             disconnect: transition.disconnect,
             bind_sources: self.bind_sources(transition.side),
-        });
+        })?;
         prepared.needs_conclusion = is_needed || !self.setup.redirects.is_empty();
         Ok(prepared)
     }

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use retake_sandbox_core::{Goal, Prefer, Result, SavedState, Side, Transition};
-use retake_tree_store::{Batch, Links, Snapshot, tree::Node};
+use retake_store::{Batch, Links, Snapshot, tree::Node};
 
 use super::merge::merge;
 use crate::{

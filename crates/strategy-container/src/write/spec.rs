@@ -158,7 +158,10 @@ impl ContainerSpec {
 
     /// The network that its `NetworkMode` stands for.
     fn network_of_mode(&self) -> String {
-        string(&self.body["HostConfig"]["NetworkMode"]).replace("default", "bridge")
+        match string(&self.body["HostConfig"]["NetworkMode"]) {
+            "default" => "bridge".to_owned(),
+            network => network.to_owned(),
+        }
     }
 
     /// Older engines take only one network at creation. That is the one of the container's mode,
@@ -322,6 +325,17 @@ mod tests {
             assert_eq!(spec.body["HostConfig"]["NetworkMode"], new_mode);
             assert_eq!(spec.endpoints.len(), 1);
         }
+    }
+
+    #[test]
+    fn a_network_whose_name_ends_in_default_is_not_the_bridge() {
+        let container = Container::described_by(json!({
+            "HostConfig": {"NetworkMode": "app_default"},
+            "NetworkSettings": {"Networks": {"app_bridge": {}, "app_default": {}}},
+        }));
+        let mut spec = ContainerSpec::like(&container, &[]);
+        spec.move_first_endpoint_to_body();
+        assert!(spec.body["NetworkingConfig"]["EndpointsConfig"]["app_default"].is_object());
     }
 
     #[test]

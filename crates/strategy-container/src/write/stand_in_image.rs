@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use retake_sandbox_core::Result;
-use retake_tree_store::Snapshot;
+use retake_store::Snapshot;
 
 use crate::{
     archive::write::{ArchiveWriter, FileTimes},

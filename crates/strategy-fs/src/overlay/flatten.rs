@@ -8,11 +8,13 @@ use std::{
     sync::Arc,
 };
 
+use retake_os as os;
 use retake_sandbox_core::{ContentId, IoContext, Result};
-use retake_tree_store::{
-    Batch, Links, Snapshot, is_directory, sys,
+use retake_store::{
+    Batch, Links, Snapshot,
     tree::{Attributes, Entry, Node, Tree, names_in},
 };
+use retake_tree_store::is_directory;
 
 /// overlayfs keeps its own records in attributes with this prefix, and hides them.
 const PRIVATE_PREFIX: &[u8] = b"user.overlay.";
@@ -68,12 +70,12 @@ fn flatten_directory(
         let node = match upper.get(name) {
             None => lower.get(name).cloned(),
             Some(Node::Directory(id)) => {
-                let original = original.map(|original| sys::join(original, name));
+                let original = original.map(|original| os::fs::join(original, name));
                 let tree = flatten_directory(
                     batch,
                     lower.get(name),
                     *id,
-                    &sys::join(path, name),
+                    &os::fs::join(path, name),
                     original.as_deref(),
                 )?;
                 // overlayfs copies up a directory that the original has gained since it was saved.
@@ -83,7 +85,7 @@ fn flatten_directory(
                     && original.as_deref().map_or(Ok(false), is_directory)?;
                 if is_bare_copy { None } else { Some(Node::Directory(batch.put_tree(&tree)?)) }
             }
-            Some(Node::LeftOut(_)) if is_whiteout(&sys::join(path, name))? => None,
+            Some(Node::LeftOut(_)) if is_whiteout(&os::fs::join(path, name))? => None,
             Some(Node::File(file))
                 if file.content.size == 0
                     && overlay_xattr(&file.attributes, b"whiteout").is_some() =>

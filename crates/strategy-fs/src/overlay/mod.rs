@@ -10,14 +10,18 @@ mod show_through;
 use std::path::{Path, PathBuf};
 
 use retake_confine::{mounts_below, open_overlay};
+use retake_os as os;
 use retake_sandbox_core::{
     Error, ErrorKind, Mount, Overlay, Result, SandboxRecord, SandboxRequest, SandboxStrategy,
     SavedState, Side, Watch, text,
 };
+use retake_store::{
+    GcRoots, Snapshot, Store, create_durable_directory, read_note, remove_tree, tree::Tree,
+    write_note,
+};
 use retake_tree_store::{
-    DirectoryStrategy, Held, Part, Selection, Site, Snapshot, Store, Trust,
-    create_durable_directory, is_directory, populate, read_note, remove_tree, scan, sys,
-    tree::Tree, write_note,
+    DirectoryStrategy, Part, Selection, Site, Trust, forget_directory, is_directory, open_root,
+    populate, scan, without_transient_files,
 };
 use show_through::Aligned;
 
@@ -41,7 +45,7 @@ fn upper_path(site: &Site) -> PathBuf {
 
 /// The snapshot of the original that the layer was put on.
 fn lower(site: &Site) -> Result<Snapshot> {
-    Snapshot::load(site.store, Held::by(site.record).get("lower")?)
+    Snapshot::load(site.store, GcRoots::of(site.record).get("lower")?)
 }
 
 /// The files that an overlay shows from the original are not read again by a checkpoint. So once
@@ -116,7 +120,7 @@ impl DirectoryStrategy for OverlayLayer {
         outside_repository::note_not_covered(record, original);
         record.only_in_commands = true;
         record.not_covered.extend(LIMITS.map(String::from));
-        if !sys::is_root() {
+        if !os::user::is_root() {
             record.not_covered.push(ROOTLESS_LIMIT.to_owned());
         }
         Ok(())
@@ -136,14 +140,14 @@ impl DirectoryStrategy for OverlayLayer {
         let top = Snapshot::of_tree(batch.put_tree(&top)?);
         batch.commit()?;
         populate(site.store, &top, &upper_path(site), None)?;
-        Held::by(site.record).set("lower", lower.id)?;
+        GcRoots::of(site.record).set("lower", lower.id)?;
         let mut state = self.scan(site, Side::Sandbox)?;
         state.not_covered = lower.omissions.describe();
         Ok(state)
     }
 
     fn destroy(&self, site: &Site) -> Result<()> {
-        retake_tree_store::forget_directory(site.store, &upper_path(site))
+        forget_directory(site.store, &upper_path(site))
     }
 
     fn exists(&self, site: &Site) -> Result<bool> {
@@ -175,13 +179,8 @@ impl DirectoryStrategy for OverlayLayer {
         let flattened = flatten::flatten(&batch, &lower, &upper.snapshot, &root, original)?;
         // The layer alone may have too little of a bare repository to show that it is one.
         let everything = Selection::default();
-        retake_tree_store::without_transient_files(
-            site.store,
-            &flattened,
-            Some(lower.root),
-            everything,
-        )?
-        .save(&batch, upper.omissions.describe())
+        without_transient_files(site.store, &flattened, Some(lower.root), everything)?
+            .save(&batch, upper.omissions.describe())
     }
 
     fn parts(&self, site: &Site, side: Side, snapshots: [&Snapshot; 2]) -> Result<Vec<Part>> {
@@ -196,7 +195,7 @@ impl DirectoryStrategy for OverlayLayer {
             return Ok(vec![Part::whole(site.root("tree", site.sandbox)?, [&from, &to])]);
         }
         let root = site.root_at("tree", site.sandbox, open_overlay(&overlay(site))?);
-        let original = sys::open_root(site.original)?;
+        let original = open_root(site.original)?;
         let lower = lower(site)?.root;
         // A shared path is one that the original has gained, and that shows through.
         let is_shared = |path: &Path| {
@@ -204,7 +203,7 @@ impl DirectoryStrategy for OverlayLayer {
             is_new
                 && [&original, &root.directory]
                     .iter()
-                    .all(|top| sys::open_beneath(top, path).is_ok())
+                    .all(|top| os::fs::open_beneath(top, path).is_ok())
         };
         let Aligned { from, to } = show_through::align(&site.store.batch()?, from, to, &is_shared)?;
         Ok(vec![Part::whole(root, [&from, &to])])

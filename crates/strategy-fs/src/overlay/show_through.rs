@@ -5,11 +5,13 @@
 
 use std::path::Path;
 
+use retake_os as os;
 use retake_sandbox_core::{ContentId, Result, Rules};
-use retake_tree_store::{
-    Batch, Coverage, Edits, Snapshot, Trust, is_directory, scan, sys,
+use retake_store::{
+    Batch, Edits, Snapshot,
     tree::{Node, Tree, names_in},
 };
+use retake_tree_store::{Coverage, Trust, is_directory, scan};
 
 const OBJECTS: &str = ".git/objects";
 
@@ -95,7 +97,7 @@ impl Aligner<'_> {
         let from = self.batch.store().tree_or_empty(from)?;
         let to = self.batch.store().tree_or_empty(to)?;
         for name in names_in(&[&from, &to]) {
-            self.visit(&sys::join(path, name), from.get(name), to.get(name))?;
+            self.visit(&os::fs::join(path, name), from.get(name), to.get(name))?;
         }
         Ok(())
     }

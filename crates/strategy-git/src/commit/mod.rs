@@ -14,13 +14,15 @@ use std::{
     path::{Path, PathBuf},
 };
 
-pub(crate) use partial::ApplySnapshots;
 use partial::PartialStager;
-pub(crate) use pending::take_back;
 use retake_sandbox_core::{Error, ErrorKind, IoContext, Result, text};
-use retake_tree_store::{Differ, Site, Snapshot, Store, fault};
+use retake_store::{Snapshot, Store, fault};
+use retake_tree_store::{Differ, Site};
 
 use crate::runner::GitRunner;
+
+pub(crate) use partial::ApplySnapshots;
+pub(crate) use pending::take_back;
 
 type Paths = BTreeSet<PathBuf>;
 

@@ -3,7 +3,8 @@
 use std::{ffi::OsStr, os::unix::ffi::OsStrExt, path::Path};
 
 use retake_sandbox_core::{Conflict, Error, Prefer, Result};
-use retake_tree_store::{Site, Snapshot, merge_text, read_text, tree::Node};
+use retake_store::{Snapshot, tree::Node};
+use retake_tree_store::{Site, merge_text, read_text};
 
 use crate::runner::GitRunner;
 

@@ -8,7 +8,8 @@ use std::{
 };
 
 use retake_sandbox_core::{Error, ErrorKind, IoContext, Result};
-use retake_tree_store::{Site, read_note, write_note};
+use retake_store::{read_note, write_note};
+use retake_tree_store::Site;
 use serde::{Deserialize, Serialize};
 
 use crate::runner::GitRunner;

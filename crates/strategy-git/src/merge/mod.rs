@@ -7,11 +7,13 @@ pub(crate) mod undo;
 use std::path::{Path, PathBuf};
 
 use refs::{MOVED, RefMerge};
+use retake_os as os;
 use retake_sandbox_core::{ContentId, Difference, PlanId, Prefer, Result, text};
-use retake_tree_store::{
-    Batch, Differ, Edits, GitMerge, Merger, Versions, sys,
+use retake_store::{
+    Batch, Edits,
     tree::{Node, Tree, names_in},
 };
+use retake_tree_store::{Differ, GitMerge, Merger, Versions};
 
 use crate::{
     diff, index,
@@ -181,7 +183,7 @@ impl RepositoryMerge<'_> {
 fn branches_in_use(repository: &Repository) -> Result<Vec<PathBuf>> {
     let mut branches = Vec::new();
     for entry in &repository.store.tree_or_empty(repository.get("worktrees"))?.entries {
-        let directory = sys::join("worktrees".as_ref(), &entry.name);
+        let directory = os::fs::join("worktrees".as_ref(), &entry.name);
         if repository.uses_reftable() {
             branches.extend(reftable::branch_of_worktree(repository, &directory)?);
         }
@@ -199,7 +201,7 @@ fn branches_in_use(repository: &Repository) -> Result<Vec<PathBuf>> {
 fn branch_named_in(repository: &Repository, file: &Path) -> Result<Option<PathBuf>> {
     let content = repository.read(file)?.unwrap_or_default();
     let name = content.strip_prefix(b"ref:").unwrap_or(&content).trim_ascii();
-    Ok(if name.starts_with(b"refs/") { Some(sys::join("".as_ref(), name)) } else { None })
+    Ok(if name.starts_with(b"refs/") { Some(os::fs::join("".as_ref(), name)) } else { None })
 }
 
 /// Merges all but the refs and the index, which stay as they are.
@@ -207,7 +209,7 @@ fn files(merger: &mut Merger, path: &Path, sides: ThreeWay<&Repository>) -> Resu
     let ThreeWay { base, present, incoming } = sides;
     let mut tree = Tree::clone(&present.tree);
     for name in names_in(&[&present.tree, &incoming.tree]) {
-        let path = sys::join(path, name);
+        let path = os::fs::join(path, name);
         let versions = Versions {
             base: base.tree.get(name),
             present: present.tree.get(name),
@@ -254,7 +256,7 @@ fn modules(merger: &mut Merger, path: &Path, versions: Versions) -> Result<Optio
             present: present.get(name),
             incoming: incoming.get(name),
         };
-        tree.set(name, modules(merger, &sys::join(path, name), versions)?);
+        tree.set(name, modules(merger, &os::fs::join(path, name), versions)?);
     }
     Ok(Some(Node::Directory(merger.batch.put_tree(&tree)?)))
 }

@@ -1,7 +1,8 @@
 //! Objects merge by union: neither side's repacking or pruning takes any away.
 
 use retake_sandbox_core::Result;
-use retake_tree_store::{Batch, Edits, Store, Versions, tree::Node};
+use retake_store::{Batch, Edits, Store, tree::Node};
+use retake_tree_store::Versions;
 
 use crate::repository::Repository;
 

@@ -4,7 +4,7 @@
 //! than that.
 
 use retake_sandbox_core::{ContentId, Result};
-use retake_tree_store::{Batch, Edits, tree::nodes_match};
+use retake_store::{Batch, Edits, tree::nodes_match};
 
 use super::objects::union;
 use crate::{index, repository::Repository, scratch::LazyScratch, three_way::ThreeWay};

@@ -11,7 +11,8 @@ use std::{
 };
 
 use retake_sandbox_core::{Result, Rules};
-use retake_tree_store::{Batch, Coverage, Edits, Trust, scan, tree::Node};
+use retake_store::{Batch, Edits, tree::Node};
+use retake_tree_store::{Coverage, Trust, forget_directory, scan};
 
 use super::{HEAD, RefUpdates, RefValue, Refs, STASH, ref_name, value_of};
 use crate::{
@@ -212,7 +213,7 @@ pub(crate) fn update(
     let store = batch.store();
     let directory = scratch.path(TABLES);
     let scanned = scan(store, &directory, &Coverage::new(&Rules::default())?, Trust::Cache)?;
-    retake_tree_store::forget_directory(store, &directory)?;
+    forget_directory(store, &directory)?;
     Ok(Edits::from([(TABLES.into(), Some(Node::Directory(scanned.snapshot.root)))]))
 }
 

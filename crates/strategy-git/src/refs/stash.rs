@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use retake_sandbox_core::Result;
-use retake_tree_store::{Batch, Edits, tree::Node};
+use retake_store::{Batch, Edits, tree::Node};
 
 use super::{RefValue, Refs, STASH, reftable::Tables};
 use crate::{repository::Repository, three_way::ThreeWay};

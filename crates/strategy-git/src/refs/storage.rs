@@ -2,8 +2,10 @@
 
 use std::{os::unix::ffi::OsStrExt, path::PathBuf};
 
+use retake_os as os;
 use retake_sandbox_core::Result;
-use retake_tree_store::{Batch, Edits, WORKTREE_PREFIX, sys, tree::Node};
+use retake_store::{Batch, Edits, tree::Node};
+use retake_tree_store::WORKTREE_PREFIX;
 
 use super::{HEAD, RefUpdates, RefValue, Refs, parse_line, reftable};
 use crate::repository::Repository;
@@ -40,7 +42,7 @@ fn add_loose(
     match node {
         Some(Node::Directory(id)) => {
             for entry in &repository.store.tree(*id)?.entries {
-                add_loose(refs, repository, sys::join(&name, &entry.name), Some(&entry.node))?;
+                add_loose(refs, repository, os::fs::join(&name, &entry.name), Some(&entry.node))?;
             }
         }
         Some(Node::File(file)) => {

@@ -11,11 +11,11 @@ use std::{
 };
 
 use retake_sandbox_core::{ContentId, Error, IoContext, Result, SavedState, Side, Watch};
-use retake_tree_store::{
-    Batch, Edits, Held, Origin, Site, Snapshot, Trust, create_private_directory, is_directory,
-    populate, remove_tree, replace_file,
+use retake_store::{
+    Batch, Edits, GcRoots, Snapshot, create_private_directory, remove_tree, replace_file,
     tree::{Node, Tree},
 };
+use retake_tree_store::{Origin, Site, Trust, forget_directory, is_directory, populate};
 
 use super::{
     head,
@@ -90,7 +90,7 @@ fn hold_setup_objects(site: &Site, batch: &Batch, template: ContentId, link: &No
     needed.set(b"template", Some(Node::Directory(template)));
     let needed = Snapshot::of_tree(batch.put_tree(&needed)?).put(batch)?;
     batch.commit()?;
-    Held::by(site.record).set("setup", needed)
+    GcRoots::of(site.record).set("setup", needed)
 }
 
 fn make_link(paths: &WorktreePaths, layout: &Layout) -> Result<()> {
@@ -171,7 +171,7 @@ pub(super) fn destroy(site: &Site) -> Result<()> {
     head::set(&GitRunner::in_git_directory(&common), &paths.branch(), None)?;
     remove_tree(&own.join("gitdir"))?;
     remove_tree(&own)?;
-    retake_tree_store::forget_directory(site.store, &own)?;
+    forget_directory(site.store, &own)?;
     let worktrees = common.join("worktrees");
     match fs::remove_dir(&worktrees) {
         Err(error)

@@ -8,10 +8,11 @@ use std::{
 };
 
 use retake_sandbox_core::{ContentId, Error, ErrorKind, Result, Rules, text};
-use retake_tree_store::{
-    Batch, Coverage, Part, Site, Snapshot, Store, Trust, scan,
+use retake_store::{
+    Batch, Snapshot, Store,
     tree::{Attributes, Tree},
 };
+use retake_tree_store::{Coverage, Part, Site, Trust, scan};
 use serde::{Deserialize, Serialize};
 
 use crate::repository::{EXTRAS, Repository};

@@ -17,7 +17,8 @@ use retake_sandbox_core::{
     Error, ErrorKind, IoContext, Mount, Result, SandboxRecord, SandboxRequest, SandboxStrategy,
     SavedState, Side, Watch,
 };
-use retake_tree_store::{DirectoryStrategy, Part, Site, Snapshot, Store, is_directory};
+use retake_store::{Snapshot, Store};
+use retake_tree_store::{DirectoryStrategy, Part, Site, is_directory};
 
 use crate::runner::GitRunner;
 

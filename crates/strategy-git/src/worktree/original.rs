@@ -2,10 +2,11 @@
 //! that at `.git` all the same, so that an apply brings commits to it as to any other checkout.
 
 use retake_sandbox_core::{Result, Side};
-use retake_tree_store::{
-    Edits, Part, Scanned, Site, Snapshot, Trust, is_directory,
+use retake_store::{
+    Edits, Snapshot,
     tree::{Node, Tree},
 };
+use retake_tree_store::{Part, Scanned, Site, Trust, is_directory};
 
 use super::layout::{Layout, git_part, is_private, is_shared, scan_git};
 use crate::repository::Repository;

@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 
 use retake_sandbox_core::{ContentId, Result, text};
-use retake_tree_store::{Site, require_note, tree::Node, write_note};
+use retake_store::{require_note, tree::Node, write_note};
+use retake_tree_store::Site;
 use serde::{Deserialize, Serialize};
 
 const FILE_NAME: &str = "worktree";

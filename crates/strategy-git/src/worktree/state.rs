@@ -10,11 +10,13 @@
 
 use std::path::{Path, PathBuf};
 
+use retake_os as os;
 use retake_sandbox_core::{Result, SavedState, Side, Watch};
-use retake_tree_store::{
-    Part, Rewrite, Site, Snapshot, Trust, sys,
+use retake_store::{
+    Snapshot,
     tree::{Node, Tree, nodes_match},
 };
+use retake_tree_store::{Part, Rewrite, Site, Trust};
 
 use super::{
     head,
@@ -63,7 +65,7 @@ pub(super) fn scan(site: &Site, watch: Watch) -> Result<SavedState> {
 
     let mut git_edits = update_ref_files(&batch, &template, &updates)?;
     for entry in own.tree.entries.iter().filter(|entry| is_private(&entry.name)) {
-        git_edits.insert(sys::join(Path::new(""), &entry.name), Some(entry.node.clone()));
+        git_edits.insert(os::fs::join(Path::new(""), &entry.name), Some(entry.node.clone()));
     }
     git_edits.insert("objects".into(), common.get("objects").cloned());
     git_edits.insert(extra("template"), Some(Node::Directory(template.id)));

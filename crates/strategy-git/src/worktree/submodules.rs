@@ -8,11 +8,13 @@ use std::{
     path::{Component, Path, PathBuf},
 };
 
+use retake_os as os;
 use retake_sandbox_core::{ContentId, Result};
-use retake_tree_store::{
-    Batch, Edits, Site, Store, replace_file, sys,
+use retake_store::{
+    Batch, Edits, Store, replace_file,
     tree::{FileNode, Node},
 };
+use retake_tree_store::Site;
 
 use super::{
     layout::edit_config,
@@ -59,7 +61,7 @@ pub(super) fn find(
 ) -> Result<Vec<Submodule>> {
     let mut found = Vec::new();
     for entry in &store.tree(id)?.entries {
-        let link = sys::join(path, &entry.name);
+        let link = os::fs::join(path, &entry.name);
         match &entry.node {
             Node::Directory(id) if entry.name != b".git" => {
                 found.extend(find(store, *id, &link, checkout, own)?)

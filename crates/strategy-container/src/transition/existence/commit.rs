@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use retake_sandbox_core::{Committed, Error, ErrorKind, Result, text};
-use retake_tree_store::{Held, Snapshot};
+use retake_store::{GcRoots, Snapshot};
 
 use super::volumes::surplus_volumes;
 use crate::{
@@ -76,7 +76,7 @@ impl ContainerContext<'_> {
         }
         // No checkpoint has this very tree, and taking the write back needs it.
         let found_id = self.put_durably(&found)?;
-        Held::by(self.record).set("found", found_id)?;
+        GcRoots::of(self.record).set("found", found_id)?;
         progress.trees = Some(WrittenTrees { found: found_id, written: self.put_durably(&to)? });
         progress.surplus = surplus_volumes(&present, &wanted, &staged.to);
         progress.last_seen = Some(self.put_durably(&stopped)?);

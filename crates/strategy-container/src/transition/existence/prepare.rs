@@ -3,7 +3,7 @@
 use retake_sandbox_core::{
     Conflict, Difference, Error, ErrorKind, Goal, Prepared, Result, SavedState, Transition,
 };
-use retake_tree_store::Snapshot;
+use retake_store::Snapshot;
 use serde_json::json;
 
 use super::volumes::surplus_volumes;
@@ -11,7 +11,7 @@ use crate::{
     context::{ContainerContext, is_volume},
     engine::{
         container::Container,
-        json::{items, string, to_json},
+        json::{items, string, to_stored},
     },
     state::description::{description_id, diff, is_absent, noun},
     transition::{differences, staged::Staged},
@@ -68,7 +68,7 @@ impl ContainerContext<'_> {
             }
         }
         prepared.needs_conclusion = is_needed;
-        prepared.staged = to_json(Staged {
+        prepared.staged = to_stored(Staged {
             side: transition.side,
             from: present.clone(),
             to: target,
@@ -76,7 +76,7 @@ impl ContainerContext<'_> {
             is_needed,
             disconnect: transition.disconnect,
             bind_sources: self.bind_sources(transition.side),
-        });
+        })?;
         Ok(prepared)
     }
 
