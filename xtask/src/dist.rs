@@ -4,17 +4,25 @@ use std::{env::consts, fs, process::Command};
 
 use anyhow::{Context, Result};
 
-use crate::{cargo, output, root, run, target_directory};
+use crate::commands::{cargo, output, root, run, target_directory};
 
-const COMPLETIONS: [(&str, &str, &str); 3] = [
-    ("bash", "share/bash-completion/completions", "retake"),
-    ("fish", "share/fish/vendor_completions.d", "retake.fish"),
-    ("zsh", "share/zsh/site-functions", "_retake"),
+/// Where a shell looks for its completions, below the prefix.
+struct Completions {
+    shell: &'static str,
+    folder: &'static str,
+    file: &'static str,
+}
+
+const COMPLETIONS: [Completions; 3] = [
+    Completions { shell: "bash", folder: "share/bash-completion/completions", file: "retake" },
+    Completions { shell: "fish", folder: "share/fish/vendor_completions.d", file: "retake.fish" },
+    Completions { shell: "zsh", folder: "share/zsh/site-functions", file: "_retake" },
 ];
 
 pub(crate) fn make() -> Result<()> {
     run(&mut cargo("build --locked --release -p retake-cli"))?;
-    let (built, stage) = (target_directory()?.join("release/retake"), tempfile::tempdir()?);
+    let built = target_directory()?.join("release/retake");
+    let stage = tempfile::tempdir()?;
     let retake = || Command::new(&built);
     let version = output(retake().arg("--version"))?;
     let version = version.split_whitespace().last().context("the binary has no version")?;
@@ -26,8 +34,8 @@ pub(crate) fn make() -> Result<()> {
 
     fs::copy(&built, directory("bin")?.join("retake"))?;
     output(retake().arg("man").arg(directory("share/man/man1")?))?;
-    for (shell, place, file) in COMPLETIONS {
-        fs::write(directory(place)?.join(file), output(retake().args(["completions", shell]))?)?;
+    for Completions { shell, folder, file } in COMPLETIONS {
+        fs::write(directory(folder)?.join(file), output(retake().args(["completions", shell]))?)?;
     }
     run(Command::new("cp")
         .current_dir(root())

@@ -5,23 +5,33 @@ use std::fs;
 
 use anyhow::{Result, ensure};
 
-use crate::{cargo, output, root, run, target_directory};
+use crate::{
+    commands::{cargo, root, run, target_directory},
+    dependencies::Dependencies,
+    layers,
+};
 
-/// Each feature, and the heavy crates that only it may bring in.
-const FEATURES: &[(&str, &[&str])] = &[
-    ("fs", &[]),
-    ("git", &["git2"]),
-    ("sqlite", &[]),
-    ("postgres", &["tokio-postgres", "rustls"]),
-    ("container", &["bollard"]),
-    ("mcp", &["rmcp"]),
+struct Feature {
+    name: &'static str,
+    /// The crates that only this feature may bring in.
+    heavy_crates: &'static [&'static str],
+}
+
+const FEATURES: &[Feature] = &[
+    Feature { name: "fs", heavy_crates: &[] },
+    Feature { name: "git", heavy_crates: &["git2"] },
+    Feature { name: "sqlite", heavy_crates: &[] },
+    Feature { name: "postgres", heavy_crates: &["tokio-postgres", "rustls"] },
+    Feature { name: "container", heavy_crates: &["bollard"] },
+    Feature { name: "mcp", heavy_crates: &["rmcp"] },
 ];
-const STRATEGY_PREFIX: &str = "retake-strategy-";
+
 /// The packages that have those features.
 const PACKAGES: &str = "-p retake -p retake-cli -p retake-tests";
-/// `cargo xtask test` runs each case for every user, filesystem and strategy. No feature bears on
-/// that, so here the cases run on one strategy of each feature.
-const REPEATS: [&str; 13] = [
+
+/// Parts of the names of tests that are skipped here. `cargo xtask test` runs each case for every
+/// user, filesystem and strategy. No feature bears on that, so one strategy of each is enough.
+const SKIPPED: &[&str] = &[
     "watcher::",
     "::root::",
     "copy_on_write_on_",
@@ -37,65 +47,66 @@ const REPEATS: [&str; 13] = [
     "together::",
 ];
 
-/// Without `tests`, each choice is only linted.
-pub(crate) fn run_all(tests: bool) -> Result<()> {
-    strategies_are_independent()?;
-    let skips = REPEATS.map(|name| format!("--skip {name}")).join(" ");
-    for features in FEATURES.iter().map(|(name, _)| *name).chain([""]) {
-        let flags = format!("--no-default-features --features={features}");
-        let used = dependencies(&format!("-p retake-cli {flags}"))?;
-        for (feature, crates) in FEATURES.iter().filter(|(name, _)| *name != features) {
-            let stray = crates.iter().find(|name| used.iter().any(|used| used == *name));
-            ensure!(stray.is_none(), "a build without `{feature}` compiles {stray:?}");
-        }
-        run(&mut cargo(&format!("clippy {PACKAGES} {flags} --all-targets -- -D warnings")))?;
-        if tests {
-            run(&mut cargo(&format!("test {PACKAGES} {flags} -- {skips}")))?;
-        }
+/// The folders of `tests/outside`. None of them asks for a feature with heavy crates.
+const OUTSIDE_CRATES: &[&str] = &["fs-only", "own-backend", "own-backend-conformance"];
+
+/// What is done with each choice of features.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Depth {
+    Lint,
+    LintAndTest,
+}
+
+pub(crate) fn run_all(depth: Depth) -> Result<()> {
+    layers::check()?;
+    for feature in FEATURES {
+        run_choice(Some(feature.name), depth)?;
     }
-    if tests {
-        run(&mut cargo("test --workspace --all-features -- regressions::"))?;
+    run_choice(None, depth)?;
+    if depth == Depth::LintAndTest {
+        // These have run with each feature alone. With all, every pair in the table must work.
+        run(&mut cargo("test --workspace --all-features -- support_table::"))?;
     }
     run_outside_crates()
 }
 
-pub(crate) fn run_outside_crates() -> Result<()> {
-    ["fs-only", "own-backend"].into_iter().try_for_each(run_outside_crate)
-}
-
-/// Runs a crate that uses the library as a stranger would: with a workspace of its own.
-fn run_outside_crate(name: &str) -> Result<()> {
-    let directory = root().join("tests/outside").join(name);
-    fs::copy(root().join("Cargo.lock"), directory.join("Cargo.lock"))?;
-    let manifest = format!("--manifest-path tests/outside/{name}/Cargo.toml");
-    let used = dependencies(&manifest)?;
-    let stray = FEATURES
-        .iter()
-        .flat_map(|(_, crates)| *crates)
-        .find(|name| used.iter().any(|used| used == *name));
-    ensure!(stray.is_none(), "{name} compiles {stray:?}");
-    run(cargo(&format!("run {manifest}")).env("CARGO_TARGET_DIR", target_directory()?))
-}
-
-fn strategies_are_independent() -> Result<()> {
-    let is_strategy = |name: &String| name.starts_with(STRATEGY_PREFIX);
-    let strategies: Vec<String> =
-        dependencies("--workspace --all-features")?.into_iter().filter(is_strategy).collect();
-    ensure!(!strategies.is_empty(), "no strategy crate was found");
-    for strategy in strategies {
-        let mut used = dependencies(&format!("-p {strategy} --all-features --edges dev"))?;
-        used.retain(|name| is_strategy(name) && *name != strategy);
-        ensure!(used.is_empty(), "{strategy} depends on {used:?}");
+/// Checks the build that has this one feature, or none.
+fn run_choice(feature: Option<&str>, depth: Depth) -> Result<()> {
+    let flags = format!("--no-default-features --features={}", feature.unwrap_or_default());
+    refuse_heavy_crates(&format!("-p retake-cli {flags}"), feature)?;
+    run(&mut cargo(&format!("clippy {PACKAGES} {flags} --all-targets -- -D warnings")))?;
+    if depth == Depth::LintAndTest {
+        let mut tests = cargo(&format!("test {PACKAGES} {flags} --"));
+        for name in SKIPPED {
+            tests.args(["--skip", name]);
+        }
+        run(&mut tests)?;
     }
     Ok(())
 }
 
-/// The names of the selected packages and all that they depend on.
-fn dependencies(selection: &str) -> Result<Vec<String>> {
-    let tree = output(&mut cargo(&format!("tree --prefix none --edges normal,build {selection}")))?;
-    let mut names: Vec<String> =
-        tree.lines().filter_map(|line| line.split_whitespace().next()).map(String::from).collect();
-    names.sort();
-    names.dedup();
-    Ok(names)
+/// Runs the crates that use the library as a stranger would: each with a workspace of its own.
+pub(crate) fn run_outside_crates() -> Result<()> {
+    for name in OUTSIDE_CRATES {
+        let directory = root().join("tests/outside").join(name);
+        fs::copy(root().join("Cargo.lock"), directory.join("Cargo.lock"))?;
+        let manifest = format!("--manifest-path tests/outside/{name}/Cargo.toml");
+        refuse_heavy_crates(&manifest, None)?;
+        run(cargo(&format!("run {manifest}")).env("CARGO_TARGET_DIR", target_directory()?))?;
+    }
+    Ok(())
+}
+
+/// Fails if the build that `selection` chooses has a heavy crate of any feature but `enabled`.
+fn refuse_heavy_crates(selection: &str, enabled: Option<&str>) -> Result<()> {
+    let Dependencies { package, all, .. } = Dependencies::of_build(selection)?;
+    for Feature { name, heavy_crates } in FEATURES {
+        if enabled == Some(name) {
+            continue;
+        }
+        for heavy in *heavy_crates {
+            ensure!(!all.contains(*heavy), "{package} compiles {heavy} without `{name}`");
+        }
+    }
+    Ok(())
 }

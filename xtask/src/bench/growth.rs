@@ -14,8 +14,8 @@ pub(super) const SMALL: Suite = Suite {
             before: "edit tree checkout",
             retake: "exec retake plan checkpoint p",
             peers: &[
-                Peer("git status", "cd checkout; exec git status"),
-                Peer("sqlite3, one durable commit", "exec sqlite3 commit.db 'CREATE TABLE IF NOT EXISTS t (a); INSERT INTO t VALUES (1)'"),
+                Peer::new("git status", "cd checkout; exec git status"),
+                Peer::new("sqlite3, one durable commit", "exec sqlite3 commit.db 'CREATE TABLE IF NOT EXISTS t (a); INSERT INTO t VALUES (1)'"),
             ],
             check: "saved tree",
             target: "1, and one durable commit",
@@ -26,7 +26,7 @@ pub(super) const SMALL: Suite = Suite {
             rounds: 1,
             retake: "size() { retake gc >/dev/null; du -sb state | cut -f1; }; before=$(size)
                      for n in $(seq 1000); do retake plan checkpoint p >/dev/null; done; echo $((($(size) - before) / 1000))",
-            peers: &[Peer("the limit", "echo 1000")],
+            peers: &[Peer::new("the limit", "echo 1000")],
             target: "1",
             is_size: true,
             ..RACE
@@ -38,7 +38,7 @@ pub(super) const SMALL: Suite = Suite {
                       for n in $(seq 9); do RETAKE_HOME=less retake plan checkpoint p; done",
             before: "edit tree",
             retake: "exec retake plan checkpoint p",
-            peers: &[Peer("retake, from the 10th", "RETAKE_HOME=less exec retake plan checkpoint p")],
+            peers: &[Peer::new("retake, from the 10th", "RETAKE_HOME=less exec retake plan checkpoint p")],
             check: "saved tree",
             target: "1",
             ..RACE
@@ -47,7 +47,8 @@ pub(super) const SMALL: Suite = Suite {
     clean_up: "",
 };
 
-const TENTH: &[Peer] = &[Peer("retake, a tenth", "RETAKE_HOME=less exec retake plan checkpoint p")];
+const TENTH: &[Peer] =
+    &[Peer::new("retake, a tenth", "RETAKE_HOME=less exec retake plan checkpoint p")];
 
 /// Ten copies of the tree, with every file made different. It needs root, 20 GB, and two
 /// million inotify watches.
@@ -65,7 +66,7 @@ pub(super) const FILES: Suite = Suite {
             // Only the smaller is sure to fit in the page cache, so both come from disk.
             before: "echo 3 > /proc/sys/vm/drop_caches; retake --version",
             retake: "exec retake plan new tree --in-place --name p",
-            peers: &[Peer("retake, a tenth", "RETAKE_HOME=less exec retake plan new tenth --in-place --name p")],
+            peers: &[Peer::new("retake, a tenth", "RETAKE_HOME=less exec retake plan new tenth --in-place --name p")],
             target: "10",
             ..RACE
         },
@@ -84,7 +85,7 @@ pub(super) const FILES: Suite = Suite {
             prepare: "(export RETAKE_HOME=less; warm 5); warm 30",
             before: "edit tenth tree/3",
             retake: "RETAKE_SANDBOX_WATCH=auto exec retake plan checkpoint p",
-            peers: &[Peer("retake, a tenth", "RETAKE_SANDBOX_WATCH=auto RETAKE_HOME=less exec retake plan checkpoint p")],
+            peers: &[Peer::new("retake, a tenth", "RETAKE_SANDBOX_WATCH=auto RETAKE_HOME=less exec retake plan checkpoint p")],
             check: "saved tree",
             target: "1",
             ..RACE
@@ -102,7 +103,7 @@ pub(super) const LARGE_FILE: Suite = Suite {
             work: "First checkpoint of one 10 GB file",
             rounds: 1,
             retake: "exec retake plan new tree --in-place --name p",
-            peers: &[Peer(
+            peers: &[Peer::new(
                 "retake, a tenth",
                 "RETAKE_HOME=less exec retake plan new tenth --in-place --name p",
             )],

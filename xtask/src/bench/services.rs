@@ -12,11 +12,11 @@ pub(super) const SQLITE: Suite = Suite {
     races: &[Race {
         work: "Diff of 5 million SQLite rows",
         rounds: 5,
-        peers: &[Peer("sqldiff", "sqldiff a.db b.db")],
+        peers: &[Peer::new("sqldiff", "sqldiff a.db b.db")],
         retake: "exec retake plan diff p",
         check: "retake plan diff p | grep '1000 rows changed, 50 deleted'",
         target: "1.5",
- ..RACE
+        ..RACE
     }],
     clean_up: "",
 };
@@ -33,11 +33,11 @@ pub(super) const CONTAINER: Suite = Suite {
         work: "Checkpoint of a container with a 500 MB volume",
         rounds: 5,
         before: "docker exec $NAME sh -c \"echo $$ > /etc/changed; echo $$ > /data/1\"",
-        peers: &[Peer("docker commit and cp", "docker commit $NAME >> commits; docker cp $NAME:/data - > volume.tar")],
+        peers: &[Peer::new("docker commit and cp", "docker commit $NAME >> commits; docker cp $NAME:/data - > volume.tar")],
         retake: "exec retake plan checkpoint p",
         check: "retake plan checkpoint p -m last; retake plan export p last out; tar xf volume.tar; diff -r data out/data; cmp data/1 out/etc/changed",
         target: "1.2",
- ..RACE
+        ..RACE
     }],
     clean_up: "set +e; retake plan purge p --yes; docker rm -fv $NAME; xargs docker rmi < commits; docker rmi $NAME",
 };

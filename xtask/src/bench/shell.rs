@@ -10,7 +10,7 @@ use std::{
 use anyhow::{Result, ensure};
 use tempfile::TempDir;
 
-use crate::target_directory;
+use crate::commands::target_directory;
 
 /// What every script can call. `unpack DIR` makes the tree, and lists in `edited` ten files that
 /// are spread over it. `saved DIR` checks a new checkpoint of the plan `p` against the oracle.
@@ -54,7 +54,8 @@ impl Shell {
 
     /// What earlier scripts wrote is on disk before this one starts.
     pub(super) fn run(&self, script: &str) -> Result<Usage> {
-        let (mut shell, printed) = (Command::new("sh"), self.directory.path().join("printed"));
+        let printed = self.directory.path().join("printed");
+        let mut shell = Command::new("sh");
         shell
             .args(["-ec", &format!("{FUNCTIONS}{script}")])
             .current_dir(&self.directory)
@@ -91,7 +92,8 @@ impl Shell {
 fn wait(child: u32) -> io::Result<(i32, libc::rusage)> {
     // SAFETY: `rusage` is plain numbers, and the call writes only to the two places given.
     unsafe {
-        let (mut status, mut usage) = (0, std::mem::zeroed::<libc::rusage>());
+        let mut status = 0;
+        let mut usage = std::mem::zeroed::<libc::rusage>();
         match libc::wait4(child as i32, &mut status, 0, &mut usage) {
             -1 => Err(io::Error::last_os_error()),
             _ => Ok((status, usage)),

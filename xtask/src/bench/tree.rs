@@ -3,7 +3,7 @@
 use super::{Peer, RACE, Race, Suite};
 
 const SHADOW_GIT: Peer =
-    Peer("git", "export GIT_DIR=shadow GIT_WORK_TREE=tree; git add -Af; git write-tree");
+    Peer::new("git", "export GIT_DIR=shadow GIT_WORK_TREE=tree; git add -Af; git write-tree");
 const EDITS: Race = Race {
     rounds: 9,
     // git reads a file again as long as it is no older than the index.
@@ -20,7 +20,7 @@ pub(super) const SCAN: Suite = Suite {
             work: "First checkpoint",
             before: "rm -rf state shadow restic; git init -q --bare shadow; ! command -v restic || RESTIC_PASSWORD=x restic init --no-cache -r restic",
             retake: "exec retake plan new tree --in-place --name p",
-            peers: &[SHADOW_GIT, Peer("restic", "RESTIC_PASSWORD=x restic backup --no-cache -r restic tree")],
+            peers: &[SHADOW_GIT, Peer::new("restic", "RESTIC_PASSWORD=x restic backup --no-cache -r restic tree")],
             check: "saved tree",
             target: "0.2",
             ..RACE
@@ -29,7 +29,7 @@ pub(super) const SCAN: Suite = Suite {
             work: "Store size after it",
             rounds: 1,
             retake: "du -sB1 state | cut -f1",
-            peers: &[Peer("git", "du -sB1 shadow | cut -f1"), Peer("restic", "du -sB1 restic | cut -f1")],
+            peers: &[Peer::new("git", "du -sB1 shadow | cut -f1"), Peer::new("restic", "du -sB1 restic | cut -f1")],
             target: "0.6",
             is_size: true,
             ..RACE
@@ -38,7 +38,7 @@ pub(super) const SCAN: Suite = Suite {
             work: "Checkpoint after 10 edits, by scan",
             prepare: "if command -v jj; then cp -a tree jj-tree; cd jj-tree; rm -f .gitignore; jj git init; jj --config snapshot.max-new-file-size=0 status; fi >/dev/null 2>&1",
             retake: "exec retake plan checkpoint p",
-            peers: &[SHADOW_GIT, Peer("jj", "cd jj-tree; exec jj --config snapshot.max-new-file-size=0 log -r @ -T commit_id 2>/dev/null")],
+            peers: &[SHADOW_GIT, Peer::new("jj", "cd jj-tree; exec jj --config snapshot.max-new-file-size=0 log -r @ -T commit_id 2>/dev/null")],
             target: "0.6",
             ..EDITS
         },
@@ -48,7 +48,7 @@ pub(super) const SCAN: Suite = Suite {
                       export GIT_DIR=shadow GIT_WORK_TREE=git-tree GIT_INDEX_FILE=$PWD/index; git add -Af; git write-tree > start-id",
             before: "edit tree git-tree; sleep 1.1",
             retake: "exec retake plan rollback p start",
-            peers: &[Peer("git", "export GIT_DIR=shadow GIT_WORK_TREE=git-tree GIT_INDEX_FILE=$PWD/index; git add -Af; git read-tree --reset -u $(cat start-id)")],
+            peers: &[Peer::new("git", "export GIT_DIR=shadow GIT_WORK_TREE=git-tree GIT_INDEX_FILE=$PWD/index; git add -Af; git read-tree --reset -u $(cat start-id)")],
             check: "same start tree",
             target: "0.35",
             ..EDITS
@@ -75,7 +75,7 @@ pub(super) const SANDBOXES: Suite = Suite {
             prepare: "retake plan new tree --strategy overlay --name p",
             before: "retake plan discard p",
             retake: "exec retake plan new tree --strategy overlay --name p",
-            peers: &[Peer("git worktree add", "git -C shadow -c checkout.workers=0 worktree add -q --detach ../worktree$$")],
+            peers: &[Peer::new("git worktree add", "git -C shadow -c checkout.workers=0 worktree add -q --detach ../worktree$$")],
             check: "(cd tree; bench-oracle) > expected; retake plan exec p -- bench-oracle | cmp - expected",
             target: "0.04",
             ..RACE
@@ -85,7 +85,7 @@ pub(super) const SANDBOXES: Suite = Suite {
             work: "New `filesystem_copy` plan, tree not seen before",
             before: "mv state state$$",
             retake: "exec retake plan new tree --strategy filesystem_copy --name p",
-            peers: &[Peer("cp -a", "cp -a tree copy$$"), Peer("cp -a and sync", "cp -a tree copy$$; sync -f tree")],
+            peers: &[Peer::new("cp -a", "cp -a tree copy$$"), Peer::new("cp -a and sync", "cp -a tree copy$$; sync -f tree")],
             check: "same tree $(retake plan path p); saved tree",
             target: "1.25",
             ..RACE
@@ -103,7 +103,7 @@ pub(super) const BTRFS: Suite = Suite {
         work: "New `copy_on_write` plan on btrfs, tree seen before",
         before: "retake plan new disk/tree --in-place --name q; retake plan apply q",
         retake: "exec retake plan new disk/tree --strategy copy_on_write --name p$$",
-        peers: &[Peer("cp -a --reflink", "cp -a --reflink disk/tree disk/copy$$"), Peer("cp -a --reflink, two at a time, and sync", "mkdir disk/copy$$; ls -A disk/tree | xargs -I @ -P 2 cp -a --reflink disk/tree/@ disk/copy$$; sync -f disk/tree")],
+        peers: &[Peer::new("cp -a --reflink", "cp -a --reflink disk/tree disk/copy$$"), Peer::new("cp -a --reflink, two at a time, and sync", "mkdir disk/copy$$; ls -A disk/tree | xargs -I @ -P 2 cp -a --reflink disk/tree/@ disk/copy$$; sync -f disk/tree")],
         check: "same disk/tree $(retake plan path $(retake plan list | awk '/copy_on_write/ { id = $1 } END { print id }'))",
         target: "0.8",
         ..RACE
