@@ -4,7 +4,13 @@
 //! reported as ignored, with the reason; when `CI` is set, that is a failure.
 #![allow(clippy::unwrap_used)]
 
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::{
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
+    process::ExitCode,
+    thread,
+};
+
+use libtest_mimic::{Arguments, Trial};
 
 /// The tests among `functions`, each named after its function.
 macro_rules! tests {
@@ -19,6 +25,8 @@ mod agents;
 mod command;
 #[cfg(any(feature = "fs", feature = "git"))]
 mod conformance;
+#[cfg(any(feature = "fs", feature = "git", feature = "sqlite"))]
+mod conformance_kit;
 #[cfg(feature = "container")]
 mod containers;
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
@@ -28,6 +36,8 @@ mod decoders;
 mod django;
 #[cfg(feature = "fs")]
 mod failures;
+#[cfg(feature = "fs")]
+mod filesystem;
 #[cfg(all(feature = "fs", feature = "git"))]
 mod git;
 #[cfg(feature = "fs")]
@@ -35,9 +45,7 @@ mod library;
 mod line_merge;
 #[cfg(all(feature = "git", feature = "db", feature = "container", feature = "mcp"))]
 mod manual;
-#[cfg(feature = "fs")]
-mod odd_files;
-mod regressions;
+mod quick;
 #[cfg(all(feature = "git", feature = "db", feature = "container", feature = "mcp"))]
 mod release;
 #[cfg(all(feature = "fs", feature = "git", feature = "sqlite"))]
@@ -49,17 +57,50 @@ mod strategies;
     allow(dead_code, unused_imports)
 )]
 mod support;
+mod support_table;
 #[cfg(all(feature = "fs", feature = "git", feature = "sqlite"))]
 mod torture;
 #[cfg(feature = "fs")]
 mod watcher;
 
-fn main() -> std::process::ExitCode {
-    let mut arguments = libtest_mimic::Arguments::from_args();
-    // The tests spend much of their time waiting for the disk.
-    arguments.test_threads.get_or_insert(2 * std::thread::available_parallelism().unwrap().get());
+/// The starts of the names of the tests that take longest.
+const LONGEST: [&str; 4] = ["conformance_kit", "django", "torture", "store::waiting"];
+
+const HAS_ALL_FEATURES: bool = cfg!(all(
+    feature = "git",
+    feature = "db",
+    feature = "container",
+    feature = "mcp",
+    feature = "fs"
+));
+
+fn main() -> ExitCode {
+    let mut arguments = Arguments::from_args();
+    if arguments.test_threads.is_none() {
+        // The tests spend much of their time waiting for the disk.
+        arguments.test_threads = Some(2 * thread::available_parallelism().unwrap().get());
+    }
     let _programs = support::prepare();
-    let tests = [
+
+    let mut tests = all_tests();
+    if quick::is_asked_for() {
+        tests = quick::choose(tests);
+    } else if HAS_ALL_FEATURES {
+        tests.push(quick::test_of_the_choice(&tests));
+    }
+    schedule(&mut tests);
+    let conclusion = libtest_mimic::run(&arguments, tests);
+
+    #[cfg(feature = "postgres")]
+    support::postgres::stop();
+    #[cfg(feature = "container")]
+    containers::remove_images();
+    conclusion.exit_code()
+}
+
+/// The tests that this build's features allow.
+fn all_tests() -> Vec<Trial> {
+    let groups = [
         #[cfg(feature = "container")]
         containers::tests(),
         #[cfg(all(feature = "fs", feature = "git", feature = "sqlite"))]
@@ -77,7 +118,7 @@ fn main() -> std::process::ExitCode {
         #[cfg(all(feature = "fs", feature = "git", feature = "db"))]
         django::tests(),
         decoders::tests(),
-        regressions::tests(),
+        support_table::tests(),
         line_merge::tests(),
         #[cfg(feature = "fs")]
         command::tests(),
@@ -86,27 +127,28 @@ fn main() -> std::process::ExitCode {
         #[cfg(feature = "fs")]
         library::tests(),
         #[cfg(feature = "fs")]
-        odd_files::tests(),
+        filesystem::tests(),
         #[cfg(feature = "fs")]
         strategies::tests(),
         #[cfg(all(feature = "fs", feature = "git"))]
         git::tests(),
         #[cfg(any(feature = "fs", feature = "git"))]
         conformance::tests(),
+        #[cfg(any(feature = "fs", feature = "git", feature = "sqlite"))]
+        conformance_kit::tests(),
         #[cfg(any(feature = "sqlite", feature = "postgres"))]
         databases::tests(),
     ];
-    // The longest start first. The rest are mixed, so that those which wait run beside those which compute.
-    let mut tests: Vec<_> = tests.into_iter().flatten().collect();
-    let order = BuildHasherDefault::<DefaultHasher>::default();
-    let is_long = |name: &str| {
-        ["django", "torture", "store::waiting"].iter().any(|long| name.starts_with(long))
-    };
-    tests.sort_by_key(|test| (!is_long(test.name()), order.hash_one(test.name())));
-    let conclusion = libtest_mimic::run(&arguments, tests);
-    #[cfg(feature = "postgres")]
-    support::postgres::stop();
-    #[cfg(feature = "container")]
-    containers::remove_images();
-    conclusion.exit_code()
+    groups.into_iter().flatten().collect()
+}
+
+/// Puts the longest tests first. The rest are shuffled, the same way in every run, so that those
+/// which wait run beside those which compute.
+fn schedule(tests: &mut [Trial]) {
+    let hasher = BuildHasherDefault::<DefaultHasher>::default();
+    tests.sort_by_key(|test| {
+        let is_long = LONGEST.iter().any(|prefix| test.name().starts_with(prefix));
+        let round = if is_long { 0 } else { 1 };
+        (round, hasher.hash_one(test.name()))
+    });
 }

@@ -9,7 +9,7 @@ use libtest_mimic::Trial;
 use retake::SUPPORT_TABLE;
 
 use crate::{
-    containers::Bench,
+    containers::Testbed,
     support::{World, postgres, require_program, test},
 };
 
@@ -89,10 +89,10 @@ fn run_script(body: &str) {
         assert!(!output.stderr.contains("Error:"), "{output}");
     };
     if script.contains("container:") {
-        let bench = Bench::new("");
-        furnish(&bench);
-        bench.sh(SERVICES);
-        run(&bench, &script.replace(":web", ":$N-web").replace(":pgdata", ":$N-pgdata"));
+        let testbed = Testbed::new("");
+        furnish(&testbed);
+        testbed.sh(SERVICES);
+        run(&testbed, &script.replace(":web", ":$N-web").replace(":pgdata", ":$N-pgdata"));
     } else {
         let world = World::with("");
         furnish(&world);

@@ -1,6 +1,7 @@
 //! What is special about `copy_on_write` and `overlay`.
 
 use libtest_mimic::Trial;
+use serde_json::json;
 
 use crate::support::{Disk, User, World, changes, require_mounts, text};
 
@@ -18,6 +19,7 @@ pub(crate) fn tests() -> Vec<Trial> {
         an_overlay_takes_paths_with_separators,
         an_overlay_is_shared_with_a_process_left_behind,
         an_overlay_does_not_save_what_is_added_to_a_cache,
+        a_plain_copy_never_reports_itself_as_copy_on_write,
     ]
 }
 
@@ -192,4 +194,13 @@ fn an_overlay_copes_with_what_the_original_gains() {
     assert_eq!(changes(&world.json("retake plan diff p --json")), expected);
     world.sh("retake plan rollback p both");
     assert_eq!(inside("ls d; git log -1 --format=%s"), "sandbox\nuser\nsandbox");
+}
+
+fn a_plain_copy_never_reports_itself_as_copy_on_write() {
+    let world = World::new(User::Root, Some(Disk::Ext4));
+    world.run("retake plan new --strategy copy_on_write").exits(1).says("Error:");
+    assert_eq!(world.json("retake plan list --json")["plans"], json!([]));
+    let sandbox = &world.json("retake plan new --json")["sandboxes"][0];
+    assert_eq!(sandbox["strategy"], "filesystem_copy");
+    assert_eq!(sandbox["passed_over"][0]["strategy"], "copy_on_write");
 }

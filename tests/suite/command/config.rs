@@ -13,6 +13,7 @@ pub(super) fn tests() -> Vec<Trial> {
         mistakes_name_their_line_and_the_nearest_word,
         a_change_of_rules_deletes_nothing,
         state_lies_in_the_users_state_directory,
+        config_accepts_filesystem_copy,
     ]
 }
 
@@ -124,5 +125,14 @@ fn state_lies_in_the_users_state_directory() {
     assert_eq!(
         world.sh("cd $ROOT; find . -name catalog.db | sort; stat -c %a xdg/retake"),
         "./.local/state/retake/catalog.db\n./xdg/retake/catalog.db\n700"
+    );
+}
+
+fn config_accepts_filesystem_copy() {
+    let world = World::with(r#"echo 'sandbox.strategy = "filesystem_copy"' > retake.toml"#);
+    let sandbox = &world.json("retake plan new --json")["sandboxes"][0];
+    assert_eq!(
+        (&sandbox["strategy"], &sandbox["passed_over"]),
+        (&json!("filesystem_copy"), &json!([]))
     );
 }

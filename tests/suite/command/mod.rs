@@ -13,6 +13,7 @@ mod output;
 #[cfg(feature = "sqlite")]
 mod refusals;
 mod run;
+mod sandbox_location;
 mod short_forms;
 mod terminal;
 
@@ -31,6 +32,7 @@ pub(crate) fn tests() -> Vec<libtest_mimic::Trial> {
         #[cfg(feature = "sqlite")]
         refusals::tests(),
         run::tests(),
+        sandbox_location::tests(),
         short_forms::tests(),
         terminal::tests(),
     ];

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{Bench, Case, Subject, cases, files::build};
+use super::{Case, Subject, Testbed, cases, files::build};
 use crate::support::changes;
 
 pub(super) fn cases() -> Vec<Case> {
@@ -20,40 +20,40 @@ pub(super) fn cases() -> Vec<Case> {
 }
 
 fn the_original_is_untouched_until_apply(subject: &Subject) {
-    let bench = Bench::new(subject, "mkdir d; echo a > d/a; echo b > b");
-    let original = bench.tree(".");
-    bench.edit("echo more >> b; chmod 600 b; rm -r d; touch new");
-    bench.checkpoint();
-    assert_eq!(bench.tree("."), original);
-    bench.apply();
+    let testbed = Testbed::new(subject, "mkdir d; echo a > d/a; echo b > b");
+    let original = testbed.tree(".");
+    testbed.edit("echo more >> b; chmod 600 b; rm -r d; touch new");
+    testbed.checkpoint();
+    assert_eq!(testbed.tree("."), original);
+    testbed.apply();
 }
 
 fn changes_to_different_lines_and_attributes_merge(subject: &Subject) {
-    let bench = Bench::new(subject, "seq 9 > a; echo b > b; echo c > c");
-    bench.inside("sed -i s/2/two/ a; chmod 755 b; echo same > both; rm c");
-    bench.sh("sed -i s/8/eight/ a; echo mine > b; echo same > both; rm c; echo mine > new");
-    assert_eq!(changes(&bench.plan("apply", "")), ["modified a", "modified b"]);
+    let testbed = Testbed::new(subject, "seq 9 > a; echo b > b; echo c > c");
+    testbed.inside("sed -i s/2/two/ a; chmod 755 b; echo same > both; rm c");
+    testbed.sh("sed -i s/8/eight/ a; echo mine > b; echo same > both; rm c; echo mine > new");
+    assert_eq!(changes(&testbed.plan("apply", "")), ["modified a", "modified b"]);
     assert_eq!(
-        bench.sh("echo $(cat a b both new) $(stat -c %a b)"),
+        testbed.sh("echo $(cat a b both new) $(stat -c %a b)"),
         "1 two 3 4 5 6 7 eight 9 mine same mine 755"
     );
 }
 
 fn a_conflict_writes_nothing(subject: &Subject) {
-    let bench = Bench::new(subject, "seq 9 > a; echo b > b");
-    bench.inside("sed -i s/2/two/ a; echo changed > b");
-    bench.sh("sed -i 's/2/zwei/; s/8/acht/' a");
-    let original = bench.tree(".");
-    let refusal = bench.run("retake plan apply p --json").exits(3).json();
+    let testbed = Testbed::new(subject, "seq 9 > a; echo b > b");
+    testbed.inside("sed -i s/2/two/ a; echo changed > b");
+    testbed.sh("sed -i 's/2/zwei/; s/8/acht/' a");
+    let original = testbed.tree(".");
+    let refusal = testbed.run("retake plan apply p --json").exits(3).json();
     assert_eq!(
         refusal["conflicts"],
         json!([{"resource": "project", "path": "a", "reason": "both sides changed the same lines"}])
     );
-    assert_eq!(bench.tree("."), original);
-    assert_eq!(bench.plan("show", "")["status"], "active");
+    assert_eq!(testbed.tree("."), original);
+    assert_eq!(testbed.plan("show", "")["status"], "active");
 
-    bench.plan("apply", "--prefer sandbox");
-    assert_eq!(bench.sh("echo $(cat a b)"), "1 two 3 4 5 6 7 acht 9 changed");
+    testbed.plan("apply", "--prefer sandbox");
+    assert_eq!(testbed.sh("echo $(cat a b)"), "1 two 3 4 5 6 7 acht 9 changed");
 }
 
 fn every_kind_of_conflict_is_named_and_can_be_settled(subject: &Subject) {
@@ -62,10 +62,10 @@ fn every_kind_of_conflict_is_named_and_can_be_settled(subject: &Subject) {
                     ln -sf s link; mkdir type; touch type/f; echo s > dir";
     let user = r"echo u | tee added deleted type dir/f; rm edited; chmod 755 mode; printf '\0u' > binary; ln -sf u link";
     for (side, script) in [("sandbox", sandbox), ("original", user)] {
-        let bench = Bench::new(subject, setup);
-        bench.inside(sandbox);
-        bench.sh(user);
-        let refusal = bench.run("retake plan apply p --json").exits(3).json();
+        let testbed = Testbed::new(subject, setup);
+        testbed.inside(sandbox);
+        testbed.sh(user);
+        let refusal = testbed.run("retake plan apply p --json").exits(3).json();
         let paths: Vec<_> = refusal["conflicts"]
             .as_array()
             .unwrap()
@@ -73,57 +73,57 @@ fn every_kind_of_conflict_is_named_and_can_be_settled(subject: &Subject) {
             .map(|conflict| &conflict["path"])
             .collect();
         assert_eq!(paths, ["added", "binary", "deleted", "dir", "edited", "link", "mode", "type"]);
-        bench.sh(&format!("cd $ROOT/mirror; {script}"));
-        bench.plan("apply", &format!("--prefer {side}"));
-        assert_eq!(bench.tree("."), bench.tree("$ROOT/mirror"), "{side}");
+        testbed.sh(&format!("cd $ROOT/mirror; {script}"));
+        testbed.plan("apply", &format!("--prefer {side}"));
+        assert_eq!(testbed.tree("."), testbed.tree("$ROOT/mirror"), "{side}");
     }
 }
 
 fn a_file_added_to_a_deleted_directory_survives(subject: &Subject) {
-    let bench = Bench::new(subject, "mkdir d; touch d/old");
-    bench.inside("rm -r d");
-    bench.sh("touch d/new");
-    bench.plan("apply", "");
-    assert_eq!(bench.sh("ls d"), "new");
+    let testbed = Testbed::new(subject, "mkdir d; touch d/old");
+    testbed.inside("rm -r d");
+    testbed.sh("touch d/new");
+    testbed.plan("apply", "");
+    assert_eq!(testbed.sh("ls d"), "new");
 }
 
 fn a_directory_made_again_loses_its_old_files(subject: &Subject) {
-    let bench = Bench::new(subject, "mkdir -p d/sub; touch d/old d/sub/old");
-    bench.edit("rm -r d; mkdir -p d/sub; touch d/new");
-    bench.apply();
+    let testbed = Testbed::new(subject, "mkdir -p d/sub; touch d/old d/sub/old");
+    testbed.edit("rm -r d; mkdir -p d/sub; touch d/new");
+    testbed.apply();
 }
 
 fn some_paths_are_applied_alone(subject: &Subject) {
-    let bench = Bench::new(subject, "echo 0 | tee a b");
-    bench.inside("echo 1 | tee a b");
-    assert_eq!(bench.plan("apply", "-- a")["status"], "active");
-    assert_eq!(bench.sh("cat a b"), "1\n0");
+    let testbed = Testbed::new(subject, "echo 0 | tee a b");
+    testbed.inside("echo 1 | tee a b");
+    assert_eq!(testbed.plan("apply", "-- a")["status"], "active");
+    assert_eq!(testbed.sh("cat a b"), "1\n0");
     // The same line again, which must not clash with its own first version.
-    bench.inside("echo 2 > a");
-    assert_eq!(bench.plan("apply", "")["status"], "applied");
-    assert_eq!(bench.sh("cat a b"), "2\n1");
+    testbed.inside("echo 2 > a");
+    assert_eq!(testbed.plan("apply", "")["status"], "applied");
+    assert_eq!(testbed.sh("cat a b"), "2\n1");
 }
 
 fn applied_output_is_older_than_the_users_source(subject: &Subject) {
-    let bench = Bench::new(subject, "echo output > .gitignore; echo v1 > source");
-    bench.inside("touch source");
-    bench.sh("echo v2 > source");
-    bench.inside(&build("output"));
-    bench.plan("apply", "");
-    assert_eq!(bench.sh(&build("output")), "v2");
+    let testbed = Testbed::new(subject, "echo output > .gitignore; echo v1 > source");
+    testbed.inside("touch source");
+    testbed.sh("echo v2 > source");
+    testbed.inside(&build("output"));
+    testbed.plan("apply", "");
+    assert_eq!(testbed.sh(&build("output")), "v2");
 }
 
 fn the_work_of_two_commands_is_applied_and_reverted(subject: &Subject) {
-    let bench = Bench::new(subject, "seq 9 > a");
-    bench.exec("", "sed -i s/2/two/ a").exits(0);
+    let testbed = Testbed::new(subject, "seq 9 > a");
+    testbed.exec("", "sed -i s/2/two/ a").exits(0);
     assert_eq!(
-        changes(&bench.exec("--json", "echo second > b; exit 7").exits(7).json()),
+        changes(&testbed.exec("--json", "echo second > b; exit 7").exits(7).json()),
         ["added b"]
     );
-    bench.plan("apply", "");
-    assert_eq!(bench.sh("echo $(cat a b)"), "1 two 3 4 5 6 7 8 9 second");
+    testbed.plan("apply", "");
+    assert_eq!(testbed.sh("echo $(cat a b)"), "1 two 3 4 5 6 7 8 9 second");
 
-    bench.sh("sed -i s/8/eight/ a");
-    assert_eq!(bench.plan("revert", "")["status"], "reverted");
-    assert_eq!(bench.sh("ls; echo $(cat a)"), "a\n1 2 3 4 5 6 7 eight 9");
+    testbed.sh("sed -i s/8/eight/ a");
+    assert_eq!(testbed.plan("revert", "")["status"], "reverted");
+    assert_eq!(testbed.sh("ls; echo $(cat a)"), "a\n1 2 3 4 5 6 7 eight 9");
 }

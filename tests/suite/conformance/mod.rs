@@ -1,27 +1,37 @@
-//! One suite that every directory strategy runs, as root and as an ordinary user.
+//! What every directory strategy does with files and commands. The cases use the `retake` command,
+//! as root and as an ordinary user. What holds for any backend is in `conformance_kit`.
 //!
 //! Cases are selected by what a strategy can do, never by its name. The oracle is a plain
 //! directory that gets the same edits.
 
 mod apply;
-mod bench;
 mod commands;
 mod files;
 mod history;
 mod random;
+mod testbed;
 
-pub(crate) use bench::{Bench, Subject};
 use libtest_mimic::Trial;
+pub(crate) use testbed::{Subject, Testbed};
 
 use crate::support::{User, test};
 
-/// A case, and which subjects it applies to.
-pub(crate) type Case = (&'static str, fn(&Subject), fn(&Subject) -> bool);
+/// A test that runs once for each subject that it applies to.
+#[derive(Clone, Copy)]
+pub(crate) struct Case {
+    pub(crate) name: &'static str,
+    pub(crate) run: fn(&Subject),
+    pub(crate) applies: fn(&Subject) -> bool,
+}
 
 /// The cases among `functions`, for the subjects that pass `applies`.
 macro_rules! cases {
     ($applies:expr => $($function:ident),* $(,)?) => {
-        vec![$((stringify!($function), $function as fn(&Subject), $applies as fn(&Subject) -> bool)),*]
+        vec![$($crate::conformance::Case {
+            name: stringify!($function),
+            run: $function,
+            applies: $applies,
+        }),*]
     };
 }
 pub(crate) use cases;
@@ -36,9 +46,12 @@ pub(crate) fn tests() -> Vec<Trial> {
 pub(crate) fn for_every_subject(group: &str, cases: &[Case]) -> Vec<Trial> {
     let mut tests = Vec::new();
     for subject in [User::Root, User::Ordinary].into_iter().flat_map(Subject::all) {
-        for (name, case, _) in cases.iter().copied().filter(|(.., applies)| applies(&subject)) {
+        for &Case { name, run, applies } in cases {
+            if !applies(&subject) {
+                continue;
+            }
             let subject = subject.clone();
-            tests.push(test(&format!("{group}::{subject}::{name}"), move || case(&subject)));
+            tests.push(test(&format!("{group}::{subject}::{name}"), move || run(&subject)));
         }
     }
     tests

@@ -2,7 +2,7 @@
 
 use proptest::{prelude::*, test_runner::TestRunner};
 
-use super::{Bench, Case, Subject, cases};
+use super::{Case, Subject, Testbed, cases};
 use crate::support::seeded;
 
 pub(super) fn cases() -> Vec<Case> {
@@ -45,23 +45,23 @@ fn random_work_matches_the_mirror(subject: &Subject) {
     ];
     let setup = "mkdir -p a/a b; echo 1 > a/a/a; echo 2 > a/b; echo 3 > c";
     // A machine that lacks the strategy is a skip, which the runner would take for a failure.
-    Bench::new(subject, setup);
+    Testbed::new(subject, setup);
     let outcome = TestRunner::new(seeded(&subject.to_string(), 3)).run(
         &prop::collection::vec(step, 10..30),
         |steps| {
-            let bench = Bench::new(subject, setup);
+            let testbed = Testbed::new(subject, setup);
             let mut checkpoints = vec!["base".to_owned()];
             for step in steps {
                 match step {
-                    Step::Edit(commands) => bench
+                    Step::Edit(commands) => testbed
                         .edit(&format!("set +e; exec 2>/dev/null\n{}\ntrue", commands.join("\n"))),
-                    Step::Checkpoint => checkpoints.push(bench.checkpoint()),
+                    Step::Checkpoint => checkpoints.push(testbed.checkpoint()),
                     Step::Rollback(index) => {
-                        drop(bench.rollback(index.get::<String>(&checkpoints)))
+                        drop(testbed.rollback(index.get::<String>(&checkpoints)))
                     }
                 }
             }
-            bench.apply();
+            testbed.apply();
             Ok(())
         },
     );

@@ -2,7 +2,7 @@
 
 use libtest_mimic::Trial;
 
-use super::Bench;
+use super::Testbed;
 use crate::support::{changes, test, text, word};
 
 #[derive(Clone, Copy, Debug)]
@@ -54,7 +54,7 @@ pub(super) fn tests() -> Vec<Trial> {
 
 impl Subject {
     /// The original is `$N-it`.
-    fn bench(self) -> Bench {
+    fn testbed(self) -> Testbed {
         let (make, resource) = match self.kind {
             Kind::Container => ("$RUN --name $N-it $IMAGE", "container:$N-it"),
             Kind::LargeContainer => ("$RUN --name $N-it $IMAGE-large", "container:$N-it"),
@@ -64,70 +64,71 @@ impl Subject {
                 "devcontainer:.",
             ),
         };
-        let bench = Bench::new(make);
-        self.run(&bench, "$N-it", SETUP);
-        bench.sh(&format!(
+        let testbed = Testbed::new(make);
+        self.run(&testbed, "$N-it", SETUP);
+        testbed.sh(&format!(
             "retake plan new {resource} --name p {}",
             if self.in_place { "--in-place" } else { "" }
         ));
-        bench
+        testbed
     }
 
     /// Runs a script in a volume, or in a container's own directory and then in its volume.
-    fn run(self, bench: &Bench, name: &str, script: &str) -> String {
+    fn run(self, testbed: &Testbed, name: &str, script: &str) -> String {
         match self.kind {
-            Kind::Volume => bench.sh(&format!(
+            Kind::Volume => testbed.sh(&format!(
                 "docker run --rm --network none -v {name}:/v -w /v $IMAGE sh -ec {}",
                 word(script)
             )),
-            _ => bench
+            _ => testbed
                 .within(name, &format!("for top in /etc/conf.d /data; do cd $top; {script}; done")),
         }
     }
 
-    fn inside(self, bench: &Bench, script: &str) -> String {
-        self.run(bench, &text(&bench.plan("show", "")["sandboxes"][0]["location"]), script)
+    fn inside(self, testbed: &Testbed, script: &str) -> String {
+        self.run(testbed, &text(&testbed.plan("show", "")["sandboxes"][0]["location"]), script)
     }
 }
 
 fn every_kind_of_entry_rolls_back_and_applies(subject: Subject) {
-    let bench = subject.bench();
-    let (plan, base) = (bench.plan("show", ""), subject.run(&bench, "$N-it", LISTING));
-    assert_eq!((subject.inside(&bench, LISTING), bench.diff()), (base.clone(), Vec::new()));
-    let worked = subject.inside(&bench, &format!("{WORK}; {LISTING}"));
+    let testbed = subject.testbed();
+    let (plan, base) = (testbed.plan("show", ""), subject.run(&testbed, "$N-it", LISTING));
+    assert_eq!((subject.inside(&testbed, LISTING), testbed.diff()), (base.clone(), Vec::new()));
+    let worked = subject.inside(&testbed, &format!("{WORK}; {LISTING}"));
     assert_eq!(
-        subject.run(&bench, "$N-it", LISTING),
+        subject.run(&testbed, "$N-it", LISTING),
         *if subject.in_place { &worked } else { &base }
     );
-    let saved = text(&bench.plan("rollback", "base")["saved_checkpoint_id"]);
-    assert_eq!(subject.inside(&bench, LISTING), base);
-    bench.plan("rollback", &saved);
-    assert_eq!(subject.inside(&bench, LISTING), worked);
-    bench.run("retake plan diff p").says("+inner").says("mode 644 -> 4750, owner 0:0 -> 7:8");
+    let saved = text(&testbed.plan("rollback", "base")["saved_checkpoint_id"]);
+    assert_eq!(subject.inside(&testbed, LISTING), base);
+    testbed.plan("rollback", &saved);
+    assert_eq!(subject.inside(&testbed, LISTING), worked);
+    testbed.run("retake plan diff p").says("+inner").says("mode 644 -> 4750, owner 0:0 -> 7:8");
 
-    bench.plan("apply", "");
-    assert_eq!(subject.run(&bench, "$N-it", LISTING), worked);
-    bench.plan("revert", "");
-    assert_eq!(subject.run(&bench, "$N-it", LISTING), base);
-    bench.plan("purge", "");
-    assert_eq!(bench.leftovers(&plan), "");
+    testbed.plan("apply", "");
+    assert_eq!(subject.run(&testbed, "$N-it", LISTING), worked);
+    testbed.plan("revert", "");
+    assert_eq!(subject.run(&testbed, "$N-it", LISTING), base);
+    testbed.plan("purge", "");
+    assert_eq!(testbed.leftovers(&plan), "");
 }
 
 fn a_discarded_plan_can_be_exported_and_forked(subject: Subject) {
-    let (bench, prefix) =
-        (subject.bench(), if matches!(subject.kind, Kind::Volume) { "" } else { "data/" });
-    subject.inside(&bench, "echo two > f");
+    let (testbed, prefix) =
+        (subject.testbed(), if matches!(subject.kind, Kind::Volume) { "" } else { "data/" });
+    subject.inside(&testbed, "echo two > f");
     assert!(
-        changes(&bench.plan("rollback", "base --dry-run")).contains(&format!("modified {prefix}f"))
+        changes(&testbed.plan("rollback", "base --dry-run"))
+            .contains(&format!("modified {prefix}f"))
     );
     let (plan, saved) =
-        (bench.plan("show", ""), text(&bench.plan("discard", "")["saved_checkpoint_id"]));
-    assert_eq!(bench.leftovers(&plan), "");
-    bench.plan("export", &format!("{saved} $ROOT/out"));
-    assert_eq!(bench.sh(&format!("cat $ROOT/out/{prefix}f")), "two");
-    bench.plan("fork", &format!("{saved} --name p"));
+        (testbed.plan("show", ""), text(&testbed.plan("discard", "")["saved_checkpoint_id"]));
+    assert_eq!(testbed.leftovers(&plan), "");
+    testbed.plan("export", &format!("{saved} $ROOT/out"));
+    assert_eq!(testbed.sh(&format!("cat $ROOT/out/{prefix}f")), "two");
+    testbed.plan("fork", &format!("{saved} --name p"));
     assert!(
-        subject.inside(&bench, "cat f").ends_with("two")
-            && subject.run(&bench, "$N-it", "cat f").ends_with("one")
+        subject.inside(&testbed, "cat f").ends_with("two")
+            && subject.run(&testbed, "$N-it", "cat f").ends_with("one")
     );
 }

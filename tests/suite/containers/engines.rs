@@ -5,7 +5,7 @@ use std::process::Child;
 use libtest_mimic::Trial;
 use serde_json::json;
 
-use super::Bench;
+use super::Testbed;
 use crate::support::{World, require_mounts, require_program, require_tool, text, wait_until};
 
 pub(super) fn tests() -> Vec<Trial> {
@@ -13,6 +13,7 @@ pub(super) fn tests() -> Vec<Trial> {
         the_engine_is_the_one_that_docker_would_use,
         a_plan_stays_with_its_engine_when_the_context_changes,
         podman_is_refused_and_a_plan_that_it_broke_is_removed,
+        a_plan_keeps_to_its_engine_and_its_volume,
     ]
 }
 
@@ -23,16 +24,16 @@ const CONTEXTS: &str = "ln -s /var/run/docker.sock $ROOT/own.sock
     for name in own dead; do docker context create $name --docker host=unix://$ROOT/$name.sock; done";
 
 fn the_engine_is_the_one_that_docker_would_use() {
-    let bench = Bench::new(&format!(
+    let testbed = Testbed::new(&format!(
         "docker volume create $N-data; {CONFIG}; {CONTEXTS}; docker context use dead"
     ));
     let agrees = |variables: &str, code: i32| {
-        bench.run(&format!("{variables} docker volume inspect $N-data")).exits(code);
-        bench
+        testbed.run(&format!("{variables} docker volume inspect $N-data")).exits(code);
+        testbed
             .run(&format!("{variables} retake run volume:$N-data --in-place --apply -- true"))
             .exits(code * 125)
     };
-    bench.sh("mkdir $ROOT/home; cp -r $ROOT/config $ROOT/home/.docker");
+    testbed.sh("mkdir $ROOT/home; cp -r $ROOT/config $ROOT/home/.docker");
     agrees("", 0);
     agrees(&format!("{CONFIG};"), 1).says("dead.sock");
     agrees(&format!("{CONFIG}; DOCKER_CONTEXT=own"), 0);
@@ -42,18 +43,18 @@ fn the_engine_is_the_one_that_docker_would_use() {
 }
 
 fn a_plan_stays_with_its_engine_when_the_context_changes() {
-    let bench = Bench::new(&format!(
+    let testbed = Testbed::new(&format!(
         "$RUN --name $N-it $IMAGE; {CONFIG}; {CONTEXTS}; docker context use own
          retake plan new container:$N-it . --name p; docker context use dead"
     ));
-    let elsewhere = |script: &str| bench.sh(&format!("{CONFIG}; {script}"));
+    let elsewhere = |script: &str| testbed.sh(&format!("{CONFIG}; {script}"));
     elsewhere("retake plan exec p -- touch /new");
     assert_eq!(
         elsewhere("retake plan exec p --in project -- docker inspect -f '{{.State.Status}}' $N-it"),
         "running"
     );
     elsewhere("retake plan apply p");
-    assert_eq!(bench.within("$N-it", "ls /new"), "/new");
+    assert_eq!(testbed.within("$N-it", "ls /new"), "/new");
 }
 
 /// Podman's service, with a network, a `/run` and storage of its own.
@@ -137,4 +138,21 @@ fn podman_is_refused_and_a_plan_that_it_broke_is_removed() {
     assert_eq!(world.run("retake gc").exits(0).stderr, "");
     assert_eq!((count(), state_dir.exists()), (0, false));
     assert_eq!(world.sh("docker volume ls -q"), "data");
+}
+
+fn a_plan_keeps_to_its_engine_and_its_volume() {
+    let testbed =
+        Testbed::new("docker volume create $N-data; retake plan new volume:$N-data --name p");
+    let catalog = rusqlite::Connection::open(testbed.home.join("catalog.db")).unwrap();
+    let rename = |from: &str, to: &str| {
+        catalog.execute("UPDATE plans SET record = replace(record, ?, ?)", [from, to]).unwrap()
+    };
+    rename(r#""engine":""#, r#""engine":"other"#);
+    let refused = testbed.attempt("apply", "");
+    rename(r#""engine":"other"#, r#""engine":""#);
+    refused.exits(1).says("is not the one that plan");
+    testbed
+        .run("docker volume rm $N-data; retake plan apply p")
+        .exits(1)
+        .says("there is no volume");
 }

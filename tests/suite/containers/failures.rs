@@ -13,7 +13,7 @@ use std::{
 
 use libtest_mimic::Trial;
 
-use super::Bench;
+use super::Testbed;
 use crate::support::{User, World, is_root, require, wait_until};
 
 pub(super) fn tests() -> Vec<Trial> {
@@ -25,6 +25,7 @@ pub(super) fn tests() -> Vec<Trial> {
         a_replacement_that_cannot_start_leaves_the_old_one_running,
         a_lost_connection_is_an_error_and_the_next_command_mends_it,
         a_killed_checkpoint_leaves_nothing_paused,
+        one_that_keeps_restarting_is_busy,
     ]
 }
 
@@ -32,17 +33,17 @@ const CHANGED: &str = "$RUN --name $N-it $IMAGE; retake plan new container:$N-it
 const IDENTITY: &str = "{{.Id}} {{.State.Status}}";
 
 fn no_engine_no_permission_and_a_wrong_name_are_clear_errors() {
-    let bench = Bench::new("$RUN --name $N-it -v $N-data:/data $IMAGE");
-    bench
+    let testbed = Testbed::new("$RUN --name $N-it -v $N-data:/data $IMAGE");
+    testbed
         .run("DOCKER_HOST=unix://$ROOT/nothing retake plan new container:$N-it")
         .exits(1)
         .says("cannot reach the Docker engine");
-    bench.run("retake plan new container:$N-typo").exits(1).says("there is no container");
-    bench.run("retake plan new volume:$N-typo").exits(1).says("there is no volume");
-    bench.run("retake plan new container:../info").exits(2).says("cannot name a container");
-    bench.run("retake plan new container:$N-it volume:$N-data").exits(2).says("overlap");
+    testbed.run("retake plan new container:$N-typo").exits(1).says("there is no container");
+    testbed.run("retake plan new volume:$N-typo").exits(1).says("there is no volume");
+    testbed.run("retake plan new container:../info").exits(2).says("cannot name a container");
+    testbed.run("retake plan new container:$N-it volume:$N-data").exits(2).says("overlap");
     assert_eq!(
-        bench.sh("retake plan list --json; docker volume ls -q | grep $N-typo || true"),
+        testbed.sh("retake plan list --json; docker volume ls -q | grep $N-typo || true"),
         r#"{"plans":[]}"#
     );
 
@@ -58,53 +59,53 @@ fn no_engine_no_permission_and_a_wrong_name_are_clear_errors() {
 }
 
 fn an_auto_remove_container_is_not_stopped() {
-    let bench = Bench::new(&CHANGED.replace("$RUN", "$RUN --rm"));
-    let before = bench.inspect("$N-it", "{{.Id}} {{.State.StartedAt}}");
-    bench.plan("rollback", "base -- /new");
-    bench.attempt("apply", "").exits(1).says("`--rm`");
-    bench.run("retake plan new container:$N-it --in-place").exits(1).says("`--rm`");
-    assert_eq!(bench.inspect("$N-it", "{{.Id}} {{.State.StartedAt}}"), before);
+    let testbed = Testbed::new(&CHANGED.replace("$RUN", "$RUN --rm"));
+    let before = testbed.inspect("$N-it", "{{.Id}} {{.State.StartedAt}}");
+    testbed.plan("rollback", "base -- /new");
+    testbed.attempt("apply", "").exits(1).says("`--rm`");
+    testbed.run("retake plan new container:$N-it --in-place").exits(1).says("`--rm`");
+    assert_eq!(testbed.inspect("$N-it", "{{.Id}} {{.State.StartedAt}}"), before);
 }
 
 fn one_that_others_are_tied_to_is_not_stopped() {
-    let bench = Bench::new(CHANGED);
-    let before = bench.inspect("$N-it", IDENTITY);
+    let testbed = Testbed::new(CHANGED);
+    let before = testbed.inspect("$N-it", IDENTITY);
     for tie in ["--link $N-it:db", "--pid container:$N-it", "--network container:$N-it"] {
-        bench.sh(&format!("docker create --name $N-other --tmpfs /data {tie} $IMAGE"));
-        bench.attempt("apply", "").exits(1).says("-other is tied to");
-        bench.sh("docker rm -v $N-other");
+        testbed.sh(&format!("docker create --name $N-other --tmpfs /data {tie} $IMAGE"));
+        testbed.attempt("apply", "").exits(1).says("-other is tied to");
+        testbed.sh("docker rm -v $N-other");
     }
-    assert_untouched(&bench, &before);
+    assert_untouched(&testbed, &before);
 }
 
 fn a_volume_that_the_plan_never_saw_is_not_emptied() {
-    let bench = Bench::new(
+    let testbed = Testbed::new(
         "$RUN --name $N-it -v $N-data:/data $IMAGE; retake plan new container:$N-it --in-place --name p; docker rm -f $N-it
          $RUN --name $N-it -v $N-data:/data -v $N-other:/precious $IMAGE; docker exec $N-it touch /precious/kept",
     );
-    bench.attempt("rollback", "base").exits(1).says("which this plan does not cover");
-    assert_eq!(bench.within("$N-it", "ls /precious"), "kept");
+    testbed.attempt("rollback", "base").exits(1).says("which this plan does not cover");
+    assert_eq!(testbed.within("$N-it", "ls /precious"), "kept");
 }
 
-fn assert_untouched(bench: &Bench, before: &str) {
+fn assert_untouched(testbed: &Testbed, before: &str) {
     assert_eq!(
         (
-            bench.inspect("$N-it", IDENTITY).as_str(),
-            bench.within("$N-it", "ls /data; ls /new 2>/dev/null || true").as_str()
+            testbed.inspect("$N-it", IDENTITY).as_str(),
+            testbed.within("$N-it", "ls /data; ls /new 2>/dev/null || true").as_str()
         ),
         (before, "seed")
     );
-    let plan = bench.plan("show", "");
+    let plan = testbed.plan("show", "");
     assert_eq!(plan["status"], "active");
     assert_eq!(
-        bench.sh(&format!("docker ps -aq --filter name=retake-{} | wc -l", plan["id"])),
+        testbed.sh(&format!("docker ps -aq --filter name=retake-{} | wc -l", plan["id"])),
         "1"
     );
 }
 
 fn a_replacement_that_cannot_start_leaves_the_old_one_running() {
-    let bench = Bench::new(CHANGED);
-    let before = bench.inspect("$N-it", IDENTITY);
+    let testbed = Testbed::new(CHANGED);
+    let before = testbed.inspect("$N-it", IDENTITY);
     for (damage, words) in [
         ("rm /bin/sleep", "cannot start the container"),
         (
@@ -112,9 +113,9 @@ fn a_replacement_that_cannot_start_leaves_the_old_one_running() {
             "ended at once, with code 3",
         ),
     ] {
-        bench.exec(damage);
-        bench.attempt("apply", "").exits(1).says("changed nothing").says(words);
-        assert_untouched(&bench, &before);
+        testbed.exec(damage);
+        testbed.attempt("apply", "").exits(1).says("changed nothing").says(words);
+        assert_untouched(&testbed, &before);
     }
 }
 
@@ -125,8 +126,8 @@ struct Proxy {
 
 impl Proxy {
     /// From that request on, every connection is cut or, if `stalls`, gets no answer.
-    fn start(bench: &Bench, words: &'static str, stalls: bool) -> Self {
-        let (path, has_come) = (bench.root.join("proxy"), Arc::new(AtomicBool::new(false)));
+    fn start(testbed: &Testbed, words: &'static str, stalls: bool) -> Self {
+        let (path, has_come) = (testbed.root.join("proxy"), Arc::new(AtomicBool::new(false)));
         std::fs::remove_file(&path).unwrap_or_default();
         let (listener, shared) = (UnixListener::bind(path).unwrap(), Arc::clone(&has_come));
         thread::spawn(move || {
@@ -161,8 +162,8 @@ impl Proxy {
 }
 
 fn a_lost_connection_is_an_error_and_the_next_command_mends_it() {
-    let bench = Bench::new(CHANGED);
-    let before = bench.inspect("$N-it", IDENTITY);
+    let testbed = Testbed::new(CHANGED);
+    let before = testbed.inspect("$N-it", IDENTITY);
     for words in [
         "/archive?path=%2Fdata",
         "-new",
@@ -171,32 +172,43 @@ fn a_lost_connection_is_an_error_and_the_next_command_mends_it() {
         "/rename?name=retake-test",
         "/start",
     ] {
-        let proxy = Proxy::start(&bench, words, false);
-        let failed = bench
+        let proxy = Proxy::start(&testbed, words, false);
+        let failed = testbed
             .run("DOCKER_HOST=unix://$ROOT/proxy retake plan apply p")
             .exits(1)
             .says("connection to Docker was lost");
         assert!(proxy.has_come.load(Ordering::SeqCst), "{failed}");
-        bench.plan("show", "");
-        assert_untouched(&bench, &before);
+        testbed.plan("show", "");
+        assert_untouched(&testbed, &before);
     }
-    bench.plan("apply", "");
-    assert_eq!(bench.within("$N-it", "ls /data /new"), "/new\n\n/data:\nnew");
+    testbed.plan("apply", "");
+    assert_eq!(testbed.within("$N-it", "ls /data /new"), "/new\n\n/data:\nnew");
 }
 
 fn a_killed_checkpoint_leaves_nothing_paused() {
-    let bench =
-        Bench::new("$RUN --name $N-it $IMAGE; retake plan new container:$N-it --name p --in-place");
-    let proxy = Proxy::start(&bench, "/export", true);
-    let mut checkpoint = bench
+    let testbed = Testbed::new(
+        "$RUN --name $N-it $IMAGE; retake plan new container:$N-it --name p --in-place",
+    );
+    let proxy = Proxy::start(&testbed, "/export", true);
+    let mut checkpoint = testbed
         .command("DOCKER_HOST=unix://$ROOT/proxy exec retake plan checkpoint p")
         .spawn()
         .unwrap();
     wait_until("it reads the container", || proxy.has_come.load(Ordering::SeqCst));
-    assert_eq!(bench.inspect("$N-it", "{{.State.Status}}"), "paused");
+    assert_eq!(testbed.inspect("$N-it", "{{.State.Status}}"), "paused");
     checkpoint.kill().unwrap();
     checkpoint.wait().unwrap();
     wait_until("the container runs again", || {
-        bench.inspect("$N-it", "{{.State.Status}}") == "running"
+        testbed.inspect("$N-it", "{{.State.Status}}") == "running"
+    });
+}
+
+fn one_that_keeps_restarting_is_busy() {
+    let testbed = Testbed::new("$RUN --name $N-it -v $N-data:/data --restart always $IMAGE false");
+    wait_until("it pauses between its tries", || {
+        testbed.inspect("$N-it", "{{.RestartCount}}").parse::<u32>().unwrap() > 4
+    });
+    wait_until("it is found restarting", || {
+        testbed.run("retake plan new volume:$N-data --in-place").stderr.contains("keeps restarting")
     });
 }

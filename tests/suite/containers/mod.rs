@@ -2,20 +2,19 @@
 //!
 //! What they hold is always read from inside, with busybox.
 
-mod bench;
 mod conformance;
 mod devcontainers;
 mod engines;
 mod failures;
 mod identity;
 mod instances;
-mod rarities;
 mod removal;
 mod replacement;
+mod testbed;
 mod volumes;
 
-pub(crate) use bench::{Bench, remove_images};
 use libtest_mimic::Trial;
+pub(crate) use testbed::{Testbed, remove_images};
 
 pub(crate) fn tests() -> Vec<Trial> {
     [
@@ -27,7 +26,6 @@ pub(crate) fn tests() -> Vec<Trial> {
         identity::tests(),
         removal::tests(),
         replacement::tests(),
-        rarities::tests(),
         volumes::tests(),
     ]
     .into_iter()
@@ -37,14 +35,14 @@ pub(crate) fn tests() -> Vec<Trial> {
 
 /// Makes a plan with one pair of the support table. `conformance` has the rest of its life.
 pub(crate) fn run_pair(resource_type: &retake::ResourceType, strategy: &retake::SandboxStrategy) {
-    let bench = Bench::new(
+    let testbed = Testbed::new(
         "echo {} > .devcontainer.json; docker create --name $N-it -v $N-it:/data -l devcontainer.local_folder=$PWD $IMAGE",
     );
     let location =
         if *resource_type == retake::ResourceType::DevcontainerInstance { "." } else { "$N-it" };
-    let plan = bench.json(&format!(
+    let plan = testbed.json(&format!(
         "retake plan new {resource_type}:{location} --strategy {strategy} --name p --json"
     ));
     assert_eq!(plan["sandboxes"][0]["strategy"], strategy.to_string());
-    bench.attempt("checkpoint", "").exits(i32::from(*strategy == retake::SandboxStrategy::None));
+    testbed.attempt("checkpoint", "").exits(i32::from(*strategy == retake::SandboxStrategy::None));
 }

@@ -3,7 +3,7 @@
 use libtest_mimic::Trial;
 
 use super::{
-    Bench,
+    Testbed,
     replacement::{assert_looks_like, visible},
 };
 use crate::support::{AFTER_WRITING, changes, killed_at, require_program, text};
@@ -21,51 +21,52 @@ pub(super) fn tests() -> Vec<Trial> {
 }
 
 fn a_removed_container_is_a_state_to_leave_and_to_return_to() {
-    let bench = Bench::new(
+    let testbed = Testbed::new(
         "echo 1 > f; $RUN --name $N-it -e MODE=real -l mine=yes --restart unless-stopped -v $N-named:/named $IMAGE
          docker exec $N-it sh -c 'echo own | tee /own /data/own /named/own; rm /etc/motd'
          retake plan new . container:$N-it --name p --in-place",
     );
-    let before = visible(&bench);
-    bench.sh("echo 2 > f; docker exec $N-it sh -c 'echo late > /named/late'; docker rm -fv $N-it");
-    let gone = bench.checkpoint();
-    assert_eq!(bench.plan("show", "")["status"], "active");
+    let before = visible(&testbed);
+    testbed
+        .sh("echo 2 > f; docker exec $N-it sh -c 'echo late > /named/late'; docker rm -fv $N-it");
+    let gone = testbed.checkpoint();
+    assert_eq!(testbed.plan("show", "")["status"], "active");
     assert_eq!(
-        bench.diff(),
+        testbed.diff(),
         ["modified f", "deleted .", "deleted data/own", "deleted data/seed", "added named/late"]
     );
-    bench.run("retake plan diff p").exits(0).says("the container itself");
-    bench.run("retake plan exec p --in $N-it -- true").exits(125).says("brings it back");
+    testbed.run("retake plan diff p").exits(0).says("the container itself");
+    testbed.run("retake plan exec p --in $N-it -- true").exits(125).says("brings it back");
 
     let listing = "cat /own /data/own /named/*; ls /etc/motd 2>/dev/null || echo none";
-    bench.attempt("rollback", "base").exits(0).says("is made again");
-    assert_eq!(bench.within("$N-it", listing), "own\nown\nown\nnone");
-    assert_looks_like(&bench, &before);
-    assert_eq!((bench.sh("cat f"), bench.diff()), ("1".into(), vec![]));
+    testbed.attempt("rollback", "base").exits(0).says("is made again");
+    assert_eq!(testbed.within("$N-it", listing), "own\nown\nown\nnone");
+    assert_looks_like(&testbed, &before);
+    assert_eq!((testbed.sh("cat f"), testbed.diff()), ("1".into(), vec![]));
 
-    let anonymous = bench.inspect(
+    let anonymous = testbed.inspect(
         "$N-it",
         r#"{{range .Mounts}}{{if eq .Destination "/data"}}{{.Name}}{{end}}{{end}}"#,
     );
-    bench.attempt("rollback", &gone).exits(0).says("is removed");
-    bench.run("docker container inspect $N-it").exits(1);
-    bench.run(&format!("docker volume inspect {anonymous}")).exits(1);
+    testbed.attempt("rollback", &gone).exits(0).says("is removed");
+    testbed.run("docker container inspect $N-it").exits(1);
+    testbed.run(&format!("docker volume inspect {anonymous}")).exits(1);
     assert_eq!(
-        bench.sh("docker run --rm --network none -v $N-named:/v $IMAGE cat /v/late"),
+        testbed.sh("docker run --rm --network none -v $N-named:/v $IMAGE cat /v/late"),
         "late"
     );
-    assert!(changes(&bench.plan("rollback", &format!("{gone} --dry-run"))).is_empty());
+    assert!(changes(&testbed.plan("rollback", &format!("{gone} --dry-run"))).is_empty());
 
-    let plan = bench.plan("show", "");
-    bench.plan("discard", "");
-    assert_eq!(bench.within("$N-it", listing), "own\nown\nown\nnone");
-    assert_looks_like(&bench, &before);
-    assert_eq!(bench.leftovers(&plan), "");
+    let plan = testbed.plan("show", "");
+    testbed.plan("discard", "");
+    assert_eq!(testbed.within("$N-it", listing), "own\nown\nown\nnone");
+    assert_looks_like(&testbed, &before);
+    assert_eq!(testbed.leftovers(&plan), "");
 }
 
 fn what_compose_took_down_comes_back_with_its_network_and_volume() {
     require_program("docker-compose");
-    let bench = Bench::new(
+    let testbed = Testbed::new(
         r#"cat > compose.yml <<END
 version: "3.7"
 services:
@@ -78,105 +79,105 @@ END
         docker-compose -f compose.yml -p $N up -d; docker exec $N-it touch /data/own
         retake plan new . container:$N-it --name p --in-place"#,
     );
-    let (compose, before) = ("docker-compose -f compose.yml -p $N", visible(&bench));
-    bench.sh(&format!("retake plan exec p -- {compose} down -v"));
-    bench.run("RETAKE_PLAN=p retake undo --yes").exits(0).says("network").says("made again");
-    assert_eq!(bench.within("$N-it", "ls /data"), "own\nseed");
-    assert_looks_like(&bench, &before);
-    assert_eq!(bench.sh("docker network inspect -f '{{.Internal}}' $N-net"), "true");
-    assert_eq!(bench.sh(&format!("{compose} ps -q")), bench.inspect("$N-it", "{{.Id}}"));
+    let (compose, before) = ("docker-compose -f compose.yml -p $N", visible(&testbed));
+    testbed.sh(&format!("retake plan exec p -- {compose} down -v"));
+    testbed.run("RETAKE_PLAN=p retake undo --yes").exits(0).says("network").says("made again");
+    assert_eq!(testbed.within("$N-it", "ls /data"), "own\nseed");
+    assert_looks_like(&testbed, &before);
+    assert_eq!(testbed.sh("docker network inspect -f '{{.Internal}}' $N-net"), "true");
+    assert_eq!(testbed.sh(&format!("{compose} ps -q")), testbed.inspect("$N-it", "{{.Id}}"));
 }
 
 fn a_removed_volume_is_a_state_to_leave_and_to_return_to() {
     let inside = "docker run --rm --network none -v $N-it:/v -w /v $IMAGE";
-    let bench = Bench::new(&format!(
+    let testbed = Testbed::new(&format!(
         "docker volume create --label mine=yes $N-it; {inside} sh -c 'echo own > f; ln f g; chown 7 .'
          retake plan new volume:$N-it --name p --in-place; docker volume rm $N-it"
     ));
     let assert_back = || {
-        assert_eq!(bench.sh("docker volume inspect -f '{{.Labels.mine}}' $N-it"), "yes");
+        assert_eq!(testbed.sh("docker volume inspect -f '{{.Labels.mine}}' $N-it"), "yes");
         assert_eq!(
-            bench.sh(&format!("{inside} sh -c 'cat f; stat -c %h g; stat -c %u .'")),
+            testbed.sh(&format!("{inside} sh -c 'cat f; stat -c %h g; stat -c %u .'")),
             "own\n2\n7"
         );
     };
-    assert_eq!(bench.diff(), ["deleted .", "deleted f", "deleted g"]);
-    bench.attempt("rollback", "base -- f").exits(1).says("does not exist in one of the states");
-    let gone = text(&bench.plan("rollback", "base")["saved_checkpoint_id"]);
+    assert_eq!(testbed.diff(), ["deleted .", "deleted f", "deleted g"]);
+    testbed.attempt("rollback", "base -- f").exits(1).says("does not exist in one of the states");
+    let gone = text(&testbed.plan("rollback", "base")["saved_checkpoint_id"]);
     assert_back();
 
-    bench.sh("docker create --name $N-user -v $N-it:/data $IMAGE");
-    bench.attempt("rollback", &gone).exits(4).says("-user has it");
-    bench.sh("docker rm $N-user");
-    bench.plan("rollback", &gone);
-    bench.run("docker volume inspect $N-it").exits(1);
-    bench.plan("apply", "");
-    bench.plan("revert", "");
+    testbed.sh("docker create --name $N-user -v $N-it:/data $IMAGE");
+    testbed.attempt("rollback", &gone).exits(4).says("-user has it");
+    testbed.sh("docker rm $N-user");
+    testbed.plan("rollback", &gone);
+    testbed.run("docker volume inspect $N-it").exits(1);
+    testbed.plan("apply", "");
+    testbed.plan("revert", "");
     assert_back();
 }
 
 fn a_killed_return_is_taken_back() {
-    let bench = Bench::new(
+    let testbed = Testbed::new(
         "$RUN --name $N-it -v $N-kept:/data -v $N-lost:/lost $IMAGE; docker exec $N-it touch /lost/own
          retake plan new container:$N-it --name p --in-place
          docker exec $N-it mv /data/seed /data/moved; docker rm -f $N-it; docker volume rm $N-lost",
     );
-    killed_at(&bench, AFTER_WRITING, "plan rollback p base");
-    bench.attempt("checkpoint", "").exits(0).says("has been taken back");
-    bench.run("docker container inspect $N-it").exits(1);
-    bench.run("docker volume inspect $N-lost").exits(1);
-    assert_eq!(bench.sh("docker run --rm --network none -v $N-kept:/v $IMAGE ls /v"), "moved");
-    bench.plan("rollback", "base");
-    assert_eq!(bench.within("$N-it", "find /data /lost -type f"), "/data/seed\n/lost/own");
+    killed_at(&testbed, AFTER_WRITING, "plan rollback p base");
+    testbed.attempt("checkpoint", "").exits(0).says("has been taken back");
+    testbed.run("docker container inspect $N-it").exits(1);
+    testbed.run("docker volume inspect $N-lost").exits(1);
+    assert_eq!(testbed.sh("docker run --rm --network none -v $N-kept:/v $IMAGE ls /v"), "moved");
+    testbed.plan("rollback", "base");
+    assert_eq!(testbed.within("$N-it", "find /data /lost -type f"), "/data/seed\n/lost/own");
 }
 
 fn a_volume_that_comes_back_into_use_has_its_losses_listed() {
     let in_volume = |name| format!("docker run --rm --network none -v $N-{name}:/data $IMAGE");
-    let bench = Bench::new(&format!(
+    let testbed = Testbed::new(&format!(
         "$RUN --name $N-it -v $N-first:/data $IMAGE; retake plan new container:$N-it --name p --in-place
          docker rm -f $N-it; $RUN --name $N-it -v $N-second:/data $IMAGE; docker exec $N-it touch /data/stays
          retake plan checkpoint p; docker rm -f $N-it; {} touch /data/goes",
         in_volume("first")
     ));
-    let foreseen = bench.plan("rollback", "base --dry-run");
+    let foreseen = testbed.plan("rollback", "base --dry-run");
     assert_eq!(changes(&foreseen), ["added .", "deleted data/goes"]);
-    let done = bench.attempt("rollback", "base");
+    let done = testbed.attempt("rollback", "base");
     done.exits(0).says("-first is written too").says("-second is left as it is");
-    assert_eq!(bench.within("$N-it", "ls /data"), "seed");
-    assert_eq!(bench.sh(&format!("{} ls /data", in_volume("second"))), "seed\nstays");
-    bench
+    assert_eq!(testbed.within("$N-it", "ls /data"), "seed");
+    assert_eq!(testbed.sh(&format!("{} ls /data", in_volume("second"))), "seed\nstays");
+    testbed
         .sh("kept=$(retake plan log p | grep 'once stopped' | grep -oE '[0-9a-f]{12}' | head -n 1)
          retake plan export p $kept out; test -n \"$(find out -name goes)\"");
 }
 
 fn a_checkpoint_restores_a_volume_that_was_gained_before_it() {
-    let bench = Bench::new(
+    let testbed = Testbed::new(
         "$RUN --name $N-it -v $N-data:/data $IMAGE; retake plan new . container:$N-it --name p --in-place
          docker rm -f $N-it; $RUN --name $N-it -v $N-data:/data -v $N-more:/more $IMAGE
          docker exec $N-it touch /more/a /more/b",
     );
-    let good = bench.checkpoint();
-    bench.within("$N-it", "rm /more/a /more/b");
-    bench.plan("rollback", &format!("{good} -- $N-it:/more/a"));
-    assert_eq!(bench.within("$N-it", "ls /more"), "a");
-    bench.plan("rollback", &good);
-    assert_eq!(bench.within("$N-it", "ls /more"), "a\nb");
+    let good = testbed.checkpoint();
+    testbed.within("$N-it", "rm /more/a /more/b");
+    testbed.plan("rollback", &format!("{good} -- $N-it:/more/a"));
+    assert_eq!(testbed.within("$N-it", "ls /more"), "a");
+    testbed.plan("rollback", &good);
+    assert_eq!(testbed.within("$N-it", "ls /more"), "a\nb");
 
-    bench.attempt("rollback", "base").exits(1).says("remove the container");
-    bench.sh("docker rm -f $N-it");
-    bench.plan("rollback", "base");
-    bench.run("docker exec $N-it ls /more/a").exits(1);
-    assert_eq!(bench.sh("docker run --rm --network none -v $N-more:/v $IMAGE ls /v"), "a\nb");
+    testbed.attempt("rollback", "base").exits(1).says("remove the container");
+    testbed.sh("docker rm -f $N-it");
+    testbed.plan("rollback", "base");
+    testbed.run("docker exec $N-it ls /more/a").exits(1);
+    assert_eq!(testbed.sh("docker run --rm --network none -v $N-more:/v $IMAGE ls /v"), "a\nb");
 }
 
 fn a_renamed_container_gets_no_twin() {
-    let bench = Bench::new(
+    let testbed = Testbed::new(
         "$RUN --name $N-it -v $N-data:/data $IMAGE; retake plan new container:$N-it --name p --in-place
          docker exec $N-it touch /new; docker rename $N-it $N-renamed",
     );
-    bench.attempt("rollback", "base").exits(1).says("-renamed now").says("docker rename");
-    bench.run("docker container inspect $N-it").exits(1);
-    bench.sh("docker rename $N-renamed $N-it");
-    bench.plan("rollback", "base");
-    bench.run("docker exec $N-it ls /new").exits(1);
+    testbed.attempt("rollback", "base").exits(1).says("-renamed now").says("docker rename");
+    testbed.run("docker container inspect $N-it").exits(1);
+    testbed.sh("docker rename $N-renamed $N-it");
+    testbed.plan("rollback", "base");
+    testbed.run("docker exec $N-it ls /new").exits(1);
 }

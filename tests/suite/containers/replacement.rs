@@ -3,7 +3,7 @@
 use libtest_mimic::Trial;
 use serde_json::{Value, json};
 
-use super::Bench;
+use super::Testbed;
 use crate::support::{require_program, text};
 
 pub(super) fn tests() -> Vec<Trial> {
@@ -16,9 +16,9 @@ pub(super) fn tests() -> Vec<Trial> {
 }
 
 /// All that `docker inspect` says of `$N-it`, but for what follows from its id and its start.
-pub(super) fn visible(bench: &Bench) -> Value {
-    let output = bench.inspect("$N-it", "{{json .}}");
-    let id = bench.inspect("$N-it", "{{.Id}}");
+pub(super) fn visible(testbed: &Testbed) -> Value {
+    let output = testbed.inspect("$N-it", "{{json .}}");
+    let id = testbed.inspect("$N-it", "{{.Id}}");
     let mut found: Value =
         serde_json::from_str(&output.replace(&id, "ID").replace(&id[..12], "ID")).unwrap();
     let forget = |object: &mut Value, keys: &[&str]| {
@@ -48,8 +48,8 @@ pub(super) fn visible(bench: &Bench) -> Value {
 }
 
 #[track_caller]
-pub(super) fn assert_looks_like(bench: &Bench, before: &Value) {
-    let now = visible(bench);
+pub(super) fn assert_looks_like(testbed: &Testbed, before: &Value) {
+    let now = visible(testbed);
     for (section, value) in before.as_object().unwrap() {
         assert_eq!(now[section].to_string(), value.to_string(), "{section}");
     }
@@ -76,28 +76,28 @@ fn every_setting_is_kept_and_a_moved_port_is_named() {
             "LogConfig": {"Type": "json-file", "Config": {"max-size": "1m"}}
         }
     });
-    let bench = Bench::new(&format!(
+    let testbed = Testbed::new(&format!(
         "docker network create $N-front; docker network create --internal $N-back
          curl -fsS --unix-socket /var/run/docker.sock -H Content-Type:application/json -d @- localhost/containers/create?name=$N-it <<END\n{request}\nEND
          docker network connect --alias stock --link-local-ip 169.254.7.7 $N-back $N-it; docker start $N-it
          retake plan new container:$N-it --name p"
     ));
     let has_address =
-        |container| bench.within(container, "cat /sys/class/net/*/address").contains(&mac);
-    let port = || bench.sh("docker port $N-it 80 | cut -d: -f2");
-    let (before, old_port) = (visible(&bench), port());
+        |container| testbed.within(container, "cat /sys/class/net/*/address").contains(&mac);
+    let port = || testbed.sh("docker port $N-it 80 | cut -d: -f2");
+    let (before, old_port) = (visible(&testbed), port());
     assert_eq!((has_address("$N-it"), has_address("$(retake plan path p)")), (true, false));
 
-    bench.exec("touch /new");
-    let notes = bench.plan("apply", "")["notes"].take();
-    assert_looks_like(&bench, &before);
+    testbed.exec("touch /new");
+    let notes = testbed.plan("apply", "")["notes"].take();
+    assert_looks_like(&testbed, &before);
     assert!(has_address("$N-it"));
     assert!(text(&notes[0]).contains("addresses that the engine chose may change"), "{notes}");
     let mut expected = Vec::new();
     if port() != old_port {
         expected.push(json!(format!(
             "The new container {} differs from the old: port 80/tcp is published at {}, and was at {old_port}.",
-            bench.sh("echo $N-it"),
+            testbed.sh("echo $N-it"),
             port()
         )));
     }
@@ -105,10 +105,10 @@ fn every_setting_is_kept_and_a_moved_port_is_named() {
 }
 
 fn one_that_has_left_its_network_stays_off_it() {
-    let bench = Bench::new("$RUN --name $N-it $IMAGE; docker network disconnect bridge $N-it");
-    bench.sh("retake run container:$N-it --apply -- touch /new");
+    let testbed = Testbed::new("$RUN --name $N-it $IMAGE; docker network disconnect bridge $N-it");
+    testbed.sh("retake run container:$N-it --apply -- touch /new");
     assert_eq!(
-        bench.within("$N-it", "ls /new /sys/class/net | grep -e new -e eth -e lo"),
+        testbed.within("$N-it", "ls /new /sys/class/net | grep -e new -e eth -e lo"),
         "/new\nlo"
     );
 }
@@ -119,36 +119,36 @@ const OWN_IMAGE: &str = r#"docker create --name $N-seed $IMAGE
 
 fn one_whose_image_is_gone_is_saved_cloned_and_rolled_back() {
     for flags in ["", "--read-only"] {
-        let bench = Bench::new(&format!(
+        let testbed = Testbed::new(&format!(
             "{OWN_IMAGE}; docker create --name $N-it --stop-timeout 0 {flags} -v $N-data:/data $N-image
              docker rmi -f $N-image; docker start $N-it
              retake plan new container:$N-it --name q --in-place; retake plan new container:$N-it --name p"
         ));
         let listing = "echo ${BUILD%%-*}; cat /etc/motd; ls /data";
-        assert_eq!((bench.exec(listing), bench.diff()), ("first\nhello\nseed".into(), vec![]));
-        bench.exec("touch /data/wrong; rm /etc/motd 2>/dev/null || true");
-        bench.plan("rollback", "base");
-        bench.exec("touch /data/new");
+        assert_eq!((testbed.exec(listing), testbed.diff()), ("first\nhello\nseed".into(), vec![]));
+        testbed.exec("touch /data/wrong; rm /etc/motd 2>/dev/null || true");
+        testbed.plan("rollback", "base");
+        testbed.exec("touch /data/new");
 
-        bench.within("$N-it", "rm /data/seed");
-        let rolled = bench.run("retake plan rollback q base --yes");
-        // From here on the image has a name that the bench cleans up.
-        bench.sh("made=$(docker inspect -f '{{.Config.Image}}' $N-it); docker tag $made $N-made; docker rmi $made");
+        testbed.within("$N-it", "rm /data/seed");
+        let rolled = testbed.run("retake plan rollback q base --yes");
+        // From here on the image has a name that the testbed cleans up.
+        testbed.sh("made=$(docker inspect -f '{{.Config.Image}}' $N-it); docker tag $made $N-made; docker rmi $made");
         rolled.exits(0).says("its image is gone");
-        assert_eq!(bench.within("$N-it", listing), "first\nhello\nseed");
+        assert_eq!(testbed.within("$N-it", listing), "first\nhello\nseed");
 
-        let plan = bench.plan("show", "");
-        bench.plan("apply", "");
-        assert_eq!(bench.within("$N-it", listing), "first\nhello\nnew\nseed");
-        assert_eq!(bench.leftovers(&plan), "");
+        let plan = testbed.plan("show", "");
+        testbed.plan("apply", "");
+        assert_eq!(testbed.within("$N-it", listing), "first\nhello\nnew\nseed");
+        assert_eq!(testbed.leftovers(&plan), "");
     }
 }
 
 fn one_whose_image_was_rebuilt_keeps_the_old_one() {
-    let bench = Bench::new(&format!(
+    let testbed = Testbed::new(&format!(
         "{OWN_IMAGE}; $RUN --name $N-it $N-image; docker tag $N-image $N-first; build second
          retake plan new container:$N-it --name p --in-place; docker exec $N-it rm /etc/motd"
     ));
-    bench.attempt("rollback", "base").exits(0).says("names its image by id");
-    assert_eq!(bench.within("$N-it", "echo ${BUILD%%-*}; cat /etc/motd"), "first\nhello");
+    testbed.attempt("rollback", "base").exits(0).says("names its image by id");
+    assert_eq!(testbed.within("$N-it", "echo ${BUILD%%-*}; cat /etc/motd"), "first\nhello");
 }

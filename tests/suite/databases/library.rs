@@ -5,21 +5,21 @@ use retake::{
     SandboxStrategy, Value,
 };
 
-use super::{Bench, Case, Mode, Subject, cases};
+use super::{Case, Mode, Subject, Testbed, cases};
 
 pub(super) fn cases() -> Vec<Case> {
-    cases![|subject| subject.1 != Mode::InPlace => parameters_are_bound_and_a_dropped_call_stops]
+    cases![|subject| subject.mode != Mode::InPlace => parameters_are_bound_and_a_dropped_call_stops]
 }
 
 fn parameters_are_bound_and_a_dropped_call_stops(subject: Subject) {
-    let bench = Bench::without_plan(
+    let testbed = Testbed::without_plan(
         subject,
         &format!(
             "CREATE TABLE t (n bigint, r float, s text, b {}, d date)",
             subject.either("blob", "bytea")
         ),
     );
-    let strategy = if subject.1 == Mode::Transaction {
+    let strategy = if subject.mode == Mode::Transaction {
         SandboxStrategy::TransactionRollback
     } else {
         SandboxStrategy::Snapshot
@@ -32,8 +32,8 @@ fn parameters_are_bound_and_a_dropped_call_stops(subject: Subject) {
         "2001-02-03".into(),
     ];
     let work = async {
-        let factory = SandboxFactory::open(&bench.home).await?;
-        let request = PlanRequest::new([retake::parse_resource(&bench.location, "/").await?])
+        let factory = SandboxFactory::open(&testbed.home).await?;
+        let request = PlanRequest::new([retake::parse_resource(&testbed.location, "/").await?])
             .strategy(strategy);
         let plan = factory.create_plan(request).await?;
         assert!(!format!("{:?}", plan.info().await?).contains("s3c"));
@@ -78,7 +78,7 @@ fn parameters_are_bound_and_a_dropped_call_stops(subject: Subject) {
         let count =
             tokio::time::timeout(std::time::Duration::from_secs(60), stopped).await.unwrap()?;
         assert_eq!(count.rows, [[1.into()]]);
-        assert_eq!(bench.original("SELECT count(*) FROM t"), "0");
+        assert_eq!(testbed.original("SELECT count(*) FROM t"), "0");
         plan.apply(ApplyOptions::default()).await
     };
     tokio::runtime::Builder::new_current_thread()
@@ -87,5 +87,5 @@ fn parameters_are_bound_and_a_dropped_call_stops(subject: Subject) {
         .unwrap()
         .block_on(work)
         .unwrap();
-    assert_eq!(bench.original("SELECT s FROM t"), "'); COMMIT; --");
+    assert_eq!(testbed.original("SELECT s FROM t"), "'); COMMIT; --");
 }

@@ -3,9 +3,7 @@
 //! What a database holds is always read with `sqlite3` or `psql`, and the oracle is a second
 //! database that gets the same statements.
 
-mod bench;
 mod conformance;
-mod edges;
 mod interference;
 mod keepers;
 mod library;
@@ -25,27 +23,35 @@ mod postgres_schemas;
 #[cfg(feature = "postgres")]
 mod postgres_versions;
 mod random;
+mod scripts;
 #[cfg(feature = "sqlite")]
 mod sqlite;
 #[cfg(feature = "sqlite")]
 mod sqlite_files;
 #[cfg(feature = "sqlite")]
 mod sqlite_schemas;
+mod testbed;
 #[cfg(all(feature = "sqlite", feature = "fs"))]
 mod together;
 mod transactions;
 
-use bench::{Bench, Engine, Mode, Subject};
 use libtest_mimic::Trial;
+use testbed::{Engine, Mode, Subject, Testbed};
 
 use crate::support::test;
 
-type Case = (&'static str, fn(Subject), fn(Subject) -> bool);
+/// A test that runs once for each subject that it applies to.
+#[derive(Clone, Copy)]
+struct Case {
+    name: &'static str,
+    run: fn(Subject),
+    applies: fn(Subject) -> bool,
+}
 
 /// The cases among `functions`, for the subjects that pass `applies`.
 macro_rules! cases {
     ($applies:expr => $($function:ident),* $(,)?) => {
-        vec![$((stringify!($function), $function as fn(Subject), $applies as fn(Subject) -> bool)),*]
+        vec![$(Case { name: stringify!($function), run: $function, applies: $applies }),*]
     };
 }
 use cases;
@@ -53,12 +59,12 @@ use cases;
 pub(crate) fn tests() -> Vec<Trial> {
     let cases: Vec<Case> = [
         conformance::cases(),
-        edges::cases(),
         interference::cases(),
         keepers::cases(),
         library::cases(),
         merging::cases(),
         random::cases(),
+        scripts::cases(),
         transactions::cases(),
         #[cfg(feature = "postgres")]
         postgres::cases(),
@@ -66,8 +72,10 @@ pub(crate) fn tests() -> Vec<Trial> {
     .concat();
     let mut tests = Vec::new();
     for subject in Subject::all() {
-        for (name, case, _) in cases.iter().copied().filter(|(.., applies)| applies(subject)) {
-            tests.push(test(&format!("databases::{subject}::{name}"), move || case(subject)));
+        for &Case { name, run, applies } in &cases {
+            if applies(subject) {
+                tests.push(test(&format!("databases::{subject}::{name}"), move || run(subject)));
+            }
         }
     }
     #[cfg(feature = "postgres")]

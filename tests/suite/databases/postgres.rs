@@ -1,7 +1,7 @@
 //! What is special about PostgreSQL's snapshots.
 
 use super::{
-    Bench, Case, Engine, Mode, Subject, cases,
+    Case, Engine, Mode, Subject, Testbed, cases,
     conformance::{BASE, ITEMS, SHOP},
 };
 use crate::support::{changes, postgres::administer, text, wait_until};
@@ -29,7 +29,7 @@ const ZOO_ROWS: &str = "
 
 pub(super) fn cases() -> Vec<Case> {
     [
-        cases![|subject| !subject.is_sqlite() && subject.1 == Mode::Isolated =>
+        cases![|subject| !subject.is_sqlite() && subject.mode == Mode::Isolated =>
             every_kind_of_table_is_merged_and_its_definition_kept,
             a_clone_made_beside_an_application_is_swapped_in,
             a_swap_keeps_the_database_s_identity,
@@ -37,71 +37,74 @@ pub(super) fn cases() -> Vec<Case> {
             a_lock_in_the_way_is_busy_until_disconnected,
             a_clone_is_closed_to_strangers_and_goes_with_its_plan,
         ],
-        cases![|subject| subject.0 == Engine::Postgres && subject.1 == Mode::Isolated =>
+        cases![|subject| subject.engine == Engine::Postgres && subject.mode == Mode::Isolated =>
             what_the_role_cannot_make_is_named_and_carried_over,
             a_passing_process_of_the_server_s_does_not_keep_a_clone,
         ],
-        cases![|subject| !subject.is_sqlite() && subject.1 == Mode::InPlace => a_dropped_database_is_rolled_back, rows_that_break_a_constraint_come_back, a_writer_is_named_or_ended, a_setting_beyond_the_role_is_named],
+        cases![|subject| !subject.is_sqlite() && subject.mode == Mode::InPlace => a_dropped_database_is_rolled_back, rows_that_break_a_constraint_come_back, a_writer_is_named_or_ended, a_setting_beyond_the_role_is_named],
     ]
     .concat()
 }
 
-fn definition(bench: &Bench) -> String {
-    bench.sh("pg_dump --schema-only $DB | grep -v 'restrict '")
+fn definition(testbed: &Testbed) -> String {
+    testbed.sh("pg_dump --schema-only $DB | grep -v 'restrict '")
 }
 
-pub(super) fn databases(bench: &Bench) -> String {
+pub(super) fn databases(testbed: &Testbed) -> String {
     administer(
         "postgres",
         &format!(
             "SELECT count(*) FROM pg_database WHERE pg_get_userbyid(datdba) = '{}'",
-            bench.name()
+            testbed.name()
         ),
     )
 }
 
 fn every_kind_of_table_is_merged_and_its_definition_kept(subject: Subject) {
-    let bench = Bench::new(subject, &format!("{ZOO}; {SHOP}"));
-    let (before, rows) = (definition(&bench), bench.original(ZOO_ROWS));
-    bench.inside(ZOO_WORK);
-    let expected = bench.inside(ZOO_ROWS);
-    bench.original("DELETE FROM item");
+    let testbed = Testbed::new(subject, &format!("{ZOO}; {SHOP}"));
+    let (before, rows) = (definition(&testbed), testbed.original(ZOO_ROWS));
+    testbed.inside(ZOO_WORK);
+    let expected = testbed.inside(ZOO_ROWS);
+    testbed.original("DELETE FROM item");
     let tables = ["heir", "high", "low", "nothing", "other.kinds", "tree"];
-    assert_eq!(changes(&bench.plan("apply", "")), tables.map(|table| format!("modified {table}")));
-    assert_eq!((bench.original(ZOO_ROWS), definition(&bench)), (expected, before));
-    bench.plan("revert", "");
-    assert_eq!(bench.original(ZOO_ROWS), rows);
+    assert_eq!(
+        changes(&testbed.plan("apply", "")),
+        tables.map(|table| format!("modified {table}"))
+    );
+    assert_eq!((testbed.original(ZOO_ROWS), definition(&testbed)), (expected, before));
+    testbed.plan("revert", "");
+    assert_eq!(testbed.original(ZOO_ROWS), rows);
 }
 
 fn a_clone_made_beside_an_application_is_swapped_in(subject: Subject) {
-    let bench = Bench::without_plan(subject, ZOO);
-    let mut application = bench.connect("$DB?application_name=till");
-    bench.make_plan("");
-    let rows = bench.original(ZOO_ROWS);
-    assert_eq!((bench.inside(ZOO_ROWS), bench.diff()), (rows.clone(), Vec::new()));
-    bench.inside("DROP VIEW states; ALTER TABLE tree ADD name text; SELECT lo_put(77, 0, 'L')");
-    bench.plan("rollback", "base");
-    assert_eq!((bench.inside(ZOO_ROWS), bench.diff()), (rows.clone(), Vec::new()));
+    let testbed = Testbed::without_plan(subject, ZOO);
+    let mut application = testbed.connect("$DB?application_name=till");
+    testbed.make_plan("");
+    let rows = testbed.original(ZOO_ROWS);
+    assert_eq!((testbed.inside(ZOO_ROWS), testbed.diff()), (rows.clone(), Vec::new()));
+    testbed.inside("DROP VIEW states; ALTER TABLE tree ADD name text; SELECT lo_put(77, 0, 'L')");
+    testbed.plan("rollback", "base");
+    assert_eq!((testbed.inside(ZOO_ROWS), testbed.diff()), (rows.clone(), Vec::new()));
 
-    bench.inside(
+    testbed.inside(
         "CREATE TABLE added (id serial PRIMARY KEY); COMMENT ON COLUMN tree.id IS 'the key'",
     );
-    assert_eq!(bench.diff(), ["added added", "modified tree"]);
-    bench.attempt("apply", "").exits(4).says("till").says("--disconnect");
+    assert_eq!(testbed.diff(), ["added added", "modified tree"]);
+    testbed.attempt("apply", "").exits(4).says("till").says("--disconnect");
     assert_eq!(application.ask("SELECT to_regclass('added')"), "");
-    bench.plan("apply", "--disconnect");
+    testbed.plan("apply", "--disconnect");
     assert!(application.ask("SELECT 1").contains("terminating connection"));
     assert_eq!(
-        (bench.original(&format!("SELECT * FROM added; {ZOO_ROWS}")), databases(&bench)),
+        (testbed.original(&format!("SELECT * FROM added; {ZOO_ROWS}")), databases(&testbed)),
         (rows, "1".to_owned())
     );
 }
 
 fn a_swap_keeps_the_database_s_identity(subject: Subject) {
-    let bench = Bench::without_plan(subject, &format!("{SHOP}; CREATE SEQUENCE tickets"));
-    let name = bench.name();
+    let testbed = Testbed::without_plan(subject, &format!("{SHOP}; CREATE SEQUENCE tickets"));
+    let name = testbed.name();
     administer("postgres", &format!("CREATE ROLE {name}_reader"));
-    bench.original(&format!(
+    testbed.original(&format!(
         r#"REVOKE TEMPORARY ON DATABASE {name} FROM PUBLIC; GRANT CONNECT ON DATABASE {name} TO {name}_reader WITH GRANT OPTION; GRANT SELECT ON item TO {name}_reader;
            ALTER DATABASE {name} SET search_path = "$user", "a b", public; ALTER ROLE {name} IN DATABASE {name} SET work_mem = '5MB';
            ALTER DATABASE {name} CONNECTION LIMIT 40; COMMENT ON DATABASE {name} IS 'it''s ours'"#
@@ -110,35 +113,35 @@ fn a_swap_keeps_the_database_s_identity(subject: Subject) {
         "SELECT datdba::regrole, ARRAY(SELECT unnest(datacl)::text ORDER BY 1), datconnlimit, datallowconn, shobj_description(oid, 'pg_database') FROM pg_database WHERE datname = '{name}';
          SHOW search_path; SHOW work_mem; SELECT relacl FROM pg_class WHERE relname = 'item'"
     );
-    let before = bench.original(&identity);
-    bench.make_plan("");
-    assert_eq!(bench.inside("ALTER TABLE item ADD price int; SHOW work_mem"), "5MB");
-    bench.original("SELECT nextval('tickets'), nextval('tickets')");
-    bench.plan("apply", "");
+    let before = testbed.original(&identity);
+    testbed.make_plan("");
+    assert_eq!(testbed.inside("ALTER TABLE item ADD price int; SHOW work_mem"), "5MB");
+    testbed.original("SELECT nextval('tickets'), nextval('tickets')");
+    testbed.plan("apply", "");
     assert_eq!(
         (
-            bench.original(&identity),
-            bench.original("SELECT nextval('tickets'), count(price) FROM item")
+            testbed.original(&identity),
+            testbed.original("SELECT nextval('tickets'), count(price) FROM item")
         ),
         (before, "3|0".to_owned())
     );
 }
 
 fn a_lock_in_the_way_is_busy_until_disconnected(subject: Subject) {
-    let bench = Bench::new(subject, SHOP);
-    bench.inside("DELETE FROM item WHERE id = 1");
+    let testbed = Testbed::new(subject, SHOP);
+    testbed.inside("DELETE FROM item WHERE id = 1");
     let (mut idle, mut writer) =
-        (bench.connect("$DB"), bench.connect("$DB?application_name=stuck"));
+        (testbed.connect("$DB"), testbed.connect("$DB?application_name=stuck"));
     writer.ask("BEGIN; DELETE FROM item WHERE id = 2");
-    bench.attempt("apply", "").exits(4).says("stuck");
-    bench.plan("apply", "--disconnect");
+    testbed.attempt("apply", "").exits(4).says("stuck");
+    testbed.plan("apply", "--disconnect");
     assert_eq!(idle.ask(ITEMS), "2|b\n3|c");
 }
 
 fn a_clone_is_closed_to_strangers_and_goes_with_its_plan(subject: Subject) {
-    let bench = Bench::without_plan(subject, SHOP);
+    let testbed = Testbed::without_plan(subject, SHOP);
     for verb in ["apply", "discard", "purge"] {
-        let location = text(&bench.make_plan("")["sandboxes"][0]["location"]);
+        let location = text(&testbed.make_plan("")["sandboxes"][0]["location"]);
         let clone = location.rsplit('/').next().unwrap();
         assert_eq!(
             administer(
@@ -147,39 +150,42 @@ fn a_clone_is_closed_to_strangers_and_goes_with_its_plan(subject: Subject) {
             ),
             "f"
         );
-        bench.checkpoint();
-        assert_eq!(databases(&bench), "2");
-        bench.plan(verb, "");
-        assert_eq!(databases(&bench), "1");
+        testbed.checkpoint();
+        assert_eq!(databases(&testbed), "2");
+        testbed.plan(verb, "");
+        assert_eq!(databases(&testbed), "1");
     }
-    bench.make_plan("");
-    bench.sh("clone=$(retake plan path p); echo DROP DATABASE ${clone##*/} | $SQL $DB");
-    assert_eq!(bench.plan("show", "")["status"], "errored");
-    bench.plan("fork", "--name q");
-    assert_eq!(bench.query("$(retake plan path q)", ITEMS), BASE);
+    testbed.make_plan("");
+    testbed.sh("clone=$(retake plan path p); echo DROP DATABASE ${clone##*/} | $SQL $DB");
+    assert_eq!(testbed.plan("show", "")["status"], "errored");
+    testbed.plan("fork", "--name q");
+    assert_eq!(testbed.query("$(retake plan path q)", ITEMS), BASE);
 }
 
 fn what_the_role_cannot_make_is_named_and_carried_over(subject: Subject) {
-    let bench = Bench::without_plan(subject, SHOP);
-    administer(bench.name(), "CREATE EXTENSION pg_buffercache");
+    let testbed = Testbed::without_plan(subject, SHOP);
+    administer(testbed.name(), "CREATE EXTENSION pg_buffercache");
     assert!(
-        bench.make_plan("").to_string().contains("cannot make the extension pg_buffercache again")
+        testbed
+            .make_plan("")
+            .to_string()
+            .contains("cannot make the extension pg_buffercache again")
     );
-    bench.inside("ALTER TABLE item ADD price int");
-    bench.plan("rollback", "base");
-    assert_eq!(bench.diff(), [""; 0]);
-    let before = definition(&bench);
-    bench.inside("DROP TABLE item");
-    bench.plan("apply", "");
-    bench.plan("revert", "");
-    assert_eq!((bench.original(ITEMS), definition(&bench)), (BASE.to_owned(), before));
-    assert_eq!(databases(&bench), "1");
+    testbed.inside("ALTER TABLE item ADD price int");
+    testbed.plan("rollback", "base");
+    assert_eq!(testbed.diff(), [""; 0]);
+    let before = definition(&testbed);
+    testbed.inside("DROP TABLE item");
+    testbed.plan("apply", "");
+    testbed.plan("revert", "");
+    assert_eq!((testbed.original(ITEMS), definition(&testbed)), (BASE.to_owned(), before));
+    assert_eq!(databases(&testbed), "1");
 }
 
 /// The visitor, like autovacuum, is a process that the role may not end. It leaves once a drop waits for it.
 fn a_passing_process_of_the_server_s_does_not_keep_a_clone(subject: Subject) {
-    let bench = Bench::new(subject, SHOP);
-    let clone = bench.inside("SELECT current_database()");
+    let testbed = Testbed::new(subject, SHOP);
+    let clone = testbed.inside("SELECT current_database()");
     let visit = format!(
         "DO $$ BEGIN FOR n IN 1..1200 LOOP
             EXIT WHEN EXISTS (SELECT FROM pg_stat_activity WHERE query LIKE 'DROP DATABASE%{clone}_');
@@ -192,55 +198,58 @@ fn a_passing_process_of_the_server_s_does_not_keep_a_clone(subject: Subject) {
     std::thread::scope(|scope| {
         scope.spawn(|| administer(&clone, &visit));
         wait_until("the visitor is there", || administer("postgres", &visitors) == "1");
-        bench.plan("discard", "");
+        testbed.plan("discard", "");
     });
-    assert_eq!(databases(&bench), "1");
+    assert_eq!(databases(&testbed), "1");
 }
 
 fn a_dropped_database_is_rolled_back(subject: Subject) {
-    let bench = Bench::new(subject, SHOP);
-    administer("postgres", &format!("DROP DATABASE {}", bench.name()));
-    assert_eq!(changes(&bench.plan("rollback", "base")), ["added ."]);
-    assert_eq!((bench.original(ITEMS), databases(&bench)), (BASE.to_owned(), "1".to_owned()));
+    let testbed = Testbed::new(subject, SHOP);
+    administer("postgres", &format!("DROP DATABASE {}", testbed.name()));
+    assert_eq!(changes(&testbed.plan("rollback", "base")), ["added ."]);
+    assert_eq!((testbed.original(ITEMS), databases(&testbed)), (BASE.to_owned(), "1".to_owned()));
 }
 
 fn an_extension_keeps_its_version(subject: Subject) {
-    let bench = Bench::without_plan(subject, "CREATE EXTENSION hstore VERSION '1.4'");
+    let testbed = Testbed::without_plan(subject, "CREATE EXTENSION hstore VERSION '1.4'");
     let (_application, version) =
-        (bench.connect("$DB"), "SELECT extversion FROM pg_extension WHERE extname = 'hstore'");
-    bench.make_plan("");
-    assert_eq!(bench.inside(&format!("{version}; ALTER EXTENSION hstore UPDATE TO '1.5'")), "1.4");
-    assert_eq!(changes(&bench.plan("apply", "--disconnect")), ["modified hstore"]);
-    assert_eq!(bench.original(version), "1.5");
+        (testbed.connect("$DB"), "SELECT extversion FROM pg_extension WHERE extname = 'hstore'");
+    testbed.make_plan("");
+    assert_eq!(
+        testbed.inside(&format!("{version}; ALTER EXTENSION hstore UPDATE TO '1.5'")),
+        "1.4"
+    );
+    assert_eq!(changes(&testbed.plan("apply", "--disconnect")), ["modified hstore"]);
+    assert_eq!(testbed.original(version), "1.5");
 }
 
 fn rows_that_break_a_constraint_come_back(subject: Subject) {
-    let bench = Bench::new(subject, &format!(
+    let testbed = Testbed::new(subject, &format!(
         "{SHOP}; CREATE TABLE part (id int PRIMARY KEY, item int); INSERT INTO part VALUES (1, -1);
          ALTER TABLE part ADD CHECK (item > 0) NOT VALID, ADD FOREIGN KEY (item) REFERENCES item NOT VALID"
     ));
-    let before = definition(&bench);
-    bench.inside("DELETE FROM part");
-    bench.plan("rollback", "base");
+    let before = definition(&testbed);
+    testbed.inside("DELETE FROM part");
+    testbed.plan("rollback", "base");
     assert_eq!(
-        (bench.original("SELECT * FROM part"), definition(&bench)),
+        (testbed.original("SELECT * FROM part"), definition(&testbed)),
         ("1|-1".to_owned(), before)
     );
 }
 
 fn a_writer_is_named_or_ended(subject: Subject) {
-    let bench = Bench::new(subject, SHOP);
-    let mut holder = bench.connect("$DB?application_name=holder");
+    let testbed = Testbed::new(subject, SHOP);
+    let mut holder = testbed.connect("$DB?application_name=holder");
     holder.ask("DELETE FROM item; BEGIN; LOCK item");
-    bench.attempt("rollback", "base").exits(4).says("holder");
-    bench.plan("rollback", "base --disconnect");
-    assert_eq!(bench.original(ITEMS), BASE);
+    testbed.attempt("rollback", "base").exits(4).says("holder");
+    testbed.plan("rollback", "base --disconnect");
+    assert_eq!(testbed.original(ITEMS), BASE);
 }
 
 fn a_setting_beyond_the_role_is_named(subject: Subject) {
-    let bench = Bench::without_plan(subject, SHOP);
-    administer("postgres", &format!("ALTER DATABASE {} SET log_statement = ddl", bench.name()));
+    let testbed = Testbed::without_plan(subject, SHOP);
+    administer("postgres", &format!("ALTER DATABASE {} SET log_statement = ddl", testbed.name()));
     assert!(
-        bench.make_plan("").to_string().contains("cannot make the setting log_statement again")
+        testbed.make_plan("").to_string().contains("cannot make the setting log_statement again")
     );
 }

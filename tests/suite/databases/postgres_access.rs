@@ -3,7 +3,7 @@
 use libtest_mimic::Trial;
 
 use super::{
-    Bench, Engine, Mode, Subject,
+    Engine, Mode, Subject, Testbed,
     conformance::{BASE, ITEMS, SHOP},
 };
 use crate::support::{
@@ -11,7 +11,7 @@ use crate::support::{
     postgres::{PASSWORD, Server, administer, directory, port},
 };
 
-const OWNER: Subject = Subject(Engine::Postgres, Mode::Isolated);
+const OWNER: Subject = Subject::new(Engine::Postgres, Mode::Isolated);
 
 pub(super) fn tests() -> Vec<Trial> {
     tests![
@@ -26,20 +26,20 @@ pub(super) fn tests() -> Vec<Trial> {
 }
 
 fn a_password_is_in_one_private_file_and_in_no_output() {
-    let bench = Bench::without_plan(OWNER, SHOP);
-    let shown = bench.run(
+    let testbed = Testbed::without_plan(OWNER, SHOP);
+    let shown = testbed.run(
         "retake run $DB -- true; retake plan new $DB --name p; retake plan list
          for verb in show checkpoint log diff apply; do retake plan $verb p --json; done; retake plan fork p --name q",
     );
     assert!(!shown.exits(0).to_string().contains("s3c"));
-    assert_eq!(bench.sh("cd $RETAKE_HOME; grep -rl s3c . | xargs stat -c %a | sort -u; grep -rl s3c . | cut -d/ -f2 | sort -u"), "600\nsecrets");
-    assert_eq!(bench.query("$(retake plan path q)", ITEMS), BASE);
-    assert_eq!(bench.sh("retake plan purge p --yes >&2; ls $RETAKE_HOME/secrets | wc -l"), "2");
+    assert_eq!(testbed.sh("cd $RETAKE_HOME; grep -rl s3c . | xargs stat -c %a | sort -u; grep -rl s3c . | cut -d/ -f2 | sort -u"), "600\nsecrets");
+    assert_eq!(testbed.query("$(retake plan path q)", ITEMS), BASE);
+    assert_eq!(testbed.sh("retake plan purge p --yes >&2; ls $RETAKE_HOME/secrets | wc -l"), "2");
 }
 
 fn settings_come_from_where_psql_finds_them() {
-    let bench = Bench::without_plan(OWNER, SHOP);
-    let (name, port) = (bench.name(), port());
+    let testbed = Testbed::without_plan(OWNER, SHOP);
+    let (name, port) = (testbed.name(), port());
     let ways = [
         format!(
             "PGHOST=127.0.0.1 PGPORT={port} PGUSER={name} PGPASSWORD='{PASSWORD}' retake plan new postgres://"
@@ -60,21 +60,21 @@ fn settings_come_from_where_psql_finds_them() {
         ),
     ];
     for way in ways {
-        bench.sh(&format!("{way} --name p"));
-        assert_eq!(bench.query("$(retake plan path p)", ITEMS), BASE, "{way}");
+        testbed.sh(&format!("{way} --name p"));
+        assert_eq!(testbed.query("$(retake plan path p)", ITEMS), BASE, "{way}");
         // What a later command has in its environment leads nowhere else.
-        bench.sh("PGHOST=/nowhere PGPORT=1 PGDATABASE=other PGUSER=other PGSERVICE=other retake plan discard p");
+        testbed.sh("PGHOST=/nowhere PGPORT=1 PGDATABASE=other PGUSER=other PGSERVICE=other retake plan discard p");
     }
-    bench.make_plan("");
+    testbed.make_plan("");
     administer("postgres", &format!("ALTER ROLE {name} PASSWORD 'changed'"));
-    bench.sh("PGPASSWORD=changed retake plan discard p");
+    testbed.sh("PGPASSWORD=changed retake plan discard p");
 }
 
 fn a_refusal_is_a_clear_error() {
-    let bench = Bench::without_plan(OWNER, SHOP);
-    let (name, port) = (bench.name(), port());
+    let testbed = Testbed::without_plan(OWNER, SHOP);
+    let (name, port) = (testbed.name(), port());
     let refused = |arguments: &str, kind: &str, words: &str| {
-        let output = bench.run(&format!("retake plan new --json {arguments}")).says(words);
+        let output = testbed.run(&format!("retake plan new --json {arguments}")).says(words);
         assert_eq!(output.json()["error"]["kind"], kind, "{output}");
         assert!(!output.stdout.contains("s3c") && !output.stderr.contains("s3c"), "{output}");
     };
@@ -89,7 +89,7 @@ fn a_refusal_is_a_clear_error() {
     refused("$DB?sslpassword=s3c", "invalid_input", "`sslpassword` is not supported");
     refused("'postgres:host=x password=s3c'", "invalid_input", "neither a URL");
     refused(
-        &format!("'postgres://{name}:s3c@/{name}?host={}'", bench.root.display()),
+        &format!("'postgres://{name}:s3c@/{name}?host={}'", testbed.root.display()),
         "unavailable",
         "cannot connect",
     );
@@ -98,10 +98,10 @@ fn a_refusal_is_a_clear_error() {
     }
     refused("postgres://a,b/shop", "invalid_input", "does not name one host");
     refused("postgres:mysql://a/shop", "invalid_input", "is not a PostgreSQL URL");
-    bench.sh("touch ~/.pg_service.conf");
+    testbed.sh("touch ~/.pg_service.conf");
     refused("$DB?service=typo", "invalid_input", "has no service `typo`");
     refused("$DB?sslrootcert=system", "unavailable", "cannot connect");
-    bench
+    testbed
         .run("PATH=$(dirname $(command -v retake)) retake doctor")
         .says("the program pg_dump is missing");
     refused("$DB $DB?connect_timeout=9 $DB", "invalid_input", "overlap");
@@ -109,7 +109,7 @@ fn a_refusal_is_a_clear_error() {
     refused("$DB", "denied", "permission denied for table private");
     administer("postgres", &format!("ALTER ROLE {name} NOCREATEDB"));
     refused("$DB --strategy snapshot", "unavailable", "lacks the CREATEDB privilege");
-    assert_eq!(bench.json("retake plan list --json")["plans"], serde_json::json!([]));
+    assert_eq!(testbed.json("retake plan list --json")["plans"], serde_json::json!([]));
     assert_eq!(
         administer(
             "postgres",
@@ -117,13 +117,13 @@ fn a_refusal_is_a_clear_error() {
         ),
         "1"
     );
-    bench.run("retake run $DB -- true").exits(125).says("CREATEDB");
+    testbed.run("retake run $DB -- true").exits(125).says("CREATEDB");
     administer("postgres", &format!("ALTER DATABASE {name} SET track_counts = off"));
     refused("$DB", "unavailable", "`track_counts` off");
 }
 
 fn sslmode_means_what_it_does_to_psql() {
-    let bench = Bench::without_plan(OWNER, SHOP);
+    let testbed = Testbed::without_plan(OWNER, SHOP);
     let (trusted, other) = (directory().join("server.crt"), directory().join("other.crt"));
     let (trusted, other) = (trusted.display(), other.display());
     for (host, parameters, encrypted) in [
@@ -137,21 +137,21 @@ fn sslmode_means_what_it_does_to_psql() {
         ("localhost", format!("sslmode=require&sslrootcert={other}"), None),
         ("localhost", "sslmode=verify-full".to_owned(), None),
     ] {
-        let url = format!("'{}?{parameters}'", bench.location.replace("127.0.0.1", host));
+        let url = format!("'{}?{parameters}'", testbed.location.replace("127.0.0.1", host));
         assert_eq!(
-            bench.run(&format!("$SQL {url}")).code == Some(0),
+            testbed.run(&format!("$SQL {url}")).code == Some(0),
             encrypted.is_some(),
             "psql {url}"
         );
-        let made = bench.run(&format!("retake plan new {url} --name p --in-place"));
+        let made = testbed.run(&format!("retake plan new {url} --name p --in-place"));
         assert_eq!(made.code == Some(0), encrypted.is_some(), "{made}");
         if let Some(encrypted) = encrypted {
             assert_eq!(
-                bench.sql("SELECT ssl FROM pg_stat_ssl WHERE pid = pg_backend_pid()").json()["rows"]
+                testbed.sql("SELECT ssl FROM pg_stat_ssl WHERE pid = pg_backend_pid()").json()["rows"]
                     [0][0],
                 encrypted
             );
-            bench.plan("purge", "");
+            testbed.plan("purge", "");
         }
     }
 }
@@ -183,15 +183,15 @@ fn an_old_server_that_wants_a_certificate_is_reached() {
 }
 
 fn the_usual_variables_lead_to_the_sandbox() {
-    let bench = Bench::new(OWNER, SHOP);
-    bench.sh("echo 'DELETE FROM item' | PGSERVICE=production PGDATABASE=production retake plan exec p -- $SQL");
-    assert_eq!((bench.inside(ITEMS), bench.original(ITEMS)), (String::new(), BASE.to_owned()));
+    let testbed = Testbed::new(OWNER, SHOP);
+    testbed.sh("echo 'DELETE FROM item' | PGSERVICE=production PGDATABASE=production retake plan exec p -- $SQL");
+    assert_eq!((testbed.inside(ITEMS), testbed.original(ITEMS)), (String::new(), BASE.to_owned()));
 }
 
 fn a_framework_s_url_is_handed_on_as_typed() {
-    let bench = Bench::without_plan(OWNER, SHOP);
+    let testbed = Testbed::without_plan(OWNER, SHOP);
     let server =
-        bench.location.strip_prefix("postgres").unwrap().strip_suffix(bench.name()).unwrap();
+        testbed.location.strip_prefix("postgres").unwrap().strip_suffix(testbed.name()).unwrap();
     for (scheme, query) in [
         ("postgresql+psycopg", "?search_path=app,public&keepalives=1&sslnegotiation=postgres"),
         ("postgresql+asyncpg", "?ssl=require&database=NAME"),
@@ -199,16 +199,16 @@ fn a_framework_s_url_is_handed_on_as_typed() {
         ("postgresql", "?serverVersion=16&charset=utf8&empty="),
     ] {
         let url = |name: &str| format!("{scheme}{server}{name}{}", query.replace("NAME", name));
-        bench.sh(&format!("retake plan new '{}' --name p", url(bench.name())));
-        let seen = bench.sh(
+        testbed.sh(&format!("retake plan new '{}' --name p", url(testbed.name())));
+        let seen = testbed.sh(
             "retake plan exec p -- sh -c \"printenv PGDATABASE DATABASE_URL; $SQL -c 'DELETE FROM item'\"",
         );
         let (sandbox, handed_on) = seen.split_once('\n').unwrap();
         assert_eq!(handed_on, url(sandbox));
         assert_eq!(
-            (bench.diff(), bench.original(ITEMS)),
+            (testbed.diff(), testbed.original(ITEMS)),
             (vec!["modified item".into()], BASE.into())
         );
-        bench.plan("discard", "");
+        testbed.plan("discard", "");
     }
 }

@@ -3,7 +3,7 @@
 use libtest_mimic::Trial;
 
 use super::{
-    Bench, Engine, Mode, Subject,
+    Engine, Mode, Subject, Testbed,
     conformance::{BASE, ITEMS, SHOP},
 };
 use crate::support::{
@@ -11,8 +11,8 @@ use crate::support::{
     postgres::{Server, administer, new_database},
 };
 
-const ISOLATED: Subject = Subject(Engine::Postgres, Mode::Isolated);
-const IN_PLACE: Subject = Subject(Engine::Postgres, Mode::InPlace);
+const ISOLATED: Subject = Subject::new(Engine::Postgres, Mode::Isolated);
+const IN_PLACE: Subject = Subject::new(Engine::Postgres, Mode::InPlace);
 const MIGRATION: &str = "ALTER TABLE item ADD price int DEFAULT 7";
 
 pub(super) fn tests() -> Vec<Trial> {
@@ -31,37 +31,37 @@ pub(super) fn tests() -> Vec<Trial> {
     ]
 }
 
-fn drop_original(bench: &Bench) {
-    administer("postgres", &format!("DROP DATABASE {} WITH (FORCE)", bench.name()));
+fn drop_original(testbed: &Testbed) {
+    administer("postgres", &format!("DROP DATABASE {} WITH (FORCE)", testbed.name()));
 }
 
 /// How many databases the role has, and whether all of them are open.
-fn databases(bench: &Bench) -> String {
+fn databases(testbed: &Testbed) -> String {
     let sql =
         "SELECT count(*), bool_and(datallowconn) FROM pg_database WHERE pg_get_userbyid(datdba)";
-    administer("postgres", &format!("{sql} = '{}'", bench.name()))
+    administer("postgres", &format!("{sql} = '{}'", testbed.name()))
 }
 
 fn a_connection_that_is_cut_anywhere_leaves_the_old_rows_or_the_new() {
-    let bench = Bench::without_plan(ISOLATED, SHOP);
+    let testbed = Testbed::without_plan(ISOLATED, SHOP);
     let start = || {
-        bench.sh("retake plan new $DB?sslmode=disable --name p");
-        bench.inside("DELETE FROM item WHERE id > 1");
+        testbed.sh("retake plan new $DB?sslmode=disable --name p");
+        testbed.inside("DELETE FROM item WHERE id > 1");
     };
     start();
     let mut refusals = 0;
     // strace counts for each thread, so the same number does not always cut the same message.
     for message in (1..).step_by(9) {
         let cut = failing("sendto", &format!("ECONNRESET:when={message}"));
-        let applied = bench.run(&format!("{cut} retake plan apply p"));
-        let is_applied = bench.plan("show", "")["status"] == "applied";
-        assert_eq!(bench.original(ITEMS), if is_applied { "1|a" } else { BASE }, "{applied}");
-        if bench.run("grep -q INJECTED $ROOT/trace").code != Some(0) {
+        let applied = testbed.run(&format!("{cut} retake plan apply p"));
+        let is_applied = testbed.plan("show", "")["status"] == "applied";
+        assert_eq!(testbed.original(ITEMS), if is_applied { "1|a" } else { BASE }, "{applied}");
+        if testbed.run("grep -q INJECTED $ROOT/trace").code != Some(0) {
             return assert!(is_applied && refusals > 0, "{applied}");
         }
         if is_applied {
             assert!(applied.code == Some(0) || applied.stderr.contains("stands"), "{applied}");
-            bench.sh("retake plan revert p; retake plan purge p --yes");
+            testbed.sh("retake plan revert p; retake plan purge p --yes");
             start();
         } else {
             applied.exits(1);
@@ -71,128 +71,128 @@ fn a_connection_that_is_cut_anywhere_leaves_the_old_rows_or_the_new() {
 }
 
 fn a_swap_gives_way_to_a_writer_and_to_a_drop() {
-    let bench = Bench::new(ISOLATED, SHOP);
-    bench.inside(MIGRATION);
-    let write = |_| drop(bench.original("INSERT INTO item VALUES (4, 'mine')"));
-    paused_at(&bench, BEFORE_WRITING, "plan apply p", write)
+    let testbed = Testbed::new(ISOLATED, SHOP);
+    testbed.inside(MIGRATION);
+    let write = |_| drop(testbed.original("INSERT INTO item VALUES (4, 'mine')"));
+    paused_at(&testbed, BEFORE_WRITING, "plan apply p", write)
         .unwrap()
         .exits(4)
         .says("changed after it was saved");
     assert_eq!(
-        (bench.original(ITEMS), databases(&bench)),
+        (testbed.original(ITEMS), databases(&testbed)),
         (format!("{BASE}\n4|mine"), "2|t".into())
     );
 
-    let applied = paused_at(&bench, BEFORE_WRITING, "plan apply p --prefer sandbox", |_| {
-        drop_original(&bench)
+    let applied = paused_at(&testbed, BEFORE_WRITING, "plan apply p --prefer sandbox", |_| {
+        drop_original(&testbed)
     });
     applied.unwrap().exits(4);
-    assert_eq!(databases(&bench), "1|t");
+    assert_eq!(databases(&testbed), "1|t");
 }
 
 fn a_swap_that_fails_leaves_the_original_open() {
-    let bench = Bench::new(ISOLATED, SHOP);
-    bench.inside(MIGRATION);
+    let testbed = Testbed::new(ISOLATED, SHOP);
+    testbed.inside(MIGRATION);
     for step in 5.. {
-        let applied =
-            bench.run(&format!("RETAKE_FAULT='fail:{step}:alter a database' retake plan apply p"));
+        let applied = testbed
+            .run(&format!("RETAKE_FAULT='fail:{step}:alter a database' retake plan apply p"));
         if applied.stderr.contains("stands") {
             break;
         }
         applied.exits(1).says("changed nothing");
-        assert_eq!((bench.original(ITEMS), databases(&bench)), (BASE.into(), "2|t".into()));
+        assert_eq!((testbed.original(ITEMS), databases(&testbed)), (BASE.into(), "2|t".into()));
     }
-    assert_eq!(bench.plan("show", "")["status"], "applied");
+    assert_eq!(testbed.plan("show", "")["status"], "applied");
     assert_eq!(
-        (bench.original("SELECT sum(price) FROM item"), databases(&bench)),
+        (testbed.original("SELECT sum(price) FROM item"), databases(&testbed)),
         ("21".into(), "1|t".into())
     );
 }
 
 fn a_dropped_database_s_return_is_taken_back() {
-    let bench = Bench::new(IN_PLACE, SHOP);
-    drop_original(&bench);
-    let dropped = bench.checkpoint();
-    killed_at(&bench, AFTER_WRITING, "plan rollback p base");
-    bench.plan("show", "");
-    assert_eq!(databases(&bench), "0|");
-    bench.plan("rollback", "base");
-    bench.attempt("rollback", &dropped).exits(3).says("retake drops no database of yours");
-    bench.attempt("fork", &dropped).exits(1).says("does not exist in that state");
-    assert_eq!((bench.original(ITEMS), databases(&bench)), (BASE.into(), "1|t".into()));
+    let testbed = Testbed::new(IN_PLACE, SHOP);
+    drop_original(&testbed);
+    let dropped = testbed.checkpoint();
+    killed_at(&testbed, AFTER_WRITING, "plan rollback p base");
+    testbed.plan("show", "");
+    assert_eq!(databases(&testbed), "0|");
+    testbed.plan("rollback", "base");
+    testbed.attempt("rollback", &dropped).exits(3).says("retake drops no database of yours");
+    testbed.attempt("fork", &dropped).exits(1).says("does not exist in that state");
+    assert_eq!((testbed.original(ITEMS), databases(&testbed)), (BASE.into(), "1|t".into()));
 }
 
 fn a_dropped_original_is_a_conflict_and_the_work_can_be_exported() {
-    let bench = Bench::new(ISOLATED, SHOP);
-    bench.inside("DELETE FROM item WHERE id > 1");
-    drop_original(&bench);
-    assert!(bench.conflicts().contains("the other dropped it"));
+    let testbed = Testbed::new(ISOLATED, SHOP);
+    testbed.inside("DELETE FROM item WHERE id > 1");
+    drop_original(&testbed);
+    assert!(testbed.conflicts().contains("the other dropped it"));
     let other = new_database(true);
-    bench.sh(&format!("retake plan checkpoint p --label work; retake plan export p work out; cat out/*.sql | $SQL {other}"));
-    assert_eq!(bench.query(&other, ITEMS), "1|a");
+    testbed.sh(&format!("retake plan checkpoint p --label work; retake plan export p work out; cat out/*.sql | $SQL {other}"));
+    assert_eq!(testbed.query(&other, ITEMS), "1|a");
 }
 
 fn a_swap_does_not_break_replication() {
-    let bench = Bench::new(ISOLATED, SHOP);
-    bench.inside(MIGRATION);
+    let testbed = Testbed::new(ISOLATED, SHOP);
+    testbed.inside(MIGRATION);
     administer(
-        bench.name(),
+        testbed.name(),
         "CREATE SUBSCRIPTION feed CONNECTION '' PUBLICATION feed WITH (connect = false, slot_name = NONE)",
     );
-    bench.attempt("apply", "").exits(1).says("takes part in logical replication");
-    assert_eq!((bench.original(ITEMS), databases(&bench)), (BASE.into(), "2|t".into()));
+    testbed.attempt("apply", "").exits(1).says("takes part in logical replication");
+    assert_eq!((testbed.original(ITEMS), databases(&testbed)), (BASE.into(), "2|t".into()));
 }
 
 fn a_setting_beyond_the_role_keeps_a_swap_from_losing_it() {
-    let bench = Bench::without_plan(ISOLATED, SHOP);
-    administer("postgres", &format!("ALTER DATABASE {} SET log_statement = ddl", bench.name()));
-    assert!(bench.make_plan("").to_string().contains("the setting log_statement"));
-    bench.inside(MIGRATION);
-    bench.attempt("apply", "").exits(1).says("cannot be made like the old");
+    let testbed = Testbed::without_plan(ISOLATED, SHOP);
+    administer("postgres", &format!("ALTER DATABASE {} SET log_statement = ddl", testbed.name()));
+    assert!(testbed.make_plan("").to_string().contains("the setting log_statement"));
+    testbed.inside(MIGRATION);
+    testbed.attempt("apply", "").exits(1).says("cannot be made like the old");
     assert_eq!(
-        (bench.original("SHOW log_statement"), databases(&bench)),
+        (testbed.original("SHOW log_statement"), databases(&testbed)),
         ("ddl".into(), "2|t".into())
     );
 }
 
 fn rows_that_cannot_be_read_make_no_checkpoint() {
-    let bench = Bench::new(IN_PLACE, SHOP);
+    let testbed = Testbed::new(IN_PLACE, SHOP);
     administer(
-        bench.name(),
+        testbed.name(),
         "ALTER TABLE item OWNER TO postgres, ENABLE ROW LEVEL SECURITY; GRANT SELECT ON item TO PUBLIC",
     );
-    bench.attempt("checkpoint", "").exits(1).says("cannot read the table item").says("BYPASSRLS");
+    testbed.attempt("checkpoint", "").exits(1).says("cannot read the table item").says("BYPASSRLS");
     let limit = |count| {
-        administer("postgres", &format!("ALTER ROLE {} CONNECTION LIMIT {count}", bench.name()))
+        administer("postgres", &format!("ALTER ROLE {} CONNECTION LIMIT {count}", testbed.name()))
     };
     limit(0);
-    bench.attempt("checkpoint", "").exits(4).says("too many connections");
+    testbed.attempt("checkpoint", "").exits(4).says("too many connections");
     limit(1);
-    bench.attempt("checkpoint", "").exits(1).says("pg_dump failed");
-    assert_eq!(bench.plan("log", "")["checkpoints"].as_array().unwrap().len(), 1);
+    testbed.attempt("checkpoint", "").exits(1).says("pg_dump failed");
+    assert_eq!(testbed.plan("log", "")["checkpoints"].as_array().unwrap().len(), 1);
 }
 
 fn a_killed_apply_is_found_under_another_spelling() {
-    let bench = Bench::new(ISOLATED, SHOP);
-    bench.inside("DELETE FROM item");
-    killed_at(&bench, AFTER_WRITING, "plan apply p");
-    let url = bench.location.replace("127.0.0.1", "localhost");
-    bench.run(&format!("retake plan new {url} --name q")).exits(0).says("has been taken back");
-    assert_eq!(bench.query("$(retake plan path q)", ITEMS), BASE);
+    let testbed = Testbed::new(ISOLATED, SHOP);
+    testbed.inside("DELETE FROM item");
+    killed_at(&testbed, AFTER_WRITING, "plan apply p");
+    let url = testbed.location.replace("127.0.0.1", "localhost");
+    testbed.run(&format!("retake plan new {url} --name q")).exits(0).says("has been taken back");
+    assert_eq!(testbed.query("$(retake plan path q)", ITEMS), BASE);
 }
 
 fn a_plan_goes_on_while_its_database_is_dropped() {
-    let bench = Bench::without_plan(IN_PLACE, SHOP);
-    bench.sh("mkdir files; echo one > files/a");
-    bench.make_plan("files");
-    drop_original(&bench);
-    let dropped = bench.checkpoint();
-    bench.sh("retake plan exec p -- sh -c 'echo two > a'");
-    assert_eq!(bench.diff(), ["modified a", "deleted ."]);
-    bench.plan("rollback", &format!("{dropped} --disconnect"));
-    assert_eq!((bench.sh("cat files/a"), databases(&bench)), ("one".into(), "0|".into()));
-    bench.plan("rollback", "base");
-    assert_eq!((bench.original(ITEMS), databases(&bench)), (BASE.into(), "1|t".into()));
+    let testbed = Testbed::without_plan(IN_PLACE, SHOP);
+    testbed.sh("mkdir files; echo one > files/a");
+    testbed.make_plan("files");
+    drop_original(&testbed);
+    let dropped = testbed.checkpoint();
+    testbed.sh("retake plan exec p -- sh -c 'echo two > a'");
+    assert_eq!(testbed.diff(), ["modified a", "deleted ."]);
+    testbed.plan("rollback", &format!("{dropped} --disconnect"));
+    assert_eq!((testbed.sh("cat files/a"), databases(&testbed)), ("one".into(), "0|".into()));
+    testbed.plan("rollback", "base");
+    assert_eq!((testbed.original(ITEMS), databases(&testbed)), (BASE.into(), "1|t".into()));
 }
 
 fn another_server_at_the_same_address_is_not_written() {

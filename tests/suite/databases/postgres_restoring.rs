@@ -1,14 +1,14 @@
 //! Whatever an application can hold comes back the same, though a plain dump of it would not load.
 
 use super::{
-    Bench, Engine, Mode, Subject,
+    Engine, Mode, Subject, Testbed,
     conformance::{BASE, ITEMS, SHOP},
     postgres::databases,
 };
 use crate::support::postgres::{Version, administer, new_database};
 
-const IN_PLACE: Subject = Subject(Engine::Postgres, Mode::InPlace);
-const ISOLATED: Subject = Subject(Engine::Postgres, Mode::Isolated);
+const IN_PLACE: Subject = Subject::new(Engine::Postgres, Mode::InPlace);
+const ISOLATED: Subject = Subject::new(Engine::Postgres, Mode::Isolated);
 
 type Case = (&'static str, fn());
 
@@ -45,9 +45,9 @@ pub(super) fn cases(version: Version) -> Vec<Case> {
 }
 
 /// All of a database, as the superuser's pg_dump sees it. The lines are sorted, as rows may move.
-fn dump_of(bench: &Bench, database: &str) -> String {
+fn dump_of(testbed: &Testbed, database: &str) -> String {
     let socket = crate::support::postgres::directory();
-    bench.sh(&format!(
+    testbed.sh(&format!(
         "PGOPTIONS='-c statement_timeout=0 -c TimeZone=UTC -c bytea_output=hex -c standard_conforming_strings=on' \
          pg_dump -h {} -p {} -U postgres {database} > $ROOT/dump
          grep -av 'restrict ' $ROOT/dump | sort | cat -v",
@@ -56,40 +56,44 @@ fn dump_of(bench: &Bench, database: &str) -> String {
     ))
 }
 
-fn dump(bench: &Bench) -> String {
-    dump_of(bench, bench.name())
+fn dump(testbed: &Testbed) -> String {
+    dump_of(testbed, testbed.name())
 }
 
 /// Makes an in-place plan, and rolls back each of `accidents`.
 #[track_caller]
-fn comes_back(bench: &Bench, accidents: &[&str]) {
-    let before = dump(bench);
-    let made = bench.make_plan("").to_string();
+fn comes_back(testbed: &Testbed, accidents: &[&str]) {
+    let before = dump(testbed);
+    let made = testbed.make_plan("").to_string();
     assert!(!made.contains("an exact rollback") && !made.contains("cannot make"), "{made}");
     for accident in accidents {
         administer(
-            bench.name(),
+            testbed.name(),
             &format!(
                 "SET default_transaction_read_only = off; BEGIN READ WRITE; {accident}; COMMIT"
             ),
         );
-        assert_ne!(dump(bench), before, "{accident}");
-        let rolled_back = bench.plan("rollback", "base");
-        assert_eq!(dump(bench), before, "{accident}: {rolled_back}");
-        assert_eq!((bench.diff(), databases(bench)), (Vec::new(), "1".to_owned()), "{accident}");
+        assert_ne!(dump(testbed), before, "{accident}");
+        let rolled_back = testbed.plan("rollback", "base");
+        assert_eq!(dump(testbed), before, "{accident}: {rolled_back}");
+        assert_eq!(
+            (testbed.diff(), databases(testbed)),
+            (Vec::new(), "1".to_owned()),
+            "{accident}"
+        );
     }
 }
 
 /// Loads the export of the base into the empty database at `url`, and compares the two.
 #[track_caller]
-fn export_loads_into(bench: &Bench, url: &str) {
-    bench.sh(&format!("retake plan export p base out; cat out/*.sql | $SQL {url}"));
-    assert_eq!(dump_of(bench, url.rsplit('/').next().unwrap()), dump(bench));
+fn export_loads_into(testbed: &Testbed, url: &str) {
+    testbed.sh(&format!("retake plan export p base out; cat out/*.sql | $SQL {url}"));
+    assert_eq!(dump_of(testbed, url.rsplit('/').next().unwrap()), dump(testbed));
 }
 
 fn functions_find_what_they_name_without_a_schema() {
     // pg_dump makes `post` before `tidy`, since `all_posts` needs it.
-    let bench = Bench::without_plan(
+    let testbed = Testbed::without_plan(
         IN_PLACE,
         "CREATE EXTENSION hstore; CREATE SCHEMA util; SET search_path = public, util;
          CREATE TABLE word (a text); INSERT INTO word VALUES ('!');
@@ -103,11 +107,11 @@ fn functions_find_what_they_name_without_a_schema() {
          CREATE VIEW tagged AS SELECT id FROM post WHERE tags IS DISTINCT FROM 'a=>b'",
     );
     comes_back(
-        &bench,
+        &testbed,
         &["DROP TABLE post CASCADE", "DELETE FROM post WHERE id = 1; DELETE FROM word"],
     );
-    assert_eq!(bench.original("SELECT slug FROM post ORDER BY id"), "one!\ntwo!");
-    export_loads_into(&bench, &new_database(true));
+    assert_eq!(testbed.original("SELECT slug FROM post ORDER BY id"), "one!\ntwo!");
+    export_loads_into(&testbed, &new_database(true));
 }
 
 const STOCK: &str = "
@@ -121,7 +125,7 @@ const STOCK: &str = "
     COMMENT ON CONSTRAINT there ON basket IS 'kept'; INSERT INTO basket VALUES (1, 1, 1), (2, 2, 2)";
 
 fn rows_pass_checks_that_took_them_once() {
-    let bench = Bench::without_plan(
+    let testbed = Testbed::without_plan(
         IN_PLACE,
         &format!(
             "{STOCK}; DELETE FROM stock WHERE item = 2;
@@ -130,10 +134,10 @@ fn rows_pass_checks_that_took_them_once() {
         ),
     );
     comes_back(
-        &bench,
+        &testbed,
         &["DELETE FROM basket; DELETE FROM stock; DELETE FROM size", "DROP TABLE basket"],
     );
-    export_loads_into(&bench, &new_database(true));
+    export_loads_into(&testbed, &new_database(true));
 }
 
 /// Its row passes the check only in the zone in which it was written.
@@ -142,8 +146,8 @@ const EXPIRED: &str = "
     SET TimeZone = '-10'; INSERT INTO offer VALUES (localtimestamp + '1 hour')";
 
 fn a_superuser_gets_every_constraint_back_valid() {
-    let bench = Bench::without_plan(
-        Subject(Engine::PostgresSuperuser, Mode::InPlace),
+    let testbed = Testbed::without_plan(
+        Subject::new(Engine::PostgresSuperuser, Mode::InPlace),
         &format!(
             "{EXPIRED}; {SHOP}; CREATE TABLE part (item int REFERENCES item); CREATE TABLE audit (tag text);
              SET session_replication_role = replica; INSERT INTO part VALUES (9);
@@ -151,39 +155,40 @@ fn a_superuser_gets_every_constraint_back_valid() {
              CREATE EVENT TRIGGER audit ON ddl_command_end EXECUTE FUNCTION audit()"
         ),
     );
-    comes_back(&bench, &["DELETE FROM offer; DELETE FROM part", "DROP TABLE offer"]);
+    comes_back(&testbed, &["DELETE FROM offer; DELETE FROM part", "DROP TABLE offer"]);
 }
 
 fn a_check_on_the_time_comes_back_not_valid_and_is_named() {
-    let bench = Bench::new(IN_PLACE, EXPIRED);
-    let before = bench.original("TABLE offer");
+    let testbed = Testbed::new(IN_PLACE, EXPIRED);
+    let before = testbed.original("TABLE offer");
     for accident in ["DELETE FROM offer", "DROP TABLE offer"] {
-        bench.original(accident);
-        bench.attempt("rollback", "base").exits(0).says("ahead comes back as NOT VALID");
-        assert_eq!(bench.original("TABLE offer"), before);
-        bench.sql("INSERT INTO offer VALUES ('2001-01-01')").exits(1).says("ahead");
+        testbed.original(accident);
+        testbed.attempt("rollback", "base").exits(0).says("ahead comes back as NOT VALID");
+        assert_eq!(testbed.original("TABLE offer"), before);
+        testbed.sql("INSERT INTO offer VALUES ('2001-01-01')").exits(1).says("ahead");
     }
 }
 
 fn a_check_that_reads_another_table_guards_a_merge() {
-    let bench = Bench::new(ISOLATED, &format!("{STOCK}; INSERT INTO stock VALUES (3, 1)"));
-    bench.inside("INSERT INTO stock VALUES (4, 1); INSERT INTO basket VALUES (3, 3, 1), (4, 4, 4)");
-    bench.original("DELETE FROM stock WHERE item = 3");
-    assert!(bench.conflicts().contains("do not fit together"));
-    bench.inside("DELETE FROM basket WHERE id = 3");
-    bench.plan("apply", "");
-    assert_eq!(bench.original("SELECT item FROM basket ORDER BY id"), "1\n2\n4");
+    let testbed = Testbed::new(ISOLATED, &format!("{STOCK}; INSERT INTO stock VALUES (3, 1)"));
+    testbed
+        .inside("INSERT INTO stock VALUES (4, 1); INSERT INTO basket VALUES (3, 3, 1), (4, 4, 4)");
+    testbed.original("DELETE FROM stock WHERE item = 3");
+    assert!(testbed.conflicts().contains("do not fit together"));
+    testbed.inside("DELETE FROM basket WHERE id = 3");
+    testbed.plan("apply", "");
+    assert_eq!(testbed.original("SELECT item FROM basket ORDER BY id"), "1\n2\n4");
 }
 
 /// Makes a role that the database's owner is no member of, and returns its name.
-fn other_role(bench: &Bench) -> String {
-    let role = format!("{}_other", bench.name());
+fn other_role(testbed: &Testbed) -> String {
+    let role = format!("{}_other", testbed.name());
     administer("postgres", &format!("CREATE ROLE {role}"));
     role
 }
 
 fn a_superuser_s_default_privileges_stay() {
-    let bench = Bench::without_plan(
+    let testbed = Testbed::without_plan(
         ISOLATED,
         &format!(
             "{SHOP}; CREATE SCHEMA app; CREATE TYPE app.mood AS ENUM ('ok');
@@ -191,57 +196,57 @@ fn a_superuser_s_default_privileges_stay() {
              SELECT lo_from_bytea(77, 'large'); ALTER DEFAULT PRIVILEGES GRANT SELECT ON TABLES TO PUBLIC"
         ),
     );
-    let role = other_role(&bench);
+    let role = other_role(&testbed);
     administer(
-        bench.name(),
+        testbed.name(),
         &format!(
             "ALTER DEFAULT PRIVILEGES GRANT SELECT ON TABLES TO {role};
              ALTER DEFAULT PRIVILEGES IN SCHEMA app GRANT USAGE ON SEQUENCES TO {role}"
         ),
     );
-    let before = dump(&bench);
-    assert!(bench.make_plan("").to_string().contains("the default privileges of postgres"));
-    bench.inside("DROP TABLE item");
-    bench.plan("apply", "");
-    bench.plan("revert", "");
-    assert_eq!((dump(&bench), databases(&bench)), (before, "1".to_owned()));
+    let before = dump(&testbed);
+    assert!(testbed.make_plan("").to_string().contains("the default privileges of postgres"));
+    testbed.inside("DROP TABLE item");
+    testbed.plan("apply", "");
+    testbed.plan("revert", "");
+    assert_eq!((dump(&testbed), databases(&testbed)), (before, "1".to_owned()));
 }
 
 fn a_sandbox_that_lacks_default_privileges_leaves_the_original_its_own() {
-    let bench = Bench::without_plan(
+    let testbed = Testbed::without_plan(
         ISOLATED,
         &format!("{SHOP}; ALTER DEFAULT PRIVILEGES GRANT SELECT ON TABLES TO PUBLIC"),
     );
-    administer(bench.name(), "ALTER DEFAULT PRIVILEGES GRANT INSERT ON TABLES TO PUBLIC");
-    let (before, _application) = (dump(&bench), bench.connect("$DB"));
-    assert!(bench.make_plan("").to_string().contains("may not run ALTER DEFAULT PRIVILEGES"));
-    bench.inside("DROP TABLE item");
-    bench.plan("apply", "--disconnect");
-    assert_eq!(bench.original("SELECT to_regclass('item'), count(*) FROM pg_default_acl"), "|2");
-    bench.plan("revert", "");
-    assert_eq!((dump(&bench), databases(&bench)), (before, "1".to_owned()));
+    administer(testbed.name(), "ALTER DEFAULT PRIVILEGES GRANT INSERT ON TABLES TO PUBLIC");
+    let (before, _application) = (dump(&testbed), testbed.connect("$DB"));
+    assert!(testbed.make_plan("").to_string().contains("may not run ALTER DEFAULT PRIVILEGES"));
+    testbed.inside("DROP TABLE item");
+    testbed.plan("apply", "--disconnect");
+    assert_eq!(testbed.original("SELECT to_regclass('item'), count(*) FROM pg_default_acl"), "|2");
+    testbed.plan("revert", "");
+    assert_eq!((dump(&testbed), databases(&testbed)), (before, "1".to_owned()));
 }
 
 fn large_objects_keep_their_owners_comments_and_grants() {
-    let bench = Bench::without_plan(ISOLATED, SHOP);
-    let role = other_role(&bench);
-    administer("postgres", &format!("GRANT {role} TO {}", bench.name()));
-    bench.original(&format!(
+    let testbed = Testbed::without_plan(ISOLATED, SHOP);
+    let role = other_role(&testbed);
+    administer("postgres", &format!("GRANT {role} TO {}", testbed.name()));
+    testbed.original(&format!(
         "SELECT lo_from_bytea(77, 'large'); ALTER LARGE OBJECT 77 OWNER TO {role};
          COMMENT ON LARGE OBJECT 77 IS 'it''s\nSELECT pg_catalog.lo'; GRANT SELECT ON LARGE OBJECT 77 TO PUBLIC"
     ));
-    let before = dump(&bench);
-    bench.make_plan("");
-    bench.inside("COMMENT ON LARGE OBJECT 77 IS 'other'");
-    assert_eq!(bench.diff().len(), 1);
-    bench.inside("ALTER TABLE item ADD price int");
-    bench.plan("apply", "");
-    bench.plan("revert", "");
-    assert_eq!((dump(&bench), databases(&bench)), (before, "1".to_owned()));
+    let before = dump(&testbed);
+    testbed.make_plan("");
+    testbed.inside("COMMENT ON LARGE OBJECT 77 IS 'other'");
+    assert_eq!(testbed.diff().len(), 1);
+    testbed.inside("ALTER TABLE item ADD price int");
+    testbed.plan("apply", "");
+    testbed.plan("revert", "");
+    assert_eq!((dump(&testbed), databases(&testbed)), (before, "1".to_owned()));
 }
 
 fn no_setting_changes_what_comes_back() {
-    let bench = Bench::without_plan(
+    let testbed = Testbed::without_plan(
         IN_PLACE,
         r"SET TimeZone = '+9';
           CREATE FUNCTION day(timestamptz) RETURNS text IMMUTABLE LANGUAGE sql AS 'SELECT to_char($1, ''DD'')';
@@ -268,19 +273,19 @@ fn no_setting_changes_what_comes_back() {
         "lock_timeout = 1",
         "statement_timeout = '10s'",
     ];
-    if bench.original("SELECT current_setting('transaction_timeout', true)") == "0" {
+    if testbed.original("SELECT current_setting('transaction_timeout', true)") == "0" {
         settings.push("transaction_timeout = '1h'");
     }
-    let alter = |setting| format!("ALTER DATABASE {} SET {setting};", bench.name());
+    let alter = |setting| format!("ALTER DATABASE {} SET {setting};", testbed.name());
     administer("postgres", &settings.into_iter().map(alter).collect::<String>());
-    comes_back(&bench, &["DELETE FROM public.kinds", "DROP TABLE public.kinds"]);
-    assert_eq!(bench.original("SELECT a[1] ISNULL, a[2], day FROM public.kinds"), "t|NULL|04");
+    comes_back(&testbed, &["DELETE FROM public.kinds", "DROP TABLE public.kinds"]);
+    assert_eq!(testbed.original("SELECT a[1] ISNULL, a[2], day FROM public.kinds"), "t|NULL|04");
 }
 
 fn a_sql_ascii_database_holds_any_bytes() {
-    let bench = Bench::without_plan(IN_PLACE, "");
+    let testbed = Testbed::without_plan(IN_PLACE, "");
     let other = new_database(true);
-    for name in [bench.name(), other.rsplit('/').next().unwrap()] {
+    for name in [testbed.name(), other.rsplit('/').next().unwrap()] {
         administer("postgres", &format!("DROP DATABASE {name}"));
         administer(
             "postgres",
@@ -289,20 +294,20 @@ fn a_sql_ascii_database_holds_any_bytes() {
             ),
         );
     }
-    bench.original(
+    testbed.original(
         r"CREATE TABLE word (a text PRIMARY KEY, b text DEFAULT E'caf\xe9'); COMMENT ON TABLE word IS E'\xe9';
           INSERT INTO word VALUES (E'\xe9'), ('é'), ('z')",
     );
-    comes_back(&bench, &["UPDATE word SET b = ''", r"COMMENT ON TABLE word IS E'\xe8'"]);
+    comes_back(&testbed, &["UPDATE word SET b = ''", r"COMMENT ON TABLE word IS E'\xe8'"]);
     assert_eq!(
-        bench.original("SELECT encode(convert_to(max(a), 'SQL_ASCII'), 'hex') FROM word"),
+        testbed.original("SELECT encode(convert_to(max(a), 'SQL_ASCII'), 'hex') FROM word"),
         "e9"
     );
-    export_loads_into(&bench, &other);
+    export_loads_into(&testbed, &other);
 }
 
 fn an_owner_s_forced_row_security_hides_no_row() {
-    let bench = Bench::without_plan(
+    let testbed = Testbed::without_plan(
         IN_PLACE,
         &format!(
             "{SHOP}; CREATE TABLE part (item int REFERENCES item); INSERT INTO part VALUES (1), (2);
@@ -311,42 +316,42 @@ fn an_owner_s_forced_row_security_hides_no_row() {
              ALTER TABLE part ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY"
         ),
     );
-    comes_back(&bench, &["UPDATE item SET name = 'x'", "DROP TABLE part"]);
+    comes_back(&testbed, &["UPDATE item SET name = 'x'", "DROP TABLE part"]);
     assert_eq!(
-        (bench.original(ITEMS), administer(bench.name(), ITEMS)),
+        (testbed.original(ITEMS), administer(testbed.name(), ITEMS)),
         ("1|a".into(), BASE.into())
     );
 }
 
 fn grants_come_back_and_do_not_bar_the_owner() {
-    let bench = Bench::without_plan(IN_PLACE, SHOP);
-    let (name, role) = (bench.name(), other_role(&bench));
+    let testbed = Testbed::without_plan(IN_PLACE, SHOP);
+    let (name, role) = (testbed.name(), other_role(&testbed));
     administer("postgres", &format!("GRANT {role} TO {name}"));
-    bench.original(&format!(
+    testbed.original(&format!(
         "CREATE TABLE log (a int); INSERT INTO log VALUES (1); REVOKE INSERT, UPDATE, DELETE, TRUNCATE ON log FROM {name};
          GRANT SELECT ON item TO {role} WITH GRANT OPTION; SET ROLE {role}; GRANT SELECT ON item TO PUBLIC"
     ));
-    comes_back(&bench, &["UPDATE log SET a = 2", "DROP TABLE item"]);
+    comes_back(&testbed, &["UPDATE log SET a = 2", "DROP TABLE item"]);
 }
 
 fn a_former_database_that_cannot_be_rebuilt_is_kept_and_comes_back() {
-    let bench = Bench::without_plan(
+    let testbed = Testbed::without_plan(
         ISOLATED,
         "CREATE FUNCTION rate(int) RETURNS int IMMUTABLE LANGUAGE sql AS 'SELECT $1';
          CREATE TABLE price (net int, gross int GENERATED ALWAYS AS (rate(net)) STORED); INSERT INTO price VALUES (0);
          CREATE OR REPLACE FUNCTION rate(int) RETURNS int IMMUTABLE LANGUAGE sql AS 'SELECT 1 / $1'",
     );
-    let before = dump(&bench);
-    let made = bench.make_plan("").to_string();
+    let before = dump(&testbed);
+    let made = testbed.make_plan("").to_string();
     assert!(made.contains("division by zero") && made.contains("column price.gross"), "{made}");
-    bench.inside("DROP TABLE price");
-    bench.attempt("apply", "").exits(0).says("is kept as the database");
-    bench.plan("revert", "");
-    assert_eq!(dump(&bench), before);
+    testbed.inside("DROP TABLE price");
+    testbed.attempt("apply", "").exits(0).says("is kept as the database");
+    testbed.plan("revert", "");
+    assert_eq!(dump(&testbed), before);
 }
 
 fn a_view_that_cannot_be_refreshed_keeps_no_rows_away() {
-    let bench = Bench::new(
+    let testbed = Testbed::new(
         IN_PLACE,
         &format!(
             "{SHOP}; CREATE FUNCTION items() RETURNS bigint LANGUAGE sql AS 'SELECT count(*) FROM item';
@@ -354,13 +359,13 @@ fn a_view_that_cannot_be_refreshed_keeps_no_rows_away() {
              CREATE MATERIALIZED VIEW share AS SELECT 1 / (id - 4) FROM item; INSERT INTO item VALUES (4, 'd')"
         ),
     );
-    bench.original("DROP TABLE item CASCADE");
-    bench.attempt("rollback", "base").exits(0).says("public.share fails");
-    assert_eq!(bench.original(&format!("{ITEMS}; TABLE total")), format!("{BASE}\n4|d\n4"));
+    testbed.original("DROP TABLE item CASCADE");
+    testbed.attempt("rollback", "base").exits(0).says("public.share fails");
+    assert_eq!(testbed.original(&format!("{ITEMS}; TABLE total")), format!("{BASE}\n4|d\n4"));
 }
 
 fn the_newest_kinds_of_columns_and_constraints_come_back() {
-    let bench = Bench::without_plan(
+    let testbed = Testbed::without_plan(
         IN_PLACE,
         &format!(
             "{SHOP}; CREATE TABLE part (id int PRIMARY KEY, item int REFERENCES item NOT ENFORCED, name text,
@@ -368,14 +373,14 @@ fn the_newest_kinds_of_columns_and_constraints_come_back() {
              INSERT INTO part VALUES (1, 9, NULL); ALTER TABLE part ADD CONSTRAINT named NOT NULL name NOT VALID; ANALYZE"
         ),
     );
-    comes_back(&bench, &["DELETE FROM part; UPDATE item SET name = 'x'", "DROP TABLE part"]);
-    export_loads_into(&bench, &new_database(true));
+    comes_back(&testbed, &["DELETE FROM part; UPDATE item SET name = 'x'", "DROP TABLE part"]);
+    export_loads_into(&testbed, &new_database(true));
 }
 
 fn the_encoding_comes_back_to_a_database_that_was_made_again() {
-    let bench =
-        Bench::new(IN_PLACE, "CREATE TABLE word (a text); INSERT INTO word VALUES ('日本')");
-    let (name, encoding) = (bench.name(), || bench.original("SHOW server_encoding"));
+    let testbed =
+        Testbed::new(IN_PLACE, "CREATE TABLE word (a text); INSERT INTO word VALUES ('日本')");
+    let (name, encoding) = (testbed.name(), || testbed.original("SHOW server_encoding"));
     administer("postgres", &format!("DROP DATABASE {name}"));
     administer(
         "postgres",
@@ -383,19 +388,19 @@ fn the_encoding_comes_back_to_a_database_that_was_made_again() {
             "CREATE DATABASE {name} OWNER {name} TEMPLATE template0 ENCODING LATIN1 LOCALE 'C'"
         ),
     );
-    bench.original("CREATE TABLE word (a text)");
-    bench.attempt("diff", "").exits(0).says("encoding or locale");
-    let latin = bench.checkpoint();
+    testbed.original("CREATE TABLE word (a text)");
+    testbed.attempt("diff", "").exits(0).says("encoding or locale");
+    let latin = testbed.checkpoint();
 
-    bench.plan("rollback", "base");
-    assert_eq!((encoding(), bench.original("TABLE word")), ("UTF8".into(), "日本".into()));
-    assert_eq!((bench.diff(), databases(&bench)), (Vec::new(), "1".to_owned()));
-    bench.plan("rollback", &latin);
+    testbed.plan("rollback", "base");
+    assert_eq!((encoding(), testbed.original("TABLE word")), ("UTF8".into(), "日本".into()));
+    assert_eq!((testbed.diff(), databases(&testbed)), (Vec::new(), "1".to_owned()));
+    testbed.plan("rollback", &latin);
     assert_eq!(encoding(), "LATIN1");
 }
 
 fn a_new_table_changes_no_other() {
-    let bench = Bench::new(IN_PLACE, "CREATE TABLE a (i int)");
-    bench.original("CREATE TABLE b (i int)");
-    assert_eq!(bench.diff(), ["added b"]);
+    let testbed = Testbed::new(IN_PLACE, "CREATE TABLE a (i int)");
+    testbed.original("CREATE TABLE b (i int)");
+    assert_eq!(testbed.diff(), ["added b"]);
 }

@@ -3,12 +3,12 @@
 use libtest_mimic::Trial;
 
 use super::{
-    Bench, Engine, Mode, Subject,
+    Engine, Mode, Subject, Testbed,
     conformance::{BASE, ITEMS, SHOP},
 };
 use crate::support::postgres::new_database;
 
-const ISOLATED: Subject = Subject(Engine::Postgres, Mode::Isolated);
+const ISOLATED: Subject = Subject::new(Engine::Postgres, Mode::Isolated);
 
 pub(super) fn tests() -> Vec<Trial> {
     tests![
@@ -20,42 +20,42 @@ pub(super) fn tests() -> Vec<Trial> {
 }
 
 fn the_original_s_schema_wins_if_it_is_preferred() {
-    let bench = Bench::new(ISOLATED, SHOP);
-    bench.inside("DELETE FROM item");
-    bench.original("ALTER TABLE item ADD price int");
-    assert!(bench.conflicts().starts_with("item: one side changed its definition"));
-    bench.plan("apply", "--prefer original --dry-run");
-    bench.inside("CREATE SEQUENCE ticket; COMMENT ON SEQUENCE ticket IS 'next'; ALTER TABLE item ENABLE ROW LEVEL SECURITY");
-    assert_eq!(bench.diff(), ["modified item", "added ticket"]);
-    bench.attempt("apply", "--prefer original").exits(0).says("with none of the plan's changes");
-    assert_eq!(bench.original("SELECT count(*), count(price) FROM item"), "3|0");
+    let testbed = Testbed::new(ISOLATED, SHOP);
+    testbed.inside("DELETE FROM item");
+    testbed.original("ALTER TABLE item ADD price int");
+    assert!(testbed.conflicts().starts_with("item: one side changed its definition"));
+    testbed.plan("apply", "--prefer original --dry-run");
+    testbed.inside("CREATE SEQUENCE ticket; COMMENT ON SEQUENCE ticket IS 'next'; ALTER TABLE item ENABLE ROW LEVEL SECURITY");
+    assert_eq!(testbed.diff(), ["modified item", "added ticket"]);
+    testbed.attempt("apply", "--prefer original").exits(0).says("with none of the plan's changes");
+    assert_eq!(testbed.original("SELECT count(*), count(price) FROM item"), "3|0");
 }
 
 fn a_constraint_that_is_not_valid_holds_as_far_as_it_did() {
-    let bench = Bench::new(
+    let testbed = Testbed::new(
         ISOLATED,
         &format!(
             "{SHOP}; CREATE TABLE part (id int PRIMARY KEY, item int); INSERT INTO part VALUES (-1, 3);
              ALTER TABLE part ADD CHECK (id > 0) NOT VALID, ADD FOREIGN KEY (item) REFERENCES item NOT VALID"
         ),
     );
-    bench.inside("INSERT INTO part VALUES (1, 1)");
-    bench.original("DELETE FROM item WHERE id = 1");
-    assert!(bench.conflicts().contains("Key (item)=(1) is not present"));
-    bench.inside("UPDATE part SET item = 2 WHERE id = 1");
-    bench.plan("apply", "");
-    assert_eq!(bench.original("SELECT * FROM part ORDER BY id"), "-1|3\n1|2");
+    testbed.inside("INSERT INTO part VALUES (1, 1)");
+    testbed.original("DELETE FROM item WHERE id = 1");
+    assert!(testbed.conflicts().contains("Key (item)=(1) is not present"));
+    testbed.inside("UPDATE part SET item = 2 WHERE id = 1");
+    testbed.plan("apply", "");
+    assert_eq!(testbed.original("SELECT * FROM part ORDER BY id"), "-1|3\n1|2");
 }
 
 fn an_export_has_large_objects_and_sequences() {
-    let subject = Subject(Engine::PostgresSuperuser, Mode::Isolated);
+    let subject = Subject::new(Engine::PostgresSuperuser, Mode::Isolated);
     let setup = format!(
         "{SHOP}; CREATE SEQUENCE ticket; SELECT setval('ticket', 41), lo_from_bytea(77, 'large')"
     );
-    let (bench, other) = (Bench::new(subject, &setup), new_database(true));
-    bench.sh(&format!("retake plan export p base out; cat out/*.sql | $SQL {other}"));
+    let (testbed, other) = (Testbed::new(subject, &setup), new_database(true));
+    testbed.sh(&format!("retake plan export p base out; cat out/*.sql | $SQL {other}"));
     assert_eq!(
-        bench.query(
+        testbed.query(
             &other,
             &format!("{ITEMS}; SELECT nextval('ticket'), encode(lo_get(77), 'escape')")
         ),
@@ -64,14 +64,14 @@ fn an_export_has_large_objects_and_sequences() {
 }
 
 fn a_transaction_s_apply_is_for_good() {
-    let bench = Bench::new(Subject(Engine::Postgres, Mode::Transaction), SHOP);
-    bench.sh("retake plan new $DB --name q");
-    bench.attempt("diff", "q:base").exits(1).says("compared only with itself");
-    bench.inside("COMMENT ON SCHEMA public IS 'new'");
-    bench.attempt("diff", "").exits(0).says("other changes to the catalog");
-    bench.inside("DELETE FROM item WHERE id = 1");
-    bench.inside("TRUNCATE item");
-    bench.plan("apply", "--disconnect");
-    bench.attempt("revert", "").exits(1).says("cannot be taken back");
-    assert_eq!(bench.original(ITEMS), "");
+    let testbed = Testbed::new(Subject::new(Engine::Postgres, Mode::Transaction), SHOP);
+    testbed.sh("retake plan new $DB --name q");
+    testbed.attempt("diff", "q:base").exits(1).says("compared only with itself");
+    testbed.inside("COMMENT ON SCHEMA public IS 'new'");
+    testbed.attempt("diff", "").exits(0).says("other changes to the catalog");
+    testbed.inside("DELETE FROM item WHERE id = 1");
+    testbed.inside("TRUNCATE item");
+    testbed.plan("apply", "--disconnect");
+    testbed.attempt("revert", "").exits(1).says("cannot be taken back");
+    assert_eq!(testbed.original(ITEMS), "");
 }

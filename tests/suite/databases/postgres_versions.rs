@@ -29,11 +29,11 @@ pub(super) fn tests() -> Vec<Trial> {
         }
         let cases = [postgres::cases(), transactions::cases()].concat();
         for shared in SHARED {
-            let (_, case, applies) = *cases.iter().find(|(name, ..)| *name == shared).unwrap();
+            let case = *cases.iter().find(|case| case.name == shared).unwrap();
             let subjects = [Mode::Isolated, Mode::InPlace, Mode::Transaction]
-                .map(|mode| Subject(Engine::Postgres, mode));
-            let subject = subjects.into_iter().find(|subject| applies(*subject)).unwrap();
-            let run = move || on_version(version, || case(subject));
+                .map(|mode| Subject::new(Engine::Postgres, mode));
+            let subject = subjects.into_iter().find(|subject| (case.applies)(*subject)).unwrap();
+            let run = move || on_version(version, || (case.run)(subject));
             tests.push(test(&format!("{group}::{shared}"), run));
         }
     }

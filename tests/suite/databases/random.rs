@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use proptest::{collection::vec, option, prelude::*, test_runner::TestRunner};
 
-use super::{Bench, Case, Engine, Mode, Subject, cases};
+use super::{Case, Engine, Mode, Subject, Testbed, cases};
 use crate::support::seeded;
 
 /// The text keys sort differently as bytes, in a locale and once escaped.
@@ -17,7 +17,7 @@ type Model = BTreeMap<(usize, usize), u8>;
 type Edit = ((usize, usize), Option<u8>);
 
 pub(super) fn cases() -> Vec<Case> {
-    cases![|subject| subject.1 == Mode::Isolated && subject.0 != Engine::PostgresSuperuser => merges_agree_with_a_model]
+    cases![|subject| subject.mode == Mode::Isolated && subject.engine != Engine::PostgresSuperuser => merges_agree_with_a_model]
 }
 
 fn key(table: usize, index: usize) -> String {
@@ -44,7 +44,7 @@ fn edit(model: &mut Model, log: &mut Vec<u8>, edits: &[Edit]) -> String {
     sql
 }
 
-fn check(bench: &Bench, model: &Model, log: &mut [u8]) {
+fn check(testbed: &Testbed, model: &Model, log: &mut [u8]) {
     let places: Vec<_> = (0..TABLES.len())
         .flat_map(|table| (0..KEYS.len()).map(move |index| (table, index)))
         .collect();
@@ -60,7 +60,7 @@ fn check(bench: &Bench, model: &Model, log: &mut [u8]) {
         .iter()
         .map(|place| model.get(place).map_or(-1, |value| i32::from(*value)))
         .chain(log.iter().map(|value| i32::from(*value)));
-    let found = bench.original(
+    let found = testbed.original(
         &(places.iter().map(select).collect::<String>() + "SELECT v FROM log ORDER BY v"),
     );
     assert_eq!(found, values.map(|value| value.to_string()).collect::<Vec<_>>().join("\n"));
@@ -77,10 +77,10 @@ fn merges_agree_with_a_model(subject: Subject) {
             "CREATE TABLE by_number (k integer PRIMARY KEY, v int); CREATE TABLE by_text (k text PRIMARY KEY, v int) {}; CREATE TABLE log (v int);",
             subject.either("WITHOUT ROWID", "")
         );
-        let bench = Bench::new(subject, &(tables + &edit(&mut base, &mut log, &start)));
+        let testbed = Testbed::new(subject, &(tables + &edit(&mut base, &mut log, &start)));
         let (mut present, mut incoming) = (base.clone(), base.clone());
-        bench.original(&edit(&mut present, &mut log, &ours));
-        bench.inside(&edit(&mut incoming, &mut log, &theirs));
+        testbed.original(&edit(&mut present, &mut log, &ours));
+        testbed.inside(&edit(&mut incoming, &mut log, &theirs));
 
         let (mut merged, mut clashes) = (present.clone(), 0);
         for place in base.keys().chain(incoming.keys()).collect::<std::collections::BTreeSet<_>>() {
@@ -93,10 +93,10 @@ fn merges_agree_with_a_model(subject: Subject) {
             }
         }
         if clashes > 0 {
-            assert_eq!(bench.conflicts().lines().count(), clashes);
+            assert_eq!(testbed.conflicts().lines().count(), clashes);
         }
-        bench.plan("apply", if clashes == 0 { "" } else if prefers_sandbox { "--prefer sandbox" } else { "--prefer original" });
-        check(&bench, &merged, &mut log);
+        testbed.plan("apply", if clashes == 0 { "" } else if prefers_sandbox { "--prefer sandbox" } else { "--prefer original" });
+        check(&testbed, &merged, &mut log);
         Ok(())
     });
     outcome.unwrap();

@@ -2,14 +2,18 @@
 
 use libtest_mimic::Trial;
 
-use super::{checkout, made_by, prefer_tool, state, work};
+use super::{COPY, checkout, made_by, prefer_tool, repository, state, work};
 use crate::{
     conformance::{Case, Subject, cases},
-    support::World,
+    support::{World, killed_at},
 };
 
 pub(super) fn tests() -> Vec<Trial> {
-    tests![a_blobless_sparse_clone_needs_no_remote]
+    tests![
+        a_blobless_sparse_clone_needs_no_remote,
+        a_commit_says_what_it_left_out,
+        a_first_commit_that_was_cut_short_is_taken_back,
+    ]
 }
 
 pub(super) fn cases() -> Vec<Case> {
@@ -25,24 +29,24 @@ pub(super) fn cases() -> Vec<Case> {
 }
 
 fn only_the_plans_changes_are_committed(subject: &Subject) {
-    let bench = checkout(subject, "sed -i s/1/one/ a; touch staged untracked; git add staged");
+    let testbed = checkout(subject, "sed -i s/1/one/ a; touch staged untracked; git add staged");
     work(
-        &bench,
+        &testbed,
         "echo more >> untracked; sed -i s/5/five/ a; rm b; mkdir b; touch b/new built.o ':(odd) *'; ln -s a link",
     );
-    bench.sh("sed -i s/9/nine/ a");
-    bench.run("retake plan apply p --commit '-the work'").exits(0).says("Committed as");
-    assert_eq!(state(&bench), "-the work first\n M a\nA  staged\n?? untracked");
+    testbed.sh("sed -i s/9/nine/ a");
+    testbed.run("retake plan apply p --commit '-the work'").exits(0).says("Committed as");
+    assert_eq!(state(&testbed), "-the work first\n M a\nA  staged\n?? untracked");
     assert_eq!(
-        bench.sh("git show --format= --name-status --no-renames"),
+        testbed.sh("git show --format= --name-status --no-renames"),
         "A\t:(odd) *\nM\ta\nD\tb\nA\tb/new\nA\tlink"
     );
     assert_eq!(
-        bench.sh("echo $(git show HEAD:a); echo $(cat a)"),
+        testbed.sh("echo $(git show HEAD:a); echo $(cat a)"),
         "1 2 3 4 five 6 7 8 9\none 2 3 4 five 6 7 8 nine"
     );
-    bench.plan("revert", "");
-    assert_eq!(state(&bench), "first\n M a\nA  staged\n?? untracked");
+    testbed.plan("revert", "");
+    assert_eq!(state(&testbed), "first\n M a\nA  staged\n?? untracked");
 }
 
 fn a_blobless_sparse_clone_needs_no_remote() {
@@ -74,72 +78,98 @@ fn a_blobless_sparse_clone_needs_no_remote() {
 }
 
 fn filters_hold(subject: &Subject) {
-    let bench = made_by(
+    let testbed = made_by(
         subject,
         "git init -q; git config filter.upper.clean 'tr a-z A-Z'; git config filter.upper.smudge 'tr A-Z a-z'
          echo '*.bin filter=upper' > .gitattributes; echo old > f.bin; git add .; git commit -qm first",
     );
-    assert_eq!(work(&bench, "cat f.bin; echo new > f.bin"), "old");
-    bench.plan("apply", "--commit second");
+    assert_eq!(work(&testbed, "cat f.bin; echo new > f.bin"), "old");
+    testbed.plan("apply", "--commit second");
     assert_eq!(
-        (bench.sh("git show HEAD:f.bin; cat f.bin"), state(&bench)),
+        (testbed.sh("git show HEAD:f.bin; cat f.bin"), state(&testbed)),
         ("NEW\nnew".into(), "second first".into())
     );
 }
 
 fn a_refusing_hook_undoes_the_apply(subject: &Subject) {
-    let bench = checkout(
+    let testbed = checkout(
         subject,
         "printf '#!/bin/sh\\necho no thanks | tee a new; exit 1' > .git/hooks/pre-commit; chmod +x .git/hooks/pre-commit",
     );
-    work(&bench, "echo x >> a; git commit -qanm sandbox; touch new");
-    let before = bench.tree(".");
-    bench
+    work(&testbed, "echo x >> a; git commit -qanm sandbox; touch new");
+    let before = testbed.tree(".");
+    testbed
         .run("retake plan apply p --commit second")
         .exits(1)
         .says("the apply changed nothing")
         .says("no thanks");
-    assert_eq!((bench.tree("."), state(&bench)), (before, "first".into()));
+    assert_eq!((testbed.tree("."), state(&testbed)), (before, "first".into()));
     // Nothing but a commit needs an identity.
-    bench.sh("rm ~/.gitconfig; retake plan apply p");
-    assert_eq!(state(&bench), "sandbox first\n?? new");
+    testbed.sh("rm ~/.gitconfig; retake plan apply p");
+    assert_eq!(state(&testbed), "sandbox first\n?? new");
 }
 
 fn it_goes_on_top_of_the_sandboxs_commits(subject: &Subject) {
-    let bench = checkout(subject, "echo dirty >> b");
-    work(&bench, "echo v1 | tee -a a b; git commit -qam sandbox; sed -i s/v1/v2/ a b");
-    bench.plan("apply", "--commit rest");
-    assert_eq!(state(&bench), "rest sandbox first");
+    let testbed = checkout(subject, "echo dirty >> b");
+    work(&testbed, "echo v1 | tee -a a b; git commit -qam sandbox; sed -i s/v1/v2/ a b");
+    testbed.plan("apply", "--commit rest");
+    assert_eq!(state(&testbed), "rest sandbox first");
 }
 
 fn the_users_lines_stay_out_after_a_partial_commit(subject: &Subject) {
-    let bench = checkout(subject, "sed -i s/1/one/ a");
+    let testbed = checkout(subject, "sed -i s/1/one/ a");
     work(
-        &bench,
+        &testbed,
         "cp a $ROOT/a; git checkout -q a; sed -i s/5/five/ a; git commit -qam part; sed 's/5/five/; s/9/nine/' $ROOT/a > a",
     );
-    bench.plan("apply", "--commit rest");
+    testbed.plan("apply", "--commit rest");
     assert_eq!(
-        (state(&bench), bench.sh("echo $(git show HEAD:a)")),
+        (state(&testbed), testbed.sh("echo $(git show HEAD:a)")),
         ("rest part first\n M a".into(), "1 2 3 4 five 6 7 8 nine".into())
     );
 }
 
 fn what_cannot_be_committed_is_refused_whole(subject: &Subject) {
-    let bench = checkout(subject, "sed -i s/5/mine/ a");
-    work(&bench, "sed -i s/mine/ours/ a; touch new");
-    let before = bench.tree(".");
-    bench.attempt("apply", "--commit ''").exits(2).says("the commit message is empty");
-    bench.attempt("apply", "--commit work").exits(3).says("cannot be told from");
-    bench.sh("git rev-parse HEAD > .git/MERGE_HEAD");
-    bench.attempt("apply", "--commit work").exits(4).says("MERGE_HEAD exists");
-    bench.sh("rm .git/MERGE_HEAD");
-    assert_eq!((bench.tree("."), state(&bench)), (before, "first\n M a".into()));
+    let testbed = checkout(subject, "sed -i s/5/mine/ a");
+    work(&testbed, "sed -i s/mine/ours/ a; touch new");
+    let before = testbed.tree(".");
+    testbed.attempt("apply", "--commit ''").exits(2).says("the commit message is empty");
+    testbed.attempt("apply", "--commit work").exits(3).says("cannot be told from");
+    testbed.sh("git rev-parse HEAD > .git/MERGE_HEAD");
+    testbed.attempt("apply", "--commit work").exits(4).says("MERGE_HEAD exists");
+    testbed.sh("rm .git/MERGE_HEAD");
+    assert_eq!((testbed.tree("."), state(&testbed)), (before, "first\n M a".into()));
 }
 
 fn ignored_changes_make_no_commit(subject: &Subject) {
-    let bench = checkout(subject, "");
-    work(&bench, "echo built > a.o");
-    bench.attempt("apply", "--commit work").exits(0).says("No commit was made");
-    assert_eq!((bench.sh("cat a.o"), state(&bench)), ("built".into(), "first".into()));
+    let testbed = checkout(subject, "");
+    work(&testbed, "echo built > a.o");
+    testbed.attempt("apply", "--commit work").exits(0).says("No commit was made");
+    assert_eq!((testbed.sh("cat a.o"), state(&testbed)), ("built".into(), "first".into()));
+}
+
+fn a_commit_says_what_it_left_out() {
+    let world = repository(&format!(
+        "git init -q inner; sed -i s/1/one/ a; git add a; {COPY}; sed -i s/9/nine/ $SANDBOX/a; touch $SANDBOX/inner/new"
+    ));
+    world
+        .attempt("apply", "--commit work")
+        .exits(0)
+        .says("What was staged of a is unstaged now")
+        .says("nested repositories");
+    assert_eq!(state(&world), "work first\n M a\n?? inner/");
+
+    world.sh(&format!("{COPY}; touch $SANDBOX/c; printf '#!/bin/sh\\ntouch .git/index.lock' > .git/hooks/post-commit; chmod +x .git/hooks/post-commit"));
+    world.attempt("apply", "--commit more").exits(0).says("The index is behind the commit");
+    world.sh("rm .git/index.lock; git reset -q");
+    assert_eq!(state(&world), "more work first\n M a\n?? inner/");
+}
+
+fn a_first_commit_that_was_cut_short_is_taken_back() {
+    let world =
+        repository(&format!("rm -rf .git .gitignore a b; git init -q; {COPY}; touch $SANDBOX/new"));
+    killed_at(&world, "1:bring the index up", "plan apply p --commit work");
+    assert_eq!(world.sh("retake plan show p >&2; git for-each-ref; git status --short; ls"), "");
+    world.plan("apply", "--commit work");
+    assert_eq!(state(&world), "work");
 }

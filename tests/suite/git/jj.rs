@@ -2,7 +2,7 @@
 
 use libtest_mimic::Trial;
 
-use super::prefer_tool;
+use super::{COPY, prefer_tool};
 use crate::support::World;
 
 pub(super) fn tests() -> Vec<Trial> {
@@ -14,9 +14,6 @@ pub(super) fn tests() -> Vec<Trial> {
         locks_are_passed_over_and_damage_is_undone,
     ]
 }
-
-const COPY: &str =
-    "retake plan new --name p --strategy filesystem_copy; SANDBOX=$(retake plan path p)";
 
 /// Runs `check` on both kinds of repository, each with one commit and then `setup`.
 fn in_both_kinds(setup: &str, check: impl Fn(&World)) {

@@ -59,15 +59,15 @@ impl Drop for Editing<'_> {
 }
 
 fn a_lock_is_not_restored_and_a_waiting_commit_is_left_alone(subject: &Subject) {
-    let bench = checkout(subject, "");
-    work(&bench, "echo more >> a");
-    let editing = Editing::start(&bench, "retake plan exec p -- git commit -qa");
-    let locked = World::checkpoint(&bench);
-    bench.attempt("rollback", "base").exits(4).says("index.lock exists").says("git commit");
+    let testbed = checkout(subject, "");
+    work(&testbed, "echo more >> a");
+    let editing = Editing::start(&testbed, "retake plan exec p -- git commit -qa");
+    let locked = World::checkpoint(&testbed);
+    testbed.attempt("rollback", "base").exits(4).says("index.lock exists").says("git commit");
     drop(editing);
-    assert_eq!(work(&bench, "git log --format=%s"), "edited\nfirst");
-    bench.plan("rollback", &locked);
-    assert_eq!(work(&bench, "git commit -qam again; git log --format=%s"), "again\nfirst");
+    assert_eq!(work(&testbed, "git log --format=%s"), "edited\nfirst");
+    testbed.plan("rollback", &locked);
+    assert_eq!(work(&testbed, "git commit -qam again; git log --format=%s"), "again\nfirst");
 }
 
 fn transient_files_are_passed_over_and_the_user_s_are_not() {

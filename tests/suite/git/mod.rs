@@ -2,39 +2,50 @@
 
 mod commit;
 mod concurrency;
+mod git_directory;
 mod jj;
 mod locks;
 mod merging;
-mod rarities;
+mod refs;
 mod reftable;
 mod shapes;
+mod staging;
 mod stash;
 mod worktree;
 
 use libtest_mimic::Trial;
 
 use crate::{
-    conformance::{Bench, Subject, for_every_subject},
+    conformance::{Subject, Testbed, for_every_subject},
     support::{World, require_tool},
 };
 
 pub(crate) fn tests() -> Vec<Trial> {
     let cases = [merging::cases(), shapes::cases(), commit::cases(), locks::cases()].concat();
-    for_every_subject("git", &cases)
-        .into_iter()
-        .chain(worktree::tests())
-        .chain(rarities::tests())
-        .chain(commit::tests())
-        .chain(concurrency::tests())
-        .chain(jj::tests())
-        .chain(locks::tests())
-        .chain(reftable::tests())
-        .chain(stash::tests())
-        .collect()
+    [
+        for_every_subject("git", &cases),
+        commit::tests(),
+        concurrency::tests(),
+        git_directory::tests(),
+        jj::tests(),
+        locks::tests(),
+        refs::tests(),
+        reftable::tests(),
+        staging::tests(),
+        stash::tests(),
+        worktree::tests(),
+    ]
+    .into_iter()
+    .flatten()
+    .collect()
 }
 
 const REPOSITORY: &str =
     "git init -q; seq 9 > a; echo b > b; echo '*.o' > .gitignore; git add .; git commit -qm first";
+/// Scripts that make the plan `p`.
+const COPY: &str =
+    "retake plan new --name p --strategy filesystem_copy; SANDBOX=$(retake plan path p)";
+const WORKTREE: &str = "retake plan new --name p --strategy git_worktree";
 
 /// Makes an empty world's scripts use the `program` that `.ci/install-tools` installed.
 fn prefer_tool(world: &mut World, program: &str) {
@@ -54,15 +65,15 @@ fn repository(setup: &str) -> World {
 }
 
 /// A plan on a repository with one commit, after `setup`.
-fn checkout(subject: &Subject, setup: &str) -> Bench {
+fn checkout(subject: &Subject, setup: &str) -> Testbed {
     made_by(subject, &format!("{REPOSITORY}\n{setup}"))
 }
 
-fn made_by(subject: &Subject, setup: &str) -> Bench {
+fn made_by(subject: &Subject, setup: &str) -> Testbed {
     let world = subject.world();
     world.configure_git();
     world.sh(setup);
-    Bench::on(world, subject, "")
+    Testbed::on(world, subject, "")
 }
 
 /// Checks that git finds nothing wrong, and returns the subjects of the log and the status.
@@ -77,6 +88,6 @@ fn state(world: &World) -> String {
 
 /// Runs a script with `plan exec`, and returns what it printed.
 #[track_caller]
-fn work(bench: &Bench, script: &str) -> String {
-    bench.exec("", script).exits(0).stdout.trim_end().to_owned()
+fn work(testbed: &Testbed, script: &str) -> String {
+    testbed.exec("", script).exits(0).stdout.trim_end().to_owned()
 }

@@ -2,8 +2,8 @@
 
 use libtest_mimic::Trial;
 
-use super::{REPOSITORY, prefer_tool, state};
-use crate::support::World;
+use super::{REPOSITORY, WORKTREE, prefer_tool, state};
+use crate::support::{World, require};
 
 pub(super) fn tests() -> Vec<Trial> {
     tests![
@@ -12,6 +12,7 @@ pub(super) fn tests() -> Vec<Trial> {
         a_stash_that_was_popped_is_gone,
         a_branch_of_another_worktree_stays,
         reflogs_and_an_unfinished_cherry_pick_arrive,
+        reftables_take_a_switch_and_a_deletion,
     ]
 }
 
@@ -91,4 +92,14 @@ fn reflogs_and_an_unfinished_cherry_pick_arrive() {
         world.sh("echo both > b; git add b; GIT_EDITOR=true git cherry-pick --continue");
         assert_eq!(state(world), "side final first");
     });
+}
+
+fn reftables_take_a_switch_and_a_deletion() {
+    let world = World::with("");
+    world.configure_git();
+    require(world.run("git init -q --ref-format=reftable").code == Some(0), "git 2.45");
+    world.sh(&format!("{REPOSITORY}; git branch old"));
+    world.run(WORKTREE).exits(1).says("with reftables");
+    world.sh(&format!("{COPY}; cd $SANDBOX; git branch -qD old; git switch -qc new; cd $PROJECT; retake plan apply p"));
+    assert_eq!((world.sh("git branch"), state(&world)), ("  main\n* new".into(), "first".into()));
 }

@@ -2,7 +2,7 @@
 
 use super::{REPOSITORY, checkout, made_by, state, work};
 use crate::{
-    conformance::{Bench, Case, Subject, cases},
+    conformance::{Case, Subject, Testbed, cases},
     support::{World, require},
 };
 
@@ -22,23 +22,23 @@ pub(super) fn cases() -> Vec<Case> {
 }
 
 /// Commits, rolls that back, commits something else, and applies it past a staged file.
-fn live(bench: &Bench, log: &str) {
-    assert!(bench.diff().is_empty());
-    work(bench, "touch dropped; git add dropped; git commit -qm dropped");
-    bench.plan("rollback", "base");
+fn live(testbed: &Testbed, log: &str) {
+    assert!(testbed.diff().is_empty());
+    work(testbed, "touch dropped; git add dropped; git commit -qm dropped");
+    testbed.plan("rollback", "base");
     assert_eq!(
-        work(bench, "touch kept; git add kept; git commit -qm kept; git status --short"),
+        work(testbed, "touch kept; git add kept; git commit -qm kept; git status --short"),
         ""
     );
     let files: Vec<String> =
-        bench.diff().into_iter().filter(|change| !change.contains(".git/")).collect();
+        testbed.diff().into_iter().filter(|change| !change.contains(".git/")).collect();
     assert_eq!(files, ["added kept"]);
     // Without `write-tree`, git's own fsck misses a tree that a sparse index has cached.
-    bench.sh("touch mine; git add mine; git -c index.sparse=false write-tree");
-    bench.plan("apply", "");
-    assert_eq!(state(bench), format!("{log}\nA  mine"));
+    testbed.sh("touch mine; git add mine; git -c index.sparse=false write-tree");
+    testbed.plan("apply", "");
+    assert_eq!(state(testbed), format!("{log}\nA  mine"));
     assert_eq!(
-        bench.sh("git for-each-ref | grep retake | wc -l; git worktree list | wc -l"),
+        testbed.sh("git for-each-ref | grep retake | wc -l; git worktree list | wc -l"),
         "0\n1"
     );
 }
@@ -58,18 +58,18 @@ fn shallow_clone(subject: &Subject) {
 }
 
 fn detached_head(subject: &Subject) {
-    let bench = checkout(subject, "git switch -q --detach");
-    live(&bench, "kept first");
-    assert_eq!(bench.sh("git log --format=%s main"), "first");
+    let testbed = checkout(subject, "git switch -q --detach");
+    live(&testbed, "kept first");
+    assert_eq!(testbed.sh("git log --format=%s main"), "first");
 }
 
 fn sparse_checkout_with_a_sparse_index(subject: &Subject) {
-    let bench = checkout(
+    let testbed = checkout(
         subject,
         "mkdir in out; touch in/f out/f; git add .; git commit -qm dirs; git sparse-checkout set --sparse-index in",
     );
-    live(&bench, "kept dirs first");
-    assert_eq!(bench.sh("git ls-files out; ls -d */"), "out/f\nin/");
+    live(&testbed, "kept dirs first");
+    assert_eq!(testbed.sh("git ls-files out; ls -d */"), "out/f\nin/");
 }
 
 fn split_index(subject: &Subject) {
@@ -88,15 +88,15 @@ fn sha256(subject: &Subject) {
 
 fn reftable(subject: &Subject) {
     require(World::with("").run("git init -q --ref-format=reftable").code == Some(0), "git 2.45");
-    let bench = made_by(subject, &format!("git init -q --ref-format=reftable; {REPOSITORY}"));
-    live(&bench, "kept first");
+    let testbed = made_by(subject, &format!("git init -q --ref-format=reftable; {REPOSITORY}"));
+    live(&testbed, "kept first");
 }
 
 fn a_configured_work_tree(subject: &Subject) {
     for extension in ["true", "git config extensions.worktreeConfig true"] {
-        let bench = checkout(subject, &format!("git config core.worktree $PROJECT; {extension}"));
-        bench.require("confinement");
-        live(&bench, "kept first");
+        let testbed = checkout(subject, &format!("git config core.worktree $PROJECT; {extension}"));
+        testbed.require("confinement");
+        live(&testbed, "kept first");
     }
 }
 
@@ -104,33 +104,33 @@ fn a_submodule(subject: &Subject) {
     let setup = format!(
         "mkdir $ROOT/library; (cd $ROOT/library; {REPOSITORY}); git submodule -q add $ROOT/library libs/one; git commit -qm added"
     );
-    let bench = checkout(subject, &setup);
+    let testbed = checkout(subject, &setup);
     let inner = "cd libs/one; git log --format=%s; git status --short";
     let edit = "cd libs/one; echo x >> a; git commit -qam inner; cd ../..; git commit -qam outer";
-    work(&bench, edit);
-    assert_eq!(bench.sh(inner) == "first", subject.isolated);
-    bench.plan("rollback", "base");
-    assert_eq!(work(&bench, inner), "first");
+    work(&testbed, edit);
+    assert_eq!(testbed.sh(inner) == "first", subject.isolated);
+    testbed.plan("rollback", "base");
+    assert_eq!(work(&testbed, inner), "first");
 
-    work(&bench, edit);
-    let saved = crate::support::text(&bench.plan("discard", "")["saved_checkpoint_id"]);
-    assert_eq!((state(&bench), bench.sh(inner)), ("added first".into(), "first".into()));
-    bench.plan("fork", &format!("{saved} --name p"));
-    assert_eq!(work(&bench, inner), "inner\nfirst");
-    bench.plan("apply", "");
+    work(&testbed, edit);
+    let saved = crate::support::text(&testbed.plan("discard", "")["saved_checkpoint_id"]);
+    assert_eq!((state(&testbed), testbed.sh(inner)), ("added first".into(), "first".into()));
+    testbed.plan("fork", &format!("{saved} --name p"));
+    assert_eq!(work(&testbed, inner), "inner\nfirst");
+    testbed.plan("apply", "");
     assert_eq!(
-        (state(&bench), bench.sh(inner)),
+        (state(&testbed), testbed.sh(inner)),
         ("outer added first".into(), "inner\nfirst".into())
     );
 }
 
 fn a_submodule_added_in_the_sandbox(subject: &Subject) {
-    let bench = checkout(subject, "git clone -q . $ROOT/library");
-    work(&bench, "git submodule -q add $ROOT/library libs/new; git commit -qm added");
-    assert_eq!(work(&bench, "git status --short; git -C libs/new log --format=%s"), "first");
-    bench.plan("apply", "");
+    let testbed = checkout(subject, "git clone -q . $ROOT/library");
+    work(&testbed, "git submodule -q add $ROOT/library libs/new; git commit -qm added");
+    assert_eq!(work(&testbed, "git status --short; git -C libs/new log --format=%s"), "first");
+    testbed.plan("apply", "");
     assert_eq!(
-        (state(&bench), bench.sh("git -C libs/new log --format=%s")),
+        (state(&testbed), testbed.sh("git -C libs/new log --format=%s")),
         ("added first".into(), "first".into())
     );
 }

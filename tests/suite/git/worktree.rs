@@ -2,7 +2,7 @@
 
 use libtest_mimic::Trial;
 
-use super::{REPOSITORY, repository, state};
+use super::{REPOSITORY, WORKTREE, repository, state};
 use crate::support::{World, changes};
 
 pub(super) fn tests() -> Vec<Trial> {
@@ -15,6 +15,10 @@ pub(super) fn tests() -> Vec<Trial> {
         a_failed_creation_leaves_no_registration,
         an_undo_in_the_original_keeps_the_registration,
         a_killed_checkpoint_leaves_a_nested_repository_as_it_was,
+        a_worktree_goes_back_to_the_branch_that_it_was_on,
+        a_worktree_that_cannot_be_made_says_why,
+        an_undo_in_place_keeps_the_objects_of_another_plan_s_worktree,
+        an_undo_names_the_linked_worktrees_that_it_touches,
     ]
 }
 
@@ -123,4 +127,67 @@ fn part_of_a_checkout_names_the_repository_as_not_covered() {
         .run("cd part; retake run -- true")
         .exits(0)
         .says("git works on the real repository");
+}
+
+fn a_worktree_goes_back_to_the_branch_that_it_was_on() {
+    let world = repository(WORKTREE);
+    let git = |words: &str| world.sh(&format!("git -C $(retake plan path p) {words}"));
+    git("switch -qc one");
+    let on_one = world.checkpoint();
+    git("switch -qc two");
+    world.plan("rollback", &on_one);
+    assert_eq!(git("branch --show-current"), "one");
+
+    // git lets only one worktree have a branch.
+    git("switch -q two");
+    world.sh("git switch -q one");
+    world.plan("rollback", &on_one);
+    assert_eq!(
+        (git("branch --show-current"), git("log --format=%s")),
+        (String::new(), "first".into())
+    );
+}
+
+fn a_worktree_that_cannot_be_made_says_why() {
+    let world = repository("");
+    world
+        .run(&format!("PATH=$(dirname $(command -v retake)) {WORKTREE}"))
+        .exits(1)
+        .says("Install git");
+    world.run(&format!("{WORKTREE} --exclude .git")).exits(1).says("no pattern excludes `.git`");
+    assert_eq!(world.sh("git worktree list | wc -l; git branch"), "1\n* main");
+    world.sh("rm -rf .git; echo gitdir: /nowhere > .git");
+    world.run(WORKTREE).exits(1).says("cannot be found");
+    world
+        .run("retake plan new")
+        .exits(1)
+        .says("no strategy can protect `project`")
+        .says("project=none");
+}
+
+fn an_undo_in_place_keeps_the_objects_of_another_plan_s_worktree() {
+    let world = repository(&format!(
+        "retake checkpoint; echo one > a; retake checkpoint; {WORKTREE}
+         retake plan exec p -- sh -c 'echo x > b; git commit -qm work b'; echo junk > a"
+    ));
+    assert_eq!(world.sh("retake undo >&2; cat a; retake undo >&2; head -n 1 a"), "one\n1");
+    world.sh("git fsck; retake plan apply p; git fsck");
+    assert_eq!(state(&world), "work first");
+}
+
+fn an_undo_names_the_linked_worktrees_that_it_touches() {
+    let world = repository("git worktree add -q --detach ../old; retake checkpoint");
+    world.sh(
+        "git worktree add -q --detach ../new; git -C ../old commit -qm more --allow-empty; touch f",
+    );
+    let undone = world.run("retake undo").exits(0);
+    undone.says("`new` of .git is no longer registered").says("`old` of .git has its earlier HEAD");
+
+    let world =
+        repository("git worktree add -q ../busy; git worktree add -q ../staged; retake checkpoint");
+    world.sh("git -C ../busy commit -qm more --allow-empty; cd ../staged; touch f; git add f");
+    let undone = world.run("retake undo").exits(0);
+    undone
+        .says("`busy` of .git has its earlier HEAD")
+        .says("`staged` of .git has its earlier index");
 }

@@ -7,7 +7,7 @@ use rustix::{mount::mount_bind, thread::UnshareFlags};
 use serde_json::Value;
 
 use crate::{
-    containers::Bench,
+    containers::Testbed,
     support::{
         Disk, User, World, changes, postgres::Server, require_mounts, require_program, test, text,
     },
@@ -157,7 +157,7 @@ fn postgres_plans_go_on() {
 }
 
 /// Puts the container and its clone back as the script left them, under this test's own
-/// names where the store allows that. The bench removes the volume with its container.
+/// names where the store allows that. The testbed removes the volume with its container.
 const CONTAINERS: &str = r#"
     cd /mnt/container; plan=$(sqlite3 /mnt/state/catalog.db "SELECT id FROM plans WHERE name = 'container-open'")
     sqlite3 /mnt/state/catalog.db "UPDATE plans SET record = replace(replace(record,
@@ -169,8 +169,8 @@ const CONTAINERS: &str = r#"
     docker cp changed retake-$plan-0:/text; docker cp changed retake-$plan-0:/data/rows"#;
 
 fn a_container_plan_goes_on() {
-    let bench = Bench::new("");
-    let prefix = bench.sh("echo $N");
+    let testbed = Testbed::new("");
+    let prefix = testbed.sh("echo $N");
     with_store(|world| {
         let run = |script: &str| world.run(&format!("N={prefix}; {script}"));
         let files =

@@ -4,7 +4,7 @@ use libtest_mimic::Trial;
 use serde_json::Value;
 
 use crate::{
-    conformance::{Bench, Subject, cases, for_every_subject},
+    conformance::{Subject, Testbed, cases, for_every_subject},
     support::{World, disk_usage, text, wait_until},
 };
 
@@ -287,20 +287,20 @@ fn wrong_retention_settings_are_refused() {
 }
 
 fn a_plan_works_on_after_gc(subject: &Subject) {
-    let bench = Bench::new(subject, "mkdir d; seq 9 | tee f d/f");
-    bench.exec("", "echo first > d/f").exits(0);
-    bench.sh(
+    let testbed = Testbed::new(subject, "mkdir d; seq 9 | tee f d/f");
+    testbed.exec("", "echo first > d/f").exits(0);
+    testbed.sh(
         "retake plan exec p -- sh -c 'echo second > f'; RETAKE_RETENTION_CHECKPOINTS=0 retake gc",
     );
-    bench.exec("", "echo third > new").exits(0);
-    let last = bench.checkpoint();
-    bench.plan("rollback", "base");
-    bench.sh("retake gc");
-    bench.plan("rollback", &last);
-    bench.plan("apply", "");
-    assert_eq!(bench.sh("retake gc >&2; cat d/f f new"), "first\nsecond\nthird");
+    testbed.exec("", "echo third > new").exits(0);
+    let last = testbed.checkpoint();
+    testbed.plan("rollback", "base");
+    testbed.sh("retake gc");
+    testbed.plan("rollback", &last);
+    testbed.plan("apply", "");
+    assert_eq!(testbed.sh("retake gc >&2; cat d/f f new"), "first\nsecond\nthird");
     assert_eq!(
-        bench.sh("retake plan revert p >&2; retake verify >&2; ls; cat f d/f | wc -l"),
+        testbed.sh("retake plan revert p >&2; retake verify >&2; ls; cat f d/f | wc -l"),
         "d\nf\n18"
     );
 }

@@ -1,6 +1,6 @@
 //! What a process printed.
 
-use std::fmt;
+use std::{fmt, process::Command};
 
 use serde_json::Value;
 
@@ -14,9 +14,12 @@ pub(crate) struct Output {
 
 impl Output {
     pub(crate) fn of(command: &str, output: std::process::Output) -> Self {
-        let [stdout, stderr] = [output.stdout, output.stderr]
-            .map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
-        Self { command: command.to_owned(), code: output.status.code(), stdout, stderr }
+        Self {
+            command: command.to_owned(),
+            code: output.status.code(),
+            stdout: String::from_utf8_lossy(&output.stdout).into_owned(),
+            stderr: String::from_utf8_lossy(&output.stderr).into_owned(),
+        }
     }
 
     #[track_caller]
@@ -53,6 +56,12 @@ impl fmt::Display for Output {
     }
 }
 
+/// Runs `command` to its end. Messages call it `shown`.
+pub(crate) fn capture(command: &mut Command, shown: &str) -> Output {
+    Output::of(shown, command.output().unwrap())
+}
+
+/// The string that a JSON value must be.
 #[track_caller]
 pub(crate) fn text(value: &Value) -> String {
     value.as_str().unwrap_or_else(|| panic!("{value} is not a string")).to_owned()

@@ -5,7 +5,10 @@ use std::{
     collections::BTreeMap,
     fs,
     net::TcpListener,
-    os::unix::{fs::chown, process::CommandExt},
+    os::unix::{
+        fs::{PermissionsExt, chown},
+        process::CommandExt,
+    },
     path::PathBuf,
     process::{Child, Command, Stdio},
     sync::{
@@ -18,8 +21,9 @@ use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 
 use super::{
-    is_root, postgres_programs, require, require_program, require_tool, search_path, wait_until,
-    world::capture,
+    capture, is_root,
+    process::{postgres_programs, search_path},
+    refuse_in_quick_run, require, require_program, require_tool, wait_until,
 };
 
 /// The server refuses to run as root, and needs an account.
@@ -44,7 +48,7 @@ thread_local! {
     static VERSION: Cell<Version> = const { Cell::new(Version::Debian) };
 }
 
-/// Runs `test` with all of this module on another version.
+/// Runs `test` with every function of this module using the server and clients of `version`.
 pub(crate) fn on_version(version: Version, test: impl FnOnce()) {
     struct Reset;
     impl Drop for Reset {
@@ -57,7 +61,9 @@ pub(crate) fn on_version(version: Version, test: impl FnOnce()) {
     test();
 }
 
+/// The directory of this version's server and clients.
 fn programs() -> PathBuf {
+    refuse_in_quick_run("a PostgreSQL server");
     match VERSION.get() {
         Version::Postgres13 => require_tool("postgresql-13").join("bin"),
         Version::Postgres18 => require_tool("postgresql-18").join("bin"),
@@ -83,6 +89,7 @@ fn servers() -> MutexGuard<'static, BTreeMap<Version, Server>> {
     SERVERS.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+/// Calls `look` with this version's shared server, which starts when it is first needed.
 fn with_server<T>(look: impl FnOnce(&Server) -> T) -> T {
     let start = || Server::start("", "host all all 127.0.0.1/32 scram-sha-256");
     look(servers().entry(VERSION.get()).or_insert_with(start))
@@ -107,12 +114,11 @@ impl Server {
 
     fn start_at(port: Option<u16>, options: &str, access: &str) -> Self {
         ["psql", "pg_dump", "openssl"].into_iter().for_each(require_program);
-        let (programs, directory) =
-            (programs(), tempfile::Builder::new().prefix("retake-postgres-").tempdir().unwrap());
-        let id = is_root().then_some(NOBODY);
+        let programs = programs();
+        let directory = tempfile::Builder::new().prefix("retake-postgres-").tempdir().unwrap();
+        let id = if is_root() { Some(NOBODY) } else { None };
         chown(&directory, id, id).unwrap();
-        fs::set_permissions(&directory, std::os::unix::fs::PermissionsExt::from_mode(0o755))
-            .unwrap();
+        fs::set_permissions(&directory, fs::Permissions::from_mode(0o755)).unwrap();
         let as_server = |script: &str| {
             let mut shell = Command::new("sh");
             shell
@@ -121,7 +127,9 @@ impl Server {
                 .env_clear()
                 .env("PATH", "/usr/bin:/bin")
                 .env("BIN", &programs);
-            id.map(|id| shell.uid(id).gid(id));
+            if let Some(id) = id {
+                shell.uid(id).gid(id);
+            }
             shell
         };
         let setup = "$BIN/initdb -D data -U postgres -E UTF8 --locale C.UTF-8 --no-sync --auth trust
@@ -151,21 +159,9 @@ impl Server {
 
     fn psql(&self, database: &str, sql: &str) -> Command {
         let mut psql = Command::new("psql");
-        psql.env_clear()
-            .env("PATH", search_path())
-            .args([
-                "-XAtq",
-                "-U",
-                "postgres",
-                "-p",
-                &self.port.to_string(),
-                "-c",
-                sql,
-                "-d",
-                database,
-                "-h",
-            ])
-            .arg(self.directory.path());
+        psql.env_clear().env("PATH", search_path());
+        psql.args(["-XAtq", "-U", "postgres", "-d", database, "-c", sql]);
+        psql.arg("-h").arg(self.directory.path()).args(["-p", &self.port.to_string()]);
         psql
     }
 }
@@ -190,10 +186,8 @@ pub(crate) fn administer(database: &str, sql: &str) -> String {
 /// The URL of a new database. Its owner has the same name, and is a superuser or has CREATEDB.
 pub(crate) fn new_database(is_superuser: bool) -> String {
     static MADE: AtomicU32 = AtomicU32::new(0);
-    let (name, right) = (
-        format!("shop{}", MADE.fetch_add(1, Ordering::Relaxed)),
-        if is_superuser { "SUPERUSER" } else { "CREATEDB" },
-    );
+    let name = format!("shop{}", MADE.fetch_add(1, Ordering::Relaxed));
+    let right = if is_superuser { "SUPERUSER" } else { "CREATEDB" };
     let role = format!("CREATE ROLE {name} LOGIN {right} PASSWORD '{PASSWORD}'");
     // Version 13 would keep a hash that `pg_hba.conf` does not accept.
     administer("postgres", &format!("SET password_encryption = 'scram-sha-256'; {role}"));

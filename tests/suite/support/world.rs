@@ -14,7 +14,9 @@ use std::{
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::{Output, is_root, require, require_mounts, require_program, search_path};
+use super::{
+    Output, capture, is_root, process::search_path, require, require_mounts, require_program,
+};
 
 /// Has no account, so that nothing else on the machine is this user's.
 const ORDINARY_ID: u32 = 54321;
@@ -24,6 +26,13 @@ pub(crate) enum User {
     Root,
     /// Whoever runs the tests or, if that is root, someone else.
     Ordinary,
+}
+
+impl User {
+    /// Whoever runs the tests.
+    pub(crate) fn current() -> Self {
+        if is_root() { Self::Root } else { Self::Ordinary }
+    }
 }
 
 /// A filesystem that a test makes.
@@ -40,6 +49,7 @@ pub(crate) enum Disk {
 
 pub(crate) struct World {
     directory: TempDir,
+    /// The user and group that scripts switch to, if they do not run as this process does.
     id: Option<u32>,
     mounts: RefCell<Vec<PathBuf>>,
     /// More variables for scripts.
@@ -55,7 +65,7 @@ pub(crate) struct World {
 impl World {
     /// A world for whoever runs the tests, with `setup` run in the project.
     pub(crate) fn with(setup: &str) -> Self {
-        let world = Self::new(if is_root() { User::Root } else { User::Ordinary }, None);
+        let world = Self::new(User::current(), None);
         world.sh(setup);
         world
     }
@@ -65,8 +75,9 @@ impl World {
         let directory = tempfile::Builder::new().prefix("retake-test-").tempdir().unwrap();
         fs::set_permissions(&directory, fs::Permissions::from_mode(0o755)).unwrap();
         let root = directory.path().canonicalize().unwrap().join("world");
-        let (project, home) = (root.join("project"), root.join("state"));
-        let id = (user == User::Ordinary && is_root()).then_some(ORDINARY_ID);
+        let project = root.join("project");
+        let home = root.join("state");
+        let id = if user == User::Ordinary && is_root() { Some(ORDINARY_ID) } else { None };
         let world = Self {
             directory,
             id,
@@ -98,27 +109,33 @@ impl World {
         if let Disk::Memory(size) = disk {
             mount.args(["-t", "tmpfs", "-o", &format!("size={size}m"), "tmpfs"]);
         } else {
-            let maker = format!("mkfs.{disk:?}").to_lowercase();
-            require_program(&maker);
-            require(Path::new("/dev/loop-control").exists(), "loop devices");
-            let image = self.directory.path().join(format!("image{}", self.mounts.borrow().len()));
-            fs::File::create(&image).unwrap().set_len(1 << 30).unwrap();
-            let mut make = Command::new(maker);
             if disk == Disk::Exfat {
                 require_program("mount.exfat-fuse");
                 require(Path::new("/dev/fuse").exists(), "FUSE");
                 mount.args(["-t", "exfat-fuse"]);
-            } else {
-                make.arg("-q");
             }
-            capture(make.env("PATH", search_path()).arg(&image), "mkfs").exits(0);
-            mount.args(["-o", "loop"]).arg(image);
+            mount.args(["-o", "loop"]).arg(self.make_image(disk));
         }
         capture(mount.arg(path), "mount").exits(0);
         self.mounts.borrow_mut().push(path.to_owned());
         if disk != Disk::Exfat {
             self.make_directory(path);
         }
+    }
+
+    /// A sparse file of 1 GiB that holds an empty filesystem.
+    fn make_image(&self, disk: Disk) -> PathBuf {
+        let program = format!("mkfs.{disk:?}").to_lowercase();
+        require_program(&program);
+        require(Path::new("/dev/loop-control").exists(), "loop devices");
+        let image = self.directory.path().join(format!("image{}", self.mounts.borrow().len()));
+        fs::File::create(&image).unwrap().set_len(1 << 30).unwrap();
+        let mut mkfs = Command::new(program);
+        if disk != Disk::Exfat {
+            mkfs.arg("-q");
+        }
+        capture(mkfs.env("PATH", search_path()).arg(&image), "mkfs").exits(0);
+        image
     }
 
     /// A shell that will run `script` in the project, as the world's user.
@@ -141,12 +158,10 @@ impl World {
         ]);
         shell.envs(self.variables.iter().cloned());
         // For coverage. Each user has files of its own, into which its processes merge.
-        let profile = |directory| format!("{directory}/{}-%4m.profraw", self.id.unwrap_or(0));
-        shell.envs(
-            std::env::var("RETAKE_TEST_PROFILES")
-                .ok()
-                .map(|directory| ("LLVM_PROFILE_FILE", profile(directory))),
-        );
+        if let Ok(directory) = std::env::var("RETAKE_TEST_PROFILES") {
+            let user = self.id.unwrap_or(0);
+            shell.env("LLVM_PROFILE_FILE", format!("{directory}/{user}-%4m.profraw"));
+        }
         if let Some(id) = self.id {
             shell.uid(id).gid(id);
         }
@@ -231,8 +246,4 @@ impl Drop for World {
         // Read-only directories would keep the temporary directory from being removed.
         capture(Command::new("chmod").args(["-R", "u+rwX"]).arg(self.directory.path()), "chmod");
     }
-}
-
-pub(crate) fn capture(command: &mut Command, shown: &str) -> Output {
-    Output::of(shown, command.output().unwrap())
 }

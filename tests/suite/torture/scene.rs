@@ -100,11 +100,11 @@ impl Scene {
             #[cfg(all(feature = "postgres", feature = "container"))]
             Size::Everything => {
                 let url = crate::support::postgres::new_database(false);
-                let bench = crate::containers::Bench::new(&format!(
+                let testbed = crate::containers::Testbed::new(&format!(
                     "$RUN --name $N-it -l scene=$N $IMAGE; echo none-yet > $ROOT/ids
                      psql -Xq {url} -c \"CREATE TABLE item (id int PRIMARY KEY, name text); INSERT INTO item VALUES (1, 'old')\""
                 ));
-                (Box::new(bench), format!("DB={url}; RESOURCES=\". app.db $DB container:$N-it\""))
+                (Box::new(testbed), format!("DB={url}; RESOURCES=\". app.db $DB container:$N-it\""))
             }
         };
         world.configure_git();

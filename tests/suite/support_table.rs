@@ -1,4 +1,4 @@
-//! Five faults that tools of this kind have shipped.
+//! What the support table lists is true in this build: it works, or says what is lacking.
 
 use libtest_mimic::Trial;
 use retake::{ResourceType, SUPPORT_TABLE, SandboxStrategy};
@@ -7,18 +7,10 @@ use serde_json::json;
 use crate::support::{Disk, World, changes, text};
 
 pub(crate) fn tests() -> Vec<Trial> {
-    let mut tests = tests![
+    tests![
         every_listed_pair_runs_or_names_what_is_lacking,
         container_names_are_in_the_enums_and_the_table
-    ];
-    if cfg!(feature = "fs") {
-        tests.extend(tests![
-            config_accepts_filesystem_copy,
-            rollback_in_another_process_finds_its_sandbox,
-            a_plain_copy_never_reports_itself_as_copy_on_write,
-        ]);
-    }
-    tests
+    ]
 }
 
 fn every_listed_pair_runs_or_names_what_is_lacking() {
@@ -103,48 +95,4 @@ fn container_names_are_in_the_enums_and_the_table() {
             .iter()
             .all(|strategy| SUPPORT_TABLE.iter().any(|row| row.strategies.contains(strategy)))
     );
-}
-
-fn config_accepts_filesystem_copy() {
-    let world = World::with(r#"echo 'sandbox.strategy = "filesystem_copy"' > retake.toml"#);
-    let sandbox = &world.json("retake plan new --json")["sandboxes"][0];
-    assert_eq!(
-        (&sandbox["strategy"], &sandbox["passed_over"]),
-        (&json!("filesystem_copy"), &json!([]))
-    );
-}
-
-fn rollback_in_another_process_finds_its_sandbox() {
-    let world = World::with("echo one > f; retake plan new --name p --strategy filesystem_copy");
-    let (checkpoint, sandbox) =
-        (world.json("retake plan checkpoint p --json"), world.sh("retake plan path p"));
-    assert_eq!(
-        (&checkpoint["metadata"], &checkpoint["sandboxes"][0]["location"]),
-        (&json!({}), &json!(sandbox))
-    );
-    let rollback = format!("cd /; retake plan rollback p {}", text(&checkpoint["id"]));
-    assert_eq!(
-        world.sh(&format!("echo two > {sandbox}/f; {rollback} >&2; cat {sandbox}/f")),
-        "one"
-    );
-
-    world.sh(&format!("rm -r {sandbox}"));
-    world
-        .run(&rollback)
-        .exits(1)
-        .says("is gone")
-        .says("retake plan fork")
-        .says("retake plan export");
-    assert_eq!(world.json("retake plan show p --json")["status"], "errored");
-    world.run("retake plan apply p").exits(1).says("is gone");
-    assert_eq!(world.sh("retake plan fork p --name q >&2; cat $(retake plan path q)/f"), "one");
-}
-
-fn a_plain_copy_never_reports_itself_as_copy_on_write() {
-    let world = World::new(crate::support::User::Root, Some(Disk::Ext4));
-    world.run("retake plan new --strategy copy_on_write").exits(1).says("Error:");
-    assert_eq!(world.json("retake plan list --json")["plans"], json!([]));
-    let sandbox = &world.json("retake plan new --json")["sandboxes"][0];
-    assert_eq!(sandbox["strategy"], "filesystem_copy");
-    assert_eq!(sandbox["passed_over"][0]["strategy"], "copy_on_write");
 }

@@ -1,9 +1,9 @@
-//! What a file has besides its content and mode is kept when it is replaced, or named.
+//! A file's `chattr` flags, project id and label are kept when it is replaced, or their loss is named.
 
 use libtest_mimic::Trial;
 
 use super::pasteable;
-use crate::support::{Disk, User, World, require_mounts, require_program};
+use crate::support::{Disk, User, World, require_program};
 
 pub(super) fn tests() -> Vec<Trial> {
     tests![
@@ -13,8 +13,6 @@ pub(super) fn tests() -> Vec<Trial> {
         a_file_without_copy_on_write_stays_so,
         a_project_id_and_a_label_stay,
         immutable_and_append_only_entries_are_refused_with_a_way_on,
-        hard_links_from_outside_are_named_and_not_written_through,
-        a_bind_mounted_file_shows_the_rollback,
     ]
 }
 
@@ -93,24 +91,4 @@ fn immutable_and_append_only_entries_are_refused_with_a_way_on() {
     }
     world.sh("chattr +i f; retake checkpoint; chattr -i f; rm f");
     world.run("retake undo").exits(0).says("project/f: the immutable or append-only flag");
-}
-
-fn hard_links_from_outside_are_named_and_not_written_through() {
-    let world = World::with("echo old | tee f pair; ln f $ROOT/outside; ln pair twin");
-    let undone = world.run("retake checkpoint; echo new | tee f pair; retake undo").exits(0);
-    undone.says(&format!("Not kept for {}/f: hard links from outside", world.project.display()));
-    assert_eq!(world.sh("cat f twin $ROOT/outside"), "old\nold\nnew");
-}
-
-fn a_bind_mounted_file_shows_the_rollback() {
-    require_mounts();
-    let world = World::with("echo old > 'app conf'; touch $ROOT/file; mkdir $ROOT/folder");
-    // As a container would have them, in a namespace that retake is not in.
-    let seen = world.run(
-        "retake checkpoint >&2; echo newer > 'app conf'; mkdir added; mkfifo $ROOT/ready $ROOT/go
-         unshare -m sh -ec 'mount --bind app* $ROOT/file; mount --bind added $ROOT/folder
-                            echo > $ROOT/ready; read go < $ROOT/go; cat $ROOT/file' &
-         read ready < $ROOT/ready; retake undo >&2 || true; echo > $ROOT/go; wait",
-    );
-    assert_eq!(seen.exits(0).says("project/added: a bind mount elsewhere").stdout, "old\n");
 }

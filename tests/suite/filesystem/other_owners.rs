@@ -3,7 +3,7 @@
 use libtest_mimic::Trial;
 
 use super::pasteable;
-use crate::support::{User, World, killed_at};
+use crate::support::{User, World, is_root, killed_at, require};
 
 pub(super) fn tests() -> Vec<Trial> {
     tests![
@@ -18,6 +18,7 @@ pub(super) fn tests() -> Vec<Trial> {
         an_edit_after_a_killed_rewrite_in_place_is_kept,
         a_rewrite_in_place_never_goes_through_a_hard_link,
         an_owner_that_the_user_cannot_set_is_kept_or_named,
+        a_directory_of_someone_else_s_is_not_half_removed,
     ]
 }
 
@@ -147,4 +148,14 @@ fn an_owner_that_the_user_cannot_set_is_kept_or_named() {
     let named = format!("Not kept for {}/theirs: the owner", world.project.display());
     world.run("retake undo").exits(0).says(&named);
     assert_eq!(world.sh("cat shared theirs; stat -c %u shared"), "old\nold\n0");
+}
+
+fn a_directory_of_someone_else_s_is_not_half_removed() {
+    require(is_root(), "root, to be two users");
+    let world = World::new(User::Ordinary, None);
+    world.sh("retake checkpoint; touch mine");
+    std::fs::create_dir(world.project.join("theirs")).unwrap();
+    std::fs::write(world.project.join("theirs/f"), "").unwrap();
+    world.run("retake undo").exits(1).says("cannot empty").says("changed nothing");
+    assert_eq!(world.sh("find . | sort"), ".\n./mine\n./theirs\n./theirs/f");
 }

@@ -52,6 +52,13 @@ impl Subject {
         subjects
     }
 
+    /// The strategy and the way that it is run, for a test's name.
+    pub(crate) fn strategy_name(&self) -> String {
+        let disk = self.disk.map(|disk| format!("_on_{disk:?}")).unwrap_or_default();
+        let place = if self.isolated { "" } else { "_in_place" };
+        format!("{}{place}{disk}", self.strategy).to_lowercase()
+    }
+
     pub(crate) fn world(&self) -> World {
         World::new(self.user, self.disk)
     }
@@ -67,19 +74,17 @@ impl Subject {
 
 impl fmt::Display for Subject {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let disk = self.disk.map(|disk| format!("_on_{disk:?}")).unwrap_or_default();
-        let place = if self.isolated { "" } else { "_in_place" };
-        f.write_str(&format!("{}{place}{disk}::{:?}", self.strategy, self.user).to_lowercase())
+        f.write_str(&format!("{}::{:?}", self.strategy_name(), self.user).to_lowercase())
     }
 }
 
 /// The plan is called `p`.
-pub(crate) struct Bench {
+pub(crate) struct Testbed {
     world: World,
     layered: bool,
 }
 
-impl Deref for Bench {
+impl Deref for Testbed {
     type Target = World;
 
     fn deref(&self) -> &World {
@@ -87,7 +92,7 @@ impl Deref for Bench {
     }
 }
 
-impl Bench {
+impl Testbed {
     /// A plan on a project that `setup` made.
     pub(crate) fn new(subject: &Subject, setup: &str) -> Self {
         Self::with_flags(subject, setup, "")

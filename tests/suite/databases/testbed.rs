@@ -27,25 +27,32 @@ pub(super) enum Mode {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Subject(pub(super) Engine, pub(super) Mode);
+pub(super) struct Subject {
+    pub(super) engine: Engine,
+    pub(super) mode: Mode,
+}
 
 impl Subject {
+    pub(super) const fn new(engine: Engine, mode: Mode) -> Self {
+        Self { engine, mode }
+    }
+
+    /// Those that this build has.
     pub(super) fn all() -> Vec<Self> {
-        let of = |engine| {
-            [Mode::Isolated, Mode::InPlace, Mode::Transaction].map(|mode| Self(engine, mode))
-        };
-        let all = of(Engine::Sqlite)
-            .into_iter()
-            .chain(of(Engine::Postgres))
-            .chain([Self(Engine::PostgresSuperuser, Mode::Isolated)]);
-        all.filter(|subject| {
-            [cfg!(feature = "postgres"), cfg!(feature = "sqlite")][usize::from(subject.is_sqlite())]
-        })
-        .collect()
+        let modes = [Mode::Isolated, Mode::InPlace, Mode::Transaction];
+        let mut subjects = Vec::new();
+        if cfg!(feature = "sqlite") {
+            subjects.extend(modes.map(|mode| Self::new(Engine::Sqlite, mode)));
+        }
+        if cfg!(feature = "postgres") {
+            subjects.extend(modes.map(|mode| Self::new(Engine::Postgres, mode)));
+            subjects.push(Self::new(Engine::PostgresSuperuser, Mode::Isolated));
+        }
+        subjects
     }
 
     pub(super) fn is_sqlite(self) -> bool {
-        self.0 == Engine::Sqlite
+        self.engine == Engine::Sqlite
     }
 
     /// One of two texts, by the engine.
@@ -56,18 +63,18 @@ impl Subject {
 
 impl fmt::Display for Subject {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&format!("{:?}::{:?}", self.0, self.1).to_lowercase())
+        f.write_str(&format!("{:?}::{:?}", self.engine, self.mode).to_lowercase())
     }
 }
 
 /// Scripts have the original in `$DB`, and run SQL from standard input with `$SQL DATABASE`.
-pub(super) struct Bench {
+pub(super) struct Testbed {
     world: World,
     pub(super) subject: Subject,
     pub(super) location: String,
 }
 
-impl Deref for Bench {
+impl Deref for Testbed {
     type Target = World;
 
     fn deref(&self) -> &World {
@@ -75,19 +82,19 @@ impl Deref for Bench {
     }
 }
 
-impl Bench {
+impl Testbed {
     pub(super) fn new(subject: Subject, setup: &str) -> Self {
-        let bench = Self::without_plan(subject, setup);
-        bench.make_plan("");
-        bench
+        let testbed = Self::without_plan(subject, setup);
+        testbed.make_plan("");
+        testbed
     }
 
     pub(super) fn without_plan(subject: Subject, setup: &str) -> Self {
         let mut world = World::new(User::Ordinary, None);
-        let (location, client) = match subject.0 {
+        let (location, client) = match subject.engine {
             #[cfg(feature = "postgres")]
             Engine::Postgres | Engine::PostgresSuperuser => (
-                crate::support::postgres::new_database(subject.0 == Engine::PostgresSuperuser),
+                crate::support::postgres::new_database(subject.engine == Engine::PostgresSuperuser),
                 "psql -XAtq -v ON_ERROR_STOP=1",
             ),
             _ => {
@@ -98,14 +105,14 @@ impl Bench {
         world.variables = vec![("DB", location.clone()), ("SQL", client.to_owned())];
         #[cfg(feature = "postgres")]
         world.variables.push(("PATH", crate::support::postgres::client_path()));
-        let bench = Self { world, subject, location };
-        bench.original(setup);
-        bench
+        let testbed = Self { world, subject, location };
+        testbed.original(setup);
+        testbed
     }
 
     #[track_caller]
     pub(super) fn make_plan(&self, others: &str) -> Value {
-        let flags = match self.subject.1 {
+        let flags = match self.subject.mode {
             Mode::Isolated => "--strategy snapshot",
             Mode::InPlace => "--in-place",
             Mode::Transaction => "--strategy transaction_rollback",
@@ -131,7 +138,7 @@ impl Bench {
     /// Runs SQL in the sandbox: unbeknown to retake, where the strategy allows that.
     #[track_caller]
     pub(super) fn inside(&self, sql: &str) -> String {
-        if self.subject.1 != Mode::Transaction {
+        if self.subject.mode != Mode::Transaction {
             return self.query(&format!("$(retake plan path p {})", self.name()), sql);
         }
         let cell = |cell: &Value| {

@@ -10,7 +10,7 @@ use std::{
 
 use serde_json::Value;
 
-use crate::support::{World, require, require_program, text, word};
+use crate::support::{World, refuse_in_quick_run, require, require_program, text, word};
 
 /// Makes the two images. The large one is read by its changes, and the small one whole.
 const IMAGES: &str = r#"
@@ -41,9 +41,9 @@ pub(crate) fn remove_images() {
 
 /// Scripts have `$IMAGE`, the prefix `$N` for names, and `$RUN`, which starts a container that
 /// stops at once when asked. The plan is called `p`.
-pub(crate) struct Bench(World);
+pub(crate) struct Testbed(World);
 
-impl Deref for Bench {
+impl Deref for Testbed {
     type Target = World;
 
     fn deref(&self) -> &World {
@@ -51,8 +51,9 @@ impl Deref for Bench {
     }
 }
 
-impl Bench {
+impl Testbed {
     pub(crate) fn new(setup: &str) -> Self {
+        refuse_in_quick_run("a Docker engine");
         static MADE: AtomicU32 = AtomicU32::new(0);
         ["docker", "busybox"].into_iter().for_each(require_program);
         let (mut world, image) = (World::with(""), format!("retake-test-{}", std::process::id()));
@@ -71,9 +72,9 @@ impl Bench {
             world.sh(&format!("mkdir $ROOT/image; cd $ROOT/image; {IMAGES}; rm -r $ROOT/image"));
             image
         });
-        let bench = Self(world);
-        bench.sh(setup);
-        bench
+        let testbed = Self(world);
+        testbed.sh(setup);
+        testbed
     }
 
     /// Runs a script with `plan exec`.
@@ -101,7 +102,7 @@ impl Bench {
     }
 }
 
-impl Drop for Bench {
+impl Drop for Testbed {
     fn drop(&mut self) {
         let cleaned = self.run(&format!("set +e; {CLEAN_UP}"));
         assert!(std::thread::panicking() || cleaned.stderr.is_empty(), "{cleaned}");
