@@ -3,8 +3,7 @@
 use std::{ffi::OsString, path::PathBuf};
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
-
-use crate::hooks::Agent;
+use retake_project::{PlanOptions, agents};
 
 /// Make what a program does to your project reversible.
 #[derive(Parser)]
@@ -70,6 +69,12 @@ pub(crate) enum Command {
 }
 
 impl Command {
+    /// Whether it runs a command of the user's, and exits with that one's code.
+    pub(crate) fn runs_a_command(&self) -> bool {
+        matches!(self, Self::Run(_) | Self::Plan(PlanCommand::Exec(_)))
+    }
+
+    /// Whether it works on several requests at once, and so must not block its thread.
     pub(crate) fn serves_several_at_once(&self) -> bool {
         #[cfg(feature = "mcp")]
         return matches!(self, Self::Mcp(_));
@@ -78,7 +83,7 @@ impl Command {
     }
 }
 
-// The commands that act on the plan of the current directory.
+// The short forms: commands that act on the current plan, and so need no `plan VERB PLAN`.
 #[derive(Subcommand)]
 pub(crate) enum ShortCommand {
     /// Show the project's checkpoints
@@ -86,9 +91,9 @@ pub(crate) enum ShortCommand {
     /// Show what `undo` would undo, or compare checkpoints
     Diff(Diff),
     /// Go back to the newest earlier checkpoint that differs from the present state
-    Undo(Writing),
+    Undo(WriteFlags),
     /// Take back the last undo or rollback
-    Redo(Writing),
+    Redo(WriteFlags),
     /// Go to a checkpoint, after saving the present state
     Rollback(Rollback),
     /// Take back the step that led to a checkpoint, and keep all later work
@@ -96,7 +101,7 @@ pub(crate) enum ShortCommand {
         /// An id, a unique prefix of one, or a label
         checkpoint: String,
         #[command(flatten)]
-        writing: Writing,
+        flags: WriteFlags,
     },
 }
 
@@ -115,6 +120,29 @@ pub(crate) enum HookCommand {
     Pre(Step),
     /// Save what a step has changed. It reads the agent's event from standard input
     Post(Step),
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(crate) enum Agent {
+    /// Claude Code
+    Claude,
+    /// Codex
+    Codex,
+    /// Gemini CLI
+    Gemini,
+    /// Cursor
+    Cursor,
+}
+
+impl From<Agent> for agents::Agent {
+    fn from(agent: Agent) -> Self {
+        match agent {
+            Agent::Claude => Self::Claude,
+            Agent::Codex => Self::Codex,
+            Agent::Gemini => Self::Gemini,
+            Agent::Cursor => Self::Cursor,
+        }
+    }
 }
 
 #[derive(Args)]
@@ -177,7 +205,7 @@ pub(crate) enum PlanCommand {
     /// Merge the plan's changes into the originals, all or nothing
     Apply(Named<Apply>),
     /// Close the plan without applying it; an in-place plan returns to its base
-    Discard(Named<Writing>),
+    Discard(Named<WriteFlags>),
     /// Remove the plan and its checkpoints for good
     Purge(Named<Nothing>),
 }
@@ -194,7 +222,7 @@ pub(crate) struct Named<T: Args> {
 pub(crate) struct Nothing {}
 
 #[derive(Args, Clone, Copy, Default)]
-pub(crate) struct Writing {
+pub(crate) struct WriteFlags {
     /// Show what would change, and change nothing
     #[arg(long)]
     pub(crate) dry_run: bool,
@@ -213,6 +241,12 @@ pub(crate) struct Patterns {
     pub(crate) include: Vec<String>,
 }
 
+impl From<Patterns> for retake_project::Patterns {
+    fn from(Patterns { exclude, include }: Patterns) -> Self {
+        Self { exclude, include }
+    }
+}
+
 #[derive(Args, Default)]
 pub(crate) struct New {
     /// A path, a postgres:// URL or TYPE:LOCATION [default: the resources in retake.toml, else .]
@@ -229,6 +263,12 @@ pub(crate) struct New {
     pub(crate) in_place: bool,
     #[command(flatten)]
     pub(crate) patterns: Patterns,
+}
+
+impl From<New> for PlanOptions {
+    fn from(New { resources, name, strategy, in_place, patterns }: New) -> Self {
+        Self { resources, name, strategies: strategy, in_place, patterns: patterns.into() }
+    }
 }
 
 #[derive(Args)]
@@ -309,8 +349,10 @@ pub(crate) struct Checkpoint {
 }
 
 fn key_value(text: &str) -> Result<(String, String), &'static str> {
-    let pair = text.split_once('=').filter(|(key, _)| !key.is_empty());
-    pair.map(|(key, value)| (key.to_owned(), value.to_owned())).ok_or("write it as KEY=VALUE")
+    match text.split_once('=') {
+        Some((key, value)) if !key.is_empty() => Ok((key.to_owned(), value.to_owned())),
+        _ => Err("write it as KEY=VALUE"),
+    }
 }
 
 #[derive(Args, Default)]
@@ -347,7 +389,7 @@ pub(crate) struct Rollback {
     /// An id, a unique prefix of one, a label, or `base`
     pub(crate) checkpoint: String,
     #[command(flatten)]
-    pub(crate) writing: Writing,
+    pub(crate) flags: WriteFlags,
     #[command(flatten)]
     pub(crate) paths: Paths,
 }
@@ -357,7 +399,7 @@ pub(crate) struct Revert {
     /// The checkpoint whose step to take back
     pub(crate) checkpoint: Option<String>,
     #[command(flatten)]
-    pub(crate) writing: Writing,
+    pub(crate) flags: WriteFlags,
 }
 
 #[derive(Args)]
@@ -387,7 +429,7 @@ pub(crate) struct Apply {
     #[arg(long, value_name = "MESSAGE", allow_hyphen_values = true)]
     pub(crate) commit: Option<String>,
     #[command(flatten)]
-    pub(crate) writing: Writing,
+    pub(crate) flags: WriteFlags,
     #[command(flatten)]
     pub(crate) paths: Paths,
 }

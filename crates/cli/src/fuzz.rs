@@ -1,10 +1,9 @@
 //! An entry point for fuzzers.
 
 use retake::{Location, Resource, ResourceType};
+use retake_project::{agents::Event, config::Config};
 use retake_sandbox_core::text;
 use serde_json::json;
-
-use crate::{config::Config, hooks::Event};
 
 /// Takes the bytes for each thing that a user types, and panics at a wrong result.
 pub fn typed(bytes: &[u8]) {

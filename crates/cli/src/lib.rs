@@ -1,28 +1,33 @@
-//! The `retake` command: arguments, config and output. The work is the library's.
+//! The `retake` command: arguments, rendering and MCP. The work is done by the `retake` library and
+//! by `retake-project`.
+
+// The modules form layers. Each group uses only the groups above it.
+
+mod args;
+mod failure;
+mod signals;
+
+mod output;
 
 mod app;
-mod args;
+mod report;
+
+#[cfg(feature = "mcp")]
+mod mcp;
+mod usage;
+
 mod commands;
-mod config;
-mod failure;
 #[cfg(feature = "testing")]
 #[doc(hidden)]
 pub mod fuzz;
-mod hooks;
-#[cfg(feature = "mcp")]
-mod mcp;
-mod output;
-mod paths;
-mod signals;
-mod wire;
 
 use std::{env, path::Path, process::ExitCode};
 
-use args::{Cli, Command, PlanCommand};
+use args::Cli;
 use clap::Parser;
 use failure::Failure;
 use output::Ui;
-use retake::{Role, SandboxFactory};
+use retake::Role;
 use retake_sandbox_core::IoContext;
 
 /// Runs the command. It must be the first thing that a process does, and is public only so that
@@ -34,33 +39,30 @@ pub fn main() -> ExitCode {
         && flag == app::KEEPER_ARGUMENT
         && let Some(role) = Role::parse(role)
     {
-        return keep(role, Path::new(path));
+        return run_as_keeper(role, Path::new(path));
     }
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
-        Err(error) => return failure::report_usage(&error),
+        Err(error) => return usage::report(&error),
     };
     let ui = Ui::new(cli.json);
-    let runs_a_command =
-        matches!(cli.command, Command::Run(_) | Command::Plan(PlanCommand::Exec(_)));
+    let runs_a_command = cli.command.runs_a_command();
     if !cli.command.serves_several_at_once() {
         retake::dedicate_this_thread();
     }
-    let outcome =
-        block_on(commands::dispatch(cli, &ui)).unwrap_or_else(|error| Err(Failure::from(error)));
-    let code = outcome.unwrap_or_else(|failure| failure.report(&ui, runs_a_command));
+    let code = match block_on(commands::dispatch(cli, &ui)) {
+        Ok(Ok(code)) => code,
+        Ok(Err(failure)) => report::failure(&ui, failure, runs_a_command),
+        Err(no_runtime) => report::failure(&ui, Failure::from(no_runtime), runs_a_command),
+    };
     signals::obey_pending();
     code
 }
 
 #[allow(unsafe_code)]
-fn keep(role: Role, path: &Path) -> ExitCode {
-    let retention = async {
-        let builder = SandboxFactory::builder(path).program(app::PROGRAM).policy(config::policy_of);
-        builder.open().await?.run_retention().await
-    };
+fn run_as_keeper(role: Role, path: &Path) -> ExitCode {
     // SAFETY: this process has started no thread, and opened nothing.
-    unsafe { role.run(path, || block_on(retention)?) }
+    unsafe { role.run(path, || block_on(retake_project::run_retention(path))?) }
 }
 
 fn block_on<T>(work: impl Future<Output = T>) -> retake::Result<T> {

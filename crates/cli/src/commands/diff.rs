@@ -6,66 +6,84 @@ use std::{
 };
 
 use retake::{Checkpoint, DiffOptions, ErrorKind, PlanDiff, PlanInfo};
-use serde_json::json;
+use retake_project::{SelectedPlan, replies};
+use retake_wire::DiffWriter;
 
 use crate::{
-    app::{App, Subject},
+    app::App,
     args,
     failure::Result,
     output::{patch::PatchWriter, summary},
-    wire,
 };
 
-pub(super) async fn diff(app: &App<'_>, subject: &Subject, args: args::Diff) -> Result {
-    let mut options = DiffOptions::default();
-    options.paths = app.paths(subject, &args.paths)?;
-    options.from = match &args.from {
-        Some(from) => Some(find(app, subject, from).await?),
-        None if subject.short => match subject.plan.checkpoints().undo_target().await? {
-            Some(target) => Some(target),
-            None => {
-                let base = subject.plan.checkpoints().get("base").await?;
-                Some(options.to.insert(base).clone())
-            }
-        },
-        None => None,
-    };
-    if let Some(to) = &args.to {
-        options.to = Some(find(app, subject, to).await?);
-    }
+pub(super) async fn diff(app: &App<'_>, selected: &SelectedPlan, args: args::Diff) -> Result {
+    let options = options(app, selected, &args).await?;
+    // Paths that the user has asked for are all shown.
     let fold = options.paths.is_empty();
-    let diff = subject.plan.diff(options).await?;
-    diff.notes().iter().filter(|_| !app.ui.json).for_each(|note| app.ui.note(note));
-
-    if app.ui.json && args.patch {
+    let diff = selected.plan.diff(options).await?;
+    if !app.ui.json {
+        print_text(app, &selected.info, &diff, args.stat, fold).await?;
+    } else if args.patch {
         print_json_with_patches(app, &diff).await?;
-    } else if !app.ui.json && diff.changes().is_empty() && !diff.notes().is_empty() {
-        // The notes say what there is to say, and "No changes" might not be true.
-    } else if app.ui.json || args.stat {
-        let object = wire::Diff::new(diff.changes(), diff.notes());
-        return app.ui.result(&object, || summary::summary(&subject.info, diff.changes(), fold));
-    } else if diff.changes().is_empty() {
-        app.ui.tell("No changes.");
     } else {
-        write_patches(
-            PatchWriter::new(app.ui.raw_stdout(), &io::stdout()),
-            &subject.info,
-            &diff,
-            fold,
-        )
-        .await?;
+        app.ui.print_json(&replies::diff(diff.changes(), diff.notes()))?;
     }
     Ok(ExitCode::SUCCESS)
 }
 
-/// A checkpoint of this plan or, failing that, `PLAN:CHECKPOINT`.
-async fn find(app: &App<'_>, subject: &Subject, text: &str) -> Result<Checkpoint> {
-    match (subject.plan.checkpoints().get(text).await, text.split_once(':')) {
-        (Err(error), Some((plan, checkpoint))) if error.kind() == ErrorKind::NotFound => {
-            Ok(app.factory.plan(plan).await?.checkpoints().get(checkpoint).await?)
+async fn options(app: &App<'_>, selected: &SelectedPlan, args: &args::Diff) -> Result<DiffOptions> {
+    let mut options = DiffOptions::default();
+    options.paths = app.paths(selected, &args.paths)?;
+    if let Some(from) = &args.from {
+        options.from = Some(find_checkpoint(app, selected, from).await?);
+    } else if selected.is_current {
+        // The short form shows what `undo` would undo.
+        options.from = selected.plan.checkpoints().undo_target().await?;
+        if options.from.is_none() {
+            // There is nothing to undo. Comparing the base with itself gives an empty diff.
+            let base = selected.plan.checkpoints().get("base").await?;
+            options.from = Some(base.clone());
+            options.to = Some(base);
         }
-        (found, _) => Ok(found?),
     }
+    if let Some(to) = &args.to {
+        options.to = Some(find_checkpoint(app, selected, to).await?);
+    }
+    Ok(options)
+}
+
+/// A checkpoint of this plan or, failing that, `PLAN:CHECKPOINT`.
+async fn find_checkpoint(app: &App<'_>, selected: &SelectedPlan, name: &str) -> Result<Checkpoint> {
+    let found = selected.plan.checkpoints().get(name).await;
+    if found.as_ref().is_err_and(|error| error.kind() == ErrorKind::NotFound)
+        && let Some((plan, checkpoint)) = name.split_once(':')
+    {
+        return Ok(app.context.factory.plan(plan).await?.checkpoints().get(checkpoint).await?);
+    }
+    Ok(found?)
+}
+
+async fn print_text(
+    app: &App<'_>,
+    plan: &PlanInfo,
+    diff: &PlanDiff,
+    stat: bool,
+    fold: bool,
+) -> Result<()> {
+    for note in diff.notes() {
+        app.ui.note(note);
+    }
+    if diff.changes().is_empty() && !diff.notes().is_empty() {
+        // The notes say what there is to say, and "No changes" might not be true.
+    } else if stat {
+        app.ui.print(&summary::summary(plan, diff.changes(), fold))?;
+    } else if diff.changes().is_empty() {
+        app.ui.tell("No changes.");
+    } else {
+        let writer = PatchWriter::new(app.ui.raw_stdout(), &io::stdout());
+        write_patches(writer, plan, diff, fold).await?;
+    }
+    Ok(())
 }
 
 /// With `fold`, derived files get one line together, after the rest.
@@ -92,16 +110,11 @@ async fn print_json_with_patches(app: &App<'_>, diff: &PlanDiff) -> Result<()> {
     for change in diff.changes() {
         diff.patch(change).await?;
     }
-    let mut out = app.ui.raw_stdout();
-    write!(out, "{{\"notes\":{},\"changes\":[", json!(diff.notes()))?;
-    for (index, change) in diff.changes().iter().enumerate() {
-        let separator = if index == 0 { "" } else { "," };
-        write!(
-            out,
-            "{separator}{}",
-            json!(wire::Change::with_patch(change, &diff.patch(change).await?))
-        )?;
+    let mut writer = DiffWriter::start(app.ui.raw_stdout(), diff.notes())?;
+    for change in diff.changes() {
+        writer.write(&replies::change_with_patch(change, &diff.patch(change).await?))?;
     }
-    writeln!(out, "]}}")?;
+    let mut out = writer.finish()?;
+    writeln!(out)?;
     Ok(out.flush()?)
 }

@@ -1,8 +1,8 @@
 //! `doctor`: what each strategy needs, whether this machine has it, and how to get it.
 
 use retake::{Error, Resource, ResourceType, SandboxStrategy, probe_confinement};
+use retake_project::{find_checkout, replies};
 use retake_sandbox_core::text;
-use serde_json::json;
 
 use crate::{app::App, failure::Result, output::style};
 
@@ -29,65 +29,68 @@ fn needs(strategy: &SandboxStrategy) -> &'static str {
 }
 
 pub(super) async fn doctor(app: &App<'_>) -> Result {
-    let checkout = crate::config::find_checkout(&app.cwd);
-    let here = retake::detect(checkout.unwrap_or(&app.cwd)).await?;
-    let mut checks = Vec::new();
-    for strategy in ResourceType::GitCheckout
-        .strategies()
-        .iter()
-        .filter(|strategy| **strategy != SandboxStrategy::None)
-    {
-        let resource = match here.resource_type.strategies().contains(strategy) {
-            true => here.clone(),
-            false => Resource::new(ResourceType::GitCheckout, here.location.clone()),
-        };
-        let problem = match app.factory.probe(&resource, strategy).await {
-            Err(error) if resource != here => {
-                Some(error.with_hint("Run `git init`, or go to a checkout."))
-            }
-            outcome => outcome.err(),
-        };
-        checks.push(Check { name: strategy.to_string(), needs: needs(strategy), problem });
-    }
+    let cwd = &app.context.cwd;
+    let here = retake::detect(find_checkout(cwd).unwrap_or(cwd)).await?;
+    let mut checks = check_directory_strategies(app, &here).await;
     let default =
         checks.iter().find(|check| check.problem.is_none()).map(|check| check.name.clone());
-    for (name, needs, strict) in [
-        ("confinement", "root or user namespaces", false),
-        ("--strict", "Landlock (Linux 6.2)", true),
-    ] {
-        checks.push(Check {
-            name: name.to_owned(),
-            needs,
-            problem: probe_confinement(strict).await.err(),
-        });
-    }
-
+    checks.push(Check {
+        name: "confinement".to_owned(),
+        needs: "root or user namespaces",
+        problem: probe_confinement(false).await.err(),
+    });
+    checks.push(Check {
+        name: "--strict".to_owned(),
+        needs: "Landlock (Linux 6.2)",
+        problem: probe_confinement(true).await.err(),
+    });
     for (resource_type, needs) in SERVICES {
-        let problem = app.factory.probe_machine(&resource_type).await.err();
+        let problem = app.context.factory.probe_machine(&resource_type).await.err();
         checks.push(Check { name: resource_type.to_string(), needs, problem });
     }
 
-    let listed = checks.iter().map(|Check { name, needs, problem }| {
-        let (reason, hint) = (problem.as_ref().map(Error::describe), problem.as_ref().map(Error::hint));
-        json!({"name": name, "needs": needs, "available": problem.is_none(), "reason": reason, "hint": hint})
-    });
-    let object = json!({"resource_type": here.resource_type, "default_strategy": default, "checks": listed.collect::<Vec<_>>()});
-    app.ui.result(&crate::wire::with(object, "location", here.location.as_os_str()), || {
-        let mut lines = vec![format!(
-            "For {} ({}), with state in {}:",
-            here.location,
-            here.resource_type,
-            text::path(app.factory.home())
-        )];
-        for Check { name, needs, problem } in &checks {
-            let verdict =
-                if problem.is_none() { style::strong("yes") } else { style::error("no ") };
-            let mark = if default.as_ref() == Some(name) { " (the default)" } else { "" };
-            lines.push(format!("  {verdict}  {name:18} needs {needs}{mark}"));
-            let advice =
-                problem.iter().flat_map(|problem| [problem.describe(), problem.hint().to_owned()]);
-            lines.extend(advice.map(|line| format!("       {}", style::faint(text::escape(line)))));
+    let listed =
+        checks.iter().map(|check| replies::check(&check.name, check.needs, check.problem.as_ref()));
+    let reply = replies::doctor(&here, default.clone(), listed.collect());
+    app.ui.result(&reply, || describe(app, &here, default.as_deref(), &checks))
+}
+
+/// Checks every strategy that a checkout can have, even if `here` is a plain directory.
+async fn check_directory_strategies(app: &App<'_>, here: &Resource) -> Vec<Check> {
+    let factory = &app.context.factory;
+    let mut checks = Vec::new();
+    for strategy in ResourceType::GitCheckout.strategies() {
+        if *strategy == SandboxStrategy::None {
+            continue;
         }
-        lines.join("\n")
-    })
+        let problem = if here.resource_type.strategies().contains(strategy) {
+            factory.probe(here, strategy).await.err()
+        } else {
+            let as_checkout = Resource::new(ResourceType::GitCheckout, here.location.clone());
+            let problem = factory.probe(&as_checkout, strategy).await.err();
+            problem.map(|error| error.with_hint("Run `git init`, or go to a checkout."))
+        };
+        checks.push(Check { name: strategy.to_string(), needs: needs(strategy), problem });
+    }
+    checks
+}
+
+fn describe(app: &App<'_>, here: &Resource, default: Option<&str>, checks: &[Check]) -> String {
+    let mut lines = vec![format!(
+        "For {} ({}), with state in {}:",
+        here.location,
+        here.resource_type,
+        text::path(app.context.factory.home())
+    )];
+    for Check { name, needs, problem } in checks {
+        let verdict = if problem.is_none() { style::strong("yes") } else { style::error("no ") };
+        let mark = if default == Some(name) { " (the default)" } else { "" };
+        lines.push(format!("  {verdict}  {name:18} needs {needs}{mark}"));
+        if let Some(problem) = problem {
+            for line in [&problem.describe(), problem.hint()] {
+                lines.push(format!("       {}", style::faint(text::escape(line))));
+            }
+        }
+    }
+    lines.join("\n")
 }

@@ -3,18 +3,20 @@
 use std::{io, process::ExitCode};
 
 use retake::{Command, Finished, Running};
+use retake_project::{SelectedPlan, replies};
+use retake_wire as wire;
 use tokio::sync::mpsc::UnboundedReceiver;
 
 use crate::{
-    app::{App, Subject},
+    app::App,
     args::Exec,
     failure::{Failure, Result},
-    signals, wire,
+    signals,
 };
 
-pub(super) async fn exec(app: &App<'_>, subject: &Subject, args: Exec) -> Result {
-    let finished = start(app, subject, args).await?.wait(app).await?;
-    conclude(app, &wire::Finished::new(&subject.info, &finished), &finished)
+pub(super) async fn exec(app: &App<'_>, selected: &SelectedPlan, args: Exec) -> Result {
+    let finished = start(app, selected, args).await?.wait(app).await?;
+    conclude(app, &replies::finished(&selected.info, &finished))
 }
 
 /// A command that has the terminal.
@@ -23,25 +25,35 @@ pub(super) struct Foreground {
     signals: UnboundedReceiver<i32>,
 }
 
-pub(super) async fn start(app: &App<'_>, subject: &Subject, args: Exec) -> Result<Foreground> {
+pub(super) async fn start(
+    app: &App<'_>,
+    selected: &SelectedPlan,
+    args: Exec,
+) -> Result<Foreground> {
     let mut words = args.command.into_iter();
-    let mut command =
-        Command::new(words.next().unwrap_or_default()).args(words).near(&app.cwd).foreground();
+    let mut command = Command::new(words.next().unwrap_or_default())
+        .args(words)
+        .near(&app.context.cwd)
+        .foreground();
     if let Some(name) = args.resource {
         command = command.in_resource(name);
     }
     if args.strict {
-        command = args.allow_write.iter().fold(command.strict(), Command::allow_write);
+        command = command.strict();
+        for path in &args.allow_write {
+            command = command.allow_write(path);
+        }
     }
     if args.no_network {
         command = command.no_network();
     }
     if app.ui.json {
+        // Standard output is kept for the reply.
         command = command.stdout(io::stderr());
     }
     let signals = signals::intercept();
-    let running = subject.plan.spawn(command.on_start(signals::command_starts)).await?;
-    app.ui.settle();
+    let running = selected.plan.spawn(command.on_start(signals::command_starts)).await?;
+    app.ui.clear_progress();
     Ok(Foreground { running, signals })
 }
 
@@ -64,10 +76,10 @@ impl Foreground {
 }
 
 /// Prints the JSON, if that was asked for, and returns the command's code.
-pub(super) fn conclude(app: &App<'_>, object: &wire::Finished, finished: &Finished) -> Result {
-    let printed = if app.ui.json { app.ui.print_json(object) } else { Ok(()) };
+pub(super) fn conclude(app: &App<'_>, reply: &wire::Finished) -> Result {
+    let printed = if app.ui.json { app.ui.print_json(reply) } else { Ok(()) };
     match printed.map_err(Failure::from) {
-        Ok(()) | Err(Failure::ClosedPipe) => Ok(ExitCode::from(finished.exit_code as u8)),
+        Ok(()) | Err(Failure::ClosedPipe) => Ok(ExitCode::from(reply.exit_code as u8)),
         Err(failure) => Err(failure),
     }
 }

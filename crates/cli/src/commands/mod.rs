@@ -1,11 +1,11 @@
-//! One module for each family of commands.
+//! One module for each family of commands, and the dispatch to them.
 
-pub(crate) mod checkpoint;
+mod checkpoint;
 mod diff;
 mod doctor;
 mod exec;
+mod hook;
 mod manual;
-pub(crate) mod new;
 mod plan;
 mod rewrite;
 mod run;
@@ -13,32 +13,34 @@ mod sql;
 mod strategies;
 mod upkeep;
 
+use retake_project::agents::HookPoint;
 use rewrite::Action;
 
 use crate::{
-    app::App,
+    app::{App, open_context},
     args::{Cli, Command, HookCommand, Named, PlanCommand, ShortCommand},
     failure::Result,
-    hooks::{self, Moment},
     output::Ui,
 };
 
 pub(crate) async fn dispatch(cli: Cli, ui: &Ui) -> Result {
     // Some commands need no state, and work where there is none, as in a package build.
-    let open = || App::open(ui, cli.yes, cli.rehash);
+    let open = async || -> Result<App> {
+        Ok(App { ui, context: open_context(ui, cli.rehash).await?, yes: cli.yes })
+    };
     match cli.command {
         Command::Run(args) => run::run(&open().await?, args).await,
-        Command::Checkpoint(args) => checkpoint::short(&open().await?, args).await,
+        Command::Checkpoint(args) => checkpoint::of_project(&open().await?, args).await,
         Command::Short(command) => dispatch_short(&open().await?, command).await,
         Command::Plan(command) => dispatch_plan(&open().await?, command).await,
         Command::Hook(HookCommand::Install { agent, require }) => {
-            hooks::install(&open().await?, agent, require).await
+            hook::install(&open().await?, agent.into(), require).await
         }
         Command::Hook(HookCommand::Uninstall { agent }) => {
-            hooks::uninstall(&open().await?, agent).await
+            hook::uninstall(&open().await?, agent.into()).await
         }
-        Command::Hook(HookCommand::Pre(args)) => hooks::step(ui, Moment::Pre, args).await,
-        Command::Hook(HookCommand::Post(args)) => hooks::step(ui, Moment::Post, args).await,
+        Command::Hook(HookCommand::Pre(args)) => hook::step(ui, HookPoint::Pre, args).await,
+        Command::Hook(HookCommand::Post(args)) => hook::step(ui, HookPoint::Post, args).await,
         #[cfg(feature = "mcp")]
         Command::Mcp(args) => crate::mcp::serve(ui, cli.rehash, args).await,
         Command::Strategies => strategies::strategies(&open().await?),
@@ -51,51 +53,50 @@ pub(crate) async fn dispatch(cli: Cli, ui: &Ui) -> Result {
 }
 
 async fn dispatch_short(app: &App<'_>, command: ShortCommand) -> Result {
-    let subject = &app.current().await?;
-    let (action, writing) = match command {
-        ShortCommand::Log(args) => return checkpoint::log(app, subject, args).await,
-        ShortCommand::Diff(args) => return diff::diff(app, subject, args).await,
-        ShortCommand::Rollback(args) => return rewrite::rollback(app, subject, args).await,
-        ShortCommand::Undo(writing) => (Action::Undo, writing),
-        ShortCommand::Redo(writing) => (Action::Redo, writing),
-        ShortCommand::Revert { checkpoint, writing } => (Action::RevertStep(checkpoint), writing),
-    };
-    rewrite::perform(app, subject, action, writing).await
+    let current = &app.context.current_plan().await?;
+    match command {
+        ShortCommand::Log(args) => checkpoint::log(app, current, args).await,
+        ShortCommand::Diff(args) => diff::diff(app, current, args).await,
+        ShortCommand::Rollback(args) => rewrite::rollback(app, current, args).await,
+        ShortCommand::Undo(flags) => rewrite::perform(app, current, Action::Undo, flags).await,
+        ShortCommand::Redo(flags) => rewrite::perform(app, current, Action::Redo, flags).await,
+        ShortCommand::Revert { checkpoint, flags } => {
+            rewrite::perform(app, current, Action::RevertStep(checkpoint), flags).await
+        }
+    }
 }
 
 async fn dispatch_plan(app: &App<'_>, command: PlanCommand) -> Result {
     use PlanCommand as Plan;
+    let named = async |plan: String| app.context.named_plan(&plan).await;
     match command {
-        Plan::New(args) => new::new(app, args).await,
+        Plan::New(args) => plan::new(app, args).await,
         Plan::List => plan::list(app).await,
-        Plan::Show(Named { plan, .. }) => plan::show(app, &app.named(&plan).await?.info),
-        Plan::Path(Named { plan, args }) => plan::path(app, &app.named(&plan).await?, args),
-        Plan::Exec(Named { plan, args }) => exec::exec(app, &app.named(&plan).await?, args).await,
-        Plan::Sql(Named { plan, args }) => sql::sql(app, &app.named(&plan).await?, args).await,
+        Plan::Show(Named { plan, .. }) => plan::show(app, &named(plan).await?.info),
+        Plan::Path(Named { plan, args }) => plan::path(app, &named(plan).await?.info, args),
+        Plan::Exec(Named { plan, args }) => exec::exec(app, &named(plan).await?, args).await,
+        Plan::Sql(Named { plan, args }) => sql::sql(app, &named(plan).await?, args).await,
         Plan::Checkpoint(Named { plan, args }) => {
-            checkpoint::checkpoint(app, &app.named(&plan).await?, args).await
+            checkpoint::checkpoint(app, &named(plan).await?, args).await
         }
-        Plan::Log(Named { plan, args }) => {
-            checkpoint::log(app, &app.named(&plan).await?, args).await
-        }
-        Plan::Diff(Named { plan, args }) => diff::diff(app, &app.named(&plan).await?, args).await,
+        Plan::Log(Named { plan, args }) => checkpoint::log(app, &named(plan).await?, args).await,
+        Plan::Diff(Named { plan, args }) => diff::diff(app, &named(plan).await?, args).await,
         Plan::Rollback(Named { plan, args }) => {
-            rewrite::rollback(app, &app.named(&plan).await?, args).await
+            rewrite::rollback(app, &named(plan).await?, args).await
         }
         Plan::Revert(Named { plan, args }) => {
-            let action = args.checkpoint.map_or(Action::RevertApply, Action::RevertStep);
-            rewrite::perform(app, &app.named(&plan).await?, action, args.writing).await
+            let action = match args.checkpoint {
+                Some(checkpoint) => Action::RevertStep(checkpoint),
+                None => Action::RevertApply,
+            };
+            rewrite::perform(app, &named(plan).await?, action, args.flags).await
         }
-        Plan::Export(Named { plan, args }) => {
-            plan::export(app, &app.named(&plan).await?, args).await
-        }
-        Plan::Fork(Named { plan, args }) => plan::fork(app, &app.named(&plan).await?, args).await,
-        Plan::Apply(Named { plan, args }) => {
-            rewrite::apply(app, &app.named(&plan).await?, args).await
-        }
+        Plan::Export(Named { plan, args }) => plan::export(app, &named(plan).await?, args).await,
+        Plan::Fork(Named { plan, args }) => plan::fork(app, &named(plan).await?, args).await,
+        Plan::Apply(Named { plan, args }) => rewrite::apply(app, &named(plan).await?, args).await,
         Plan::Discard(Named { plan, args }) => {
-            rewrite::perform(app, &app.named(&plan).await?, Action::Discard, args).await
+            rewrite::perform(app, &named(plan).await?, Action::Discard, args).await
         }
-        Plan::Purge(Named { plan, .. }) => plan::purge(app, &app.named(&plan).await?).await,
+        Plan::Purge(Named { plan, .. }) => plan::purge(app, &named(plan).await?).await,
     }
 }

@@ -3,16 +3,21 @@
 //! On a terminal each shows a dry run and asks. Each then says how to get back what it
 //! replaced.
 
-use retake::{ApplyOptions, Outcome, Prefer, RollbackOptions, WriteOptions};
+use retake::{ApplyOptions, CheckpointId, Outcome, Prefer, RollbackOptions, WriteOptions};
+use retake_project::{SelectedPlan, replies};
 
 use crate::{
-    app::{App, Subject},
-    args::{self, Writing},
-    failure::{Failure, Result, invalid},
-    output::{self, plan, style, summary::summary},
-    wire,
+    app::App,
+    args::{self, WriteFlags},
+    failure::Result,
+    output::{
+        format::{self, command_for},
+        plan, style,
+        summary::summary,
+    },
 };
 
+/// An operation that replaces something.
 pub(super) enum Action {
     Rollback(String, RollbackOptions),
     Undo,
@@ -23,107 +28,109 @@ pub(super) enum Action {
     Discard,
 }
 
-pub(super) async fn rollback(app: &App<'_>, subject: &Subject, args: args::Rollback) -> Result {
+pub(super) async fn rollback(
+    app: &App<'_>,
+    selected: &SelectedPlan,
+    args: args::Rollback,
+) -> Result {
     let mut options = RollbackOptions::default();
-    options.paths = app.paths(subject, &args.paths)?;
-    perform(app, subject, Action::Rollback(args.checkpoint, options), args.writing).await
+    options.paths = app.paths(selected, &args.paths)?;
+    perform(app, selected, Action::Rollback(args.checkpoint, options), args.flags).await
 }
 
-pub(super) async fn apply(app: &App<'_>, subject: &Subject, args: args::Apply) -> Result {
+pub(super) async fn apply(app: &App<'_>, selected: &SelectedPlan, args: args::Apply) -> Result {
     let mut options = ApplyOptions::default();
-    options.paths = app.paths(subject, &args.paths)?;
+    options.paths = app.paths(selected, &args.paths)?;
     options.commit_message = args.commit;
     options.prefer = args.prefer.map(|side| match side {
         args::Prefer::Sandbox => Prefer::Sandbox,
         args::Prefer::Original => Prefer::Original,
     });
-    perform(app, subject, Action::Apply(options), args.writing).await
+    perform(app, selected, Action::Apply(options), args.flags).await
 }
 
 pub(super) async fn perform(
     app: &App<'_>,
-    subject: &Subject,
+    selected: &SelectedPlan,
     action: Action,
-    writing: Writing,
+    flags: WriteFlags,
 ) -> Result {
-    let dry_run = writing.dry_run;
-    let grave_deed = match action {
-        Action::Discard if subject.info.in_place => Some("discarding an in-place plan"),
-        Action::Rollback(..) | Action::Undo | Action::Redo
-            if !subject.transactions().is_empty() =>
-        {
-            Some("rolling back a transaction")
-        }
-        _ => None,
-    };
-    let asks = !dry_run && !app.yes && (grave_deed.is_some() || app.ui.can_ask());
-    let mut confirmed = subject.clone();
-    if asks {
-        let preview = action.run(subject, Writing { dry_run: true, ..writing }).await?;
+    let dry_run = flags.dry_run;
+    let risk = action.risk(selected);
+    let asks = !dry_run && !app.yes && (risk.is_some() || app.ui.can_ask());
+    let outcome = if asks {
+        let preview = action.run(selected, WriteFlags { dry_run: true, ..flags }).await?;
         if app.ui.can_ask() {
-            app.ui.tell(&changes_and_notes(subject, &preview).join("\n"));
+            app.ui.tell(&changes_and_notes(selected, &preview).join("\n"));
         }
-        confirm(
-            app,
-            grave_deed.unwrap_or_default(),
-            &format!("{}?", action.describe(subject, &preview).0),
-        )?;
-        confirmed = subject.as_confirmed(&preview);
-    }
-    let outcome = action.run(&confirmed, writing).await?;
-    app.ui.result(&wire::Outcome::new(&subject.plan.info().await?, &outcome, dry_run), || {
-        let mut lines =
-            if asks { notes(&outcome).collect() } else { changes_and_notes(subject, &outcome) };
-        lines.push(if dry_run {
-            "This was a dry run: nothing was changed.".to_owned()
+        let question = action.wording(selected, &preview).question();
+        match risk {
+            Some(risk) => app.require_yes(risk, &question)?,
+            None => app.ask_to_go_on(&question)?,
+        }
+        action.run(&selected.as_confirmed(&preview), flags).await?
+    } else {
+        action.run(selected, flags).await?
+    };
+
+    let reply = replies::outcome(&selected.plan.info().await?, &outcome, dry_run);
+    app.ui.result(&reply, || {
+        // A user who was asked has seen the changes already.
+        let mut lines = if asks { notes(&outcome) } else { changes_and_notes(selected, &outcome) };
+        if dry_run {
+            lines.push("This was a dry run: nothing was changed.".to_owned());
         } else {
-            action.conclusion(subject, &outcome)
-        });
+            lines.push(action.conclusion(selected, &outcome));
+        }
         lines.join("\n")
     })
 }
 
-/// Gets a yes for `deed`, which cannot go ahead without one.
-pub(super) fn confirm(app: &App<'_>, deed: &str, question: &str) -> Result<()> {
-    if !app.ui.can_ask() {
-        return Err(invalid(
-            format!("{deed} needs a yes, and there is no terminal to ask on"),
-            "Pass `--yes`.",
-        )
-        .into());
+fn changes_and_notes(selected: &SelectedPlan, outcome: &Outcome) -> Vec<String> {
+    let mut lines = Vec::new();
+    // With no change to list, a note may say what differs, so "No changes" might not be true.
+    if !outcome.changes.is_empty() || outcome.notes.is_empty() {
+        lines.push(summary(&selected.info, &outcome.changes, true));
     }
-    match app.ui.ask(&format!("{question} [y/N]")).as_deref() {
-        Some("y" | "yes") => Ok(()),
-        _ => Err(Failure::Declined),
-    }
+    lines.extend(notes(outcome));
+    lines
 }
 
-fn changes_and_notes(subject: &Subject, outcome: &Outcome) -> Vec<String> {
-    // With no change to list, a note may say what differs.
-    let listed = !outcome.changes.is_empty() || outcome.notes.is_empty();
-    listed
-        .then(|| summary(&subject.info, &outcome.changes, true))
-        .into_iter()
-        .chain(notes(outcome))
-        .collect()
+pub(super) fn notes(outcome: &Outcome) -> Vec<String> {
+    outcome.notes.iter().map(|note| format::note(note)).collect()
 }
 
-pub(super) fn notes(outcome: &Outcome) -> impl Iterator<Item = String> {
-    outcome.notes.iter().map(|note| output::note(note))
+/// The words for an action, before and after it is done.
+struct Wording {
+    imperative: &'static str,
+    past_tense: &'static str,
+    object: String,
+}
+
+impl Wording {
+    fn question(&self) -> String {
+        format!("{} {}?", self.imperative, self.object)
+    }
+
+    fn statement(&self) -> String {
+        format!("{} {}.", self.past_tense, self.object)
+    }
 }
 
 impl Action {
     pub(super) async fn run(
         &self,
-        Subject { plan, .. }: &Subject,
-        Writing { dry_run, disconnect }: Writing,
+        SelectedPlan { plan, .. }: &SelectedPlan,
+        WriteFlags { dry_run, disconnect }: WriteFlags,
     ) -> retake::Result<Outcome> {
         let mut options = WriteOptions::default();
-        (options.dry_run, options.disconnect) = (dry_run, disconnect);
+        options.dry_run = dry_run;
+        options.disconnect = disconnect;
         match self {
             Self::Rollback(checkpoint, options) => {
                 let mut options = options.clone();
-                (options.dry_run, options.disconnect) = (dry_run, disconnect);
+                options.dry_run = dry_run;
+                options.disconnect = disconnect;
                 plan.checkpoints().rollback_to(checkpoint, options).await
             }
             Self::Undo => plan.checkpoints().undo(options).await,
@@ -132,89 +139,99 @@ impl Action {
             Self::RevertApply => plan.revert(options).await,
             Self::Apply(options) => {
                 let mut options = options.clone();
-                (options.dry_run, options.disconnect) = (dry_run, disconnect);
+                options.dry_run = dry_run;
+                options.disconnect = disconnect;
                 plan.apply(options).await
             }
             Self::Discard => plan.discard(options).await,
         }
     }
 
-    /// The deed as a command, and as something done.
-    fn describe(&self, Subject { info, .. }: &Subject, outcome: &Outcome) -> (String, String) {
+    /// What makes this action need a yes even where there is no terminal, if anything does.
+    fn risk(&self, selected: &SelectedPlan) -> Option<&'static str> {
+        match self {
+            Self::Discard if selected.info.in_place => Some("discarding an in-place plan"),
+            Self::Rollback(..) | Self::Undo | Self::Redo if !selected.transactions().is_empty() => {
+                Some("rolling back a transaction")
+            }
+            _ => None,
+        }
+    }
+
+    fn wording(&self, SelectedPlan { info, .. }: &SelectedPlan, outcome: &Outcome) -> Wording {
         let checkpoint = outcome.checkpoint_id.as_ref().map(style::id).unwrap_or_default();
         let plan = plan::title(info);
-        let (command, done, object) = match self {
+        let object = match self {
             Self::Rollback(_, options) if !options.paths.is_empty() => {
-                ("Roll", "Rolled", format!("those paths back to {checkpoint}"))
+                format!("those paths back to {checkpoint}")
             }
-            Self::Rollback(..) | Self::Undo => ("Roll", "Rolled", format!("back to {checkpoint}")),
-            Self::Redo => ("Go", "Went", format!("forward to {checkpoint}")),
-            Self::RevertStep(_) => ("Revert", "Reverted", format!("the step {checkpoint}")),
-            Self::RevertApply => ("Revert", "Reverted", format!("the apply of plan {plan}")),
+            Self::Rollback(..) | Self::Undo => format!("back to {checkpoint}"),
+            Self::Redo => format!("forward to {checkpoint}"),
+            Self::RevertStep(_) => format!("the step {checkpoint}"),
+            Self::RevertApply => format!("the apply of plan {plan}"),
             Self::Apply(options) if !options.paths.is_empty() => {
-                ("Apply", "Applied", format!("those paths of plan {plan}, which stays active"))
+                format!("those paths of plan {plan}, which stays active")
             }
-            Self::Apply(_) => ("Apply", "Applied", format!("plan {plan}")),
-            Self::Discard if info.in_place => (
-                "Discard",
-                "Discarded",
-                format!("plan {plan}, taking the original back to its base"),
-            ),
-            Self::Discard => ("Discard", "Discarded", format!("plan {plan}")),
+            Self::Discard if info.in_place => {
+                format!("plan {plan}, taking the original back to its base")
+            }
+            Self::Apply(_) | Self::Discard => format!("plan {plan}"),
         };
-        (format!("{command} {object}"), format!("{done} {object}"))
+        let (imperative, past_tense) = match self {
+            Self::Rollback(..) | Self::Undo => ("Roll", "Rolled"),
+            Self::Redo => ("Go", "Went"),
+            Self::RevertStep(_) | Self::RevertApply => ("Revert", "Reverted"),
+            Self::Apply(_) => ("Apply", "Applied"),
+            Self::Discard => ("Discard", "Discarded"),
+        };
+        Wording { imperative, past_tense, object }
     }
 
     /// What was done, and how to get back what it replaced.
-    pub(super) fn conclusion(&self, subject: &Subject, outcome: &Outcome) -> String {
-        let (done, id) = (self.describe(subject, outcome).1, &subject.info.id);
-        let Some(saved) = &outcome.saved_checkpoint_id else {
-            return match self {
-                Self::RevertStep(_) => "Nothing was reverted.".to_owned(),
-                _ => format!("{done}."),
-            };
-        };
-        if matches!(self, Self::RevertApply) && outcome.changes.is_empty() {
-            return "Nothing was reverted, and the apply no longer counts as standing.".to_owned();
+    pub(super) fn conclusion(&self, selected: &SelectedPlan, outcome: &Outcome) -> String {
+        let done = self.wording(selected, outcome).statement();
+        match (self, &outcome.saved_checkpoint_id) {
+            (Self::RevertStep(_), None) => "Nothing was reverted.".to_owned(),
+            (_, None) => done,
+            (Self::RevertApply, Some(_)) if outcome.changes.is_empty() => {
+                "Nothing was reverted, and the apply no longer counts as standing.".to_owned()
+            }
+            (_, Some(saved)) => format!("{done}\n{}", self.way_back(selected, saved)),
         }
-        let transactions = subject.transactions();
-        let way_back = match self {
+    }
+
+    /// Sentences on whether and how the state that was `saved` before this action can be had again.
+    fn way_back(&self, selected: &SelectedPlan, saved: &CheckpointId) -> String {
+        let id = &selected.info.id;
+        let get_it_back = |command: String| {
+            format!("The state from before is saved. To get it back: {}", style::hint(command))
+        };
+        let transactions = selected.transactions();
+        match self {
             Self::Apply(_) if transactions.contains(&&retake::ResourceType::Postgres) => {
-                return format!(
-                    "{done}.\nA PostgreSQL transaction has committed, so this cannot be taken back."
-                );
+                "A PostgreSQL transaction has committed, so this cannot be taken back.".to_owned()
+            }
+            Self::Apply(_) => {
+                format!("To take it back: {}", style::hint(format!("retake plan revert {id}")))
             }
             Self::Rollback(..) | Self::Undo | Self::Redo | Self::Discard
                 if !transactions.is_empty() =>
             {
-                let done =
-                    format!("{done}.\nWhat that took back in a transaction is gone for good.");
-                if transactions.len() == subject.info.sandboxes.len() {
-                    return done;
+                let loss = "What that took back in a transaction is gone for good.";
+                if transactions.len() == selected.info.sandboxes.len() {
+                    return loss.to_owned();
                 }
-                return format!(
-                    "{done} To get the rest back: {}",
-                    style::hint(format!("retake plan export {id} {saved} DIR"))
-                );
+                let export = style::hint(format!("retake plan export {id} {saved} DIR"));
+                format!("{loss} To get the rest back: {export}")
             }
-            Self::Rollback(..) | Self::Undo if subject.short => {
-                format!("retake redo, or retake rollback {saved}")
+            Self::Rollback(..) | Self::Undo if selected.is_current => {
+                get_it_back(format!("retake redo, or retake rollback {saved}"))
             }
             Self::Rollback(..) | Self::Undo | Self::Redo | Self::RevertStep(_) => {
-                format!("{} {saved}", subject.command("rollback"))
+                get_it_back(format!("{} {saved}", command_for(selected, "rollback")))
             }
-            Self::Apply(_) => {
-                return format!(
-                    "{done}.\nTo take it back: {}",
-                    style::hint(format!("retake plan revert {id}"))
-                );
-            }
-            Self::RevertApply => format!("retake plan export {id} {saved} DIR"),
-            Self::Discard => format!("retake plan fork {id} {saved}"),
-        };
-        format!(
-            "{done}.\nThe state from before is saved. To get it back: {}",
-            style::hint(way_back)
-        )
+            Self::RevertApply => get_it_back(format!("retake plan export {id} {saved} DIR")),
+            Self::Discard => get_it_back(format!("retake plan fork {id} {saved}")),
+        }
     }
 }

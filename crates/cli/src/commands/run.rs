@@ -5,22 +5,23 @@
 use std::io::{self, BufWriter};
 
 use retake::{ApplyOptions, DiffOptions, ErrorKind, Finished};
-use serde_json::json;
+use retake_project::{SelectedPlan, replies};
+use retake_wire::PartialResult;
 
 use super::{
     diff::write_patches,
-    exec, new,
-    rewrite::{Action, confirm, notes},
+    exec,
+    rewrite::{Action, notes},
 };
 use crate::{
-    app::{App, Subject},
-    args::{OnFailure, Run, Writing},
-    failure::{self, Failure, Result},
-    output::{patch::PatchWriter, plan, style, summary::summary},
-    wire,
+    app::App,
+    args::{New, OnFailure, Run, WriteFlags},
+    failure::{Failure, Result},
+    output::{self, format::command_for, patch::PatchWriter, plan, style, summary::summary},
 };
 
-#[derive(Clone, Copy)]
+/// What becomes of the plan once the command has ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Ending {
     Apply,
     Discard,
@@ -28,63 +29,83 @@ enum Ending {
     Ask,
 }
 
+/// The ending for each way in which the command can end.
+#[derive(Debug, PartialEq, Eq)]
+struct Endings {
+    success: Ending,
+    failure: Ending,
+}
+
+impl Endings {
+    fn new(args: &Run, may_ask: bool) -> Self {
+        let success = if args.discard {
+            Ending::Discard
+        } else if args.apply {
+            Ending::Apply
+        } else if args.keep || !may_ask {
+            Ending::Keep
+        } else {
+            Ending::Ask
+        };
+        let failure = match args.on_failure {
+            Some(OnFailure::Discard) => Ending::Discard,
+            Some(OnFailure::Keep) => Ending::Keep,
+            None if success == Ending::Apply => Ending::Keep,
+            None => success,
+        };
+        Self { success, failure }
+    }
+}
+
 pub(super) async fn run(app: &App<'_>, args: Run) -> Result {
-    if args.new.in_place
-        && (args.discard || matches!(args.on_failure, Some(OnFailure::Discard)))
-        && !app.yes
-    {
-        confirm(
-            app,
+    let endings = Endings::new(&args, !app.yes);
+    let may_discard = endings.success == Ending::Discard || endings.failure == Ending::Discard;
+    if args.new.in_place && may_discard && !app.yes {
+        app.require_yes(
             "discarding an in-place plan",
             "Discarding will take the original back to how it is now. Go on?",
         )?;
     }
-    let plan = app.factory.create_plan(new::request(app, args.new).await?).await?;
-    let subject = app.subject(plan, false).await?;
-    app.ui.tell(&plan::brief(&subject.info));
-    let command = match exec::start(app, &subject, args.exec).await {
+    let selected = make_plan(app, args.new).await?;
+    let command = match exec::start(app, &selected, args.exec).await {
         Ok(command) => command,
         Err(failure) => {
             // Nothing ran, so the plan holds nothing.
-            if let Err(error) = subject.plan.purge().await {
+            if let Err(error) = selected.plan.purge().await {
                 app.ui
                     .note(&format!("The unused plan could not be removed: {}.", error.describe()));
             }
             return Err(failure);
         }
     };
-    let with_fields = |fields| {
-        move |failure| {
-            if let Failure::Error(error, _) = failure {
-                Failure::Error(error, fields)
-            } else {
-                failure
-            }
-        }
-    };
-    let finished =
-        command.wait(app).await.map_err(with_fields(json!({"plan_id": subject.info.id})))?;
-    report(app, &subject, &finished);
+    let finished = command.wait(app).await.map_err(|failure| {
+        failure
+            .with_partial_result(PartialResult::Started { plan_id: selected.info.id.to_string() })
+    })?;
+    report(app, &selected, &finished);
 
-    let failed = finished.exit_code != 0;
-    let ending = match args.on_failure.filter(|_| failed) {
-        Some(OnFailure::Discard) => Ending::Discard,
-        Some(OnFailure::Keep) => Ending::Keep,
-        None if args.discard => Ending::Discard,
-        None if args.apply && !failed => Ending::Apply,
-        None if args.apply || args.keep || app.yes || !app.ui.can_ask() => Ending::Keep,
-        None => Ending::Ask,
-    };
-    let mut object = wire::Finished::new(&subject.info, &finished);
-    let writing = Writing { dry_run: false, disconnect: args.disconnect };
-    end(app, &subject, &finished, ending, writing)
-        .await
-        .map_err(|failure| with_fields(json!(object))(failure))?;
-    object.status = Some(subject.plan.info().await?.status);
-    exec::conclude(app, &object, &finished)
+    let mut ending = if finished.exit_code == 0 { endings.success } else { endings.failure };
+    // The terminal may have gone away while the command ran.
+    if ending == Ending::Ask && !app.ui.can_ask() {
+        ending = Ending::Keep;
+    }
+    let mut reply = replies::finished(&selected.info, &finished);
+    let flags = WriteFlags { dry_run: false, disconnect: args.disconnect };
+    if let Err(failure) = end(app, &selected, &finished, ending, flags).await {
+        return Err(failure.with_partial_result(PartialResult::Finished(reply)));
+    }
+    reply.status = Some(replies::status(selected.plan.info().await?.status));
+    exec::conclude(app, &reply)
 }
 
-fn report(app: &App<'_>, subject: &Subject, finished: &Finished) {
+async fn make_plan(app: &App<'_>, args: New) -> Result<SelectedPlan> {
+    let request = app.context.plan_request(args.into()).await?;
+    let selected = SelectedPlan::named(app.context.factory.create_plan(request).await?).await?;
+    app.ui.tell(&plan::overview(&selected.info));
+    Ok(selected)
+}
+
+fn report(app: &App<'_>, selected: &SelectedPlan, finished: &Finished) {
     if finished.exit_code != 0 {
         app.ui.tell(&style::error(format!(
             "The command failed with exit code {}.",
@@ -97,81 +118,141 @@ fn report(app: &App<'_>, subject: &Subject, finished: &Finished) {
     if finished.changes.is_empty() && !finished.notes.is_empty() {
         app.ui.tell("Nothing that is covered has changed.");
     } else {
-        app.ui.tell(&summary(&subject.info, &finished.changes, true));
+        app.ui.tell(&summary(&selected.info, &finished.changes, true));
     }
-    plan::newly_uncovered(&subject.info, checkpoint).iter().for_each(|line| app.ui.tell(line));
-    finished.notes.iter().for_each(|note| app.ui.note(note));
+    for line in plan::newly_uncovered(&selected.info, checkpoint) {
+        app.ui.tell(&line);
+    }
+    for note in &finished.notes {
+        app.ui.note(note);
+    }
 }
 
+/// Applies, discards or keeps the plan.
 async fn end(
     app: &App<'_>,
-    subject: &Subject,
+    selected: &SelectedPlan,
     finished: &Finished,
     ending: Ending,
-    writing: Writing,
+    flags: WriteFlags,
 ) -> Result<()> {
-    // What goes on running in the sandbox may change it while the question is open.
-    let reviewed = match (&finished.checkpoint, ending) {
-        (Some(checkpoint), Ending::Ask) if !subject.info.in_place => {
-            subject.as_confirmed(checkpoint)
-        }
-        _ => subject.clone(),
+    let is_isolated = !selected.info.in_place;
+    let action = match ending {
+        Ending::Apply => Some(Action::Apply(ApplyOptions::default())),
+        Ending::Discard => Some(Action::Discard),
+        Ending::Keep => None,
+        Ending::Ask if is_isolated && did_nothing(selected, finished) => Some(Action::Discard),
+        Ending::Ask => ask(app, selected).await,
     };
-    let close = async |action: &Action| {
-        let mut outcome = action.run(&reviewed, writing).await.map_err(|error| {
-            let hint =
-                format!("{} The plan is kept: see `{}`.", error.hint(), subject.command("diff"));
-            if error.kind() == ErrorKind::Busy { error.with_hint(hint) } else { error }
-        })?;
-        outcome.notes.retain(|note| !finished.notes.contains(note));
-        notes(&outcome).for_each(|note| app.ui.tell(&note));
-        app.ui.tell(&action.conclusion(subject, &outcome));
-        Ok(())
+    let Some(action) = action else {
+        tell_of_kept_plan(app, selected);
+        return Ok(());
     };
-    let apply = Action::Apply(ApplyOptions::default());
-    match ending {
-        Ending::Apply => return close(&apply).await,
-        Ending::Discard => return close(&Action::Discard).await,
-        Ending::Ask if did_nothing(subject, finished) && !subject.info.in_place => {
-            return close(&Action::Discard).await;
+
+    // What goes on running in the sandbox may have changed it while the question was open, so the
+    // answer holds only for the state that the user saw.
+    let reviewed = match &finished.checkpoint {
+        Some(checkpoint) if ending == Ending::Ask && is_isolated => {
+            selected.as_confirmed(checkpoint)
         }
-        Ending::Ask => loop {
-            match app.ui.ask("[a]pply, [d]iff, [k]eep or discard [x]?").as_deref() {
-                Some("a" | "apply") => return close(&apply).await,
-                Some("x" | "discard") => return close(&Action::Discard).await,
-                Some("k" | "keep") | None => break,
-                Some("d" | "diff") => {
-                    if let Err(Failure::Error(error, _)) = show_diff(app, subject).await {
-                        app.ui.tell(&failure::describe(&error));
-                    }
-                }
-                Some(_) => {}
-            }
-        },
-        Ending::Keep => {}
+        _ => selected.clone(),
+    };
+    let mut outcome = action.run(&reviewed, flags).await.map_err(|error| {
+        if error.kind() != ErrorKind::Busy {
+            return error;
+        }
+        let hint =
+            format!("{} The plan is kept: see `{}`.", error.hint(), command_for(selected, "diff"));
+        error.with_hint(hint)
+    })?;
+    outcome.notes.retain(|note| !finished.notes.contains(note));
+    for note in notes(&outcome) {
+        app.ui.tell(&note);
     }
-    let next = ["diff", "apply", "discard"]
-        .map(|verb| format!("  {}", style::hint(subject.command(verb))));
-    app.ui.tell(&format!("Kept plan {}. Next:\n{}", plan::title(&subject.info), next.join("\n")));
+    app.ui.tell(&action.conclusion(selected, &outcome));
     Ok(())
 }
 
-fn did_nothing(subject: &Subject, finished: &Finished) -> bool {
+/// Asks until the user has decided. `None` keeps the plan.
+async fn ask(app: &App<'_>, selected: &SelectedPlan) -> Option<Action> {
+    loop {
+        match app.ui.ask("[a]pply, [d]iff, [k]eep or discard [x]?")?.as_str() {
+            "a" | "apply" => return Some(Action::Apply(ApplyOptions::default())),
+            "x" | "discard" => return Some(Action::Discard),
+            "k" | "keep" => return None,
+            "d" | "diff" => {
+                if let Err(Failure::Error { error, .. }) = show_diff(app, selected).await {
+                    app.ui.tell(&output::error::describe(&error));
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+fn tell_of_kept_plan(app: &App<'_>, selected: &SelectedPlan) {
+    let next = ["diff", "apply", "discard"]
+        .map(|verb| format!("  {}", style::hint(command_for(selected, verb))));
+    app.ui.tell(&format!("Kept plan {}. Next:\n{}", plan::title(&selected.info), next.join("\n")));
+}
+
+fn did_nothing(selected: &SelectedPlan, finished: &Finished) -> bool {
     let all_covered = finished
         .checkpoint
-        .iter()
-        .all(|checkpoint| plan::newly_uncovered(&subject.info, checkpoint).is_empty());
+        .as_ref()
+        .is_none_or(|checkpoint| plan::newly_uncovered(&selected.info, checkpoint).is_empty());
     finished.changes.iter().all(|change| change.derived) && finished.notes.is_empty() && all_covered
 }
 
-async fn show_diff(app: &App<'_>, subject: &Subject) -> Result<()> {
-    let diff = subject.plan.diff(DiffOptions::default()).await?;
-    app.ui.settle();
+async fn show_diff(app: &App<'_>, selected: &SelectedPlan) -> Result<()> {
+    let diff = selected.plan.diff(DiffOptions::default()).await?;
+    app.ui.clear_progress();
     write_patches(
         PatchWriter::new(BufWriter::new(io::stderr()), &io::stderr()),
-        &subject.info,
+        &selected.info,
         &diff,
         true,
     )
     .await
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::Parser;
+
+    use super::{
+        Ending::{Apply, Ask, Discard, Keep},
+        *,
+    };
+    use crate::args::{Cli, Command};
+
+    fn endings(flags: &str, may_ask: bool) -> Endings {
+        let cli = Cli::parse_from(format!("retake run {flags} -- true").split_whitespace());
+        let Command::Run(args) = cli.command else { panic!("not `run`") };
+        Endings::new(&args, may_ask)
+    }
+
+    #[test]
+    fn a_failed_command_is_never_applied() {
+        assert_eq!(endings("--apply", true), Endings { success: Apply, failure: Keep });
+        assert_eq!(
+            endings("--apply --on-failure discard", true),
+            Endings { success: Apply, failure: Discard }
+        );
+    }
+
+    #[test]
+    fn with_no_flag_the_user_is_asked_or_else_the_plan_is_kept() {
+        assert_eq!(endings("", true), Endings { success: Ask, failure: Ask });
+        assert_eq!(endings("", false), Endings { success: Keep, failure: Keep });
+    }
+
+    #[test]
+    fn discard_holds_for_a_failure_too_unless_that_has_its_own_flag() {
+        assert_eq!(endings("--discard", true), Endings { success: Discard, failure: Discard });
+        assert_eq!(
+            endings("--discard --on-failure keep", true),
+            Endings { success: Discard, failure: Keep }
+        );
+    }
 }

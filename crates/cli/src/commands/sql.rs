@@ -1,35 +1,40 @@
 //! `plan sql`.
 
-use std::io;
+use std::{io, process::ExitCode};
 
 use retake::{Rows, Value};
+use retake_project::{SelectedPlan, replies};
 use retake_sandbox_core::{IoContext, text};
 
 use crate::{
-    app::{App, Subject},
+    app::App,
     args::Sql,
     failure::Result,
-    output::{count, table},
-    wire,
+    output::format::{count, table},
 };
 
-pub(super) async fn sql(app: &App<'_>, subject: &Subject, args: Sql) -> Result {
+pub(super) async fn sql(app: &App<'_>, selected: &SelectedPlan, args: Sql) -> Result {
     let script = match args.sql.as_str() {
         "-" => io::read_to_string(io::stdin()).context("read", "standard input")?,
         _ => args.sql,
     };
-    let results = subject.plan.database(args.resource.as_deref()).script(&script).await?;
-    let shown: Vec<&Rows> = results.iter().filter(|result| !result.columns.is_empty()).collect();
+    let results = selected.plan.database(args.resource.as_deref()).script(&script).await?;
+    if app.ui.json {
+        app.ui.print_json(&replies::sql(&results))?;
+    } else {
+        app.ui.print(&describe(&results))?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn describe(results: &[Rows]) -> String {
+    let with_columns = results.iter().filter(|result| !result.columns.is_empty());
+    let mut parts: Vec<String> = with_columns.map(as_table).collect();
     let affected: u64 = results.iter().map(|result| result.affected).sum();
-    app.ui.result(&app.ui.json.then(|| wire::Sql::new(&results)), || {
-        let mut parts: Vec<String> = shown.iter().copied().map(as_table).collect();
-        match affected {
-            0 if parts.is_empty() => parts.push("Done.".to_owned()),
-            0 => {}
-            rows => parts.push(format!("{} affected.", count(rows, "row"))),
-        }
-        parts.join("\n\n")
-    })
+    if affected > 0 {
+        parts.push(format!("{} affected.", count(affected, "row")));
+    }
+    if parts.is_empty() { "Done.".to_owned() } else { parts.join("\n\n") }
 }
 
 fn as_table(result: &Rows) -> String {
@@ -44,8 +49,8 @@ fn as_table(result: &Rows) -> String {
         _ => "NULL".to_owned(),
     };
     let names: Vec<String> = result.columns.iter().map(text::escape).collect();
-    let rules = names.iter().map(|name| "-".repeat(name.chars().count().max(1))).collect();
-    let mut lines = vec![names, rules];
+    let underlines = names.iter().map(|name| "-".repeat(name.chars().count().max(1))).collect();
+    let mut lines = vec![names, underlines];
     lines.extend(result.rows.iter().map(|row| row.iter().map(cell).collect()));
     format!("{}\n({})", table(&lines), count(result.rows.len() as u64, "row"))
 }

@@ -2,94 +2,92 @@
 
 use indicatif::HumanBytes;
 use retake::{Collected, Damage, Error, ErrorKind, GcOptions, Verification};
-use serde_json::json;
+use retake_project::replies;
+use retake_wire::PartialResult;
 
 use crate::{
     app::App,
     failure::{Failure, Result},
-    output::{self, count, style},
+    output::{
+        format::{self, count},
+        style,
+    },
 };
 
 /// How many damaged checkpoints are listed for people. JSON has them all.
-const LISTED: usize = 30;
-const CURE: &str = "A checkpoint of files that still have that content stores it afresh, which mends \
+const LISTED_DAMAGE: usize = 30;
+const DAMAGE_HINT: &str = "A checkpoint of files that still have that content stores it afresh, which mends \
     these too. Else restore $RETAKE_HOME from a backup, or give the plan up with `retake plan purge`.";
 
 pub(super) async fn verify(app: &App<'_>) -> Result {
-    let Verification { objects, checkpoints, damage, leftover_bytes, .. } =
-        app.factory.verify().await?;
-    let listed = damage.iter().map(|Damage { plan_id, checkpoint_id, reason, .. }| {
-        json!({"plan_id": plan_id, "checkpoint_id": checkpoint_id, "reason": reason})
-    });
-    let object = json!({
-        "ok": damage.is_empty(),
-        "objects": objects,
-        "checkpoints": checkpoints,
-        "damage": listed.collect::<Vec<_>>(),
-        "leftover_bytes": leftover_bytes,
-    });
-    let mut lines =
-        vec![format!("Read {} of {}.", count(objects, "object"), count(checkpoints, "checkpoint"))];
-    if leftover_bytes > 0 {
+    let verification = app.context.factory.verify().await?;
+    let reply = replies::verification(&verification);
+    if verification.damage.is_empty() {
+        return app.ui.result(&reply, || describe_verification(&verification));
+    }
+    if !app.ui.json {
+        app.ui.print(&describe_verification(&verification))?;
+    }
+    let states = count(verification.damage.len() as u64, "saved state");
+    let error = Error::new(ErrorKind::Damaged, format!("{states} cannot be restored whole"))
+        .with_hint(DAMAGE_HINT);
+    Err(Failure::from(error).with_partial_result(PartialResult::Verified(reply)))
+}
+
+fn describe_verification(verification: &Verification) -> String {
+    let Verification { objects, checkpoints, damage, leftover_bytes, .. } = verification;
+    let mut lines = vec![format!(
+        "Read {} of {}.",
+        count(*objects, "object"),
+        count(*checkpoints, "checkpoint")
+    )];
+    if *leftover_bytes > 0 {
         lines.push(format!(
             "Harmless leftovers take {}, which `retake gc` frees.",
-            HumanBytes(leftover_bytes)
+            HumanBytes(*leftover_bytes)
         ));
     }
     if damage.is_empty() {
-        return app.ui.result(&object, || format!("{}\nNo damage.", lines.join("\n")));
+        lines.push("No damage.".to_owned());
     }
-    lines.extend(damage.iter().take(LISTED).map(
-        |Damage { plan_id, checkpoint_id, reason, .. }| {
-            let state = checkpoint_id.as_ref().map_or("a state that it keeps".to_owned(), |id| {
-                format!("checkpoint {}", style::id(id))
-            });
-            format!("  plan {plan_id}, {state}: {reason}")
-        },
-    ));
-    lines.extend(
-        (damage.len() > LISTED)
-            .then(|| format!("  and {} more, which --json lists", damage.len() - LISTED)),
-    );
-    if !app.ui.json {
-        app.ui.print(&lines.join("\n"))?;
+    for Damage { plan_id, checkpoint_id, reason, .. } in damage.iter().take(LISTED_DAMAGE) {
+        let state = match checkpoint_id {
+            Some(id) => format!("checkpoint {}", style::id(id)),
+            None => "a state that it keeps".to_owned(),
+        };
+        lines.push(format!("  plan {plan_id}, {state}: {reason}"));
     }
-    let message = format!("{} cannot be restored whole", count(damage.len() as u64, "saved state"));
-    Err(Failure::Error(Error::new(ErrorKind::Damaged, message).with_hint(CURE), object))
+    if damage.len() > LISTED_DAMAGE {
+        lines.push(format!("  and {} more, which --json lists", damage.len() - LISTED_DAMAGE));
+    }
+    lines.join("\n")
 }
 
 pub(super) async fn gc(app: &App<'_>, dry_run: bool) -> Result {
     let mut options = GcOptions::default();
     options.dry_run = dry_run;
-    let Collected { checkpoints, plans, freed_bytes, stored_bytes, notes, .. } =
-        app.factory.gc(options).await?;
-    let object = json!({
-        "dry_run": dry_run,
-        "dropped_checkpoints": checkpoints,
-        "removed_plans": plans,
-        "freed_bytes": freed_bytes,
-        "stored_bytes": stored_bytes,
-        "notes": notes,
-    });
-    app.ui.result(&object, || {
-        let [drop, remove, free] = if dry_run {
-            ["Would drop", "Would remove", "Would free"]
-        } else {
-            ["Dropped", "Removed", "Freed"]
-        };
-        let mut lines: Vec<String> = notes.iter().map(|note| output::note(note)).collect();
-        lines.extend(
-            plans.iter().map(|plan| format!("{remove} the closed plan {}.", style::id(plan))),
-        );
-        lines.extend(
-            (!checkpoints.is_empty())
-                .then(|| format!("{drop} {}.", count(checkpoints.len() as u64, "old checkpoint"))),
-        );
+    let collected = app.context.factory.gc(options).await?;
+    app.ui.result(&replies::collected(&collected, dry_run), || describe_gc(&collected, dry_run))
+}
+
+fn describe_gc(collected: &Collected, dry_run: bool) -> String {
+    let mut lines: Vec<String> = collected.notes.iter().map(|note| format::note(note)).collect();
+    for plan in &collected.plans {
+        let verb = if dry_run { "Would remove" } else { "Removed" };
+        lines.push(format!("{verb} the closed plan {}.", style::id(plan)));
+    }
+    if !collected.checkpoints.is_empty() {
+        let verb = if dry_run { "Would drop" } else { "Dropped" };
         lines.push(format!(
-            "{free} {}, leaving {}.",
-            HumanBytes(freed_bytes),
-            HumanBytes(stored_bytes)
+            "{verb} {}.",
+            count(collected.checkpoints.len() as u64, "old checkpoint")
         ));
-        lines.join("\n")
-    })
+    }
+    let verb = if dry_run { "Would free" } else { "Freed" };
+    lines.push(format!(
+        "{verb} {}, leaving {}.",
+        HumanBytes(collected.freed_bytes),
+        HumanBytes(collected.stored_bytes)
+    ));
+    lines.join("\n")
 }

@@ -1,16 +1,14 @@
 //! The tool that runs a command. The comments on its arguments are what a model reads.
 
-use std::{process::Stdio, time::Duration};
+use std::{pin::pin, process::Stdio, time::Duration};
 
-use retake::{Command, Error, PlanInfo, ResourceType, Result, probe_confinement};
+use retake::{Command, Error, PlanInfo, ResourceType, Result, Running, probe_confinement};
+use retake_project::{SelectedPlan, replies};
+use retake_wire::{Bounded, Executed};
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
-use super::{
-    bounds::{Bounded, Ends},
-    scope::Scope,
-};
-use crate::wire;
+use super::{head_and_tail::HeadAndTail, limits, scope::Scope};
 
 /// How long output may still come after a command has ended. What it started may keep a pipe open.
 const LINGER: Duration = Duration::from_millis(200);
@@ -35,61 +33,31 @@ enum CommandLine {
     Words(Vec<String>),
 }
 
-#[derive(Serialize, JsonSchema)]
-pub(super) struct Executed {
-    #[serde(flatten)]
-    finished: wire::Finished,
-    stdout: String,
-    stderr: String,
-    timed_out: bool,
-    /// What retake has had to say since the last command, such as that it cannot save a folder.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    notices: Vec<String>,
-}
-
 impl Exec {
     pub(super) async fn run(
         self,
         scope: &Scope,
         cancelled: impl Future<Output = ()>,
     ) -> Result<Bounded<Executed>> {
-        let (plan, info) = scope.plan(&self.plan).await?;
-        let timeout = super::bounds::timeout(self.timeout_seconds);
+        let SelectedPlan { plan, info, .. } = scope.plan(&self.plan).await?;
+        let timeout = limits::timeout(self.timeout_seconds);
         let is_strict = !scope.options.no_strict && !self.starts_in_container(&info);
         let mut running = match plan.spawn(self.command(scope, is_strict)).await {
             Ok(running) => running,
-            Err(error) => return Err(name_the_server_s_flags(error, scope, is_strict).await),
+            Err(error) => return Err(with_hint_on_server_flags(error, scope, is_strict).await),
         };
-        let (mut out, mut err, streams) =
-            (Ends::default(), Ends::default(), (running.take_stdout(), running.take_stderr()));
-        let timed_out = {
-            let mut reading =
-                std::pin::pin!(async { tokio::join!(out.read(streams.0), err.read(streams.1)) });
-            let mut ending = std::pin::pin!(async {
-                let timed_out = tokio::select! {
-                    ended = running.ended() => return ended.map(|()| false),
-                    () = tokio::time::sleep(timeout) => true,
-                    () = cancelled => false,
-                };
-                running.kill().await.map(|()| timed_out)
-            });
-            tokio::select! {
-                _ = &mut reading => ending.await,
-                ended = &mut ending => (tokio::time::timeout(LINGER, reading).await, ended).1,
-            }
-        }?;
-        let (finished, truncated) =
-            (wire::Finished::new(&info, &running.wait().await?), out.skipped + err.skipped > 0);
-        Ok(Bounded {
-            result: Executed {
-                finished,
-                stdout: out.into_text(),
-                stderr: err.into_text(),
-                timed_out,
-                notices: scope.take_notices(),
-            },
-            truncated,
-        })
+        let Output { stdout, stderr, timed_out } =
+            read_until_end(&mut running, timeout, cancelled).await?;
+        let finished = replies::finished(&info, &running.wait().await?);
+        let truncated = stdout.is_truncated() || stderr.is_truncated();
+        let result = Executed {
+            finished,
+            stdout: stdout.into_text(),
+            stderr: stderr.into_text(),
+            timed_out,
+            notices: scope.notices.take(),
+        };
+        Ok(Bounded { result, truncated })
     }
 
     /// A container confines its commands itself.
@@ -113,26 +81,79 @@ impl Exec {
             }
         };
         if is_strict {
-            command = scope.options.allow_write.iter().fold(command.strict(), Command::allow_write);
+            command = command.strict();
+            for path in &scope.options.allow_write {
+                command = command.allow_write(path);
+            }
         }
         if scope.options.no_network {
             command = command.no_network();
         }
-        let command = self.resource.into_iter().fold(command, Command::in_resource);
+        if let Some(name) = self.resource {
+            command = command.in_resource(name);
+        }
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped())
     }
 }
 
+struct Output {
+    stdout: HeadAndTail,
+    stderr: HeadAndTail,
+    timed_out: bool,
+}
+
+/// Reads the command's output until the command ends, or has been killed.
+async fn read_until_end(
+    running: &mut Running,
+    timeout: Duration,
+    cancelled: impl Future<Output = ()>,
+) -> Result<Output> {
+    let mut stdout = HeadAndTail::default();
+    let mut stderr = HeadAndTail::default();
+    let stdout_pipe = running.take_stdout();
+    let stderr_pipe = running.take_stderr();
+    let timed_out = {
+        let mut reading =
+            pin!(async { tokio::join!(stdout.read(stdout_pipe), stderr.read(stderr_pipe)) });
+        let mut ending = pin!(wait_or_kill(running, timeout, cancelled));
+        tokio::select! {
+            _ = &mut reading => ending.await,
+            ended = &mut ending => {
+                // Running out of time here only means that something still has a pipe open.
+                tokio::time::timeout(LINGER, reading).await.ok();
+                ended
+            }
+        }
+    }?;
+    Ok(Output { stdout, stderr, timed_out })
+}
+
+/// Waits for the command to end, and kills it at `timeout` or once it is `cancelled`. Says whether
+/// it timed out.
+async fn wait_or_kill(
+    running: &mut Running,
+    timeout: Duration,
+    cancelled: impl Future<Output = ()>,
+) -> Result<bool> {
+    let timed_out = tokio::select! {
+        ended = running.ended() => return ended.map(|()| false),
+        () = tokio::time::sleep(timeout) => true,
+        () = cancelled => false,
+    };
+    running.kill().await?;
+    Ok(timed_out)
+}
+
 /// If `error` is that the machine cannot confine a command, its hint gains the way around that. The
 /// library knows nothing of the flags that the server was started with.
-async fn name_the_server_s_flags(error: Error, scope: &Scope, is_strict: bool) -> Error {
+async fn with_hint_on_server_flags(error: Error, scope: &Scope, is_strict: bool) -> Error {
     let start = match (is_strict, scope.options.no_network) {
         (true, true) => "with `--no-strict` and without `--no-network`",
         (true, false) => "with `--no-strict`",
         (false, true) => "without `--no-network`",
         (false, false) => return error,
     };
-    if !probe_confinement(is_strict).await.is_err_and(|lack| lack.kind() == error.kind()) {
+    if !probe_confinement(is_strict).await.is_err_and(|probed| probed.kind() == error.kind()) {
         return error;
     }
     let hint = format!(

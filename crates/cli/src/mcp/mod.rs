@@ -1,15 +1,17 @@
 //! `retake mcp`: the protocol. Only this file knows rmcp.
 
-mod bounds;
+mod catalog;
 mod exec;
-mod offers;
+mod head_and_tail;
+mod limits;
 mod scope;
 mod tools;
 
 use std::{process::ExitCode, sync::Arc};
 
-use offers::{Effect, Offer};
+use catalog::{Effect, ToolDefinition};
 use retake::{Error, ErrorKind};
+use retake_project::{NoticeLog, replies};
 use rmcp::{
     ErrorData, RoleServer, ServerHandler, ServiceExt,
     model::{
@@ -22,13 +24,12 @@ use rmcp::{
 use scope::Scope;
 use serde_json::{Value, json};
 
-use crate::{app::App, args::Mcp, failure::Result, output::Ui, signals, wire};
+use crate::{app::open_context, args::Mcp, failure::Result, output::Ui, signals};
 
 pub(crate) async fn serve(ui: &Ui, rehash: bool, args: Mcp) -> Result {
-    let notices = Arc::default();
-    let ui = ui.noting(Arc::clone(&notices));
-    let app = App::open(&ui, false, rehash).await?;
-    let scope = Arc::new(Scope::new(&app, args, notices).await?);
+    let notices = NoticeLog::default();
+    let context = open_context(&ui.logging_to(&notices), rehash).await?;
+    let scope = Arc::new(Scope::new(context, args, notices).await?);
     let failed =
         |cause: String| Error::new(ErrorKind::Io, "the MCP connection failed").with_source(cause);
     match Server(Arc::clone(&scope)).serve(rmcp::transport::stdio()).await {
@@ -39,7 +40,7 @@ pub(crate) async fn serve(ui: &Ui, rehash: bool, args: Mcp) -> Result {
         }
     }
     // Calls that are under way have been cancelled, and still have commands to end and save.
-    drop(scope.calls.write().await);
+    drop(scope.calls_under_way.write().await);
     Ok(ExitCode::SUCCESS)
 }
 
@@ -59,7 +60,7 @@ impl ServerHandler for Server {
     ) -> Result<ListToolsResult, ErrorData> {
         let object =
             |schema: schemars::Schema| Arc::new(schema.as_object().cloned().unwrap_or_default());
-        let tool = |Offer { name, description, effect, input, output }| {
+        let tool = |ToolDefinition { name, description, effect, input, output }| {
             let hints = ToolAnnotations::new()
                 .read_only(effect == Effect::Reads)
                 .destructive(matches!(effect, Effect::Replaces | Effect::Runs))
@@ -68,7 +69,9 @@ impl ServerHandler for Server {
                 .with_raw_output_schema(object(output))
                 .with_annotations(hints)
         };
-        Ok(ListToolsResult::with_all_items(offers::offers(&self.0).into_iter().map(tool).collect()))
+        Ok(ListToolsResult::with_all_items(
+            catalog::definitions(&self.0).into_iter().map(tool).collect(),
+        ))
     }
 
     async fn call_tool(
@@ -76,9 +79,10 @@ impl ServerHandler for Server {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let _under_way = self.0.calls.read().await;
+        let _under_way = self.0.calls_under_way.read().await;
         let arguments = Value::Object(request.arguments.unwrap_or_default());
-        let outcome = offers::call(&self.0, &request.name, arguments, context.ct.cancelled()).await;
+        let outcome =
+            catalog::call(&self.0, &request.name, arguments, context.ct.cancelled()).await;
         signals::obey_pending();
         let result = match outcome {
             None => {
@@ -87,13 +91,12 @@ impl ServerHandler for Server {
                     None,
                 ));
             }
-            Some(Ok(value)) => CallToolResult::structured(bounds::fit(value)),
+            Some(Ok(value)) => CallToolResult::structured(limits::fit(value)),
             Some(Err(error)) => {
-                let mut object = json!({});
-                wire::add_error(&mut object, &error);
+                let reply = limits::fit(json!(replies::failure(&error, None)));
                 // Clients check structured content against the tool's output schema, even that of
                 // an error, and some then drop the message.
-                CallToolResult::error(vec![ContentBlock::text(bounds::fit(object).to_string())])
+                CallToolResult::error(vec![ContentBlock::text(reply.to_string())])
             }
         };
         Ok(result.into())

@@ -2,52 +2,52 @@
 
 use std::{
     path::PathBuf,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Mutex, PoisonError},
 };
 
 use retake::{
-    Error, ErrorKind, Location, Plan, PlanInfo, PlanRequest, Result, SandboxFactory,
+    Error, ErrorKind, Location, PlanInfo, PlanRequest, ResourcePath, Result, SandboxInfo,
     SandboxStrategy,
 };
+use retake_project::{NoticeLog, ProjectContext, SelectedPlan, resolve_paths};
 
-use crate::{app::App, args::Mcp, commands::new, failure};
+use crate::args::Mcp;
 
 pub(super) struct Scope {
-    factory: SandboxFactory,
+    context: ProjectContext,
+    /// What each new plan is made from.
     request: PlanRequest,
-    /// Those of the request, and the fuller forms that plans give them.
+    /// The locations in the request, and the fuller forms that plans give them.
     originals: Mutex<Vec<Location>>,
-    pub(super) cwd: PathBuf,
     pub(super) options: Mcp,
     /// What the library has had to say, which no client reads on standard error.
-    notices: Arc<Mutex<Vec<String>>>,
-    /// Each call shares it.
-    pub(super) calls: tokio::sync::RwLock<()>,
+    pub(super) notices: NoticeLog,
+    /// Each call holds it for reading, so taking it for writing waits until all have ended.
+    pub(super) calls_under_way: tokio::sync::RwLock<()>,
 }
 
 impl Scope {
     pub(super) async fn new(
-        app: &App<'_>,
+        context: ProjectContext,
         mut options: Mcp,
-        notices: Arc<Mutex<Vec<String>>>,
-    ) -> failure::Result<Self> {
-        let request = new::request(app, std::mem::take(&mut options.new)).await?;
+        notices: NoticeLog,
+    ) -> Result<Self> {
+        let request = context.plan_request(std::mem::take(&mut options.new).into()).await?;
         let originals = request.resources.iter().map(|request| request.resource.location.clone());
         let originals = Mutex::new(originals.collect());
         Ok(Self {
-            factory: app.factory.clone(),
+            context,
             request,
             originals,
-            cwd: app.cwd.clone(),
             options,
             notices,
-            calls: Default::default(),
+            calls_under_way: Default::default(),
         })
     }
 
-    /// The notices since this was last called.
-    pub(super) fn take_notices(&self) -> Vec<String> {
-        std::mem::take(&mut *self.notices.lock().unwrap_or_else(PoisonError::into_inner))
+    /// Finds `paths` in the plan's resources, from the directory that the server was started in.
+    pub(super) fn paths(&self, plan: &PlanInfo, paths: &[PathBuf]) -> Result<Vec<ResourcePath>> {
+        resolve_paths(plan, &self.context.cwd, paths)
     }
 
     pub(super) fn instructions(&self) -> String {
@@ -55,11 +55,10 @@ impl Scope {
             self.request.resources.iter().map(|request| {
                 format!("`{}` ({})", request.resource.name, request.resource.location)
             });
-        let ending = match self.options.allow_apply {
-            true => "`apply` brings a plan's changes to the originals.",
-            false => {
-                "Only the user can apply a plan, with `retake plan apply ID`, so tell them its id."
-            }
+        let ending = if self.options.allow_apply {
+            "`apply` brings a plan's changes to the originals."
+        } else {
+            "Only the user can apply a plan, with `retake plan apply ID`, so tell them its id."
         };
         format!(
             "A plan is a sandbox of {}. Make one with `new_plan`, and work in it with `exec` and `sql`. \
@@ -71,14 +70,14 @@ impl Scope {
     pub(super) async fn new_plan(&self, name: Option<String>) -> Result<PlanInfo> {
         let mut request = self.request.clone();
         request.name = name.or(request.name);
-        let info = self.factory.create_plan(request).await?.info().await?;
+        let info = self.context.factory.create_plan(request).await?.info().await?;
         let mut originals = self.originals.lock().unwrap_or_else(PoisonError::into_inner);
         originals.extend(info.sandboxes.iter().map(|sandbox| sandbox.resource.location.clone()));
         Ok(info)
     }
 
     /// A plan out of reach is as if it did not exist.
-    pub(super) async fn plan(&self, text: &str) -> Result<(Plan, PlanInfo)> {
+    pub(super) async fn plan(&self, text: &str) -> Result<SelectedPlan> {
         let missing = || {
             Error::new(
                 ErrorKind::NotFound,
@@ -86,30 +85,33 @@ impl Scope {
             )
             .with_hint("Give the id that `new_plan` or `fork` returned.")
         };
-        let plan = match self.factory.plan(text).await {
+        let plan = match self.context.factory.plan(text).await {
             Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::Ambiguous) => {
                 return Err(missing());
             }
             plan => plan?,
         };
-        let info = plan.info().await?;
-        if self.reaches(&info) { Ok((plan, info)) } else { Err(missing()) }
+        let selected = SelectedPlan::named(plan).await?;
+        if self.reaches(&selected.info) { Ok(selected) } else { Err(missing()) }
     }
 
-    /// Working in place, or unprotected, writes the originals, so that takes the user's word.
+    /// Working in place, or with the strategy `none`, writes the originals. So such a plan is in
+    /// reach only if the user has started the server that way.
     fn reaches(&self, plan: &PlanInfo) -> bool {
+        if plan.in_place && !self.request.in_place {
+            return false;
+        }
         let originals = self.originals.lock().unwrap_or_else(PoisonError::into_inner);
-        let unprotected = Some(SandboxStrategy::None);
-        (self.request.in_place || !plan.in_place)
-            && plan.sandboxes.iter().all(|sandbox| {
-                let mut asked = self
-                    .request
-                    .resources
-                    .iter()
-                    .filter(|asked| asked.resource.name == sandbox.resource.name);
-                originals.contains(&sandbox.resource.location)
-                    && (sandbox.strategy != SandboxStrategy::None
-                        || asked.any(|asked| asked.strategy == unprotected))
-            })
+        plan.sandboxes.iter().all(|sandbox| {
+            originals.contains(&sandbox.resource.location)
+                && (sandbox.strategy != SandboxStrategy::None || self.allows_unprotected(sandbox))
+        })
+    }
+
+    fn allows_unprotected(&self, sandbox: &SandboxInfo) -> bool {
+        self.request.resources.iter().any(|asked| {
+            asked.resource.name == sandbox.resource.name
+                && asked.strategy == Some(SandboxStrategy::None)
+        })
     }
 }

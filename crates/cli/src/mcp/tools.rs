@@ -6,14 +6,15 @@ use retake::{
     ApplyOptions, CheckpointOptions, DiffOptions, Error, ErrorKind, ForkOptions, Prefer, Result,
     RollbackOptions, WriteOptions,
 };
+use retake_project::{SelectedPlan, replies};
+use retake_wire::{self as wire, Bounded};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{
-    bounds::{Bounded, MAX_ITEMS, timeout},
+    limits::{MAX_ITEMS, shorten, timeout},
     scope::Scope,
 };
-use crate::{paths, wire};
 
 const DEFAULT_LOG_LENGTH: usize = 30;
 
@@ -26,7 +27,7 @@ pub(super) struct NewPlan {
 
 impl NewPlan {
     pub(super) async fn run(self, scope: &Scope) -> Result<wire::Plan> {
-        Ok((&scope.new_plan(self.name).await?).into())
+        Ok(replies::plan(&scope.new_plan(self.name).await?))
     }
 }
 
@@ -49,7 +50,7 @@ impl Sql {
         scope: &Scope,
         cancelled: impl Future<Output = ()>,
     ) -> Result<wire::Sql> {
-        let database = scope.plan(&self.plan).await?.0.database(self.resource.as_deref());
+        let database = scope.plan(&self.plan).await?.plan.database(self.resource.as_deref());
         let stopped = |why| {
             Err(Error::new(ErrorKind::Interrupted, format!("the SQL was stopped: {why}")).with_hint(
                 "Statements before the one that was running may stand, and a SQLite transaction ends if that one was writing. `timeout_seconds` gives more time.",
@@ -60,8 +61,10 @@ impl Sql {
             () = tokio::time::sleep(timeout(self.timeout_seconds)) => stopped("its time ran out"),
             () = cancelled => stopped("the call was cancelled"),
         }?;
-        results.iter_mut().for_each(|result| result.rows.truncate(MAX_ITEMS + 1));
-        Ok(wire::Sql::new(&results))
+        for result in &mut results {
+            result.rows.truncate(MAX_ITEMS + 1);
+        }
+        Ok(replies::sql(&results))
     }
 }
 
@@ -77,8 +80,8 @@ pub(super) struct Checkpoint {
 impl Checkpoint {
     pub(super) async fn run(self, scope: &Scope) -> Result<wire::Checkpoint> {
         let options = self.label.map(CheckpointOptions::labelled).unwrap_or_default();
-        Ok((&scope.plan(&self.plan).await?.0.checkpoints().create_checkpoint(options).await?)
-            .into())
+        let plan = scope.plan(&self.plan).await?.plan;
+        Ok(replies::checkpoint(&plan.checkpoints().create_checkpoint(options).await?))
     }
 }
 
@@ -93,10 +96,10 @@ pub(super) struct Log {
 
 impl Log {
     pub(super) async fn run(self, scope: &Scope) -> Result<Bounded<wire::Log>> {
-        let (plan, info) = scope.plan(&self.plan).await?;
+        let SelectedPlan { plan, info, .. } = scope.plan(&self.plan).await?;
         let all = plan.checkpoints().list(&[]).await?;
         let first = all.len().saturating_sub(self.limit.unwrap_or(DEFAULT_LOG_LENGTH));
-        Ok(Bounded { result: wire::Log::new(&info, &all[first..]), truncated: first > 0 })
+        Ok(Bounded { result: replies::log(&info, &all[first..]), truncated: first > 0 })
     }
 }
 
@@ -118,23 +121,24 @@ pub(super) struct Diff {
 
 impl Diff {
     pub(super) async fn run(self, scope: &Scope) -> Result<wire::Diff> {
-        let ((plan, info), mut options) = (scope.plan(&self.plan).await?, DiffOptions::default());
-        options.paths = paths::resolve(&info, &scope.cwd, &self.paths)?;
-        for (text, checkpoint) in [(self.from, &mut options.from), (self.to, &mut options.to)] {
-            if let Some(text) = text {
-                *checkpoint = Some(plan.checkpoints().get(text).await?);
-            }
+        let SelectedPlan { plan, info, .. } = scope.plan(&self.plan).await?;
+        let mut options = DiffOptions::default();
+        options.paths = scope.paths(&info, &self.paths)?;
+        if let Some(from) = self.from {
+            options.from = Some(plan.checkpoints().get(from).await?);
+        }
+        if let Some(to) = self.to {
+            options.to = Some(plan.checkpoints().get(to).await?);
         }
         let diff = plan.diff(options).await?;
         let changes = &diff.changes()[..diff.changes().len().min(MAX_ITEMS + 1)];
-        let mut result = wire::Diff::new(changes, diff.notes());
-        for (change, shown) in
-            changes.iter().zip(&mut result.changes).filter(|_| self.patch != Some(false))
-        {
-            *shown = wire::Change::with_patch(
-                change,
-                &super::bounds::shorten(diff.patch(change).await?),
-            );
+        if self.patch == Some(false) {
+            return Ok(replies::diff(changes, diff.notes()));
+        }
+        let mut result = wire::Diff { changes: Vec::new(), notes: diff.notes().to_vec() };
+        for change in changes {
+            let patch = shorten(diff.patch(change).await?);
+            result.changes.push(replies::change_with_patch(change, &patch));
         }
         Ok(result)
     }
@@ -154,14 +158,11 @@ pub(super) struct Rollback {
 
 impl Rollback {
     pub(super) async fn run(self, scope: &Scope) -> Result<wire::Outcome> {
-        let ((plan, info), mut options) =
-            (scope.plan(&self.plan).await?, RollbackOptions::default());
-        options.paths = paths::resolve(&info, &scope.cwd, &self.paths)?;
-        Ok(wire::Outcome::new(
-            &info,
-            &plan.checkpoints().rollback_to(self.checkpoint, options).await?,
-            false,
-        ))
+        let SelectedPlan { plan, info, .. } = scope.plan(&self.plan).await?;
+        let mut options = RollbackOptions::default();
+        options.paths = scope.paths(&info, &self.paths)?;
+        let outcome = plan.checkpoints().rollback_to(self.checkpoint, options).await?;
+        Ok(replies::outcome(&info, &outcome, false))
     }
 }
 
@@ -179,8 +180,10 @@ pub(super) struct Fork {
 impl Fork {
     pub(super) async fn run(self, scope: &Scope) -> Result<wire::Plan> {
         let mut options = ForkOptions::default();
-        (options.checkpoint, options.name) = (self.checkpoint, self.name);
-        Ok((&scope.plan(&self.plan).await?.0.fork(options).await?.info().await?).into())
+        options.checkpoint = self.checkpoint;
+        options.name = self.name;
+        let fork = scope.plan(&self.plan).await?.plan.fork(options).await?;
+        Ok(replies::plan(&fork.info().await?))
     }
 }
 
@@ -193,9 +196,9 @@ pub(super) struct Discard {
 
 impl Discard {
     pub(super) async fn run(self, scope: &Scope) -> Result<wire::Outcome> {
-        let (plan, _) = scope.plan(&self.plan).await?;
+        let plan = scope.plan(&self.plan).await?.plan;
         let outcome = plan.discard(WriteOptions::default()).await?;
-        Ok(wire::Outcome::new(&plan.info().await?, &outcome, false))
+        Ok(replies::outcome(&plan.info().await?, &outcome, false))
     }
 }
 
@@ -220,13 +223,14 @@ enum Side {
 
 impl Apply {
     pub(super) async fn run(self, scope: &Scope) -> Result<wire::Outcome> {
-        let ((plan, _), mut options) = (scope.plan(&self.plan).await?, ApplyOptions::default());
+        let plan = scope.plan(&self.plan).await?.plan;
+        let mut options = ApplyOptions::default();
         options.dry_run = self.dry_run;
         options.prefer = self.prefer.map(|side| match side {
             Side::Sandbox => Prefer::Sandbox,
             Side::Original => Prefer::Original,
         });
         let outcome = plan.apply(options).await?;
-        Ok(wire::Outcome::new(&plan.info().await?, &outcome, self.dry_run))
+        Ok(replies::outcome(&plan.info().await?, &outcome, self.dry_run))
     }
 }

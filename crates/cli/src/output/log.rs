@@ -3,12 +3,22 @@
 use std::collections::{HashMap, HashSet};
 
 use retake::{Checkpoint, CheckpointId, Side, Trigger};
+use retake_project::shell;
 use retake_sandbox_core::text;
 
-use super::{local_time, quoted, style, summary};
+use super::{format::local_time, style, summary};
 
 /// The longest command that is shown whole, in characters.
 const COMMAND_WIDTH: usize = 60;
+
+/// A checkpoint that is still to be drawn, with the lines of the tree that go on its left.
+struct Node<'a> {
+    checkpoint: &'a Checkpoint,
+    /// What goes before its own line.
+    prefix: String,
+    /// What goes before the lines of its descendants.
+    indent: String,
+}
 
 /// Draws the line that leads to `head` straight down, and what was rolled back beside it.
 pub(crate) fn tree(checkpoints: &[Checkpoint], head: Option<&CheckpointId>) -> String {
@@ -21,45 +31,58 @@ pub(crate) fn tree(checkpoints: &[Checkpoint], head: Option<&CheckpointId>) -> S
         children.entry(checkpoint.parent_id.as_ref()).or_default().push(checkpoint);
     }
 
-    // Each job is a checkpoint, what goes before it, and what goes before those under it.
-    let roots = children.remove(&None).unwrap_or_default();
-    let mut jobs: Vec<_> =
-        roots.into_iter().map(|root| (root, String::new(), String::new())).collect();
+    let mut stack = Vec::new();
+    for checkpoint in children.remove(&None).unwrap_or_default() {
+        stack.push(Node { checkpoint, prefix: String::new(), indent: String::new() });
+    }
     let mut lines = Vec::new();
-    while let Some((checkpoint, lead, indent)) = jobs.pop() {
-        lines.push(format!("{lead}{}", line(checkpoint, head)));
+    while let Some(Node { checkpoint, prefix, indent }) = stack.pop() {
+        lines.push(format!("{prefix}{}", line(checkpoint, head)));
         let mut branches = children.remove(&Some(&checkpoint.id)).unwrap_or_default();
-        let straight = branches.iter().position(|child| trunk.contains(&child.id));
-        let straight =
-            straight.or_else(|| branches.iter().rposition(|child| child.side == Side::Sandbox));
-        let straight = straight.map(|index| branches.remove(index));
-        jobs.extend(straight.map(|child| (child, indent.clone(), indent.clone())));
-        for (index, branch) in branches.into_iter().rev().enumerate() {
-            let (fork, rail) = if index == 0 && straight.is_none() {
-                ("└─", "  ")
-            } else {
-                ("├─", "│ ")
-            };
-            jobs.push((branch, format!("{indent}{fork}"), format!("{indent}{rail}")));
+        // The child that goes straight down is pushed first, so that it is drawn last.
+        let straight = take_straight_child(&mut branches, &trunk);
+        if let Some(checkpoint) = straight {
+            stack.push(Node { checkpoint, prefix: indent.clone(), indent: indent.clone() });
+        }
+        for (index, checkpoint) in branches.into_iter().rev().enumerate() {
+            let is_drawn_last = index == 0 && straight.is_none();
+            let fork = if is_drawn_last { "└─" } else { "├─" };
+            let rail = if is_drawn_last { "  " } else { "│ " };
+            stack.push(Node {
+                checkpoint,
+                prefix: format!("{indent}{fork}"),
+                indent: format!("{indent}{rail}"),
+            });
         }
     }
     lines.join("\n")
 }
 
+/// Takes out the child that leads to the head, or else the newest one that is of the sandbox.
+fn take_straight_child<'a>(
+    children: &mut Vec<&'a Checkpoint>,
+    trunk: &HashSet<&CheckpointId>,
+) -> Option<&'a Checkpoint> {
+    let index = children
+        .iter()
+        .position(|child| trunk.contains(&child.id))
+        .or_else(|| children.iter().rposition(|child| child.side == Side::Sandbox))?;
+    Some(children.remove(index))
+}
+
 pub(crate) fn line(checkpoint: &Checkpoint, head: Option<&CheckpointId>) -> String {
     let is_head = head == Some(&checkpoint.id);
-    let counts = checkpoint
-        .counts
-        .map(|counts| format!(" {}", style::faint(format!("({})", summary::counts(counts)))));
-    let counts =
-        counts.or(checkpoint.follows_gap.then(|| style::faint(" (earlier steps were dropped)")));
+    let counts = match checkpoint.counts {
+        Some(counts) => format!(" {}", style::faint(format!("({})", summary::counts(counts)))),
+        None if checkpoint.follows_gap => style::faint(" (earlier steps were dropped)"),
+        None => String::new(),
+    };
     format!(
-        "{} {}  {}  {}{}{}",
+        "{} {}  {}  {}{counts}{}",
         if is_head { "●" } else { "○" },
         style::id(&checkpoint.id),
         style::faint(local_time(checkpoint.created_at)),
         title(checkpoint),
-        counts.unwrap_or_default(),
         if is_head { style::hint(" <- current") } else { String::new() },
     )
 }
@@ -70,21 +93,22 @@ fn title(checkpoint: &Checkpoint) -> String {
             format!("base: {}", style::strong(text::escape(label)))
         }
         (Some(label), _) => style::strong(text::escape(label)),
-        (None, Some(words)) => {
-            let mut command =
-                words.iter().map(|word| text::escape(quoted(word))).collect::<Vec<_>>().join(" ");
-            if let Some((cut, _)) = command.char_indices().nth(COMMAND_WIDTH) {
-                command.replace_range(cut.., "…");
-            }
-            let failure = checkpoint.exit_code.filter(|code| *code != 0);
-            format!(
-                "$ {command}{}",
-                failure.map(|code| style::error(format!(" [exit {code}]"))).unwrap_or_default()
-            )
-        }
+        (None, Some(words)) => command_title(words, checkpoint.exit_code),
         (None, None) if checkpoint.side == Side::Original => {
             format!("the original, {}", checkpoint.trigger)
         }
         (None, None) => checkpoint.trigger.to_string(),
+    }
+}
+
+fn command_title(words: &[String], exit_code: Option<i32>) -> String {
+    let words: Vec<String> = words.iter().map(|word| text::escape(shell::quote(word))).collect();
+    let mut command = words.join(" ");
+    if let Some((cut, _)) = command.char_indices().nth(COMMAND_WIDTH) {
+        command.replace_range(cut.., "…");
+    }
+    match exit_code {
+        None | Some(0) => format!("$ {command}"),
+        Some(code) => format!("$ {command}{}", style::error(format!(" [exit {code}]"))),
     }
 }

@@ -17,6 +17,7 @@ use super::style;
 pub(crate) struct PatchWriter<W> {
     pub(crate) out: W,
     colour: bool,
+    /// Whether to escape control characters, which a terminal would obey.
     escape: bool,
 }
 
@@ -31,7 +32,7 @@ impl<W: Write> PatchWriter<W> {
     }
 
     pub(crate) fn write(&mut self, path: &Path, change: &Change, patch: &Patch) -> io::Result<()> {
-        let (path, bold) = (text::path(path), Style::new().bold());
+        let path = text::path(path);
         let verb = match change.kind {
             ChangeKind::Added => "added",
             ChangeKind::Modified => "modified",
@@ -44,8 +45,9 @@ impl<W: Write> PatchWriter<W> {
             Patch::Text(hunks) if !hunks.is_empty() => {
                 // A tab ends a name that has spaces, as in git's patches.
                 let end = if path.contains(' ') { "\t" } else { "" };
-                let side = |prefix, absent| {
-                    if change.kind == absent {
+                let bold = Style::new().bold();
+                let side = |prefix, absent_when| {
+                    if change.kind == absent_when {
                         "/dev/null".to_owned()
                     } else {
                         format!("{prefix}/{path}{end}")

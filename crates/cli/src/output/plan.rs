@@ -6,12 +6,17 @@ use indicatif::HumanBytes;
 use retake::{Checkpoint, PlanId, PlanInfo, SandboxInfo};
 use retake_sandbox_core::text;
 
-use super::{local_time, style, table};
+use super::{
+    format::{local_time, table},
+    style,
+};
 
 /// A plan's id, with its name if it has one.
 pub(crate) fn title(plan: &PlanInfo) -> String {
-    let name = plan.name.as_ref().map(|name| format!(" ({})", text::escape(name)));
-    format!("{}{}", style::id(&plan.id), name.unwrap_or_default())
+    match &plan.name {
+        Some(name) => format!("{} ({})", style::id(&plan.id), text::escape(name)),
+        None => style::id(&plan.id),
+    }
 }
 
 /// Everything about a plan.
@@ -44,19 +49,22 @@ pub(crate) fn details(plan: &PlanInfo) -> String {
 }
 
 /// A line for the plan, and one for each thing that it does not cover.
-pub(crate) fn brief(plan: &PlanInfo) -> String {
-    let resources = plan
-        .sandboxes
-        .iter()
-        .map(|sandbox| format!("{} ({})", sandbox.resource.location, strategy(plan, sandbox)));
-    let mut lines =
-        vec![format!("Plan {}: {}", title(plan), resources.collect::<Vec<_>>().join(", "))];
+pub(crate) fn overview(plan: &PlanInfo) -> String {
+    let mut lines = vec![format!("Plan {}: {}", title(plan), resources(plan))];
     for sandbox in &plan.sandboxes {
         lines.extend(
             sandbox.not_covered.iter().map(|line| not_covered(plan, &sandbox.resource.name, line)),
         );
     }
     lines.join("\n")
+}
+
+/// Each original, with its strategy.
+fn resources(plan: &PlanInfo) -> String {
+    let describe = |sandbox: &SandboxInfo| {
+        format!("{} ({})", sandbox.resource.location, strategy(plan, sandbox))
+    };
+    plan.sandboxes.iter().map(describe).collect::<Vec<_>>().join(", ")
 }
 
 fn not_covered(plan: &PlanInfo, resource: &str, line: &str) -> String {
@@ -79,10 +87,6 @@ pub(crate) fn list(plans: &[PlanInfo], sizes: &HashMap<PlanId, u64>) -> String {
     let mut rows =
         vec![["PLAN", "NAME", "STATUS", "MADE", "SIZE", "RESOURCES"].map(String::from).to_vec()];
     for plan in plans {
-        let resources = plan
-            .sandboxes
-            .iter()
-            .map(|sandbox| format!("{} ({})", sandbox.resource.location, strategy(plan, sandbox)));
         rows.push(vec![
             plan.id.to_string(),
             plan.name.as_ref().map_or("-".to_owned(), text::escape),
@@ -91,7 +95,7 @@ pub(crate) fn list(plans: &[PlanInfo], sizes: &HashMap<PlanId, u64>) -> String {
             sizes.get(&plan.id).map_or("-".to_owned(), |size| HumanBytes(*size).to_string()),
             match &plan.unknown {
                 Some(reason) => format!("left alone: {}", text::escape(reason)),
-                None => resources.collect::<Vec<_>>().join(", "),
+                None => resources(plan),
             },
         ]);
     }

@@ -20,6 +20,7 @@ const FRAMES: [&str; 9] = [
 #[derive(Default)]
 pub(super) struct ProgressBar(Mutex<Option<Work>>);
 
+/// The work since the bar was last cleared.
 struct Work {
     next_draw: Instant,
     total: Progress,
@@ -32,7 +33,8 @@ impl ProgressBar {
         if !*VISIBLE {
             return;
         }
-        let (now, nothing) = (Instant::now(), Progress::new(progress.phase, 0, 0));
+        let now = Instant::now();
+        let nothing = Progress::new(progress.phase, 0, 0);
         let mut work = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let work = work.get_or_insert(Work { next_draw: now + DELAY, total: nothing, bar: None });
         if work.total.phase != progress.phase {

@@ -29,13 +29,15 @@ pub(crate) fn summary(plan: &PlanInfo, changes: &[Change], fold: bool) -> String
     }
     let (derived_files, work): (Vec<_>, Vec<_>) =
         changes.iter().partition(|change| fold && change.derived);
-    let items: Vec<Item> = work.iter().map(|change| (shown_path(plan, change), *change)).collect();
-    // Of several resources, none is folded whole.
-    let resources = items.chunk_by(|a, b| a.1.resource == b.1.resource);
-    let depth = usize::from(plan.sandboxes.len() > 1);
-    let mut lines: Vec<String> = match fold {
-        true => resources.flat_map(|items| folded(items, depth)).collect(),
-        false => items.iter().map(line).collect(),
+    let items: Vec<Item> =
+        work.iter().map(|change| Item { path: shown_path(plan, change), change }).collect();
+    let mut lines: Vec<String> = if fold {
+        // Of several resources none is folded whole, so folding starts below their names.
+        let depth = if plan.sandboxes.len() > 1 { 1 } else { 0 };
+        let resources = items.chunk_by(|a, b| a.change.resource == b.change.resource);
+        resources.flat_map(|items| folded(items, depth)).collect()
+    } else {
+        items.iter().map(line).collect()
     };
     if fold && lines.len() > TOTAL_LINES {
         let rest = lines.drain(TOTAL_LINES..).count();
@@ -68,50 +70,56 @@ pub(crate) fn counts(counts: ChangeCounts) -> String {
     if parts.is_empty() { "no changes".to_owned() } else { parts.join(", ") }
 }
 
-type Item<'a> = (PathBuf, &'a Change);
+/// A change, with its path as it is shown.
+struct Item<'a> {
+    path: PathBuf,
+    change: &'a Change,
+}
+
+impl Item<'_> {
+    fn part(&self, depth: usize) -> Option<&OsStr> {
+        self.path.iter().nth(depth)
+    }
+}
 
 /// The lines for `items`, whose paths share their first `depth` parts.
 fn folded(items: &[Item], depth: usize) -> Vec<String> {
-    fn part<'a>(item: &'a Item, depth: usize) -> Option<&'a OsStr> {
-        item.0.iter().nth(depth)
-    }
     let mut lines = Vec::new();
-    for group in items.chunk_by(|a, b| part(a, depth) == part(b, depth)) {
-        let Some(name) = part(&group[0], depth).filter(|_| group.len() > DIRECTORY_LINES) else {
-            lines.extend(group.iter().map(line));
-            continue;
-        };
-        let inside = (!GENERATED.iter().any(|generated| name == *generated))
-            .then(|| folded(group, depth + 1));
-        match inside.filter(|inside| inside.len() <= DIRECTORY_LINES) {
-            Some(inside) => lines.extend(inside),
-            None => {
-                let directory: PathBuf = group[0].0.iter().take(depth + 1).collect();
-                let kind = group[0].1.kind;
-                let kind = if group.iter().all(|item| item.1.kind == kind) {
-                    kind
-                } else {
-                    ChangeKind::Modified
-                };
-                let total = counts(group.iter().map(|item| item.1).collect());
-                lines.push(format!(
-                    "  {} {}/ {}",
-                    letter(kind),
-                    text::path(directory),
-                    style::faint(format!("({total})"))
-                ));
+    for group in items.chunk_by(|a, b| a.part(depth) == b.part(depth)) {
+        match group[0].part(depth) {
+            Some(name) if group.len() > DIRECTORY_LINES => {
+                lines.extend(crowded_directory(name, group, depth));
             }
+            _ => lines.extend(group.iter().map(line)),
         }
     }
     lines
 }
 
-fn line((path, change): &Item) -> String {
-    let detail = change
-        .detail
-        .as_ref()
-        .map(|detail| format!(" {}", style::faint(format!("({})", text::escape(detail)))));
-    format!("  {} {}{}", letter(change.kind), text::path(path), detail.unwrap_or_default())
+/// The lines for the directory `name`, which has all of `items`: its folded contents if those are few
+/// enough, or else one line with the totals.
+fn crowded_directory(name: &OsStr, items: &[Item], depth: usize) -> Vec<String> {
+    if !GENERATED.iter().any(|generated| name == *generated) {
+        let inside = folded(items, depth + 1);
+        if inside.len() <= DIRECTORY_LINES {
+            return inside;
+        }
+    }
+    let first = &items[0];
+    let directory: PathBuf = first.path.iter().take(depth + 1).collect();
+    let is_uniform = items.iter().all(|item| item.change.kind == first.change.kind);
+    let kind = if is_uniform { first.change.kind } else { ChangeKind::Modified };
+    let totals = counts(items.iter().map(|item| item.change).collect());
+    let totals = style::faint(format!("({totals})"));
+    vec![format!("  {} {}/ {totals}", letter(kind), text::path(directory))]
+}
+
+fn line(Item { path, change }: &Item) -> String {
+    let mut line = format!("  {} {}", letter(change.kind), text::path(path));
+    if let Some(detail) = &change.detail {
+        line += &format!(" {}", style::faint(format!("({})", text::escape(detail))));
+    }
+    line
 }
 
 fn letter(kind: ChangeKind) -> String {
@@ -121,4 +129,39 @@ fn letter(kind: ChangeKind) -> String {
         ChangeKind::Deleted => 'D',
     };
     style::change(kind, letter)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The lines, without colour, for `count` added files in each of `directories`.
+    fn lines_for(directories: &[(&str, usize)]) -> Vec<String> {
+        let mut changes = Vec::new();
+        for (directory, count) in directories {
+            for index in 0..*count {
+                changes.push(Change::new("app", format!("{directory}/{index}"), ChangeKind::Added));
+            }
+        }
+        let items: Vec<Item> =
+            changes.iter().map(|change| Item { path: change.path.clone(), change }).collect();
+        folded(&items, 0)
+            .iter()
+            .map(|line| anstream::adapter::strip_str(line).to_string())
+            .collect()
+    }
+
+    #[test]
+    fn only_the_deepest_crowded_directory_is_folded() {
+        assert_eq!(lines_for(&[("src", DIRECTORY_LINES)]).len(), DIRECTORY_LINES);
+        assert_eq!(
+            lines_for(&[("src", 1), ("src/gen", 13)]),
+            ["  A src/0", "  A src/gen/ (13 added)"]
+        );
+    }
+
+    #[test]
+    fn a_generated_directory_is_folded_at_its_top() {
+        assert_eq!(lines_for(&[("target", 1), ("target/debug", 13)]), ["  A target/ (14 added)"]);
+    }
 }

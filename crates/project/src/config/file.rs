@@ -1,0 +1,231 @@
+//! Reading one TOML file, with errors that give the line.
+
+use std::{
+    fs::File,
+    io::{self, Read},
+    ops::Range,
+    path::{Path, PathBuf},
+};
+
+use retake::{Error, ResourceType, Result};
+use retake_sandbox_core::{IoContext, text};
+use toml::{
+    Spanned,
+    de::{DeTable, DeValue},
+};
+
+use super::{
+    settings::{Config, ConfiguredResource, RetentionValues},
+    values::{RETENTION_KEYS, parse_built_in, parse_watch, set_retention},
+};
+use crate::error::invalid_input;
+
+const MAX_BYTES: u64 = 1 << 20;
+const SANDBOX_KEYS: [&str; 5] = ["strategy", "exclude", "include", "derived", "watch"];
+const RESOURCE_KEYS: [&str; 5] = ["location", "type", "name", "strategy", "env"];
+
+pub(super) struct ConfigFile {
+    path: PathBuf,
+    text: String,
+}
+
+/// A TOML value, with its position in the file.
+type Item<'a> = Spanned<DeValue<'a>>;
+
+impl ConfigFile {
+    pub(super) fn read(path: PathBuf) -> Result<Self> {
+        let bytes = read_start(&path).context("read", &path)?;
+        Self::decode(path, &bytes)
+    }
+
+    pub(super) fn decode(path: PathBuf, bytes: &[u8]) -> Result<Self> {
+        if bytes.len() as u64 > MAX_BYTES {
+            return Err(invalid_input(
+                format!("{} is larger than 1 MiB", text::path(&path)),
+                "Check that it is the right file.",
+            ));
+        }
+        let Some(text) = decode_text(bytes) else {
+            let message = format!("{} is not UTF-8 text", text::path(&path));
+            return Err(invalid_input(message, "Save it as UTF-8."));
+        };
+        Ok(Self { path, text: text.replace("\r\n", "\n") })
+    }
+
+    /// Lets this file, which may have only `tables`, replace settings in `config`. Returns the
+    /// retention keys that it sets.
+    pub(super) fn merge_into(
+        &self,
+        config: &mut Config,
+        tables: &[&str],
+    ) -> Result<RetentionValues> {
+        let document = DeTable::parse(&self.text).map_err(|error| {
+            invalid_input(
+                error.message(),
+                "Mend the TOML there. Text goes in straight quotes: strategy = \"snapshot\".",
+            )
+            .with_context(self.position(error.span().unwrap_or_default()))
+        })?;
+        let document = Spanned::new(0..0, DeValue::Table(document.into_inner()));
+        let mut retention = RetentionValues::new();
+        for (key, item) in self.entries(&document, "", tables)? {
+            match key {
+                "sandbox" => self.merge_sandbox(config, item)?,
+                "retention" => retention = self.merge_retention(config, item)?,
+                _ => config.resources = self.resources(item)?,
+            }
+        }
+        Ok(retention)
+    }
+
+    fn merge_sandbox(&self, config: &mut Config, table: &Item) -> Result<()> {
+        for (key, item) in self.entries(table, "sandbox", &SANDBOX_KEYS)? {
+            match key {
+                "strategy" => config.strategy = Some(self.parsed(item, key, parse_built_in)?),
+                "exclude" => config.rules.exclude = self.list(item, key)?,
+                "include" => config.rules.include = self.list(item, key)?,
+                "derived" => config.rules.derived = self.list(item, key)?,
+                _ => config.policy.watch = self.parsed(item, key, parse_watch)?,
+            }
+        }
+        Ok(())
+    }
+
+    fn merge_retention(&self, config: &mut Config, table: &Item) -> Result<RetentionValues> {
+        let mut retention = RetentionValues::new();
+        for (key, item) in self.entries(table, "retention", &RETENTION_KEYS)? {
+            let value = match item.get_ref() {
+                DeValue::String(text) => text.as_ref(),
+                DeValue::Integer(_) | DeValue::Float(_) => &self.text[item.span()],
+                _ => return Err(self.wrong_type(item, key, "a number")),
+            };
+            let plain = set_retention(&mut config.policy, key, value)
+                .map_err(|error| self.with_position(error, item))?;
+            retention.insert(key.to_owned(), plain);
+        }
+        Ok(retention)
+    }
+
+    fn resources(&self, item: &Item) -> Result<Vec<ConfiguredResource>> {
+        let Some(tables) = item.get_ref().as_array() else {
+            return Err(self.wrong_type(item, "resource", "written as [[resource]]"));
+        };
+        tables.iter().map(|table| self.resource(table)).collect()
+    }
+
+    fn resource(&self, table: &Item) -> Result<ConfiguredResource> {
+        let mut resource =
+            ConfiguredResource { origin: self.position(table.span()), ..Default::default() };
+        let mut location = "";
+        let mut resource_type: Option<ResourceType> = None;
+        for (key, item) in self.entries(table, "resource", &RESOURCE_KEYS)? {
+            match key {
+                "location" => location = self.string(item, key)?,
+                "type" => resource_type = Some(self.parsed(item, key, parse_built_in)?),
+                "name" => resource.name = Some(self.string(item, key)?.to_owned()),
+                "strategy" => resource.strategy = Some(self.parsed(item, key, parse_built_in)?),
+                _ => resource.env = self.list(item, key)?,
+            }
+        }
+        if location.is_empty() {
+            let error = invalid_input(
+                "this resource has no `location`",
+                "Add one, such as location = \".\".",
+            );
+            return Err(self.with_position(error, table));
+        }
+        resource.spec = match resource_type {
+            Some(resource_type) => format!("{resource_type}:{location}"),
+            None => location.to_owned(),
+        };
+        Ok(resource)
+    }
+
+    /// The keys and values of the table called `name`, whose keys must be among `valid`.
+    fn entries<'a>(
+        &self,
+        table: &'a Item<'a>,
+        name: &str,
+        valid: &[&str],
+    ) -> Result<Vec<(&'a str, &'a Item<'a>)>> {
+        let Some(table) = table.get_ref().as_table() else {
+            return Err(self.wrong_type(table, name, "a table"));
+        };
+        let mut entries = Vec::new();
+        for (spanned_key, item) in table.iter() {
+            let key: &str = spanned_key.get_ref();
+            if !valid.contains(&key) {
+                let full = if name.is_empty() { key.to_owned() } else { format!("{name}.{key}") };
+                let error =
+                    invalid_input(format!("unknown key `{full}`"), text::choices(key, valid));
+                return Err(error.with_context(self.position(spanned_key.span())));
+            }
+            entries.push((key, item));
+        }
+        Ok(entries)
+    }
+
+    fn string<'a>(&self, item: &'a Item, key: &str) -> Result<&'a str> {
+        item.get_ref().as_str().ok_or_else(|| self.wrong_type(item, key, "text in quotes"))
+    }
+
+    /// What `parse` makes of a string.
+    fn parsed<T>(&self, item: &Item, key: &str, parse: fn(&str) -> Result<T>) -> Result<T> {
+        parse(self.string(item, key)?).map_err(|error| self.with_position(error, item))
+    }
+
+    /// A list of strings. A single string counts as a list of one.
+    fn list(&self, item: &Item, key: &str) -> Result<Vec<String>> {
+        let items: &[Item] = match item.get_ref().as_array() {
+            Some(items) => items,
+            None => std::slice::from_ref(item),
+        };
+        let string = |item: &Item| match item.get_ref().as_str() {
+            Some(text) => Ok(text.to_owned()),
+            None => Err(self.wrong_type(item, key, "a list of texts in quotes")),
+        };
+        items.iter().map(string).collect()
+    }
+
+    fn wrong_type(&self, item: &Item, key: &str, expected: &str) -> Error {
+        let error = invalid_input(
+            format!("`{key}` has the wrong type: {}", item.get_ref().type_str()),
+            format!("It must be {expected}."),
+        );
+        self.with_position(error, item)
+    }
+
+    fn with_position(&self, error: Error, item: &Item) -> Error {
+        error.with_context(self.position(item.span()))
+    }
+
+    /// The file, and the line on which `span` starts.
+    fn position(&self, span: Range<usize>) -> String {
+        let line = self.text.bytes().take(span.start).filter(|byte| *byte == b'\n').count() + 1;
+        format!("{}, line {line}", text::path(&self.path))
+    }
+}
+
+/// Reads a regular file, up to one byte more than a config file may have.
+fn read_start(path: &Path) -> io::Result<Vec<u8>> {
+    if !path.is_file() {
+        return Err(io::Error::other("it is not a file"));
+    }
+    let mut bytes = Vec::new();
+    File::open(path)?.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+/// Decodes UTF-8, or the encoding that a byte order mark names.
+fn decode_text(bytes: &[u8]) -> Option<String> {
+    let utf16 = |rest: &[u8], to_unit: fn([u8; 2]) -> u16| {
+        let (pairs, _odd_byte) = rest.as_chunks();
+        let units: Vec<u16> = pairs.iter().copied().map(to_unit).collect();
+        String::from_utf16(&units).ok()
+    };
+    match bytes {
+        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
+        [0xef, 0xbb, 0xbf, rest @ ..] | rest => str::from_utf8(rest).ok().map(str::to_owned),
+    }
+}

@@ -1,0 +1,53 @@
+//! The settings, whichever source they come from.
+
+use std::{collections::BTreeMap, path::PathBuf};
+
+use retake::{Policy, Rules, SandboxStrategy};
+use serde::{Deserialize, Serialize};
+
+/// The settings in force.
+#[derive(Debug, Default)]
+pub struct Config {
+    /// The directory of the project's `retake.toml`, if there is one.
+    pub directory: Option<PathBuf>,
+    /// The strategy for the resources that it serves, unless they name their own.
+    pub strategy: Option<SandboxStrategy>,
+    /// Which paths are saved.
+    pub rules: Rules,
+    /// How much is kept, and whether a watcher runs.
+    pub policy: Policy,
+    /// The `[[resource]]` tables.
+    pub resources: Vec<ConfiguredResource>,
+    /// What a plan that is made under this config remembers of it.
+    pub(crate) retention: RememberedRetention,
+}
+
+/// One `[[resource]]` table.
+#[derive(Debug, Default)]
+pub struct ConfiguredResource {
+    /// The resource as on the command line. A path is relative to the config file.
+    pub spec: String,
+    /// The file and line, for errors.
+    pub origin: String,
+    /// The name, if it is not to be taken from the location.
+    pub name: Option<String>,
+    /// The strategy for this resource alone.
+    pub strategy: Option<SandboxStrategy>,
+    /// The variables that give a command the location of the sandbox.
+    pub env: Vec<String>,
+}
+
+/// The keys of `[retention]` that one source sets, each with its value as text.
+pub(crate) type RetentionValues = BTreeMap<String, String>;
+
+/// The retention settings that a plan last saw, kept in its metadata.
+///
+/// When retention runs, the plan's project may be away, as on an unmounted disk, and the variables
+/// may be another project's. Remembered settings only ever make a plan keep more.
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct RememberedRetention {
+    /// From the project's `retake.toml`.
+    pub(crate) file: RetentionValues,
+    /// From `RETAKE_RETENTION_*`.
+    pub(crate) variables: RetentionValues,
+}

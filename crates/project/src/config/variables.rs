@@ -1,0 +1,60 @@
+//! Reading the `RETAKE_SANDBOX_*` and `RETAKE_RETENTION_*` variables.
+
+use std::env;
+
+use retake::Result;
+
+use super::{
+    settings::{Config, RetentionValues},
+    values::{RETENTION_KEYS, parse_built_in, parse_watch, set_retention},
+};
+
+/// Gives the value of an environment variable.
+pub(crate) type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
+
+/// The [`Variables`] of this process.
+pub(crate) fn process_variable(name: &str) -> Option<String> {
+    env::var_os(name).map(|value| value.to_string_lossy().into_owned())
+}
+
+/// Lets `variables` replace settings in `config`. An empty one counts as not set. Returns the
+/// retention keys that they set.
+pub(crate) fn merge_variables(
+    config: &mut Config,
+    variables: Variables,
+) -> Result<RetentionValues> {
+    let get = |name: &str| variables(name).filter(|value| !value.is_empty());
+
+    let name = "RETAKE_SANDBOX_STRATEGY";
+    if let Some(value) = get(name) {
+        config.strategy = Some(parse_built_in(&value).map_err(|error| error.with_context(name))?);
+    }
+    if let Some(value) = get("RETAKE_SANDBOX_EXCLUDE") {
+        config.rules.exclude = split_list(&value);
+    }
+    if let Some(value) = get("RETAKE_SANDBOX_INCLUDE") {
+        config.rules.include = split_list(&value);
+    }
+    if let Some(value) = get("RETAKE_SANDBOX_DERIVED") {
+        config.rules.derived = split_list(&value);
+    }
+    let name = "RETAKE_SANDBOX_WATCH";
+    if let Some(value) = get(name) {
+        config.policy.watch = parse_watch(&value).map_err(|error| error.with_context(name))?;
+    }
+
+    let mut retention = RetentionValues::new();
+    for key in RETENTION_KEYS {
+        let name = format!("RETAKE_RETENTION_{}", key.to_uppercase());
+        if let Some(value) = get(&name) {
+            let plain = set_retention(&mut config.policy, key, &value)
+                .map_err(|error| error.with_context(&name))?;
+            retention.insert(key.to_owned(), plain);
+        }
+    }
+    Ok(retention)
+}
+
+fn split_list(value: &str) -> Vec<String> {
+    value.split(',').map(|pattern| pattern.trim().to_owned()).collect()
+}

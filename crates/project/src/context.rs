@@ -1,0 +1,92 @@
+//! Opening the factory, so that every front end sees the same plans and keeps them alike.
+
+use std::{
+    env,
+    ffi::OsString,
+    io,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use retake::{FactoryBuilder, Progress, ResourceType, Result, SandboxFactory};
+use retake_sandbox_core::IoContext;
+
+use crate::{
+    agents::{Agent, command::PROTECTED_MARKERS},
+    policy::policy_of,
+};
+
+/// The name under which plans record the limits that config gives them.
+const PROGRAM: &str = "retake";
+
+/// What a front end brings to [`ProjectContext::open`].
+pub struct OpenOptions {
+    /// The command that starts a keeper. See [`FactoryBuilder::keeper`].
+    pub keeper: Vec<OsString>,
+    /// Whether to read every file, even those that look unchanged.
+    pub rehash: bool,
+    /// Gets reports of work under way.
+    pub on_progress: Box<dyn Fn(Progress) + Send + Sync>,
+    /// Gets each sentence that the user should read, from the library and from this crate.
+    pub on_notice: Arc<dyn Fn(&str) + Send + Sync>,
+    /// Whether a resource of a type brings a directory of this machine into its plan.
+    pub has_files: fn(&ResourceType) -> bool,
+}
+
+/// The factory, and the directory from which projects and plans are found.
+#[derive(Clone)]
+pub struct ProjectContext {
+    /// The factory of the user's `$RETAKE_HOME`.
+    pub factory: SandboxFactory,
+    /// The current directory.
+    pub cwd: PathBuf,
+    on_notice: Arc<dyn Fn(&str) + Send + Sync>,
+    pub(crate) has_files: fn(&ResourceType) -> bool,
+}
+
+impl ProjectContext {
+    /// Opens the factory with the policy from config, and with agents' hooks safe from rollbacks.
+    pub async fn open(options: OpenOptions) -> Result<Self> {
+        let OpenOptions { keeper, rehash, on_progress, on_notice, has_files } = options;
+        let on_library_notice = Arc::clone(&on_notice);
+        let mut builder = builder_with_policy(SandboxFactory::default_home()?)
+            .on_progress(on_progress)
+            .on_notice(move |notice| on_library_notice(notice))
+            .keeper(keeper)
+            .rehash(rehash);
+        for agent in Agent::ALL {
+            for markers in PROTECTED_MARKERS {
+                builder = builder.sticky(agent.settings_file(), markers);
+            }
+        }
+        let cwd = current_directory().context("find", "the current directory")?;
+        Ok(Self { factory: builder.open().await?, cwd, on_notice, has_files })
+    }
+
+    /// The same context, in another directory.
+    pub(crate) fn in_directory(&self, directory: &Path) -> Self {
+        Self { cwd: directory.to_owned(), ..self.clone() }
+    }
+
+    /// Hands the front end a sentence that the user should read.
+    pub(crate) fn notify(&self, notice: &str) {
+        (self.on_notice)(notice);
+    }
+}
+
+/// Runs one round of retention over the plans in `home`. This is the work of a keeper.
+pub async fn run_retention(home: &Path) -> Result<()> {
+    builder_with_policy(home.to_owned()).open().await?.run_retention().await
+}
+
+fn builder_with_policy(home: PathBuf) -> FactoryBuilder {
+    SandboxFactory::builder(home).program(PROGRAM).policy(policy_of)
+}
+
+fn current_directory() -> io::Result<PathBuf> {
+    // The command that is to be undone may have removed the directory. The shell still has its path.
+    env::current_dir().or_else(|error| match env::var_os("PWD").map(PathBuf::from) {
+        Some(directory) if directory.is_absolute() => Ok(directory),
+        _ => Err(error),
+    })
+}

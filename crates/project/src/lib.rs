@@ -1,0 +1,43 @@
+//! What retake's front ends share: config, finding the current plan, hooks, and making JSON replies.
+//!
+//! A front end opens a [`ProjectContext`], and asks it for the plan of the current directory, or for
+//! the request that config and its own arguments amount to. This crate never prints or prompts. It
+//! returns values, and hands the sentences that a user should read to [`OpenOptions::on_notice`].
+
+// The modules form layers. Each group uses only itself and the groups above it.
+
+// Small helpers.
+mod error;
+mod metadata;
+mod notices;
+mod root;
+pub mod shell;
+
+// Files and values, with no factory at hand.
+pub mod agents;
+pub mod config;
+mod paths;
+mod patterns;
+mod policy;
+pub mod replies;
+mod selected;
+
+// Work on plans.
+mod context;
+mod follow_config;
+mod in_place_plan;
+mod lookup;
+mod request;
+
+// Checkpoints around an agent's steps.
+pub mod hooks;
+
+pub use context::{OpenOptions, ProjectContext, run_retention};
+pub use error::invalid_input;
+pub use in_place_plan::FoundOrMade;
+pub use notices::NoticeLog;
+pub use paths::resolve_paths;
+pub use patterns::Patterns;
+pub use request::PlanOptions;
+pub use root::{find_checkout, project_root};
+pub use selected::SelectedPlan;
