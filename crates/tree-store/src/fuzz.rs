@@ -23,14 +23,15 @@ pub fn with_store(work: impl FnOnce(&Arc<Store>, &Path)) {
     remove_tree(&place).unwrap();
 }
 
-/// Takes the bytes for every kind of stored thing. Written out as a tree whose every entry refers
-/// to something that exists, they must stay inside their root.
+/// Decodes the bytes as each kind of stored value. If they are a tree, its entries are pointed at
+/// objects that exist, and writing it out must touch nothing outside its root.
 pub fn stored(bytes: &[u8]) {
     StatCache::parse(bytes.to_vec()).map(|cache| cache.listing(Path::new("")).is_some());
     let Ok(mut tree) = postcard::from_bytes::<Tree>(bytes) else { return };
     with_store(|store, place| {
         let batch = store.batch().unwrap();
-        let (content, raw) = (batch.put_bytes(b"content").unwrap(), batch.put(bytes).unwrap());
+        let content = batch.put_bytes(b"content").unwrap();
+        let raw = batch.put(bytes).unwrap();
         let mut below: ContentId = batch.put_tree(&Tree::default()).unwrap();
         let mut names = Vec::new();
         for _ in 0..2 {
@@ -58,7 +59,8 @@ pub fn stored(bytes: &[u8]) {
         let mut read = Vec::new();
         let is_read = ContentReader::new(store, list).take(1000).read_to_end(&mut read).is_ok();
         assert!(store.read(list).is_err() || (is_read && read.len() == 100));
-        let (mut graph, root) = (Graph::load(store).unwrap(), place.join("root"));
+        let mut graph = Graph::load(store).unwrap();
+        let root = place.join("root");
         for id in [id, hash(bytes)] {
             graph.mark(store, &mut Reach::default(), id).unwrap();
             let Ok(snapshot) = Snapshot::load(store, id) else { continue };
@@ -79,7 +81,7 @@ pub fn stored(bytes: &[u8]) {
     });
 }
 
-/// Takes the bytes for three texts, which `|` parts.
+/// Splits the bytes at `|` into three texts, and checks their diffs and merges.
 pub fn lines(bytes: &[u8]) {
     let mut texts = bytes.splitn(3, |byte| *byte == b'|');
     let [base, ours, theirs] = [(); 3].map(|()| texts.next().unwrap_or_default());

@@ -1,4 +1,5 @@
-//! What a build can know about `.git` directories. Without it, each is one opaque unit.
+//! What the git strategy knows about `.git` directories. In a build without it, each is compared
+//! and merged as one unit.
 
 use std::{
     collections::HashSet,
@@ -12,7 +13,7 @@ use crate::{Differ, Merger, Site};
 
 /// Understands the trees of `.git` directories. `path` is always that of the directory.
 pub trait GitState: Send + Sync {
-    /// What differs between two states of a repository, by meaning.
+    /// What differs between two states of a repository, in terms of refs and the index.
     fn diff(&self, differ: Differ, path: &Path, from: ContentId, to: ContentId) -> Result<Diff>;
 
     /// Merges the base, present and incoming states of a repository.

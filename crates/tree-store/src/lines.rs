@@ -15,7 +15,8 @@ pub fn read_text(store: &Store, content: Content) -> Result<Option<Vec<u8>>> {
         return Ok(None);
     }
     let bytes = store.read(content)?;
-    Ok((!bytes.iter().take(SNIFFED_BYTES).any(|byte| *byte == 0)).then_some(bytes))
+    let is_binary = bytes.iter().take(SNIFFED_BYTES).any(|byte| *byte == 0);
+    Ok(if is_binary { None } else { Some(bytes) })
 }
 
 /// The lines of `text`, each with its newline.

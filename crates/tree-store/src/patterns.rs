@@ -12,9 +12,10 @@ use retake_store::{
     tree::{Node, Reason},
 };
 
-use crate::{Differ, entries::is_git_directory};
+use crate::{Differ, entries::is_in_git_directory};
 
 /// What some states have at a path.
+#[derive(Debug, PartialEq, Eq)]
 pub enum Presence {
     /// One of them has it.
     Saved,
@@ -35,33 +36,37 @@ fn as_glob(store: &Store, snapshots: &[&Snapshot], path: &Path) -> Result<Option
             return Ok(None);
         }
     }
-    // What is no valid glob can only be a name.
+    // Text that is not a valid glob is taken as a plain name.
     Ok(Glob::new(pattern).ok().map(|glob| glob.compile_matcher()))
 }
 
+/// Whether `glob` matches `path` or a directory above it. No glob reaches into `.git`.
 fn is_match(glob: &GlobMatcher, path: &Path) -> bool {
-    !path.ancestors().any(is_git_directory) && path.ancestors().any(|above| glob.is_match(above))
+    !is_in_git_directory(path) && path.ancestors().any(|above| glob.is_match(above))
 }
 
-/// `paths`, and for each glob among them the paths that it matches and that differ between the
-/// last of `snapshots` and another. The glob itself stays, so that the result is never empty.
+/// `paths`, plus each path that a glob among them matches and that differs between `target` and one
+/// of `others`. The glob itself stays, since an empty result would select everything.
 pub(crate) fn expand(
     store: &Store,
-    snapshots: &[&Snapshot],
+    others: &[&Snapshot],
+    target: &Snapshot,
     paths: &[PathBuf],
 ) -> Result<BTreeSet<PathBuf>> {
-    let mut expanded: BTreeSet<PathBuf> = paths.iter().cloned().collect();
+    let snapshots = [others, &[target]].concat();
     let mut globs = Vec::new();
     for path in paths {
-        globs.extend(as_glob(store, snapshots, path)?);
+        globs.extend(as_glob(store, &snapshots, path)?);
     }
-    if let Some((last, others)) = snapshots.split_last()
-        && !globs.is_empty()
-    {
-        for other in others {
-            let changed = Differ::plain(store).snapshots(other, last)?.changes.into_iter();
-            let changed = changed.map(|change| change.path);
-            expanded.extend(changed.filter(|path| globs.iter().any(|glob| is_match(glob, path))));
+    let mut expanded: BTreeSet<PathBuf> = paths.iter().cloned().collect();
+    if globs.is_empty() {
+        return Ok(expanded);
+    }
+    for other in others {
+        for change in Differ::plain(store).snapshots(other, target)?.changes {
+            if globs.iter().any(|glob| is_match(glob, &change.path)) {
+                expanded.insert(change.path);
+            }
         }
     }
     Ok(expanded)
@@ -74,6 +79,7 @@ pub fn presence(store: &Store, states: &[SavedState], path: &Path) -> Result<Pre
     presence_in(store, &snapshots.iter().collect::<Vec<_>>(), path)
 }
 
+/// [`presence`] for snapshots that are already loaded.
 pub(crate) fn presence_in(store: &Store, snapshots: &[&Snapshot], path: &Path) -> Result<Presence> {
     let glob = as_glob(store, snapshots, path)?;
     let mut presence = Presence::Nowhere;
@@ -96,4 +102,46 @@ pub(crate) fn presence_in(store: &Store, snapshots: &[&Snapshot], path: &Path) -
         }
     }
     Ok(presence)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixture::{Fixture, Item::*, paths};
+
+    #[test]
+    fn a_glob_expands_to_changed_paths_at_any_depth_outside_git() {
+        let fixture = Fixture::new();
+        let from = fixture.snapshot(&[("same.rs", File("1")), ("gone.rs", File("1"))]);
+        let to = fixture.snapshot(&[
+            ("same.rs", File("1")),
+            ("src/new.rs", File("1")),
+            ("new.py", File("1")),
+            (".git/x.rs", File("1")),
+        ]);
+        let expanded = expand(&fixture.store, &[&from], &to, &["*.rs".into()]).unwrap();
+        assert_eq!(expanded, paths(&["*.rs", "gone.rs", "src/new.rs"]));
+    }
+
+    #[test]
+    fn the_name_of_an_entry_is_not_a_glob() {
+        let fixture = Fixture::new();
+        let from = fixture.snapshot(&[]);
+        let to = fixture.snapshot(&[("[id].ts", File("1")), ("i.ts", File("1"))]);
+        let expanded = expand(&fixture.store, &[&from], &to, &["[id].ts".into()]).unwrap();
+        assert_eq!(expanded, paths(&["[id].ts"]));
+    }
+
+    #[test]
+    fn presence_tells_saved_from_left_out_and_unknown() {
+        let fixture = Fixture::new();
+        let snapshot =
+            fixture.snapshot(&[("src/a.rs", File("1")), ("target", LeftOut(Reason::Cache))]);
+        let at = |path| presence_in(&fixture.store, &[&snapshot], Path::new(path)).unwrap();
+        assert_eq!(at("src/a.rs"), Presence::Saved);
+        assert_eq!(at("*.rs"), Presence::Saved);
+        assert_eq!(at("target/debug"), Presence::LeftOut(Reason::Cache));
+        assert_eq!(at("src/b.rs"), Presence::Nowhere);
+        assert_eq!(at("*.py"), Presence::Nowhere);
+    }
 }

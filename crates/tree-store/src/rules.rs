@@ -29,33 +29,37 @@ pub enum Scope {
     /// Everything is covered.
     Included,
     /// The directory is left out, and entered only to reach something included.
-    Passage(Reason),
+    LeadsToIncluded(Reason),
 }
 
 /// Compiled [`Rules`].
 pub struct Coverage {
     exclude: Gitignore,
+    /// Those of the `exclude` patterns that apply in [`Scope::Git`].
     exclude_in_git: Gitignore,
     include: Gitignore,
-    passages: Gitignore,
+    /// The directories on the way to what `include` names.
+    parents_of_included: Gitignore,
+    /// The paths that other sandboxes of the plan look after.
     ceded: Vec<PathBuf>,
 }
 
 impl Coverage {
     /// Compiles the patterns, or says which one is wrong.
     pub fn new(rules: &Rules) -> Result<Self> {
-        let (exclude, include) = (rules.exclude.iter(), rules.include.iter());
-        let passages = rules.include.iter().flat_map(|pattern| {
+        let exclude_in_git = rules
+            .exclude
+            .iter()
+            .filter(|pattern| pattern.contains(".git/") || pattern.contains(".jj/"));
+        let parents_of_included = rules.include.iter().flat_map(|pattern| {
             let pattern = pattern.trim_start_matches("./").trim_matches('/');
             pattern.match_indices('/').map(|(end, _)| format!("/{}", &pattern[..end]))
         });
         Ok(Self {
-            exclude: compile(exclude.clone())?,
-            exclude_in_git: compile(
-                exclude.filter(|pattern| pattern.contains(".git/") || pattern.contains(".jj/")),
-            )?,
-            include: compile(include)?,
-            passages: compile(passages)?,
+            exclude: compile(rules.exclude.iter())?,
+            exclude_in_git: compile(exclude_in_git)?,
+            include: compile(rules.include.iter())?,
+            parents_of_included: compile(parents_of_included)?,
             ceded: Vec::new(),
         })
     }
@@ -69,13 +73,17 @@ impl Coverage {
     /// Judges an entry of a directory in `scope`: its own scope, or why it is left out.
     pub fn judge(&self, scope: Scope, path: &Path, is_dir: bool) -> Result<Scope, Reason> {
         let matches = |patterns: &Gitignore| patterns.matched(path, is_dir).is_ignore();
+        if self.ceded.iter().any(|ceded| ceded == path) {
+            return Err(Reason::Ceded);
+        }
         match scope {
-            _ if self.ceded.iter().any(|ceded| ceded == path) => Err(Reason::Ceded),
             Scope::Included => Ok(scope),
             _ if matches(&self.include) => Ok(Scope::Included),
             // Without its tag, a copy of the directory would be no cache.
-            Scope::Passage(Reason::Cache) if path.ends_with("CACHEDIR.TAG") => Ok(Scope::Normal),
-            Scope::Passage(reason) => self.leave_out(path, is_dir, reason),
+            Scope::LeadsToIncluded(Reason::Cache) if path.ends_with("CACHEDIR.TAG") => {
+                Ok(Scope::Normal)
+            }
+            Scope::LeadsToIncluded(reason) => self.leave_out(path, is_dir, reason),
             Scope::Git if !matches(&self.exclude_in_git) => Ok(scope),
             Scope::Normal if !matches(&self.exclude) => {
                 let is_repository = is_dir && (is_git_directory(path) || is_jj_directory(path));
@@ -102,8 +110,8 @@ impl Coverage {
     }
 
     fn leave_out(&self, path: &Path, is_dir: bool, reason: Reason) -> Result<Scope, Reason> {
-        let leads_on = is_dir && self.passages.matched(path, true).is_ignore();
-        if leads_on { Ok(Scope::Passage(reason)) } else { Err(reason) }
+        let leads_to_included = is_dir && self.parents_of_included.matched(path, true).is_ignore();
+        if leads_to_included { Ok(Scope::LeadsToIncluded(reason)) } else { Err(reason) }
     }
 }
 
@@ -120,6 +128,7 @@ fn has_valid_tag(directory: &File) -> bool {
     read.is_ok() && start == *CACHE_SIGNATURE
 }
 
+/// Compiles patterns in gitignore syntax, or says which one is wrong.
 pub(crate) fn compile(patterns: impl Iterator<Item = impl AsRef<str>>) -> Result<Gitignore> {
     let invalid = |message: String, cause| {
         Error::new(ErrorKind::InvalidInput, message)
@@ -130,11 +139,82 @@ pub(crate) fn compile(patterns: impl Iterator<Item = impl AsRef<str>>) -> Result
     for pattern in patterns {
         let pattern = pattern.as_ref();
         // Shells complete `./build`, which as a gitignore pattern would match nothing.
-        let line =
-            pattern.strip_prefix('.').filter(|rest| rest.starts_with('/')).unwrap_or(pattern);
+        let line = if pattern.starts_with("./") { &pattern[1..] } else { pattern };
         builder
             .add_line(None, line)
             .map_err(|cause| invalid(format!("invalid pattern `{pattern}`"), cause))?;
     }
     builder.build().map_err(|cause| invalid("invalid patterns".to_owned(), cause))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn coverage(exclude: &[&str], include: &[&str]) -> Coverage {
+        let mut rules = Rules::default();
+        rules.exclude = exclude.iter().map(ToString::to_string).collect();
+        rules.include = include.iter().map(ToString::to_string).collect();
+        Coverage::new(&rules).unwrap()
+    }
+
+    /// Judges the directories on the way to the file `path`, and then the file, as a scan does.
+    fn judge_file(coverage: &Coverage, path: &str) -> Result<Scope, Reason> {
+        let mut scope = Scope::Normal;
+        for (end, _) in path.match_indices('/') {
+            scope = coverage.judge(scope, Path::new(&path[..end]), true)?;
+        }
+        coverage.judge(scope, Path::new(path), false)
+    }
+
+    #[test]
+    fn a_pattern_with_a_leading_dot_slash_matches_at_the_top_only() {
+        let coverage = coverage(&["./build"], &[]);
+        assert_eq!(judge_file(&coverage, "build/a"), Err(Reason::Excluded));
+        assert_eq!(judge_file(&coverage, "src/build/a"), Ok(Scope::Normal));
+    }
+
+    #[test]
+    fn include_reaches_into_an_excluded_directory() {
+        let coverage = coverage(&["build"], &["build/keep/"]);
+        assert_eq!(judge_file(&coverage, "build/keep/a"), Ok(Scope::Included));
+        assert_eq!(judge_file(&coverage, "build/other"), Err(Reason::Excluded));
+    }
+
+    #[test]
+    fn only_patterns_that_mention_git_apply_inside_it() {
+        let coverage = coverage(&["logs", ".git/lfs"], &[]);
+        assert_eq!(judge_file(&coverage, ".git/logs/HEAD"), Ok(Scope::Git));
+        assert_eq!(judge_file(&coverage, ".git/lfs/a"), Err(Reason::Excluded));
+    }
+
+    #[test]
+    fn a_path_of_another_sandbox_is_left_out_even_if_included() {
+        let coverage = coverage(&[], &["app.db"]).ceding([Path::new("app.db")].into_iter());
+        assert_eq!(judge_file(&coverage, "app.db"), Err(Reason::Ceded));
+    }
+
+    #[test]
+    fn a_cache_needs_a_valid_tag_and_is_no_virtual_environment() {
+        let directory = tempfile::tempdir().unwrap();
+        let opened = File::open(directory.path()).unwrap();
+        let judge = |tag: &[u8], names: &[&[u8]]| {
+            std::fs::write(directory.path().join("CACHEDIR.TAG"), tag).unwrap();
+            let has_entry = |name: &[u8]| names.contains(&name);
+            coverage(&[], &[]).judge_opened(Scope::Normal, Path::new("target"), &opened, has_entry)
+        };
+        assert_eq!(judge(CACHE_SIGNATURE, &[CACHE_TAG]), Err(Reason::Cache));
+        assert_eq!(judge(b"Signature: wrong", &[CACHE_TAG]), Ok(Scope::Normal));
+        assert_eq!(
+            judge(CACHE_SIGNATURE, &[CACHE_TAG, VIRTUAL_ENVIRONMENT_MARK]),
+            Ok(Scope::Normal)
+        );
+    }
+
+    #[test]
+    fn an_invalid_pattern_is_named() {
+        let error = compile(["*.log", "[z-a]"].into_iter()).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::InvalidInput);
+        assert!(error.to_string().contains("`[z-a]`"), "{error}");
+    }
 }

@@ -10,11 +10,11 @@ use retake_os as os;
 use retake_sandbox_core::{ContentId, Result, text};
 use retake_store::tree::{Node, Tree, names_in};
 
-use super::{Merger, Versions};
+use super::{Merger, ThreeWay, Versions};
 use crate::repositories::jj::{Role, deliberate_heads, heads, role};
 
 /// How many digits of an operation's id are shown.
-const BRIEF_ID: usize = 12;
+const SHOWN_ID_DIGITS: usize = 12;
 
 /// Whose position the merged repository has.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -25,28 +25,31 @@ enum Position {
 
 impl Merger<'_> {
     pub(super) fn jj_directory(&mut self, path: &Path, versions: Versions) -> Result<Option<Node>> {
-        let trees = versions.directories().filter(|_| self.selection.includes(path));
-        let Some(trees) = trees else { return self.unit(path, versions) };
+        let Some(trees) = versions.directories() else {
+            return self.whole_repository(path, versions);
+        };
+        if !self.selection.includes(path) {
+            return self.whole_repository(path, versions);
+        }
         let position = self.choose_position(path, trees)?;
         self.jj_entry(path, Path::new(""), versions, position)
     }
 
-    fn choose_position(&mut self, path: &Path, trees: [ContentId; 3]) -> Result<Position> {
+    fn choose_position(&mut self, path: &Path, trees: ThreeWay<ContentId>) -> Result<Position> {
         let store = self.batch.store();
-        let [base, present, incoming] = trees;
+        let ThreeWay { base, present, incoming } = trees;
         if heads(store, present)? == heads(store, base)? {
             return Ok(Position::Incoming);
         }
-        let (old, now) = (deliberate_heads(store, base)?, deliberate_heads(store, present)?);
-        let new = deliberate_heads(store, incoming)?;
-        if new == old || new == now {
+        let deliberate = trees.try_map(|tree| deliberate_heads(store, tree))?;
+        if deliberate.incoming == deliberate.base || deliberate.incoming == deliberate.present {
             return Ok(Position::Present);
         }
-        if now == old {
+        if deliberate.present == deliberate.base {
             return Ok(Position::Incoming);
         }
         for head in heads(store, incoming)? {
-            let id = text::escape(head.get(..BRIEF_ID).unwrap_or(&head));
+            let id = text::escape(head.get(..SHOWN_ID_DIGITS).unwrap_or(&head));
             self.notes.push(format!(
                 "{} keeps its history, since both sides changed that. The files have both \
                  changes, and `jj --at-op {id} log` shows the other side's commits.",
@@ -56,6 +59,7 @@ impl Merger<'_> {
         Ok(Position::Present)
     }
 
+    /// `inside` is `path` relative to the `.jj` directory.
     fn jj_entry(
         &mut self,
         path: &Path,
@@ -73,14 +77,12 @@ impl Merger<'_> {
             Role::SettingsId | Role::Plain => self.node(path, versions),
             Role::Parent => {
                 let Some(trees) = versions.directories() else { return self.node(path, versions) };
-                let [old, now, new] = trees.map(|id| self.batch.store().tree(id));
-                let (old, now, new) = (old?, now?, new?);
-                let mut tree = Tree::clone(&now);
-                for name in names_in(&[&now, &new]) {
-                    let (base, present, incoming) = (old.get(name), now.get(name), new.get(name));
-                    let (path, inside) = (os::fs::join(path, name), os::fs::join(inside, name));
-                    let versions = Versions { base, present, incoming };
-                    tree.set(name, self.jj_entry(&path, &inside, versions, position)?);
+                let trees = trees.try_map(|id| self.batch.store().tree(id))?;
+                let mut tree = Tree::clone(&trees.present);
+                for name in names_in(&[&trees.present, &trees.incoming]) {
+                    let path = os::fs::join(path, name);
+                    let inside = os::fs::join(inside, name);
+                    tree.set(name, self.jj_entry(&path, &inside, trees.entry(name), position)?);
                 }
                 Ok(Some(Node::Directory(self.batch.put_tree(&tree)?)))
             }

@@ -5,6 +5,7 @@ use std::{collections::HashSet, path::PathBuf};
 use retake_sandbox_core::{ContentId, Result};
 use retake_store::{Links, Store, tree::Node};
 
+use super::three_way::ThreeWay;
 use crate::Selection;
 
 /// The links of the merged tree `root`.
@@ -14,27 +15,38 @@ use crate::Selection;
 pub(super) fn merge(
     store: &Store,
     root: ContentId,
-    [base, present, incoming]: [&Links; 3],
+    links: ThreeWay<&Links>,
     selection: Selection,
 ) -> Result<Links> {
+    let ThreeWay { base, present, incoming } = links;
     let selected = |group: &[PathBuf]| group.iter().any(|path| selection.includes(path));
     let made = incoming.groups().iter().filter(|group| !base.contains(group) && selected(group));
     let kept = present
         .groups()
         .iter()
         .filter(|group| !base.contains(group) || incoming.contains(group) || !selected(group));
+    // A name that is in a made group and in a kept one goes with the made group.
     let mut taken = HashSet::new();
     let mut groups = Vec::new();
     for group in made.chain(kept) {
-        let mut parts: Vec<(Node, Vec<PathBuf>)> = Vec::new();
-        for path in group.iter().filter(|path| taken.insert(*path)) {
-            let Some(node @ Node::File(_)) = store.lookup(root, path)? else { continue };
-            match parts.iter_mut().find(|(other, _)| other.matches(&node)) {
-                Some((_, paths)) => paths.push(path.clone()),
-                None => parts.push((node, vec![path.clone()])),
+        let mut sets: Vec<EqualFiles> = Vec::new();
+        for path in group {
+            if !taken.insert(path) {
+                continue;
+            }
+            let Some(file @ Node::File(_)) = store.lookup(root, path)? else { continue };
+            match sets.iter_mut().find(|set| set.file.matches(&file)) {
+                Some(set) => set.paths.push(path.clone()),
+                None => sets.push(EqualFiles { file, paths: vec![path.clone()] }),
             }
         }
-        groups.extend(parts.into_iter().map(|(_, paths)| paths));
+        groups.extend(sets.into_iter().map(|set| set.paths));
     }
     Ok(Links::new(groups))
+}
+
+/// Those names of a group of links that have the same file after the merge.
+struct EqualFiles {
+    file: Node,
+    paths: Vec<PathBuf>,
 }

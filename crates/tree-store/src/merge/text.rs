@@ -9,34 +9,44 @@ use retake_sandbox_core::Prefer;
 
 use crate::lines::{self, Edit};
 
-/// One side's lines, and those of its edits that are not merged yet.
-struct Version<'a> {
+/// One side's lines, and the edits that turn the base into them.
+struct Side<'a> {
     lines: Vec<&'a [u8]>,
     edits: Vec<Edit>,
-    next: usize,
+    /// The edits that belong to the region being merged. Those before it are done.
+    taken: Range<usize>,
 }
 
-impl<'a> Version<'a> {
+impl<'a> Side<'a> {
     fn new(base: &[u8], text: &'a [u8]) -> Self {
-        Self { lines: lines::split(text), edits: lines::edits(base, text), next: 0 }
+        Self { lines: lines::split(text), edits: lines::edits(base, text), taken: 0..0 }
     }
 
-    /// Takes the next edit if it touches `region` of the base, and widens the region.
-    fn absorb(&mut self, region: &mut Range<usize>) -> bool {
-        let edit = self.edits.get(self.next).filter(|edit| edit.old.start <= region.end);
-        edit.inspect(|edit| {
-            region.end = region.end.max(edit.old.end);
-            self.next += 1;
-        })
-        .is_some()
+    fn next_edit(&self) -> Option<&Edit> {
+        self.edits.get(self.taken.end)
     }
 
-    /// What `region` became, if any edit from number `first` on was taken.
-    fn rewrite(&self, first: usize, region: &Range<usize>) -> Option<&[&'a [u8]]> {
-        let taken = &self.edits[first..self.next];
-        let (first, last) = (taken.first()?, taken.last()?);
+    /// Takes the next edit if it touches `region` of the base, and widens the region to hold it.
+    /// Returns whether it did.
+    fn take_touching_edit(&mut self, region: &mut Range<usize>) -> bool {
+        let Some(edit) = self.next_edit() else { return false };
+        if edit.old.start > region.end {
+            return false;
+        }
+        region.end = region.end.max(edit.old.end);
+        self.taken.end += 1;
+        true
+    }
+
+    /// Ends `region`, and returns the lines that it became, if this side changed it.
+    fn finish_region(&mut self, region: &Range<usize>) -> Option<&[&'a [u8]]> {
+        let taken = &self.edits[self.taken.clone()];
+        self.taken.start = self.taken.end;
+        let first = taken.first()?;
+        let last = taken.last()?;
         let start = first.new.start - (first.old.start - region.start);
-        Some(&self.lines[start..last.new.end + (region.end - last.old.end)])
+        let end = last.new.end + (region.end - last.old.end);
+        Some(&self.lines[start..end])
     }
 }
 
@@ -47,25 +57,30 @@ pub fn merge(
     incoming: &[u8],
     prefer: Option<Prefer>,
 ) -> Option<Vec<u8>> {
-    let (mut ours, mut theirs) = (Version::new(base, present), Version::new(base, incoming));
+    let mut present = Side::new(base, present);
+    let mut incoming = Side::new(base, incoming);
     let base = lines::split(base);
-    let (mut merged, mut position) = (Vec::<&[u8]>::new(), 0);
+    let mut merged: Vec<&[u8]> = Vec::new();
+    // The lines of the base before this one are merged.
+    let mut position = 0;
     loop {
-        let upcoming = [&ours, &theirs].map(|side| side.edits.get(side.next));
-        let Some(start) = upcoming.iter().flatten().map(|edit| edit.old.start).min() else {
+        let next_edits = present.next_edit().into_iter().chain(incoming.next_edit());
+        let Some(start) = next_edits.map(|edit| edit.old.start).min() else {
             merged.extend(&base[position..]);
             return Some(merged.concat());
         };
-        let (mut region, first) = (start..start, (ours.next, theirs.next));
-        while ours.absorb(&mut region) || theirs.absorb(&mut region) {}
-        merged.extend(&base[position..start]);
-        merged.extend(match (ours.rewrite(first.0, &region), theirs.rewrite(first.1, &region)) {
-            (Some(ours), Some(theirs)) if ours != theirs => match prefer? {
-                Prefer::Original => ours,
-                Prefer::Sandbox => theirs,
+        let mut region = start..start;
+        while present.take_touching_edit(&mut region) || incoming.take_touching_edit(&mut region) {}
+
+        let lines = match (present.finish_region(&region), incoming.finish_region(&region)) {
+            (Some(present), Some(incoming)) if present != incoming => match prefer? {
+                Prefer::Original => present,
+                Prefer::Sandbox => incoming,
             },
-            (ours, theirs) => ours.or(theirs)?,
-        });
+            (present, incoming) => present.or(incoming)?,
+        };
+        merged.extend(&base[position..start]);
+        merged.extend(lines);
         position = region.end;
     }
 }
@@ -75,8 +90,21 @@ mod tests {
     use super::*;
 
     #[test]
+    fn edits_on_neighbouring_lines_conflict() {
+        assert_eq!(merge(b"a\nb\n", b"A\nb\n", b"a\nB\n", None), None);
+    }
+
+    #[test]
+    fn an_edit_that_both_sides_made_is_made_once() {
+        let merged = merge(b"a\nb\nc\n", b"new\na\nb\nc\n", b"new\na\nb\n", None);
+        assert_eq!(merged.unwrap(), b"new\na\nb\n");
+    }
+
+    #[test]
     fn a_preferred_side_wins_only_the_lines_in_conflict() {
-        let (base, present, incoming) = (b"a\nb\nc\n", b"A\nb\nmine\n", b"a\nb\nyours\n");
+        let base = b"a\nb\nc\n";
+        let present = b"A\nb\nmine\n";
+        let incoming = b"a\nb\nyours\n";
         assert_eq!(merge(base, present, incoming, None), None);
         assert_eq!(
             merge(base, present, incoming, Some(Prefer::Sandbox)).unwrap(),

@@ -21,6 +21,8 @@ use retake_store::{
 use serde::{Deserialize, Serialize};
 
 const MAGIC: &[u8] = b"retake stat cache 2";
+const SWEEPS_BYTES: usize = 8;
+const CHECKSUM_BYTES: usize = 32;
 
 /// What must be equal for an entry to count as unchanged.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -43,7 +45,7 @@ impl Stamp {
         // A filesystem with coarse times may round down by as much as two seconds.
         let slack = if is_coarse(stat.ctime) { 2 } else { 0 };
         let ctime = Time { seconds: stat.ctime.seconds.saturating_add(slack), ..stat.ctime };
-        (ctime.max(stat.mtime) < scan_start).then(|| Self::of(stat))
+        if ctime.max(stat.mtime) < scan_start { Some(Self::of(stat)) } else { None }
     }
 }
 
@@ -95,7 +97,7 @@ impl Listing<'_> {
 pub(crate) struct StatCache {
     bytes: Vec<u8>,
     listings: HashMap<Vec<u8>, Range<usize>>,
-    /// Whether there was a sweep since it was written.
+    /// Whether the store has collected garbage since the cache was written.
     pub(super) is_outdated: bool,
 }
 
@@ -104,7 +106,7 @@ impl StatCache {
         store.home().join("cache").join(hash(root.as_os_str().as_bytes()).to_string())
     }
 
-    fn checksum(damage: ContentId, body: &[u8], sweeps: &[u8]) -> [u8; 32] {
+    fn checksum(damage: ContentId, body: &[u8], sweeps: &[u8]) -> [u8; CHECKSUM_BYTES] {
         blake3::Hasher::new()
             .update(MAGIC)
             .update(&damage.0)
@@ -124,25 +126,43 @@ impl StatCache {
     }
 
     fn read(batch: &Batch, file: &Path, epoch: Epoch) -> Result<Self> {
-        let parse = |mut bytes: Vec<u8>| {
-            let end = bytes.split_off(bytes.len().checked_sub(40)?);
-            let (sweeps, checksum) = end.split_at(8);
-            (checksum == Self::checksum(epoch.damage, &bytes, sweeps)).then_some(())?;
-            Some(Self { is_outdated: sweeps != epoch.sweeps.to_le_bytes(), ..Self::parse(bytes)? })
-        };
-        let mut cache = fs::read(file).ok().and_then(parse).unwrap_or_default();
-        let doubted = if cache.is_outdated { cache.listings.clone() } else { HashMap::new() };
-        for (path, range) in doubted {
-            let start = postcard::from_bytes::<(Option<Stamp>, ContentId)>(&cache.bytes[range]);
-            if !start.map_or(Ok(false), |(_, tree)| batch.has(tree))? {
-                cache.listings.remove(&path);
-            }
+        let Ok(bytes) = fs::read(file) else { return Ok(Self::default()) };
+        let Some(mut cache) = Self::parse_checked(bytes, epoch) else { return Ok(Self::default()) };
+        if cache.is_outdated {
+            cache.forget_collected_trees(batch)?;
         }
         Ok(cache)
     }
 
+    /// Parses a whole file: the listings, the store's count of sweeps, and a checksum.
+    fn parse_checked(mut bytes: Vec<u8>, epoch: Epoch) -> Option<Self> {
+        let trailer = bytes.split_off(bytes.len().checked_sub(SWEEPS_BYTES + CHECKSUM_BYTES)?);
+        let (sweeps, checksum) = trailer.split_at(SWEEPS_BYTES);
+        if checksum != Self::checksum(epoch.damage, &bytes, sweeps) {
+            return None;
+        }
+        Some(Self { is_outdated: sweeps != epoch.sweeps.to_le_bytes(), ..Self::parse(bytes)? })
+    }
+
+    fn forget_collected_trees(&mut self, batch: &Batch) -> Result<()> {
+        for (path, range) in self.listings.clone() {
+            // Only the first two fields of the listing are decoded.
+            let is_stored =
+                match postcard::from_bytes::<(Option<Stamp>, ContentId)>(&self.bytes[range]) {
+                    Ok((_, tree)) => batch.has(tree)?,
+                    Err(_) => false,
+                };
+            if !is_stored {
+                self.listings.remove(&path);
+            }
+        }
+        Ok(())
+    }
+
+    /// Parses a sequence of paths, each followed by its encoded listing.
     pub(crate) fn parse(bytes: Vec<u8>) -> Option<Self> {
-        let (mut listings, mut rest) = (HashMap::new(), bytes.as_slice());
+        let mut listings = HashMap::new();
+        let mut rest = bytes.as_slice();
         while !rest.is_empty() {
             let ((path, listing), after): ((&[u8], &[u8]), _) =
                 postcard::take_from_bytes(rest).ok()?;

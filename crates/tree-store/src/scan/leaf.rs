@@ -15,6 +15,7 @@ use retake_store::{
 
 use super::{cache::Stamp, unreadable::unreadable};
 use crate::entries::read_attributes;
+pub(crate) use crate::entries::was_replaced;
 
 const SQLITE_HEADER: &[u8; 16] = b"SQLite format 3\0";
 
@@ -51,7 +52,8 @@ pub(super) fn read(
         return Ok(Some(Leaf { node, stat, settled: true, has_writer: false, is_database: false }));
     }
 
-    // Only opening it tells its extended attributes, and whether it is a database.
+    // A file that was just written is not opened, unless its extended attributes have to be read or
+    // it may be a database.
     if let Some(written) = written.filter(|written| written.content.size == stat.size)
         && written.attributes.xattrs.is_empty()
         && !may_be_database(stat.size)
@@ -72,17 +74,18 @@ pub(super) fn read(
     }
     let attributes = read_attributes(&file, &stat).map_err(failed)?;
     let is_database = is_database(&file, stat.size).map_err(failed)?;
-    let (content, has_writer, settled) =
-        match written.map(|file| file.content).filter(|known| known.size == stat.size) {
-            Some(content) => (content, false, true),
-            None => {
-                let has_writer = os::data::has_writer(&file) == Some(true);
-                let content = batch.put_file(&file, stat.size, &root.join(path))?;
-                let after = os::fs::stat(&file, b"").map_err(failed)?;
-                (content, has_writer, Stamp::of(&after) == Stamp::of(&stat))
-            }
-        };
-    let node = Node::File(FileNode { attributes, content, sparse: stat.allocated < stat.size });
+    let sparse = stat.allocated < stat.size;
+    if let Some(written) = written
+        && written.content.size == stat.size
+    {
+        let node = Node::File(FileNode { attributes, content: written.content, sparse });
+        return Ok(Some(Leaf { node, stat, settled: true, has_writer: false, is_database }));
+    }
+    let has_writer = os::data::has_writer(&file) == Some(true);
+    let content = batch.put_file(&file, stat.size, &root.join(path))?;
+    let after = os::fs::stat(&file, b"").map_err(failed)?;
+    let settled = Stamp::of(&after) == Stamp::of(&stat);
+    let node = Node::File(FileNode { attributes, content, sparse });
     Ok(Some(Leaf { node, stat, settled, has_writer, is_database }))
 }
 
@@ -95,10 +98,4 @@ fn may_be_database(size: u64) -> bool {
 pub(crate) fn is_database(file: &File, size: u64) -> io::Result<bool> {
     let mut header = [0; SQLITE_HEADER.len()];
     Ok(may_be_database(size) && file.fill(&mut header, 0)? > 0 && header == *SQLITE_HEADER)
-}
-
-/// Whether opening an entry failed because it was removed, or replaced by another type.
-pub(crate) fn was_replaced(error: &io::Error) -> bool {
-    let errno = os::errno_of(error);
-    matches!(errno, Some(Errno::ENOENT | Errno::ELOOP | Errno::ENOTDIR | Errno::ENXIO))
 }

@@ -1,75 +1,65 @@
 //! Saving a directory as a snapshot, reading only what the stat cache cannot vouch for.
 
 pub(crate) mod cache;
+mod consistency;
 pub(crate) mod ignored;
 pub(crate) mod leaf;
 mod omissions;
-mod revisit;
+mod reread;
+mod scanned;
 mod scanner;
 pub(crate) mod unreadable;
-mod whole;
 
-use std::{
-    io,
-    path::{Path, PathBuf},
-};
+use std::{io, path::Path};
 
-use cache::{Seen, StatCache};
 use retake_os as os;
-use retake_sandbox_core::{ContentId, Error, ErrorKind, Result, SavedState};
-use retake_store::{Epoch, Links, Snapshot, Store, with_readers};
-use scanner::{Directory, Scanner};
+use retake_sandbox_core::{Error, ErrorKind, Result};
+use retake_store::{Links, Snapshot, Store, state_of, with_readers};
 
+use self::{
+    cache::{Seen, StatCache},
+    consistency::RepositoryCheck,
+    reread::{Changes, reread},
+    scanner::{Directory, Scanner},
+};
 use crate::{Coverage, rules::Scope};
 
 pub use omissions::Omissions;
-pub(crate) use revisit::{Baseline, revisit};
+pub(crate) use reread::Baseline;
+pub use scanned::{Scanned, Trust};
 pub(crate) use unreadable::pattern_for;
-
-/// The outcome of a scan. The snapshot is durable.
-pub struct Scanned {
-    /// The directory as it was found.
-    pub snapshot: Snapshot,
-    /// The id that the snapshot is stored under.
-    pub id: ContentId,
-    /// What is not covered.
-    pub omissions: Omissions,
-    pub(crate) cache: StatCache,
-    /// How many entries were looked at.
-    pub(crate) entries: u64,
-    epoch: Epoch,
-    restless: Vec<PathBuf>,
-}
-
-impl Scanned {
-    /// The state for the catalog.
-    pub fn state(&self) -> SavedState {
-        let mut state = retake_store::state_of(self.id);
-        state.not_covered = self.omissions.describe();
-        state
-    }
-}
-
-/// What a scan may take for granted.
-#[derive(Clone, Copy)]
-pub enum Trust {
-    /// That entries with the same stamp as in the directory's stat cache are unchanged.
-    Cache,
-    /// That files have the content they have in this tree, because the caller has just
-    /// written them and nobody else knows the directory yet.
-    Written(ContentId),
-    /// The cache, and that the directory is a layer over this tree, whose caches it shares
-    /// without having their tags.
-    Layer(ContentId),
-}
 
 /// Saves the directory `root`.
 pub fn scan(store: &Store, root: &Path, coverage: &Coverage, trust: Trust) -> Result<Scanned> {
-    match scan_once(store, root, coverage, trust, !matches!(trust, Trust::Written(_))) {
+    let use_cache = !matches!(trust, Trust::Written(_));
+    match scan_once(store, root, coverage, trust, use_cache) {
         // The cache led to a tree that the store has lost.
         Err(error) if error.kind() == ErrorKind::Damaged => {
             scan_once(store, root, coverage, trust, false)
         }
+        outcome => outcome,
+    }
+}
+
+/// Saves `root`, which differs from `baseline` at most at `changes`, as a watcher has reported
+/// them. `None` means that the store no longer has the baseline.
+pub(crate) fn revisit(
+    store: &Store,
+    root: &Path,
+    coverage: &Coverage,
+    baseline: Baseline,
+    changes: Changes,
+) -> Result<Option<Scanned>> {
+    let earlier = state_of(baseline.snapshot);
+    let attempt = || -> Result<Option<Scanned>> {
+        let Some(scanned) = reread(store, root, coverage, baseline, changes)? else {
+            return Ok(None);
+        };
+        let check = RepositoryCheck { store, root, coverage, trust: Trust::Cache };
+        check.make_whole(scanned, Some(Snapshot::root_of(store, &earlier)?)).map(Some)
+    };
+    match attempt() {
+        Err(error) if error.kind() == ErrorKind::Damaged => Ok(None),
         outcome => outcome,
     }
 }
@@ -83,11 +73,12 @@ fn scan_once(
 ) -> Result<Scanned> {
     let batch = store.batch()?;
     let epoch = batch.epoch()?;
-    let known = match use_cache && !store.rehashes() {
-        true => StatCache::load(&batch, root, epoch)?,
-        false => StatCache::default(),
+    let known = if use_cache && !store.rehashes() {
+        StatCache::load(&batch, root, epoch)?
+    } else {
+        StatCache::default()
     };
-    let guide = match trust {
+    let reference = match trust {
         Trust::Cache => None,
         Trust::Layer(tree) => Some(tree),
         Trust::Written(tree) => {
@@ -95,10 +86,11 @@ fn scan_once(
             Some(tree)
         }
     };
-    let scanner = Scanner::new(&batch, root, coverage, trust, (&known, epoch))?;
-    let walk = || scanner.directory(Directory::top(root, guide)?, Scope::Normal);
-    let reads_all = known.is_empty() && guide.is_none();
-    let Seen::Directory(tree) = if reads_all { with_readers(walk) } else { walk() }? else {
+    let scanner = Scanner::new(&batch, root, coverage, trust, &known, epoch)?;
+    let walk = || scanner.directory(Directory::top(root, reference)?, Scope::Normal);
+    let reads_all = known.is_empty() && reference.is_none();
+    let top = if reads_all { with_readers(walk)? } else { walk()? };
+    let Seen::Directory(tree) = top else {
         return Err(Error::io("read", root, io::Error::other("it is not covered")));
     };
     let scanned = scanner.finish(tree, Links::default())?;
@@ -106,5 +98,5 @@ fn scan_once(
         scanned.cache.save(store, root, scanned.epoch)?;
     }
     let earlier = known.listing(Path::new("")).map(|listing| listing.tree);
-    whole::Reading { store, root, coverage, trust }.make_whole(scanned, earlier)
+    RepositoryCheck { store, root, coverage, trust }.make_whole(scanned, earlier)
 }

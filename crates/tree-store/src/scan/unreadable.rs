@@ -9,7 +9,7 @@ use retake_os::{
 use retake_sandbox_core::{Error, text};
 
 use super::ignored::is_ignored;
-use crate::entries::{is_git_directory, is_own};
+use crate::entries::{is_in_git_directory, is_own};
 
 /// Opens a directory, unless its names or what they stand for cannot be read.
 pub(crate) fn open_readable_directory(parent: &File, name: &[u8], stat: &Stat) -> io::Result<File> {
@@ -22,15 +22,15 @@ pub(crate) fn open_readable_directory(parent: &File, name: &[u8], stat: &Stat) -
 
 /// Whether the entry at `path` below `root`, which could not be read, is left out.
 ///
-/// What belongs to someone else or is ignored by git is most likely a program's litter, and must
-/// not stand in the way of saving the rest. The user's own work is better made readable, and a
+/// What belongs to someone else or is ignored by git is most likely a program's by-product, and
+/// must not stand in the way of saving the rest. The user's own work is better made readable, and a
 /// repository is saved whole or not at all.
 pub(super) fn may_be_left_out(root: &Path, path: &Path, parent: &File, stat: &Stat) -> bool {
     let is_directory = stat.file_type() == FileType::Directory;
     let needed = if is_directory { Access::R_OK | Access::X_OK } else { Access::R_OK };
     let name = path.file_name().unwrap_or_default();
     os::fs::check_access(parent, name, needed) == Err(Errno::EACCES)
-        && !root.join(path).ancestors().any(is_git_directory)
+        && !is_in_git_directory(&root.join(path))
         && (!is_own(stat) || is_ignored(root, path, is_directory))
 }
 

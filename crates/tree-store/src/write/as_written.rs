@@ -7,14 +7,13 @@ use std::path::{Path, PathBuf};
 
 use retake_sandbox_core::{ContentId, Result};
 use retake_store::{
-    Edits, Snapshot, read_note,
+    Edits, Snapshot, Store, read_note,
     tree::{Attributes, FileNode, Node},
     write_note,
 };
 use serde::{Deserialize, Serialize};
 
-use super::Rewrite;
-use crate::{Site, raw_path::RawPath};
+use crate::raw_path::RawPath;
 
 /// A file whose attributes are not the ones asked for.
 #[derive(Serialize, Deserialize)]
@@ -33,6 +32,7 @@ fn note_beside(marker: &Path) -> PathBuf {
     marker.with_extension("as-written")
 }
 
+/// Notes the deviations of the rewrite whose tag is `rewrite`, if it has any.
 pub(super) fn record(marker: &Path, rewrite: u64, deviations: Vec<Deviation>) -> Result<()> {
     if deviations.is_empty() {
         return Ok(());
@@ -40,24 +40,23 @@ pub(super) fn record(marker: &Path, rewrite: u64, deviations: Vec<Deviation>) ->
     write_note(&note_beside(marker), &Note { rewrite, deviations })
 }
 
-impl Rewrite {
-    /// The snapshot `to`, with the attributes that this rewrite's files really got.
-    pub(crate) fn as_written(self, site: &Site, to: ContentId) -> Result<ContentId> {
-        let marker = site.record.state_dir.join("swapping-tree");
-        let note: Option<Note> = read_note(&note_beside(&marker))?;
-        let Some(note) = note.filter(|note| note.rewrite == self.tag()) else { return Ok(to) };
-        let snapshot = Snapshot::load(site.store, to)?;
-        let mut edits = Edits::new();
-        for Deviation { path, attributes } in note.deviations {
-            if let Some(Node::File(file)) = site.store.lookup(snapshot.root, &path.0)? {
-                let attributes = Attributes { flags: file.attributes.flags, ..attributes };
-                edits.insert(path.0, Some(Node::File(FileNode { attributes, ..file })));
-            }
+/// The snapshot `to`, with the attributes that [`record`] noted for the rewrite with this `tag`.
+pub(super) fn apply(store: &Store, marker: &Path, tag: u64, to: ContentId) -> Result<ContentId> {
+    let note = match read_note::<Note>(&note_beside(marker))? {
+        Some(note) if note.rewrite == tag => note,
+        _ => return Ok(to),
+    };
+    let snapshot = Snapshot::load(store, to)?;
+    let mut edits = Edits::new();
+    for Deviation { path, attributes } in note.deviations {
+        if let Some(Node::File(file)) = store.lookup(snapshot.root, &path.0)? {
+            let attributes = Attributes { flags: file.attributes.flags, ..attributes };
+            edits.insert(path.0, Some(Node::File(FileNode { attributes, ..file })));
         }
-        let batch = site.store.batch()?;
-        let root = batch.edit(snapshot.root, &edits)?;
-        let id = Snapshot { root, ..snapshot }.put(&batch)?;
-        batch.commit()?;
-        Ok(id)
     }
+    let batch = store.batch()?;
+    let root = batch.edit(snapshot.root, &edits)?;
+    let id = Snapshot { root, ..snapshot }.put(&batch)?;
+    batch.commit()?;
+    Ok(id)
 }

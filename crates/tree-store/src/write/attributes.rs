@@ -29,15 +29,16 @@ pub(super) fn set(
     if (stat.uid, stat.gid) != attributes.owner {
         set_owner(attributes.owner, |uid, gid| os::fs::set_owner(file, uid, gid))?;
         let Stat { uid, gid, .. } = os::fs::stat(file, b"")?;
+        let (wanted_uid, wanted_gid) = attributes.owner;
         if (uid, gid) != attributes.owner {
             losses.push(Loss::Owner);
         }
         // A program must not come to run with the rights of someone it never belonged to.
         if stat.file_type() == FileType::RegularFile {
-            if uid != attributes.owner.0 {
+            if uid != wanted_uid {
                 mode &= !SETUID;
             }
-            if gid != attributes.owner.1 {
+            if gid != wanted_gid {
                 mode &= !SETGID;
             }
         }
@@ -69,7 +70,8 @@ fn set_time_and_mode(file: &File, mtime: Option<Time>, mode: u32) -> io::Result<
     }
     if_allowed(os::fs::set_mode(file, mode))?;
     // Some filesystems agree to any mode, and store none.
-    Ok((os::fs::stat(file, b"")?.mode & 0o7777 != mode).then_some(Loss::Mode))
+    let stored = os::fs::stat(file, b"")?.mode & 0o7777;
+    Ok(if stored == mode { None } else { Some(Loss::Mode) })
 }
 
 /// Passes over a refusal, which leaves the attribute as it was.
@@ -83,7 +85,8 @@ fn if_allowed(outcome: Result<(), Errno>) -> io::Result<()> {
 /// The owner that entries get in a directory which was just made, if they get no ACL there.
 pub(super) fn plain_owner(directory: &File) -> io::Result<Option<(u32, u32)>> {
     let stat = os::fs::stat(directory, b"")?;
-    Ok(os::xattr::all(directory)?.is_empty().then_some((stat.uid, stat.gid)))
+    let has_xattrs = !os::xattr::all(directory)?.is_empty();
+    Ok(if has_xattrs { None } else { Some((stat.uid, stat.gid)) })
 }
 
 /// [`set`] for a new file, in a directory with this [`plain_owner`].
@@ -109,7 +112,7 @@ pub(super) fn set_on_symlink(
     set_owner(owner, |uid, gid| os::fs::set_symlink_owner(directory, name, uid, gid))?;
     if_allowed(os::fs::set_symlink_mtime(directory, name, mtime))?;
     let stat = os::fs::stat(directory, name)?;
-    Ok(((stat.uid, stat.gid) != owner).then_some(Loss::Owner))
+    Ok(if (stat.uid, stat.gid) == owner { None } else { Some(Loss::Owner) })
 }
 
 /// Sets as much of an owner as is permitted.

@@ -19,13 +19,12 @@ use retake_store::{
     tree::{Attributes, FileNode, Node},
 };
 
-use super::{
-    is_temporary_name,
-    method::{foreign_directory, refuse_protected, takes_renames},
-};
+use super::method::{foreign_directory, refuse_protected, takes_renames};
 use crate::{
-    entries::is_own,
-    scan::leaf::{is_database, was_replaced},
+    entries::{is_own, was_replaced},
+    own_names::is_temporary_name,
+    repositories::is_transient_entry,
+    scan::leaf::is_database,
 };
 
 pub(super) fn changed_meanwhile(path: &Path) -> Error {
@@ -33,6 +32,11 @@ pub(super) fn changed_meanwhile(path: &Path) -> Error {
     Error::new(ErrorKind::Busy, message)
         .with_path(path)
         .with_hint("Stop the program that is writing there, then try again.")
+}
+
+/// The error for failing to `action` the entry at `path`, which was there when it was saved.
+pub(super) fn access_error(action: &str, path: &Path, cause: io::Error) -> Error {
+    if was_replaced(&cause) { changed_meanwhile(path) } else { Error::io(action, path, cause) }
 }
 
 /// A digest of an entry and all below it that any write changes, and a rename does not.
@@ -56,8 +60,10 @@ fn is_absent(error: &io::Error) -> bool {
     matches!(os::errno_of(error), Some(Errno::ENOENT | Errno::EILSEQ | Errno::EINVAL))
 }
 
+/// Compares entries on disk with their saved versions.
 pub(super) struct Checker<'a> {
     store: &'a Store,
+    /// The SQLite databases that it came across: device and inode, and the path for messages.
     databases: Mutex<Vec<((u64, u64), PathBuf)>>,
 }
 
@@ -74,13 +80,7 @@ impl<'a> Checker<'a> {
         node: &Node,
         path: &Path,
     ) -> Result<()> {
-        let failed = |cause: io::Error| {
-            if was_replaced(&cause) {
-                changed_meanwhile(path)
-            } else {
-                Error::io("read", path, cause)
-            }
-        };
+        let failed = |cause| access_error("read", path, cause);
         let stat = os::fs::stat(parent, name).map_err(failed)?;
         refuse_protected(&stat, path)?;
         let same = match (node, stat.file_type()) {
@@ -95,8 +95,8 @@ impl<'a> Checker<'a> {
                 os::fs::read_symlink(parent, name).context("read", path)? == *target
             }
             (Node::Directory(id), FileType::Directory) => {
-                let (tree, directory) =
-                    (self.store.tree(*id)?, os::fs::open_directory(parent, name).map_err(failed)?);
+                let tree = self.store.tree(*id)?;
+                let directory = os::fs::open_directory(parent, name).map_err(failed)?;
                 if !tree.entries.is_empty() && !is_own(&stat) && !takes_renames(&directory, path)? {
                     // Found out later, this would leave a directory that nobody can clear.
                     return Err(foreign_directory("empty", path));
@@ -110,7 +110,7 @@ impl<'a> Checker<'a> {
                 names.iter().all(|name| {
                     tree.get(name).is_some()
                         || is_temporary_name(name)
-                        || crate::repositories::is_transient_entry(&directory, path, name)
+                        || is_transient_entry(&directory, path, name)
                 })
             }
             _ => false,

@@ -8,7 +8,7 @@ use retake_sandbox_core::{Error, Result};
 use retake_store::tree::Attributes;
 
 use super::attributes;
-use crate::scan::{leaf::was_replaced, unreadable::how_to_exclude};
+use crate::{entries::was_replaced, scan::unreadable::how_to_exclude};
 
 /// Clones `name` in `source` into `target`, but for mounts and special files. `path` is for
 /// messages, and `cache` is where the cache is in its resource.
@@ -33,8 +33,8 @@ pub(super) fn clone_entry(
         }
         Err(error)
     };
-    match start(source, target, name) {
-        Ok(Some((from, to, saved))) => {
+    match make_entry(source, target, name) {
+        Ok(Some(UnfilledDirectory { from, to, saved })) => {
             match os::fs::list(&from) {
                 Ok(names) => names.par_iter().try_for_each(|name| {
                     clone_entry(&from, &to, name, &os::fs::join(path, name), cache)
@@ -48,12 +48,16 @@ pub(super) fn clone_entry(
     }
 }
 
-/// Makes the entry. For a directory, returns both sides and the attributes still to be set.
-fn start(
-    source: &File,
-    target: &File,
-    name: &[u8],
-) -> io::Result<Option<(File, File, Attributes)>> {
+/// A directory that has been made, and whose entries are still to be cloned.
+struct UnfilledDirectory {
+    from: File,
+    to: File,
+    /// The attributes that `to` gets once it is full.
+    saved: Attributes,
+}
+
+/// Makes the entry. If it is a directory, the caller has to fill it.
+fn make_entry(source: &File, target: &File, name: &[u8]) -> io::Result<Option<UnfilledDirectory>> {
     let stat = os::fs::stat(source, name)?;
     match stat.file_type() {
         _ if stat.mount_root => {}
@@ -61,10 +65,12 @@ fn start(
             let from = os::fs::open_directory(source, name)?;
             let saved = Attributes::new(&stat, os::xattr::all(&from)?);
             os::fs::create_directory(target, name)?;
-            return Ok(Some((from, os::fs::open_directory(target, name)?, saved)));
+            let to = os::fs::open_directory(target, name)?;
+            return Ok(Some(UnfilledDirectory { from, to, saved }));
         }
         FileType::RegularFile => {
-            let (from, to) = (os::fs::open_file(source, name)?, os::fs::create_file(target, name)?);
+            let from = os::fs::open_file(source, name)?;
+            let to = os::fs::create_file(target, name)?;
             os::data::clone_file(&from, &to)?;
             attributes::set(
                 &to,

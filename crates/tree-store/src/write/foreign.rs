@@ -29,7 +29,10 @@ pub(crate) fn spare_foreign_directories(
     present: &Snapshot,
     result: &mut Snapshot,
 ) -> Result<Vec<String>> {
-    let Some(root) = root.filter(|_| !os::user::is_root()) else { return Ok(Vec::new()) };
+    let Some(root) = root else { return Ok(Vec::new()) };
+    if os::user::is_root() {
+        return Ok(Vec::new());
+    }
     let mut walk = Walk { batch, root, spared: BTreeSet::new(), directories: BTreeSet::new() };
     let wanted = Node::Directory(result.root);
     let Some(spared_root) = walk.directory(Path::new(""), present.root, Some(&wanted))? else {
@@ -38,6 +41,7 @@ pub(crate) fn spare_foreign_directories(
     batch.commit()?;
 
     let is_spared = |path: &Path| path.ancestors().any(|path| walk.spared.contains(path));
+    // Spared names keep their present hard links, and the others get those of the result.
     let parts = |links: &Links, spared: bool| -> Vec<Vec<PathBuf>> {
         let part = |group: &Vec<PathBuf>| {
             group.iter().filter(|path| is_spared(path) == spared).cloned().collect()
@@ -79,7 +83,8 @@ impl Walk<'_> {
         wanted: Option<&Node>,
     ) -> Result<Option<ContentId>> {
         let store = self.batch.store();
-        let (present, wanted_tree) = (store.tree(present)?, store.tree_or_empty(wanted)?);
+        let present = store.tree(present)?;
+        let wanted_tree = store.tree_or_empty(wanted)?;
         let is_foreign = !os::user::is(present.attributes.owner.0) && self.denies_writing(path);
         let is_all_ignored = is_foreign && is_ignored(self.root, path, true);
 

@@ -24,17 +24,20 @@ use retake_store::{
 
 use super::{
     attributes,
-    build::write_zeros,
     check::{changed_meanwhile, fingerprint},
+    contents::write_zeros,
     inherit,
     losses::Loss,
     plan::Replacement,
 };
-use crate::{entries::is_own, raw_path::RawPath, scan::leaf::was_replaced};
+use crate::{
+    entries::{is_own, was_replaced},
+    raw_path::RawPath,
+};
 
 /// The notes of one rewrite. They exist from before it changes anything until its last file is
 /// whole.
-pub(super) struct Notes {
+pub(super) struct ProgressNotes {
     /// Lists the paths, in the order in which they are written.
     list: PathBuf,
     /// Has the position of the one that was begun last.
@@ -48,7 +51,7 @@ pub(super) struct Progress {
     pub(super) waiting: Vec<PathBuf>,
 }
 
-impl Notes {
+impl ProgressNotes {
     pub(super) fn of(marker: &Path, tag: u64) -> Self {
         Self {
             list: marker.with_extension(format!("{tag:016x}.in-place")),
@@ -170,7 +173,8 @@ impl<'a> InPlace<'a> {
             file => file.context("read", &self.path)?,
         };
         let stat = os::fs::stat(&file, b"").context("read", &self.path)?;
-        let (old_size, new_size) = (self.old.content.size, self.new.content.size);
+        let old_size = self.old.content.size;
+        let new_size = self.new.content.size;
         if stat.file_type() != FileType::RegularFile
             || !(old_size.min(new_size)..=old_size.max(new_size)).contains(&stat.size)
         {

@@ -10,7 +10,7 @@ use retake_os as os;
 use retake_sandbox_core::text;
 use retake_store::{Store, lock};
 
-use crate::entries::is_git_directory;
+use crate::entries::is_in_git_directory;
 
 /// How many paths of one kind are named. The rest are counted.
 const NAMED_PATHS: usize = 3;
@@ -71,7 +71,7 @@ impl Losses {
     pub(super) fn add(&self, losses: impl IntoIterator<Item = Loss>, path: &Path) {
         for loss in losses {
             // Git works with whatever modes its filesystem gives.
-            if loss == Loss::Mode && path.ancestors().any(is_git_directory) {
+            if loss == Loss::Mode && is_in_git_directory(path) {
                 continue;
             }
             lock(&self.0).entry(loss).or_default().insert(path.to_owned());

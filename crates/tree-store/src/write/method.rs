@@ -16,21 +16,11 @@ use retake_store::{Links, Snapshot, tree::Node};
 
 use super::{
     losses::{Loss, Losses},
-    plan::Replacement,
+    plan::{Method, Replacement},
 };
 use crate::entries::is_own;
 
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(super) enum Method {
-    /// A new entry takes the place of the old, all at once.
-    #[default]
-    Rename,
-    /// The old file gets the new content. That can be seen half done, so it is only for a file
-    /// that a rename cannot reach, or would take something from.
-    InPlace,
-}
-
-pub(super) struct Chooser<'a> {
+pub(super) struct MethodChooser<'a> {
     root_path: &'a Path,
     old_links: &'a Links,
     old_groups: HashMap<&'a Path, usize>,
@@ -39,11 +29,12 @@ pub(super) struct Chooser<'a> {
     losses: &'a Losses,
 }
 
-impl<'a> Chooser<'a> {
+impl<'a> MethodChooser<'a> {
     pub(super) fn new(
         root: &File,
         root_path: &'a Path,
-        [from, to]: [&'a Snapshot; 2],
+        from: &'a Snapshot,
+        to: &'a Snapshot,
         losses: &'a Losses,
     ) -> Result<Self> {
         Ok(Self {
@@ -56,12 +47,12 @@ impl<'a> Chooser<'a> {
         })
     }
 
-    /// The method for `replacement`, which is at `path` below the root. `is_open` is what
+    /// The method for `replacement`, which is at `path` below the root. `allows_renames` is what
     /// [`takes_renames`] says of its `directory`.
     pub(super) fn choose(
         &self,
         directory: &File,
-        is_open: bool,
+        allows_renames: bool,
         replacement: &Replacement,
         path: &Path,
     ) -> Result<Method> {
@@ -75,10 +66,10 @@ impl<'a> Chooser<'a> {
             let stat = os::fs::stat(directory, name).context("read", &full_path)?;
             let has_foreign_owner = !os::user::may_own(stat.uid, stat.gid)
                 && new.attributes.owner == (stat.uid, stat.gid);
-            let is_better_in_place = !is_open || has_foreign_owner || !losses.is_empty();
-            let is_alone = stat.links == 1 && !self.new_groups.contains_key(path);
+            let is_better_in_place = !allows_renames || has_foreign_owner || !losses.is_empty();
+            let has_one_name = stat.links == 1 && !self.new_groups.contains_key(path);
             if is_better_in_place
-                && is_alone
+                && has_one_name
                 && (is_own(&stat) || os::user::is_root() || old.attributes.matches(&new.attributes))
                 && os::fs::open_for_writing(directory, name).is_ok()
             {
@@ -90,7 +81,7 @@ impl<'a> Chooser<'a> {
                 losses.push(Loss::OutsideLinks);
             }
         }
-        if !is_open {
+        if !allows_renames {
             let parent = full_path.parent().unwrap_or(&full_path);
             refuse_protected(&os::fs::stat(directory, b"").context("read", parent)?, parent)?;
             return Err(foreign_directory("write in", parent)

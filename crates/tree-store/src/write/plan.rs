@@ -13,7 +13,8 @@ use retake_store::{
     tree::{Attributes, Node, names_in, nodes_match},
 };
 
-use super::{method::Method, spare_name, temporary_name, times::Times};
+use super::times::Times;
+use crate::own_names::{spare_name, temporary_name};
 
 /// The work in one directory that exists before and after.
 pub(super) struct DirectoryEdit {
@@ -37,8 +38,26 @@ pub(super) struct Replacement {
     pub(super) new: Option<Node>,
     /// The fingerprint of the old entry, once that has been checked.
     pub(super) expected: Option<u64>,
-    /// Chosen by that check too. A later process learns it from notes.
+    /// Chosen when the old entry is checked. After a crash, the progress notes tell which files
+    /// were written in place.
     pub(super) method: Method,
+}
+
+impl Replacement {
+    pub(super) fn is_renamed(&self) -> bool {
+        self.method == Method::Rename
+    }
+}
+
+/// How an entry is replaced.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum Method {
+    /// A new entry takes the place of the old, all at once.
+    #[default]
+    Rename,
+    /// The old file gets the new content. That can be seen half done, so it is only for a file
+    /// that a rename cannot reach, or would take something from.
+    InPlace,
 }
 
 /// The edits that turn `from` into `to`. A directory comes after those below it.
@@ -75,11 +94,13 @@ impl Planner<'_> {
         to: ContentId,
         times: &Times,
     ) -> Result<()> {
-        let (old_tree, new_tree) = (self.store.tree(from)?, self.store.tree(to)?);
+        let old_tree = self.store.tree(from)?;
+        let new_tree = self.store.tree(to)?;
         let times = times.enter(self.store, path, to)?;
         let mut replacements = Vec::new();
         for name in names_in(&[&old_tree, &new_tree]) {
-            let (old, new) = (old_tree.get(name), new_tree.get(name));
+            let old = old_tree.get(name);
+            let new = new_tree.get(name);
             let path = os::fs::join(path, name);
             match (old, new) {
                 _ if nodes_match(old, new) && !self.forced.contains(path.as_path()) => {}
@@ -102,8 +123,10 @@ impl Planner<'_> {
                 }
             }
         }
-        let (old, new) = (old_tree.attributes.clone(), new_tree.attributes.clone());
-        if !replacements.is_empty() || !old.matches(&new) || new.flags & !old.flags != 0 {
+        let old = old_tree.attributes.clone();
+        let new = new_tree.attributes.clone();
+        let gains_flags = new.flags & !old.flags != 0;
+        if !replacements.is_empty() || !old.matches(&new) || gains_flags {
             // Entries are numbered from 1.
             let trial = temporary_name(self.tag, 0);
             let path = path.to_owned();

@@ -1,6 +1,6 @@
 //! Keeping what someone wrote to an entry in the instant when a rewrite moved it.
 //!
-//! Such an entry is under a temporary name, and about to be removed as litter.
+//! Such an entry is under a temporary name, and cleaning up would remove it.
 
 use std::{fs::File, io, path::Path};
 
@@ -25,7 +25,7 @@ pub(super) fn rescue(
     Replacement { name, temporary, old, new, .. }: &Replacement,
     path: &Path,
 ) -> Result<()> {
-    if !has_unsaved(store, directory, temporary, [old.as_ref(), new.as_ref()], path)? {
+    if !has_unsaved(store, directory, temporary, old.as_ref(), new.as_ref(), path)? {
         return Ok(());
     }
     let suffix = format!(".rescued-{:08x}", random()? as u32);
@@ -42,11 +42,13 @@ pub(super) fn rescue(
     Ok(())
 }
 
+/// Whether the entry `name` is, or holds, a file or symlink that is neither `old` nor `new`.
 fn has_unsaved(
     store: &Store,
     parent: &File,
     name: &[u8],
-    versions: [Option<&Node>; 2],
+    old: Option<&Node>,
+    new: Option<&Node>,
     path: &Path,
 ) -> Result<bool> {
     let stat = match os::fs::stat(parent, name) {
@@ -57,24 +59,22 @@ fn has_unsaved(
         FileType::RegularFile => {
             let file = os::fs::open_file(parent, name).context("read", path)?;
             let found = content::ingest(&file, stat.size, &HashOnly, path)?;
-            Ok(versions
-                .into_iter()
-                .flatten()
-                .filter_map(Node::as_file)
-                .all(|saved| saved.content != found))
+            let is_saved = |node: &Node| node.as_file().is_some_and(|saved| saved.content == found);
+            Ok(!old.is_some_and(is_saved) && !new.is_some_and(is_saved))
         }
         FileType::Symlink => {
             let found = os::fs::read_symlink(parent, name).context("read", path)?;
             let is_saved =
                 |node: &Node| matches!(node, Node::Symlink { target, .. } if *target == found);
-            Ok(!versions.into_iter().flatten().any(is_saved))
+            Ok(!old.is_some_and(is_saved) && !new.is_some_and(is_saved))
         }
         FileType::Directory if !stat.mount_root => {
             let directory = os::fs::open_directory(parent, name).context("read", path)?;
-            let trees = [store.tree_or_empty(versions[0])?, store.tree_or_empty(versions[1])?];
+            let old = store.tree_or_empty(old)?;
+            let new = store.tree_or_empty(new)?;
             for name in os::fs::list(&directory).context("read", path)? {
-                let versions = [trees[0].get(&name), trees[1].get(&name)];
-                if has_unsaved(store, &directory, &name, versions, &os::fs::join(path, &name))? {
+                let path = os::fs::join(path, &name);
+                if has_unsaved(store, &directory, &name, old.get(&name), new.get(&name), &path)? {
                     return Ok(true);
                 }
             }

@@ -23,7 +23,7 @@ pub(super) enum Swapped {
     /// It is under the temporary name, or there was none. [`swap_back`] undoes this.
     Reversibly,
     /// The filesystem could not set it aside, so only the store has it now.
-    ForGood,
+    Irreversibly,
 }
 
 /// Puts the new entry in the place of the old, which must be as it was when it was checked.
@@ -97,9 +97,12 @@ pub(super) fn confirm(
     path: &Path,
     deadline: Instant,
 ) -> Result<()> {
-    let file = matches!(old, Some(Node::File(_))).then(|| os::fs::open_file(directory, temporary));
+    let file = match old {
+        Some(Node::File(_)) => os::fs::open_file(directory, temporary).ok(),
+        _ => None,
+    };
     loop {
-        let has_writer = file.iter().flatten().any(|file| os::data::has_writer(file) == Some(true));
+        let has_writer = file.as_ref().is_some_and(|file| os::data::has_writer(file) == Some(true));
         if old.is_some() && fingerprint(directory, temporary).ok() != *expected {
             return Err(changed_meanwhile(path));
         } else if !has_writer {
@@ -113,6 +116,7 @@ pub(super) fn confirm(
     }
 }
 
+/// Replaces the entry with plain calls, where the filesystem cannot set the old one aside.
 fn overwrite(directory: &File, replacement: &Replacement, path: &Path) -> Result<Swapped> {
     let Replacement { name, temporary, old, new, expected, .. } = replacement;
     let found = match fingerprint(directory, name) {
@@ -128,7 +132,7 @@ fn overwrite(directory: &File, replacement: &Replacement, path: &Path) -> Result
     if new.is_some() {
         os::fs::rename(directory, temporary, name).context("replace", path)?;
     }
-    Ok(if old.is_some() { Swapped::ForGood } else { Swapped::Reversibly })
+    Ok(if old.is_some() { Swapped::Irreversibly } else { Swapped::Reversibly })
 }
 
 /// Undoes a reversible [`swap`].

@@ -14,7 +14,11 @@ use retake_store::{
     tree::{FileNode, Node, Time},
 };
 
-use crate::{diff::Differ, entries::is_git_directory, lines::read_text};
+use crate::{
+    diff::Differ,
+    entries::{is_git_directory, is_in_git_directory},
+    lines::read_text,
+};
 
 /// How far a time that [`Times::of_file`] moved on can be ahead of the clock.
 const MAX_LEAD_SECONDS: i64 = 60;
@@ -39,10 +43,10 @@ pub enum Role {
     Output,
 }
 
-/// Gives the role of a file, which is told whether one of git's ignore rules matches it.
+/// Gives the role of a file. The last argument says whether one of git's ignore rules matches it.
 pub type Judge<'a> = &'a (dyn Fn(&Path, &FileNode, bool) -> Result<Role> + Sync);
 
-/// The moments that one rewrite goes by.
+/// The points in time from which one rewrite derives the times of files.
 #[derive(Clone, Copy)]
 pub(super) struct Moments {
     started: Time,
@@ -79,7 +83,8 @@ impl Times {
 
     /// The rule inside the directory `path`, whose tree is `tree`.
     pub(super) fn enter(&self, store: &Store, path: &Path, tree: ContentId) -> Result<Self> {
-        let mut times = if is_git_directory(path) { Self::Keep } else { self.judge(path, true) };
+        let mut times =
+            if is_git_directory(path) { Self::Keep } else { self.for_entry(path, true) };
         if let Self::Fresh { ignores, .. } = &mut times {
             for file in IGNORE_FILES {
                 if let Some(Node::File(file)) = store.lookup(tree, file)? {
@@ -93,7 +98,8 @@ impl Times {
         Ok(times)
     }
 
-    fn judge(&self, path: &Path, is_dir: bool) -> Self {
+    /// The rule for the entry `path` of this directory, which differs if git ignores it.
+    fn for_entry(&self, path: &Path, is_dir: bool) -> Self {
         if let Self::Fresh { ignores, moments } = self {
             let mut verdicts =
                 ignores.iter().rev().map(Arc::as_ref).map(|Ignores { prefix, patterns }| {
@@ -126,10 +132,11 @@ impl Times {
             return Ok(replaced.attributes.mtime);
         }
         // Python keeps a `.pyc` while its source has the same size and whole second.
-        let twin = replaced.filter(|replaced| replaced.content.size == file.content.size);
-        let (taken, saved) =
-            (twin.map(|twin| twin.attributes.mtime.seconds), file.attributes.mtime);
-        let (moments, is_ignored) = match self.judge(path, false) {
+        // The new file must therefore not get the second of a replaced one with its size.
+        let same_size = replaced.filter(|replaced| replaced.content.size == file.content.size);
+        let second_to_avoid = same_size.map(|replaced| replaced.attributes.mtime.seconds);
+        let saved = file.attributes.mtime;
+        let (moments, is_ignored) = match self.for_entry(path, false) {
             Self::Keep => return Ok(saved),
             Self::Fresh { moments, .. } => (moments, false),
             Self::Ignored { moments } => (moments, true),
@@ -138,13 +145,20 @@ impl Times {
             Role::Source => os::clock::now(),
             Role::IgnoredSource => moments.started,
             Role::Output => {
-                let time = moments.built_before.map_or(saved, |limit| limit.min(saved));
-                return Ok(if taken == Some(time.seconds) { second_before(time) } else { time });
+                let time = match moments.built_before {
+                    Some(limit) => saved.min(limit),
+                    None => saved,
+                };
+                return Ok(if second_to_avoid == Some(time.seconds) {
+                    second_before(time)
+                } else {
+                    time
+                });
             }
         };
         let recent = fresh.seconds..fresh.seconds + MAX_LEAD_SECONDS;
-        Ok(match taken {
-            Some(taken) if recent.contains(&taken) => Time { seconds: taken + 1, nanos: 0 },
+        Ok(match second_to_avoid {
+            Some(second) if recent.contains(&second) => Time { seconds: second + 1, nanos: 0 },
             _ => fresh,
         })
     }
@@ -173,7 +187,7 @@ pub(super) fn built_before(
 ) -> Result<Option<Time>> {
     let mut oldest = None;
     for change in Differ::plain(store).snapshots(incoming, merged)?.changes {
-        if !change.path.ancestors().any(is_git_directory)
+        if !is_in_git_directory(&change.path)
             && let Some(Node::File(file)) = store.lookup(merged.root, &change.path)?
         {
             oldest = Some(file.attributes.mtime.min(oldest.unwrap_or(file.attributes.mtime)));

@@ -4,14 +4,13 @@ use retake_os as os;
 use retake_sandbox_core::{IoContext, Result};
 use retake_store::{Store, tree::Node};
 
-use super::Work;
+use super::work::Work;
 use crate::{
-    Judge,
-    scan::leaf::was_replaced,
+    entries::was_replaced,
     write::{
         in_place::InPlace,
-        method::Method,
-        plan::{DirectoryEdit, Replacement},
+        plan::{DirectoryEdit, Method, Replacement},
+        times::Judge,
     },
 };
 
@@ -38,7 +37,8 @@ impl Work<'_> {
 
     pub(super) fn write_in_place(&self, store: &Store, judge: Judge) -> Result<()> {
         for (position, (edit, replacement)) in self.in_place().enumerate() {
-            let (directory, path) = (self.open(edit)?, self.path_of(edit, replacement));
+            let directory = self.open(edit)?;
+            let path = self.path_of(edit, replacement);
             if let Some(file) = InPlace::of(store, &directory, replacement, path.clone()) {
                 let place = os::fs::join(&edit.path, &replacement.name);
                 let mtime = edit.times.of_file(&place, file.new, Some(file.old), judge)?;

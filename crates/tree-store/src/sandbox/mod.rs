@@ -1,0 +1,27 @@
+//! The backend and the sandbox that all directory strategies share.
+//!
+//! From the bottom up: a [`Site`] is one sandbox's paths and record, and a [`DirectoryStrategy`] is
+//! what differs between strategies. [`States`] compares and merges saved states, and `transition`
+//! writes the result to disk. `opened` and `lifecycle` implement the traits of `sandbox-core`.
+
+mod backend;
+mod identity;
+mod kinds;
+mod lifecycle;
+mod missing_root;
+mod opened;
+mod protected;
+mod site;
+mod states;
+mod strategy;
+mod transition;
+mod uncovered;
+
+pub use backend::DirectoryBackend;
+pub use identity::{Identity, Whereabouts, resembles};
+pub use kinds::KINDS;
+pub use missing_root::is_missing;
+pub use site::{Fill, Site};
+pub use states::{Merged, States};
+pub use strategy::{DirectoryStrategy, Part};
+pub use uncovered::{Uncovered, uncovered};

@@ -1,0 +1,119 @@
+//! The [`Sandbox`] of every directory strategy.
+
+use std::path::{Path, PathBuf};
+
+use retake_sandbox_core::{
+    Capabilities, Change, Committed, Diff, Mount, Patch, Prepared, ResourceType, Result, Sandbox,
+    SandboxRecord, SavedState, Side, Transition, Watch, async_trait,
+};
+
+use super::{
+    backend::DirectoryBackend,
+    missing_root,
+    site::Site,
+    transition::{self, Staged},
+};
+use crate::{
+    populate,
+    repositories::{in_use::refuse_removal, snapshot_to_write_out},
+};
+
+pub(crate) struct DirectorySandbox {
+    pub(crate) backend: DirectoryBackend,
+    pub(crate) record: SandboxRecord,
+}
+
+#[async_trait]
+impl Sandbox for DirectorySandbox {
+    fn capabilities(&self) -> Capabilities {
+        let is_checkout = self.record.resource.resource_type == ResourceType::GitCheckout;
+        let mut capabilities = Capabilities::default();
+        capabilities.lasting_states = true;
+        capabilities.paths = true;
+        capabilities.history = is_checkout && !self.record.in_place && self.backend.git.is_some();
+        capabilities
+    }
+
+    async fn exists(&self) -> Result<bool> {
+        // In place, a directory that has been removed is a state like any other.
+        let exists = |backend: &DirectoryBackend, site: &Site| {
+            Ok(missing_root::is_gone(site) || backend.strategy.exists(site)?)
+        };
+        self.backend.run(&self.record, exists).await
+    }
+
+    async fn require_unused(&self) -> Result<()> {
+        self.backend.run(&self.record, |_, site| refuse_removal(site)).await
+    }
+
+    async fn mounts(&self) -> Result<Vec<Mount>> {
+        if self.record.in_place {
+            return Ok(Vec::new());
+        }
+        self.backend.run(&self.record, |backend, site| Ok(backend.strategy.mounts(site))).await
+    }
+
+    async fn save(&self, side: Side) -> Result<SavedState> {
+        let save = move |backend: &DirectoryBackend, site: &Site| {
+            if missing_root::is_gone(site) {
+                return missing_root::state(site);
+            }
+            backend.strategy.scan(site, side)
+        };
+        self.backend.run(&self.record, save).await
+    }
+
+    async fn save_watched(&self, watch: Watch) -> Result<SavedState> {
+        let save = move |backend: &DirectoryBackend, site: &Site| {
+            if missing_root::is_gone(site) {
+                return missing_root::state(site);
+            }
+            backend.strategy.scan_sandbox(site, watch)
+        };
+        self.backend.run(&self.record, save).await
+    }
+
+    async fn diff(&self, from: &SavedState, to: &SavedState, paths: &[PathBuf]) -> Result<Diff> {
+        let from = from.clone();
+        let to = to.clone();
+        let paths = paths.to_vec();
+        self.backend
+            .run(&self.record, move |backend, site| backend.states(site).diff(&from, &to, &paths))
+            .await
+    }
+
+    async fn patch(&self, from: &SavedState, to: &SavedState, change: &Change) -> Result<Patch> {
+        let from = from.clone();
+        let to = to.clone();
+        let path = change.path.clone();
+        self.backend
+            .run(&self.record, move |backend, site| backend.states(site).patch([&from, &to], &path))
+            .await
+    }
+
+    async fn prepare(&self, request: Transition) -> Result<Prepared> {
+        self.backend
+            .run(&self.record, move |backend, site| transition::prepare(backend, site, &request))
+            .await
+    }
+
+    async fn commit(&self, staged: &serde_json::Value) -> Result<Committed> {
+        let staged = Staged::parse(staged)?;
+        self.backend.run(&self.record, move |backend, site| staged.commit(backend, site)).await
+    }
+
+    async fn undo(&self, staged: &serde_json::Value) -> Result<()> {
+        let staged = Staged::parse(staged)?;
+        self.backend.run(&self.record, move |backend, site| staged.undo(backend, site)).await
+    }
+
+    async fn export(&self, state: &SavedState, directory: &Path) -> Result<()> {
+        let state = state.clone();
+        let directory = directory.to_owned();
+        self.backend
+            .run(&self.record, move |_, Site { store, .. }| {
+                populate(store, &snapshot_to_write_out(store, &state)?, &directory, None)
+            })
+            .await
+    }
+}
