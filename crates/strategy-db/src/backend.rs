@@ -14,30 +14,29 @@ use retake_tree_store::{Store, blocking, sys};
 use serde::Deserialize;
 
 use crate::{
-    cancel::Caller,
-    strategy::{Merge, Purpose, Site, Staged, Strategy},
+    cancel::CancelOnDrop,
+    context::{DatabaseContext, ReportCache},
+    strategy::{Merge, Purpose, Staged, Strategy},
+    versions::Pair,
 };
 
 pub(crate) struct DatabaseBackend {
     store: Arc<Store>,
     strategy: Arc<dyn Strategy>,
-    reports: Arc<crate::strategy::Reports>,
+    reports: Arc<ReportCache>,
 }
 
 impl DatabaseBackend {
-    pub(crate) fn shared(store: &Arc<Store>, strategy: impl Strategy) -> Arc<dyn Backend> {
-        Arc::new(Self {
-            store: Arc::clone(store),
-            strategy: Arc::new(strategy),
-            reports: Arc::default(),
-        })
+    pub(crate) fn shared(store: &Arc<Store>, strategy: Arc<dyn Strategy>) -> Arc<dyn Backend> {
+        Arc::new(Self { store: Arc::clone(store), strategy, reports: Arc::default() })
     }
 
     fn sandbox(&self, record: &SandboxRecord) -> DatabaseSandbox {
-        let (store, reports) = (Arc::clone(&self.store), Arc::clone(&self.reports));
+        let store = Arc::clone(&self.store);
+        let reports = Arc::clone(&self.reports);
         DatabaseSandbox {
             strategy: Arc::clone(&self.strategy),
-            site: Site { store, record: record.clone(), reports },
+            context: DatabaseContext { store, record: record.clone(), reports },
         }
     }
 }
@@ -45,15 +44,16 @@ impl DatabaseBackend {
 #[async_trait]
 impl Backend for DatabaseBackend {
     fn strategy(&self) -> SandboxStrategy {
-        self.strategy.names().1
+        self.strategy.sandbox_strategy()
     }
 
     fn resource_types(&self) -> Vec<ResourceType> {
-        vec![self.strategy.names().0]
+        vec![self.strategy.resource_type()]
     }
 
     async fn probe(&self, request: &SandboxRequest) -> Result<()> {
-        let (strategy, request) = (Arc::clone(&self.strategy), request.clone());
+        let strategy = Arc::clone(&self.strategy);
+        let request = request.clone();
         blocking(move || strategy.probe(&request)).await
     }
 
@@ -63,7 +63,8 @@ impl Backend for DatabaseBackend {
     }
 
     async fn reserve(&self, request: &SandboxRequest) -> Result<SandboxRecord> {
-        let (strategy, request) = (Arc::clone(&self.strategy), request.clone());
+        let strategy = Arc::clone(&self.strategy);
+        let request = request.clone();
         blocking(move || strategy.reserve(&request)).await
     }
 
@@ -73,7 +74,9 @@ impl Backend for DatabaseBackend {
         from: Option<&SavedState>,
     ) -> Result<SavedState> {
         let from = from.cloned();
-        self.sandbox(record).run(move |strategy, site| strategy.create(site, from.as_ref())).await
+        self.sandbox(record)
+            .run(move |strategy, context| strategy.create(context, from.as_ref()))
+            .await
     }
 
     async fn open(&self, record: &SandboxRecord) -> Result<Box<dyn Sandbox>> {
@@ -81,23 +84,25 @@ impl Backend for DatabaseBackend {
     }
 
     async fn destroy(&self, record: &SandboxRecord) -> Result<()> {
-        self.sandbox(record).run(|strategy, site| strategy.destroy(site)).await
+        self.sandbox(record).run(|strategy, context| strategy.destroy(context)).await
     }
 }
 
 struct DatabaseSandbox {
     strategy: Arc<dyn Strategy>,
-    site: Site,
+    context: DatabaseContext,
 }
 
 impl DatabaseSandbox {
     async fn run<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&dyn Strategy, &Site) -> Result<T> + Send + 'static,
+        work: impl FnOnce(&dyn Strategy, &DatabaseContext) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let (strategy, site) = (Arc::clone(&self.strategy), self.site.clone());
+        let strategy = Arc::clone(&self.strategy);
+        let context = self.context.clone();
         blocking(move || {
-            work(&*strategy, &site).map_err(|error| error.with_resource(&site.record.resource.name))
+            work(&*strategy, &context)
+                .map_err(|error| error.with_resource(&context.record.resource.name))
         })
         .await
     }
@@ -108,48 +113,56 @@ impl Sandbox for DatabaseSandbox {
     fn capabilities(&self) -> Capabilities {
         let mut capabilities = Capabilities::default();
         capabilities.sql = true;
-        capabilities.lasting_states = self.site.record.strategy == SandboxStrategy::Snapshot;
+        capabilities.lasting_states = self.context.record.strategy == SandboxStrategy::Snapshot;
         capabilities.transaction = !capabilities.lasting_states;
         capabilities
     }
 
     async fn exists(&self) -> Result<bool> {
-        self.run(|strategy, site| strategy.exists(site)).await
+        self.run(|strategy, context| strategy.exists(context)).await
     }
 
     async fn mounts(&self) -> Result<Vec<Mount>> {
-        self.run(|strategy, site| strategy.mounts(site)).await
+        self.run(|strategy, context| strategy.mounts(context)).await
     }
 
     async fn make_way(&self, side: Side) -> Result<()> {
-        self.run(move |strategy, site| strategy.make_way(site, side)).await
+        self.run(move |strategy, context| strategy.make_way(context, side)).await
     }
 
     async fn save(&self, side: Side) -> Result<SavedState> {
-        self.run(move |strategy, site| strategy.save(site, side)).await
+        self.run(move |strategy, context| strategy.save(context, side)).await
     }
 
     async fn diff(&self, from: &SavedState, to: &SavedState, _: &[PathBuf]) -> Result<Diff> {
-        let (from, to) = (from.clone(), to.clone());
-        self.run(move |strategy, site| {
-            Ok(site.report(strategy, [&from, &to])?.diff(&site.record.resource.name))
+        let from = from.clone();
+        let to = to.clone();
+        self.run(move |strategy, context| {
+            let report = strategy.report(context, Pair { old: &from, new: &to })?;
+            Ok(report.diff(&context.record.resource.name))
         })
         .await
     }
 
     async fn patch(&self, from: &SavedState, to: &SavedState, change: &Change) -> Result<Patch> {
-        let (from, to, path) = (from.clone(), to.clone(), change.path.clone());
-        self.run(move |strategy, site| Ok(site.report(strategy, [&from, &to])?.patch(&path))).await
+        let from = from.clone();
+        let to = to.clone();
+        let path = change.path.clone();
+        self.run(move |strategy, context| {
+            let report = strategy.report(context, Pair { old: &from, new: &to })?;
+            Ok(report.patch(&path))
+        })
+        .await
     }
 
     async fn prepare(&self, transition: Transition) -> Result<Prepared> {
-        self.run(move |strategy, site| prepare(strategy, site, &transition)).await
+        self.run(move |strategy, context| prepare(strategy, context, &transition)).await
     }
 
     async fn commit(&self, staged: &serde_json::Value) -> Result<Committed> {
-        let staged = parse(staged)?;
-        self.run(move |strategy, site| {
-            let notes = strategy.write(site, &staged)?;
+        let staged = parse_staged(staged)?;
+        self.run(move |strategy, context| {
+            let notes = strategy.write(context, &staged)?;
             let mut committed = Committed::from(staged.to);
             committed.notes = notes;
             Ok(committed)
@@ -158,50 +171,69 @@ impl Sandbox for DatabaseSandbox {
     }
 
     async fn undo(&self, staged: &serde_json::Value) -> Result<()> {
-        let staged = parse(staged)?;
-        self.run(move |strategy, site| undo(strategy, site, &staged)).await
+        let staged = parse_staged(staged)?;
+        self.run(move |strategy, context| undo(strategy, context, &staged)).await
     }
 
     async fn conclude(&self, staged: &serde_json::Value) -> Result<Vec<String>> {
-        let staged = parse(staged)?;
-        self.run(move |strategy, site| strategy.conclude(site, &staged)).await
+        let staged = parse_staged(staged)?;
+        self.run(move |strategy, context| strategy.conclude(context, &staged)).await
     }
 
     async fn was_committed(&self, staged: &serde_json::Value) -> Result<bool> {
-        let staged = parse(staged)?;
-        self.run(move |strategy, site| strategy.was_written(site, &staged)).await
+        let staged = parse_staged(staged)?;
+        self.run(move |strategy, context| strategy.was_written(context, &staged)).await
     }
 
     async fn sql(&self, script: &str, parameters: &[Value]) -> Result<Vec<Rows>> {
-        let (script, parameters) = (script.to_owned(), parameters.to_vec());
-        let (caller, _presence) = Caller::new();
-        self.run(move |strategy, site| strategy.sql(site, &script, &parameters, &caller)).await
+        let script = script.to_owned();
+        let parameters = parameters.to_vec();
+        // If this future is dropped, so is `waiting`, and that stops the running statement.
+        let waiting = CancelOnDrop::default();
+        let caller = waiting.caller();
+        self.run(move |strategy, context| strategy.sql(context, &script, &parameters, &caller))
+            .await
     }
 
     async fn export(&self, state: &SavedState, directory: &Path) -> Result<()> {
-        let (state, directory) = (state.clone(), directory.to_owned());
-        self.run(move |strategy, site| strategy.export(site, &state, &directory)).await
+        let state = state.clone();
+        let directory = directory.to_owned();
+        self.run(move |strategy, context| strategy.export(context, &state, &directory)).await
     }
 }
 
-fn prepare(strategy: &dyn Strategy, site: &Site, transition: &Transition) -> Result<Prepared> {
+fn prepare(
+    strategy: &dyn Strategy,
+    context: &DatabaseContext,
+    transition: &Transition,
+) -> Result<Prepared> {
     let Transition { side, present, disconnect, .. } = transition;
-    let (base, incoming, prefer, purpose) = match &transition.goal {
-        Goal::Restore(target) => (present, target, None, Purpose::Restore),
-        Goal::Merge { base, incoming, prefer } => (base, incoming, *prefer, Purpose::Merge),
+    let merge = match &transition.goal {
+        Goal::Restore(target) => Merge {
+            side: *side,
+            base: present,
+            present,
+            incoming: target,
+            prefer: None,
+            purpose: Purpose::Restore,
+        },
+        Goal::Merge { base, incoming, prefer } => {
+            Merge { side: *side, base, present, incoming, prefer: *prefer, purpose: Purpose::Merge }
+        }
     };
-    let planned =
-        strategy.plan(site, &Merge { side: *side, base, present, incoming, prefer, purpose })?;
+    let planned = strategy.plan(context, &merge)?;
+    let report = strategy.report(context, Pair { old: present, new: &planned.to })?;
     let mut prepared = Prepared::default();
-    prepared.diff = site.report(strategy, [present, &planned.to])?.diff(&site.record.resource.name);
+    prepared.diff = report.diff(&context.record.resource.name);
     prepared.diff.notes.extend(planned.notes);
-    (prepared.conflicts, prepared.needs_conclusion) = (planned.conflicts, planned.whole);
+    prepared.conflicts = planned.conflicts;
+    prepared.needs_conclusion = planned.replaces_database;
     let staged = Staged {
         tag: sys::random()?,
         side: *side,
         from: present.clone(),
         to: planned.to,
-        whole: planned.whole,
+        replaces_database: planned.replaces_database,
         merges_rows: planned.merges_rows,
         disconnect: *disconnect,
         is_undo: false,
@@ -211,11 +243,11 @@ fn prepare(strategy: &dyn Strategy, site: &Site, transition: &Transition) -> Res
 }
 
 /// Merges the inverse of what was written into whatever is there now. Later edits win.
-fn undo(strategy: &dyn Strategy, site: &Site, staged: &Staged) -> Result<()> {
-    if !strategy.was_written(site, staged)? {
+fn undo(strategy: &dyn Strategy, context: &DatabaseContext, staged: &Staged) -> Result<()> {
+    if !strategy.was_written(context, staged)? {
         return Ok(());
     }
-    let present = strategy.save(site, staged.side)?;
+    let present = strategy.save(context, staged.side)?;
     let merge = Merge {
         side: staged.side,
         base: &staged.to,
@@ -224,7 +256,7 @@ fn undo(strategy: &dyn Strategy, site: &Site, staged: &Staged) -> Result<()> {
         prefer: Some(Prefer::Original),
         purpose: Purpose::Undo,
     };
-    let planned = strategy.plan(site, &merge)?;
+    let planned = strategy.plan(context, &merge)?;
     if let Some(conflict) = planned.conflicts.first() {
         let message =
             format!("later work builds on it: in {}, {}", conflict.path.display(), conflict.reason);
@@ -233,16 +265,16 @@ fn undo(strategy: &dyn Strategy, site: &Site, staged: &Staged) -> Result<()> {
     let inverse = Staged {
         from: present,
         to: planned.to,
-        whole: planned.whole,
+        replaces_database: planned.replaces_database,
         merges_rows: planned.merges_rows,
         is_undo: true,
         ..*staged
     };
-    strategy.write(site, &inverse)?;
+    strategy.write(context, &inverse)?;
     Ok(())
 }
 
-fn parse(staged: &serde_json::Value) -> Result<Staged> {
+fn parse_staged(staged: &serde_json::Value) -> Result<Staged> {
     Staged::deserialize(staged).map_err(journal_error)
 }
 

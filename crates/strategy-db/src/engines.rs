@@ -1,28 +1,39 @@
 //! The engines of this build.
 
-use std::{ffi::OsString, sync::Arc};
+use std::{ffi::OsString, io, sync::Arc};
 
 use retake_sandbox_core::Backend;
 use retake_tree_store::Store;
 
 use crate::{
     backend::DatabaseBackend,
-    transaction::{Engine, Transactional},
+    engine::Engine,
+    transaction::{self, TransactionStrategy},
 };
 
-/// The backends of this build. `keeper` is the command that runs [`keep`](crate::keep); without one,
-/// threads of this process hold the transactions.
-pub fn backends(store: &Arc<Store>, keeper: Option<Vec<OsString>>) -> Vec<Arc<dyn Backend>> {
-    let transactional =
-        |engine: &'static dyn Engine| Transactional { engine, keeper: keeper.clone() };
+fn engines() -> Vec<Arc<dyn Engine>> {
     vec![
         #[cfg(feature = "sqlite")]
-        DatabaseBackend::shared(store, crate::sqlite::Sqlite),
-        #[cfg(feature = "sqlite")]
-        DatabaseBackend::shared(store, transactional(&crate::sqlite::Sqlite)),
+        Arc::new(crate::sqlite::Sqlite),
         #[cfg(feature = "postgres")]
-        DatabaseBackend::shared(store, crate::pg::Postgres),
-        #[cfg(feature = "postgres")]
-        DatabaseBackend::shared(store, transactional(&crate::pg::Postgres)),
+        Arc::new(crate::pg::Postgres),
     ]
+}
+
+/// The backends of this build: `snapshot` and `transaction_rollback` for each engine. `keeper` is
+/// the command that runs [`keep`]; without one, threads of this process hold the transactions.
+pub fn backends(store: &Arc<Store>, keeper: Option<Vec<OsString>>) -> Vec<Arc<dyn Backend>> {
+    let mut backends = Vec::new();
+    for engine in engines() {
+        let transaction =
+            TransactionStrategy { engine: Arc::clone(&engine), keeper: keeper.clone() };
+        backends.push(DatabaseBackend::shared(store, engine));
+        backends.push(DatabaseBackend::shared(store, Arc::new(transaction)));
+    }
+    backends
+}
+
+/// The main function of a keeper's process.
+pub fn keep() -> io::Result<()> {
+    transaction::keep(&engines())
 }

@@ -8,7 +8,9 @@ mod backend;
 #[cfg(feature = "backends")]
 mod cancel;
 #[cfg(feature = "backends")]
-mod copies;
+mod context;
+#[cfg(feature = "backends")]
+mod engine;
 #[cfg(feature = "backends")]
 mod engines;
 #[cfg(feature = "backends")]
@@ -19,18 +21,22 @@ mod pg;
 #[cfg(feature = "backends")]
 mod report;
 #[cfg(feature = "backends")]
+mod row_merge;
+#[cfg(feature = "backends")]
 mod script;
+#[cfg(feature = "backends")]
+mod sql;
 #[cfg(feature = "sqlite")]
 mod sqlite;
 #[cfg(feature = "backends")]
 mod strategy;
 #[cfg(feature = "backends")]
 mod transaction;
+#[cfg(feature = "backends")]
+mod versions;
 
 #[cfg(feature = "backends")]
-pub use engines::backends;
+pub use engines::{backends, keep};
 pub use kinds::KINDS;
 #[cfg(all(feature = "testing", feature = "postgres"))]
 pub use pg::fuzz;
-#[cfg(feature = "backends")]
-pub use transaction::keep;

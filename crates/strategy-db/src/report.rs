@@ -5,82 +5,82 @@ use std::{collections::BTreeMap, path::Path};
 use retake_sandbox_core::{Change, ChangeKind, Diff, Difference, Patch, RowCounts, text};
 use retake_tree_store::unified;
 
+use crate::versions::Pair;
+
 /// How many added, changed and deleted rows of a table are shown.
 pub(crate) const SAMPLES: u64 = 5;
-/// How many conflicting rows of a table are named.
-pub(crate) const NAMED_CONFLICTS: usize = 20;
+/// How much of a text value is shown.
 const VALUE_CHARACTERS: usize = 60;
+/// The name in a report or a conflict that stands for the database as a whole.
+pub(crate) const WHOLE_DATABASE: &str = ".";
 
-/// By the name of the table or other object. Indexes and triggers go with their table.
 #[derive(Default)]
-pub(crate) struct Report(pub(crate) BTreeMap<String, Item>);
+pub(crate) struct Report {
+    /// By the name of the table or other object. Indexes and triggers go with their table.
+    pub(crate) items: BTreeMap<String, Item>,
+}
 
+/// What differs in one table or other object.
 #[derive(Default)]
 pub(crate) struct Item {
-    /// Whether the earlier and the later state lack it.
-    pub(crate) absent: [bool; 2],
-    /// Its definition in each.
-    pub(crate) definitions: [String; 2],
+    /// Which of the two states lack the object.
+    pub(crate) absent: Pair<bool>,
+    /// The statements that define it in each state.
+    pub(crate) definitions: Pair<String>,
     pub(crate) rows: Option<RowCounts>,
-    /// Rows, each after a `-` or a `+`.
+    /// Some of the rows that differ, each after a `-` or a `+`.
     pub(crate) samples: Vec<String>,
-    /// What it is if it is no table, and whatever else changed.
+    /// The kind of object if it is not a table, and whatever else changed.
     pub(crate) remarks: Vec<String>,
 }
 
 impl Report {
-    pub(crate) fn item(&mut self, name: &str) -> &mut Item {
-        self.0.entry(name.to_owned()).or_default()
+    /// A report with one remark about the database as a whole.
+    pub(crate) fn about_whole_database(remark: impl Into<String>, absent: Pair<bool>) -> Self {
+        let mut report = Self::default();
+        let item = report.item(WHOLE_DATABASE);
+        item.absent = absent;
+        item.remarks.push(remark.into());
+        report
     }
 
-    pub(crate) fn remark(name: &str, remark: impl Into<String>, absent: [bool; 2]) -> Self {
-        Self(
-            [(name.to_owned(), Item { absent, remarks: vec![remark.into()], ..Item::default() })]
-                .into(),
-        )
+    pub(crate) fn is_empty(&self) -> bool {
+        self.items.is_empty()
+    }
+
+    /// The item of this name, which is added if the report has none yet.
+    pub(crate) fn item(&mut self, name: &str) -> &mut Item {
+        self.items.entry(name.to_owned()).or_default()
     }
 
     pub(crate) fn diff(&self, resource: &str) -> Diff {
         let mut diff = Diff::default();
-        for (name, item) in &self.0 {
-            let kind = match item.absent {
-                [true, _] => ChangeKind::Added,
-                [_, true] => ChangeKind::Deleted,
-                _ => ChangeKind::Modified,
-            };
-            let mut parts = item.remarks.clone();
-            if kind == ChangeKind::Modified && item.definitions[0] != item.definitions[1] {
-                parts.push("schema changed".to_owned());
-            }
-            parts.extend(item.rows.and_then(describe_counts));
-            let mut change = Change::new(resource, name, kind);
-            (change.detail, change.rows) =
-                ((!parts.is_empty()).then(|| parts.join("; ")), item.rows);
+        for (name, item) in &self.items {
+            let mut change = Change::new(resource, name, item.change_kind());
+            change.detail = item.detail();
+            change.rows = item.rows;
             diff.changes.push(change);
         }
-        diff.difference = if self.0.is_empty() { Difference::Incidental } else { Difference::Real };
+        diff.difference = if self.is_empty() { Difference::Incidental } else { Difference::Real };
         diff
     }
 
     pub(crate) fn patch(&self, name: &Path) -> Patch {
-        let Some(item) = name.to_str().and_then(|name| self.0.get(name)) else {
+        let Some(item) = name.to_str().and_then(|name| self.items.get(name)) else {
             return Patch::Table(String::new());
         };
-        let [old, new] = &item.definitions;
+        let Pair { old, new } = &item.definitions;
         let hunks = String::from_utf8_lossy(&unified(old.as_bytes(), new.as_bytes())).into_owned();
-        // With line numbers, `patch` would take these for the hunks of a file.
+        // With line numbers, the program `patch` would take these for the hunks of a file.
         let mut lines: Vec<&str> = hunks
             .lines()
             .map(|line| if line.starts_with("@@") { "@@ schema @@" } else { line })
             .collect();
-        if let Some(RowCounts { added, changed, deleted, .. }) =
-            item.rows.filter(|_| !item.samples.is_empty())
+        if let Some(RowCounts { added, changed, deleted, .. }) = item.rows
+            && !item.samples.is_empty()
         {
-            lines.push(if added.max(changed).max(deleted) > SAMPLES {
-                "@@ some of the rows @@"
-            } else {
-                "@@ rows @@"
-            });
+            let is_partial = added.max(changed).max(deleted) > SAMPLES;
+            lines.push(if is_partial { "@@ some of the rows @@" } else { "@@ rows @@" });
             lines.extend(item.samples.iter().map(String::as_str));
         }
         Patch::Table(lines.iter().flat_map(|line| [line, "\n"]).collect())
@@ -88,15 +88,46 @@ impl Report {
 }
 
 impl Item {
-    /// Adds a statement to its definition in the earlier (0) or the later (1) state.
-    pub(crate) fn define(&mut self, state: usize, statement: &str) {
-        self.definitions[state].extend([statement.trim(), "\n"]);
+    /// Adds a statement to the object's definition in the earlier state.
+    pub(crate) fn define_old(&mut self, statement: &str) {
+        self.definitions.old.extend([statement.trim(), "\n"]);
+    }
+
+    /// Adds a statement to the object's definition in the later state.
+    pub(crate) fn define_new(&mut self, statement: &str) {
+        self.definitions.new.extend([statement.trim(), "\n"]);
+    }
+
+    pub(crate) fn is_redefined(&self) -> bool {
+        self.definitions.old != self.definitions.new
+    }
+
+    fn change_kind(&self) -> ChangeKind {
+        if self.absent.old {
+            ChangeKind::Added
+        } else if self.absent.new {
+            ChangeKind::Deleted
+        } else {
+            ChangeKind::Modified
+        }
+    }
+
+    /// Such as `schema changed; 2 rows added`.
+    fn detail(&self) -> Option<String> {
+        let mut parts = self.remarks.clone();
+        if self.change_kind() == ChangeKind::Modified && self.is_redefined() {
+            parts.push("schema changed".to_owned());
+        }
+        parts.extend(self.rows.and_then(describe_counts));
+        if parts.is_empty() { None } else { Some(parts.join("; ")) }
     }
 }
 
 pub(crate) fn counts(added: u64, changed: u64, deleted: u64) -> RowCounts {
     let mut counts = RowCounts::default();
-    (counts.added, counts.changed, counts.deleted) = (added, changed, deleted);
+    counts.added = added;
+    counts.changed = changed;
+    counts.deleted = deleted;
     counts
 }
 
@@ -124,16 +155,44 @@ pub(crate) fn describe_text(bytes: &[u8]) -> String {
     format!("'{}'{}", start.replace('\'', "''"), if start.len() < whole.len() { "..." } else { "" })
 }
 
-/// Why one row conflicts, given whether the base, the present and the incoming version have it.
-pub(crate) fn row_conflict(key: &str, exists: [bool; 3]) -> String {
-    match exists {
-        [false, ..] => format!("both sides added the row {key}, differently"),
-        [_, true, true] => format!("both sides changed the row {key}"),
-        _ => format!("one side changed the row {key}, and the other deleted it"),
-    }
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-/// An identifier for SQL.
-pub(crate) fn quote(name: &str) -> String {
-    format!("\"{}\"", name.replace('"', "\"\""))
+    #[test]
+    fn counts_name_only_what_happened() {
+        assert_eq!(describe_counts(counts(0, 0, 0)), None);
+        assert_eq!(describe_counts(counts(0, 1, 0)).unwrap(), "1 row changed");
+        assert_eq!(describe_counts(counts(2, 0, 1)).unwrap(), "2 rows added, 1 deleted");
+    }
+
+    #[test]
+    fn long_text_is_cut_short() {
+        assert_eq!(describe_text(b"it's"), "'it''s'");
+        assert_eq!(describe_text(&[b'a'; 60]), format!("'{}'", "a".repeat(60)));
+        assert_eq!(describe_text(&[b'a'; 61]), format!("'{}'...", "a".repeat(60)));
+    }
+
+    #[test]
+    fn only_an_object_in_both_states_has_a_changed_schema() {
+        let mut item = Item::default();
+        item.define_new("CREATE TABLE t (a)");
+        item.rows = Some(counts(2, 0, 0));
+        assert_eq!(item.change_kind(), ChangeKind::Modified);
+        assert_eq!(item.detail().unwrap(), "schema changed; 2 rows added");
+
+        item.absent.old = true;
+        assert_eq!(item.change_kind(), ChangeKind::Added);
+        assert_eq!(item.detail().unwrap(), "2 rows added");
+    }
+
+    #[test]
+    fn a_patch_says_when_it_shows_only_some_rows() {
+        let mut report = Report::default();
+        let item = report.item("t");
+        item.rows = Some(counts(SAMPLES + 1, 0, 0));
+        item.samples = vec!["+id=1".to_owned()];
+        let Patch::Table(text) = report.patch(Path::new("t")) else { panic!("not a table") };
+        assert_eq!(text, "@@ some of the rows @@\n+id=1\n");
+    }
 }

@@ -10,76 +10,89 @@ use retake_sandbox_core::{Error, ErrorKind, text};
 use retake_tree_store::{ContentReader, Store};
 
 use super::{
-    dump::{Entry, Wordings, entries},
-    identity::Identity,
-    others::Others,
-    recipe::{self, Scope, Step},
-    server::{Attempt, Fault, Server, alter, texts},
-    state::{self, Saved},
+    capture,
+    ddl_equivalences::DdlEquivalences,
+    dump::{Entry, EntryKey, entries},
+    error::{PgError, PgResult},
+    other_connections::OtherConnections,
+    properties::DatabaseProperties,
+    query::{alter, select_texts},
+    restore_script::{self, Scope, Step},
+    server::Server,
+    state::SavedDatabase,
+    table::SavedTable,
 };
-use crate::report::quote;
+use crate::sql::quote;
 
 /// What a rebuilt database does not have exactly as it was saved, for people.
 pub(super) type Differences = Vec<String>;
 
+/// Makes the database `name`, with these `properties`.
 pub(super) struct Builder<'a> {
     pub(super) store: &'a Store,
     pub(super) server: &'a Server,
     pub(super) admin: &'a mut Client,
-    pub(super) identity: &'a Identity,
+    pub(super) properties: &'a DatabaseProperties,
     pub(super) name: &'a str,
-    /// The settings that the new database lacks.
-    pub(super) refused: Vec<String>,
+    /// The settings that the role may not give the new database.
+    pub(super) refused_settings: Vec<String>,
 }
 
-pub(super) fn drop_database(admin: &mut Client, name: &str) -> Attempt<()> {
+pub(super) fn drop_database(admin: &mut Client, name: &str) -> PgResult<()> {
     let drop = format!("DROP DATABASE IF EXISTS {}", quote(name));
     match alter(admin, &format!("{drop} WITH (FORCE)")) {
-        // Force ends nothing if one process is not the role's, even autovacuum's. A plain drop
-        // stops autovacuum, and gives the rest five seconds to leave.
+        // FORCE ends no process if even one is not the role's, such as autovacuum's. A plain DROP
+        // stops autovacuum, and gives the other processes five seconds to leave.
         Err(refusal) if refusal.is(&[SqlState::INSUFFICIENT_PRIVILEGE]) => {
             let end_own = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity
                            WHERE datname = $1 AND usename = current_user";
             admin.execute(end_own, &[&name])?;
-            alter(admin, &drop)
-                .map_err(|fault| if fault.is(&[SqlState::OBJECT_IN_USE]) { refusal } else { fault })
+            alter(admin, &drop).map_err(|failure| {
+                if failure.is(&[SqlState::OBJECT_IN_USE]) { refusal } else { failure }
+            })
         }
         outcome => outcome,
     }
 }
 
-pub(super) fn exists(admin: &mut Client, name: &str) -> Attempt<bool> {
+pub(super) fn database_exists(admin: &mut Client, name: &str) -> PgResult<bool> {
     Ok(admin.query_opt("SELECT FROM pg_database WHERE datname = $1", &[&name])?.is_some())
 }
 
 impl Builder<'_> {
     /// Has the server copy `source`, and says whether it could. That is quick and exact, but takes
     /// the owner's rights, and would shut out an application that is connected.
-    pub(super) fn copy(&mut self, source: &str) -> Attempt<bool> {
-        if !exists(self.admin, source)? || !Others::find(self.admin, source, None)?.is_empty() {
+    pub(super) fn copy(&mut self, source: &str) -> PgResult<bool> {
+        if !database_exists(self.admin, source)?
+            || !OtherConnections::find(self.admin, source, None)?.is_empty()
+        {
             return Ok(false);
         }
-        match self.identity.create(self.admin, self.name, Some(source)) {
-            Err(fault)
-                if fault.is(&[SqlState::OBJECT_IN_USE, SqlState::INSUFFICIENT_PRIVILEGE]) =>
+        match self.properties.create(self.admin, self.name, Some(source)) {
+            Err(failure)
+                if failure.is(&[SqlState::OBJECT_IN_USE, SqlState::INSUFFICIENT_PRIVILEGE]) =>
             {
                 return Ok(false);
             }
             created => created?,
         }
-        self.refused = self.identity.open_clone(self.admin, self.name)?;
+        self.refused_settings = self.properties.open_clone(self.admin, self.name)?;
         Ok(true)
     }
 
     /// Builds `saved` from nothing.
-    pub(super) fn rebuild(&mut self, saved: &Saved, scope: Scope) -> Attempt<Differences> {
-        self.identity.with_locale_of(&saved.identity).create(self.admin, self.name, None)?;
-        self.refused = self.identity.open_clone(self.admin, self.name)?;
+    pub(super) fn rebuild(&mut self, saved: &SavedDatabase, scope: Scope) -> PgResult<Differences> {
+        self.properties.with_locale_of(&saved.properties).create(self.admin, self.name, None)?;
+        self.refused_settings = self.properties.open_clone(self.admin, self.name)?;
         self.fill(saved, scope)
     }
 
     /// Builds `saved` from nothing or, if the role may not, in a copy of the database `similar`.
-    pub(super) fn rebuild_beside(&mut self, saved: &Saved, similar: &str) -> Attempt<Differences> {
+    pub(super) fn rebuild_beside(
+        &mut self,
+        saved: &SavedDatabase,
+        similar: &str,
+    ) -> PgResult<Differences> {
         match self.rebuild(saved, Scope::ALL) {
             Err(refusal) if refusal.is(&[SqlState::INSUFFICIENT_PRIVILEGE]) => {
                 drop_database(self.admin, self.name)?;
@@ -90,8 +103,9 @@ impl Builder<'_> {
     }
 
     /// Builds `saved` as a new sandbox. While the original is in use it cannot be copied, and the
-    /// sandbox then goes without other roles' default privileges. An apply leaves the original those.
-    pub(super) fn rebuild_as_sandbox(&mut self, saved: &Saved) -> Attempt<Differences> {
+    /// sandbox then goes without other roles' default privileges. The original keeps those in an
+    /// apply.
+    pub(super) fn rebuild_as_sandbox(&mut self, saved: &SavedDatabase) -> PgResult<Differences> {
         match self.rebuild_beside(saved, self.server.original()) {
             Err(refusal) if refusal.is(&[SqlState::INSUFFICIENT_PRIVILEGE]) => {
                 drop_database(self.admin, self.name)?;
@@ -103,49 +117,52 @@ impl Builder<'_> {
 
     /// Builds `saved` in the database that [`copy`](Self::copy) has made. All that the role can
     /// make is dropped and made again. The rest, such as a superuser's extension, is taken over.
-    pub(super) fn rebuild_in_copy(&self, saved: &Saved) -> Attempt<Differences> {
+    pub(super) fn rebuild_in_copy(&self, saved: &SavedDatabase) -> PgResult<Differences> {
         self.server.connect(self.name)?.batch_execute(include_str!("queries/empty.sql"))?;
-        let existing = state::read(self.store, self.server, self.name)?;
+        let existing = capture::read(self.store, self.server, self.name)?;
         self.fill(saved, Scope { existing: Some(&existing), ..Scope::ALL })
     }
 
-    fn fill(&self, saved: &Saved, scope: Scope) -> Attempt<Differences> {
-        let (store, mut client) = (self.store, self.server.connect(self.name)?);
+    /// Loads `saved` into the new database, and reads that back to see what did not come out
+    /// exactly.
+    fn fill(&self, saved: &SavedDatabase, scope: Scope) -> PgResult<Differences> {
+        let store = self.store;
+        let mut client = self.server.connect(self.name)?;
         let application = saved.application_or_present(&mut client, self.server)?;
-        for step in recipe::steps(store, saved, &application, scope)? {
+        for step in restore_script::steps(store, saved, &application, scope)? {
             run(store, &mut client, &step)?;
         }
-        let mut differences = texts(&mut client, "TABLE pg_temp.retake_differences")?;
+        let mut differences = select_texts(&mut client, "TABLE pg_temp.retake_differences")?;
         drop(client);
 
-        let rebuilt = state::read(store, self.server, self.name)?;
+        let rebuilt = capture::read(store, self.server, self.name)?;
         if scope.with_rows {
             require_same_rows(saved, &rebuilt)?;
         }
-        // A copy of another database keeps that one's.
-        let lost_locale = (!rebuilt.identity.has_locale_of(&saved.identity)).then(|| {
-            format!(
-                "the database has {}, and had {}",
-                rebuilt.identity.locale(),
-                saved.identity.locale()
-            )
-        });
-        let (saved, rebuilt) = (saved.definition_text(store)?, rebuilt.definition_text(store)?);
-        Wordings::of(store).learn(&saved, &rebuilt)?;
-        // Those that are known would be named a second time, in other words.
+        let saved_definition = saved.definition_text(store)?;
+        let rebuilt_definition = rebuilt.definition_text(store)?;
+        DdlEquivalences::of(store).learn(&saved_definition, &rebuilt_definition)?;
+        // The differences that loading reported would be named a second time, in other words.
         if differences.is_empty() {
-            differences = differing_objects(store, &saved, &rebuilt);
+            differences = differing_objects(store, &saved_definition, &rebuilt_definition);
         }
-        differences.extend(lost_locale);
+        // A copy of another database keeps that one's locale.
+        if !rebuilt.properties.has_locale_of(&saved.properties) {
+            differences.push(format!(
+                "the database has {}, and had {}",
+                rebuilt.properties.locale(),
+                saved.properties.locale()
+            ));
+        }
         Ok(differences)
     }
 }
 
 /// Adds to an error of [`Builder::rebuild`] what was being done.
-pub(super) fn explain(fault: Fault) -> Fault {
-    let lacks_privilege = fault.is(&[SqlState::INSUFFICIENT_PRIVILEGE]);
+pub(super) fn explain_rebuild_failure(failure: PgError) -> PgError {
+    let lacks_privilege = failure.is(&[SqlState::INSUFFICIENT_PRIVILEGE]);
     let error =
-        Error::from(fault).with_context("the database cannot be rebuilt from its saved state");
+        Error::from(failure).with_context("the database cannot be rebuilt from its saved state");
     if !lacks_privilege {
         return error.into();
     }
@@ -154,7 +171,7 @@ pub(super) fn explain(fault: Fault) -> Fault {
     error.with_hint(hint).into()
 }
 
-fn run(store: &Store, client: &mut Client, step: &Step) -> Attempt<()> {
+fn run(store: &Store, client: &mut Client, step: &Step) -> PgResult<()> {
     match step {
         Step::Sql(sql) => match str::from_utf8(sql) {
             Ok(sql) => client.batch_execute(sql)?,
@@ -166,7 +183,7 @@ fn run(store: &Store, client: &mut Client, step: &Step) -> Attempt<()> {
                 ))?;
             }
         },
-        Step::Copy(statement, rows) => {
+        Step::Copy { statement, rows } => {
             let mut writer = client.copy_in(statement)?;
             io::copy(&mut ContentReader::new(store, *rows), &mut writer)?;
             writer.finish()?;
@@ -183,11 +200,13 @@ fn run(store: &Store, client: &mut Client, step: &Step) -> Attempt<()> {
     Ok(())
 }
 
-fn require_same_rows(saved: &Saved, rebuilt: &Saved) -> Attempt<()> {
+fn require_same_rows(saved: &SavedDatabase, rebuilt: &SavedDatabase) -> PgResult<()> {
     let differing =
         saved.tables.iter().find(|(name, version)| rebuilt.tables.get(*name) != Some(version));
     let subject = match differing {
-        Some((_, (table, _))) => format!("the rows of {}", text::escape(&table.shown)),
+        Some((_, SavedTable { table, .. })) => {
+            format!("the rows of {}", text::escape(&table.display_name))
+        }
         None if !saved.has_large_objects_of(rebuilt) => "the large objects".to_owned(),
         None => return Ok(()),
     };
@@ -197,10 +216,14 @@ fn require_same_rows(saved: &Saved, rebuilt: &Saved) -> Attempt<()> {
 }
 
 fn differing_objects(store: &Store, saved: &str, rebuilt: &str) -> Differences {
-    let (saved, rebuilt, wordings) = (entries(saved), entries(rebuilt), Wordings::of(store));
-    let same = |a: &Entry, b: &Entry| wordings.same(&a.sql, &b.sql);
+    let saved = entries(saved);
+    let rebuilt = entries(rebuilt);
+    let equivalences = DdlEquivalences::of(store);
+    let same = |a: &Entry, b: &Entry| equivalences.same(&a.sql, &b.sql);
     let mut differences = Vec::new();
-    for key @ (kind, _, name) in saved.keys().chain(rebuilt.keys()).collect::<BTreeSet<_>>() {
+    for key @ EntryKey { kind, name, .. } in
+        saved.keys().chain(rebuilt.keys()).collect::<BTreeSet<_>>()
+    {
         // A refresh that fails says so itself, and a rebuild without rows makes none.
         let is_same = *kind == "MATERIALIZED VIEW DATA"
             || saved.get(key).zip(rebuilt.get(key)).is_some_and(|(a, b)| same(a, b));

@@ -4,9 +4,8 @@
 use postgres::{Client, error::SqlState};
 
 use super::{
-    recipe::ROUTINES,
-    restraints::is_about_rows,
-    server::{Attempt, Fault},
+    error::{PgError, PgResult, is_about_rows},
+    restore_script::ROUTINES,
 };
 
 /// The checks that are dropped while rows are written, and added again after. That reads their
@@ -18,12 +17,12 @@ enum SuspendedChecks {
 }
 
 impl SuspendedChecks {
-    /// Those to try after `fault`, if there are more that could help.
-    fn widened(&self, fault: &Fault) -> Option<Self> {
-        let (Self::Named(names), Fault::Server(cause)) = (self, fault) else { return None };
+    /// The checks to suspend for another try after `failure`, if suspending more could help.
+    fn widened(&self, failure: &PgError) -> Option<Self> {
+        let (Self::Named(names), PgError::Server(cause)) = (self, failure) else { return None };
         match cause.as_db_error()?.constraint().map(str::to_owned) {
-            None if is_about_rows(fault) => Some(Self::All),
-            Some(name) if fault.is(&[SqlState::CHECK_VIOLATION]) && !names.contains(&name) => {
+            None if is_about_rows(failure) => Some(Self::All),
+            Some(name) if failure.is(&[SqlState::CHECK_VIOLATION]) && !names.contains(&name) => {
                 Some(Self::Named([names.clone(), vec![name]].concat()))
             }
             _ => None,
@@ -31,15 +30,15 @@ impl SuspendedChecks {
     }
 }
 
-/// Runs `write` on `tables`, and again without each check that refuses it. Returns whether that has
-/// brought [`ROUTINES`] into the session.
+/// Runs `write` on `tables`, and again without each check that refuses it. Returns whether it has
+/// defined [`ROUTINES`] in the session for that.
 pub(super) fn write_past_checks(
     client: &mut Client,
     tables: &[&str],
     is_merge: bool,
-    write: impl Fn(&mut Client) -> Attempt<()>,
-) -> Attempt<bool> {
-    let write_without = |client: &mut Client, suspended: &SuspendedChecks| -> Attempt<()> {
+    write: impl Fn(&mut Client) -> PgResult<()>,
+) -> PgResult<bool> {
+    let write_without = |client: &mut Client, suspended: &SuspendedChecks| -> PgResult<()> {
         let names = match suspended {
             SuspendedChecks::Named(names) => Some(names),
             SuspendedChecks::All => None,
@@ -50,15 +49,15 @@ pub(super) fn write_past_checks(
         Ok(client.batch_execute("CALL pg_temp.retake_resume()")?)
     };
     client.batch_execute("SAVEPOINT retake_rows")?;
-    let Err(mut fault) = write(client) else { return Ok(false) };
+    let Err(mut failure) = write(client) else { return Ok(false) };
     let mut suspended = SuspendedChecks::Named(Vec::new());
-    while let Some(wider) = suspended.widened(&fault) {
+    while let Some(wider) = suspended.widened(&failure) {
         suspended = wider;
         client.batch_execute("ROLLBACK TO retake_rows")?;
         match write_without(client, &suspended) {
             Ok(()) => return Ok(true),
-            Err(next) => fault = next,
+            Err(next) => failure = next,
         }
     }
-    Err(fault)
+    Err(failure)
 }

@@ -1,199 +1,276 @@
 //! Comparing two saved databases. That needs no server.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
-use retake_tree_store::{Store, tree::Content};
+use retake_sandbox_core::{Result, SavedState};
+use retake_tree_store::Store;
 
 use super::{
-    dump::{Entry, Wordings, entries},
-    server::Attempt,
-    state::Saved,
-    table::{Table, cells, walk},
+    ddl_equivalences::DdlEquivalences,
+    dump::{Entry, EntryKey, display_name, entries},
+    error::PgResult,
+    state::SavedDatabase,
+    table::{SavedTable, Table, cells},
+    walk::{Found, walk_one, walk_pair},
 };
-use crate::report::{Item, Report, SAMPLES, counts};
+use crate::{
+    context::DatabaseContext,
+    report::{Item, Report, SAMPLES, WHOLE_DATABASE, counts},
+    versions::Pair,
+};
 
-/// Stands for the database as a whole.
-pub(super) const WHOLE: &str = ".";
-/// The entries whose name is their table's, a space, and their own.
+/// The name in a report that stands for all large objects.
+const LARGE_OBJECTS: &str = "large objects";
+/// The kinds of entry whose name is their table's, a space, and their own.
 const PARTS_OF_TABLES: [&str; 7] =
     ["CONSTRAINT", "CHECK CONSTRAINT", "FK CONSTRAINT", "DEFAULT", "POLICY", "RULE", "TRIGGER"];
 
-pub(super) fn compare(store: &Store, states: [Option<Saved>; 2]) -> Attempt<Report> {
-    let [Some(old), Some(new)] = &states else {
-        return Ok(Report::remark(
-            WHOLE,
-            "the whole database",
-            states.map(|state| state.is_none()),
-        ));
+/// [`compare`], unless the result is known already.
+pub(super) fn cached_report(
+    context: &DatabaseContext,
+    states: Pair<&SavedState>,
+) -> Result<Arc<Report>> {
+    context.cached_report(states, || compare(&context.store, states))
+}
+
+pub(super) fn compare(store: &Store, states: Pair<&SavedState>) -> Result<Report> {
+    let loaded = states.try_map(|state| SavedDatabase::load(store, state))?;
+    let Pair { old: Some(old), new: Some(new) } = &loaded else {
+        return Ok(Report::about_whole_database("the whole database", loaded.absent()));
     };
+    let databases = Pair { old, new };
     let mut report = Report::default();
-    if !old.identity.has_locale_of(&new.identity) {
-        let item = report.item(WHOLE);
+    if !old.properties.has_locale_of(&new.properties) {
+        let item = report.item(WHOLE_DATABASE);
         item.remarks.push("encoding or locale".to_owned());
-        item.define(0, old.identity.locale());
-        item.define(1, new.identity.locale());
+        item.define_old(old.properties.locale());
+        item.define_new(new.properties.locale());
     }
     if old.definition != new.definition {
-        compare_definitions(store, [old, new], &mut report)?;
+        compare_definitions(store, databases, &mut report)?;
     }
-    for name in old.tables.keys().chain(new.tables.keys()).collect::<BTreeSet<_>>() {
-        let versions = [old, new].map(|saved| saved.tables.get(name));
-        let Some((table, _)) = versions[1].or(versions[0]).filter(|_| versions[0] != versions[1])
-        else {
-            continue;
-        };
-        let item = report.item(&table.shown);
-        item.absent = versions.map(|version| version.is_none());
-        compare_rows(store, versions, item)?;
-    }
-    for (name, sequence) in &new.sequences {
-        let Some(former) =
-            old.sequences.get(name).filter(|former| former.position != sequence.position)
-        else {
-            continue;
-        };
-        if !sequence.table.as_ref().is_some_and(|table| report.0.contains_key(table)) {
-            report
-                .item(&sequence.shown)
-                .remarks
-                .push(format!("sequence {} -> {}", former.position.0, sequence.position.0));
-        }
-    }
+    compare_tables(store, databases, &mut report)?;
+    compare_sequences(databases, &mut report);
     if !old.has_large_objects_of(new) {
-        report.item("large objects");
+        report.item(LARGE_OBJECTS);
     }
     Ok(report)
 }
 
-fn compare_definitions(store: &Store, states: [&Saved; 2], report: &mut Report) -> Attempt<()> {
-    let dumps = [states[0].definition_text(store)?, states[1].definition_text(store)?];
-    let (entries, wordings) = (dumps.each_ref().map(|dump| entries(dump)), Wordings::of(store));
-    // Tables come before their parts.
-    let keys: BTreeSet<_> = entries
-        .iter()
-        .flat_map(|entries| entries.keys())
-        .map(|key| (key.0 != "TABLE", key))
-        .collect();
-    for (_, key) in keys {
-        let versions = entries.each_ref().map(|entries| entries.get(key));
-        let entry = match versions {
-            [Some(old), Some(new)] if wordings.same(&old.sql, &new.sql) => continue,
-            [_, Some(entry)] | [Some(entry), _] => entry,
-            [None, None] => continue,
-        };
-        let own_name = shown(entry.schema, entry.name);
-        let subject = subject(entry, states);
-        let item = report.item(subject.as_ref().unwrap_or(&own_name));
-        if subject.is_none() {
-            item.absent = versions.map(|version| version.is_none());
-            item.remarks.extend((entry.kind != "TABLE").then(|| entry.kind.to_lowercase()));
-        }
-        for (state, version) in versions.iter().enumerate() {
-            version.inspect(|entry| item.define(state, &entry.sql));
+fn compare_tables(
+    store: &Store,
+    databases: Pair<&SavedDatabase>,
+    report: &mut Report,
+) -> PgResult<()> {
+    let names: BTreeSet<&String> =
+        databases.old.tables.keys().chain(databases.new.tables.keys()).collect();
+    for name in names {
+        let versions = databases.map(|saved| saved.tables.get(name));
+        if versions.old != versions.new
+            && let Some(latest) = versions.latest()
+        {
+            let item = report.item(&latest.table.display_name);
+            item.absent = versions.absent();
+            compare_rows(store, versions)?.report_in(item);
         }
     }
     Ok(())
 }
 
-pub(super) fn shown(schema: &str, name: &str) -> String {
-    if matches!(schema, "public" | "-") { name.to_owned() } else { format!("{schema}.{name}") }
+/// Reports the sequences that moved, except those of a table that is in the report already.
+fn compare_sequences(databases: Pair<&SavedDatabase>, report: &mut Report) {
+    for (name, new) in &databases.new.sequences {
+        let Some(old) = databases.old.sequences.get(name) else { continue };
+        let table_is_reported =
+            new.table.as_ref().is_some_and(|table| report.items.contains_key(table));
+        if old.position != new.position && !table_is_reported {
+            let remark =
+                format!("sequence {} -> {}", old.position.last_value, new.position.last_value);
+            report.item(&new.display_name).remarks.push(remark);
+        }
+    }
 }
 
-/// The table or other object that an entry is a part of.
-fn subject(entry: &Entry, states: [&Saved; 2]) -> Option<String> {
-    let tables = || states.iter().flat_map(|saved| &saved.tables);
-    let longest = |name: &str, separator: char| {
-        let name = shown(entry.schema, name).replace('"', "");
+fn compare_definitions(
+    store: &Store,
+    databases: Pair<&SavedDatabase>,
+    report: &mut Report,
+) -> PgResult<()> {
+    let dumps = databases.try_map(|saved| saved.definition_text(store))?;
+    let parsed = dumps.as_ref().map(|dump| entries(dump));
+    let equivalences = DdlEquivalences::of(store);
+    let keys: BTreeSet<&EntryKey> = parsed.old.keys().chain(parsed.new.keys()).collect();
+    // Tables come before their parts.
+    let (tables, others): (Vec<_>, Vec<_>) = keys.into_iter().partition(|key| key.kind == "TABLE");
+    for key in tables.into_iter().chain(others) {
+        let versions = parsed.as_ref().map(|entries| entries.get(key));
+        if let Pair { old: Some(old), new: Some(new) } = versions
+            && equivalences.same(&old.sql, &new.sql)
+        {
+            continue;
+        }
+        let Some(entry) = versions.latest() else { continue };
+        let own_name = display_name(entry.schema, entry.name);
+        let parent = parent_of(entry, databases);
+        let item = report.item(parent.as_ref().unwrap_or(&own_name));
+        if parent.is_none() {
+            item.absent = versions.absent();
+            if entry.kind != "TABLE" {
+                item.remarks.push(entry.kind.to_lowercase());
+            }
+        }
+        if let Some(old) = versions.old {
+            item.define_old(&old.sql);
+        }
+        if let Some(new) = versions.new {
+            item.define_new(&new.sql);
+        }
+    }
+    Ok(())
+}
+
+/// The display name of the table or other object that an entry is a part of.
+fn parent_of(entry: &Entry, databases: Pair<&SavedDatabase>) -> Option<String> {
+    let Pair { old, new } = databases;
+    let tables = || old.tables.iter().chain(&new.tables);
+    // The table with the longest name that is all of `name`, or its start before a `separator`.
+    let table_starting = |name: &str, separator: char| {
+        let name = display_name(entry.schema, name).replace('"', "");
         let fits = |table: &&String| {
             name.strip_prefix(&table.replace('"', ""))
                 .is_some_and(|rest| rest.is_empty() || rest.starts_with(separator))
         };
         tables()
-            .map(|(_, (table, _))| &table.shown)
+            .map(|(_, saved)| &saved.table.display_name)
             .filter(fits)
             .max_by_key(|table| table.len())
             .cloned()
     };
-    let of_sequence = |name: &str| {
-        let name = shown(entry.schema, name);
-        states
-            .iter()
-            .flat_map(|saved| saved.sequences.values())
-            .find(|sequence| sequence.shown == name)?
-            .table
-            .clone()
+    let table_of_sequence = |name: &str| {
+        let name = display_name(entry.schema, name);
+        let mut sequences = old.sequences.values().chain(new.sequences.values());
+        sequences.find(|sequence| sequence.display_name == name)?.table.clone()
     };
     match entry.kind {
-        kind if PARTS_OF_TABLES.contains(&kind) => longest(entry.name, ' '),
+        kind if PARTS_OF_TABLES.contains(&kind) => table_starting(entry.name, ' '),
         "INDEX" => tables()
             .find(|(name, _)| entry.sql.contains(&format!(" {name} USING ")))
-            .map(|(_, (table, _))| table.shown.clone()),
-        "SEQUENCE" => of_sequence(entry.name),
-        "SEQUENCE OWNED BY" => of_sequence(entry.name).or(Some(shown(entry.schema, entry.name))),
-        "ROW SECURITY" | "TABLE ATTACH" | "MATERIALIZED VIEW DATA" => {
-            Some(shown(entry.schema, entry.name))
+            .map(|(_, saved)| saved.table.display_name.clone()),
+        "SEQUENCE" => table_of_sequence(entry.name),
+        "SEQUENCE OWNED BY" => {
+            table_of_sequence(entry.name).or(Some(display_name(entry.schema, entry.name)))
         }
-        "BLOB" | "BLOB METADATA" => Some("large objects".to_owned()),
+        "ROW SECURITY" | "TABLE ATTACH" | "MATERIALIZED VIEW DATA" => {
+            Some(display_name(entry.schema, entry.name))
+        }
+        "BLOB" | "BLOB METADATA" => Some(LARGE_OBJECTS.to_owned()),
         "ACL" | "COMMENT" => {
             // Such as `COLUMN users.name` or `MATERIALIZED VIEW totals`.
             let name = entry.name.trim_start_matches(|c: char| c.is_ascii_uppercase() || c == ' ');
-            longest(name, '.').or_else(|| of_sequence(name)).or(Some(shown(entry.schema, name)))
+            table_starting(name, '.')
+                .or_else(|| table_of_sequence(name))
+                .or(Some(display_name(entry.schema, name)))
         }
         _ => None,
     }
 }
 
-fn compare_rows(
-    store: &Store,
-    versions: [Option<&(Table, Content)>; 2],
-    item: &mut Item,
-) -> Attempt<()> {
-    // Deleted, changed and added.
-    let (mut totals, mut samples) = ([0; 3], <[Vec<String>; 3]>::default());
-    let mut note =
-        |kind: usize, count: u64, rows: &[(char, &Table, &[u8])]| {
-            if totals[kind] < SAMPLES {
-                samples[kind].extend(rows.iter().map(|(sign, table, line)| {
-                    format!("{sign}{}", table.describe(line, usize::MAX))
-                }));
-            }
-            totals[kind] += count;
-        };
-    match versions {
-        [Some(old), Some(new)] if old.0.key() == new.0.key() => {
-            let place = |(index, column): (usize, &super::table::Column)| {
-                Some((index, new.0.columns.iter().position(|other| other.name == column.name)?))
-            };
-            let shared: Vec<_> = old.0.columns.iter().enumerate().filter_map(place).collect();
-            let has_same_columns = old.0.columns == new.0.columns;
-            let differ = |a: &[u8], b: &[u8]| match has_same_columns {
-                true => a != b,
-                false => {
-                    shared.iter().any(|(in_a, in_b)| cells(a).nth(*in_a) != cells(b).nth(*in_b))
-                }
-            };
-            walk(store, [old, new], |[a, b]| {
-                let rows = [('-', &old.0, &a.line[..]), ('+', &new.0, &b.line[..])];
-                match a.copies.cmp(&b.copies) {
-                    std::cmp::Ordering::Greater => note(0, a.copies - b.copies, &rows[..1]),
-                    std::cmp::Ordering::Equal if differ(&a.line, &b.line) => note(1, 1, &rows),
-                    std::cmp::Ordering::Equal => {}
-                    std::cmp::Ordering::Less => note(2, b.copies - a.copies, &rows[1..]),
-                }
+/// How the rows of one table differ.
+#[derive(Default)]
+struct RowDifference {
+    deleted: SampledRows,
+    changed: SampledRows,
+    added: SampledRows,
+}
+
+/// How many rows changed in one way, and the first few of them.
+#[derive(Default)]
+struct SampledRows {
+    count: u64,
+    samples: Vec<String>,
+}
+
+impl SampledRows {
+    /// Counts `count` more rows. `describe` is called only while samples are needed.
+    fn add(&mut self, count: u64, describe: impl FnOnce() -> Vec<String>) {
+        if self.count < SAMPLES {
+            self.samples.extend(describe());
+        }
+        self.count += count;
+    }
+}
+
+impl RowDifference {
+    fn report_in(self, item: &mut Item) {
+        let Self { deleted, changed, added } = self;
+        if deleted.count + changed.count + added.count > 0 {
+            item.rows = Some(counts(added.count, changed.count, deleted.count));
+        }
+        item.samples = [deleted.samples, changed.samples, added.samples].concat();
+    }
+}
+
+fn compare_rows(store: &Store, versions: Pair<Option<&SavedTable>>) -> PgResult<RowDifference> {
+    if let Pair { old: Some(old), new: Some(new) } = versions
+        && old.table.key() == new.table.key()
+    {
+        return compare_by_key(store, Pair { old, new });
+    }
+    // No rows can be matched, so all the old ones count as deleted and all the new ones as added.
+    let all_rows = |version: Option<&SavedTable>, sign: char| -> PgResult<SampledRows> {
+        let mut rows = SampledRows::default();
+        if let Some(version) = version {
+            walk_one(store, version, |row| {
+                rows.add(row.copies, || vec![sample(sign, version, row)]);
                 Ok(())
             })?;
         }
-        _ => {
-            for (version, (kind, sign)) in versions.into_iter().zip([(0, '-'), (2, '+')]) {
-                let Some(version) = version else { continue };
-                walk(store, [version], |[row]| {
-                    note(kind, row.copies, &[(sign, &version.0, &row.line)]);
-                    Ok(())
-                })?;
-            }
+        Ok(rows)
+    };
+    Ok(RowDifference {
+        deleted: all_rows(versions.old, '-')?,
+        changed: SampledRows::default(),
+        added: all_rows(versions.new, '+')?,
+    })
+}
+
+fn compare_by_key(store: &Store, versions: Pair<&SavedTable>) -> PgResult<RowDifference> {
+    let tables = versions.map(|version| &version.table);
+    let has_same_columns = tables.old.columns == tables.new.columns;
+    let shared = shared_columns(tables);
+    let differ = |old: &[u8], new: &[u8]| {
+        if has_same_columns {
+            return old != new;
+        }
+        shared.iter().any(|position| cells(old).nth(position.old) != cells(new).nth(position.new))
+    };
+    let mut difference = RowDifference::default();
+    walk_pair(store, versions, |Pair { old, new }| {
+        let before = || sample('-', versions.old, old);
+        let after = || sample('+', versions.new, new);
+        if old.copies > new.copies {
+            difference.deleted.add(old.copies - new.copies, || vec![before()]);
+        } else if old.copies < new.copies {
+            difference.added.add(new.copies - old.copies, || vec![after()]);
+        } else if differ(&old.line, &new.line) {
+            difference.changed.add(1, || vec![before(), after()]);
+        }
+        Ok(())
+    })?;
+    Ok(difference)
+}
+
+/// For each column that both versions of a table have, its position in each.
+fn shared_columns(tables: Pair<&Table>) -> Vec<Pair<usize>> {
+    let mut shared = Vec::new();
+    for (old, column) in tables.old.columns.iter().enumerate() {
+        if let Some(new) = tables.new.columns.iter().position(|other| other.name == column.name) {
+            shared.push(Pair { old, new });
         }
     }
-    (item.rows, item.samples) =
-        ((totals != [0; 3]).then(|| counts(totals[2], totals[1], totals[0])), samples.concat());
-    Ok(())
+    shared
+}
+
+fn sample(sign: char, version: &SavedTable, row: &Found) -> String {
+    format!("{sign}{}", version.table.describe(&row.line, usize::MAX))
 }

@@ -1,150 +1,38 @@
-//! A database's definition, as `pg_dump` writes it.
+//! Reading the text that `pg_dump` writes.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    env, fs,
-    io::{self, Read, Write},
-    path::{Path, PathBuf},
-    process::{Command, Stdio},
-    thread,
-};
+use std::collections::{BTreeMap, BTreeSet};
 
-use postgres::Client;
-use retake_sandbox_core::{Error, ErrorKind, IoContext, Result};
-use retake_tree_store::{Store, create_private_directory};
-
-use super::server::{APPLICATION, Attempt, Server, literal};
-
+/// What starts each entry of a dump.
 const HEADER: &str = "\n--\n-- Name: ";
-const DEFAULT_PRIVILEGES: &str = "DEFAULT ACL";
+/// What follows the last entry.
 const TRAILER: &str = "\n--\n-- PostgreSQL database dump complete";
+/// The kind of entry that sets default privileges.
+const DEFAULT_PRIVILEGES: &str = "DEFAULT ACL";
 
-pub(super) struct Dumper(PathBuf);
+/// The two sections of a database's definition, in the encoding of the dump.
+pub(super) struct Sections {
+    /// What must exist before the rows are loaded.
+    pub(super) pre_data: Vec<u8>,
+    /// What is made after the rows are loaded.
+    pub(super) post_data: Vec<u8>,
+}
 
-impl Dumper {
-    /// The program for a server of this major version: that version's own if Debian's or Red
-    /// Hat's packages have it, since a newer one may write what the server cannot read.
-    pub(super) fn find(major: u32) -> Result<Self> {
-        let own = [
-            format!("/usr/lib/postgresql/{major}/bin/pg_dump"),
-            format!("/usr/pgsql-{major}/bin/pg_dump"),
-        ];
-        if let Some(path) = own.into_iter().map(PathBuf::from).find(|path| path.is_file()) {
-            return Ok(Self(path));
-        }
-        let printed = Command::new("pg_dump")
-            .arg("--version")
-            .output()
-            .map(|output| String::from_utf8_lossy(&output.stdout).into_owned());
-        let version = printed.ok().and_then(|text| {
-            text.split(|c: char| !c.is_ascii_digit()).find_map(|word| word.parse::<u32>().ok())
-        });
-        let message = match version {
-            Some(version) if version >= major => return Ok(Self("pg_dump".into())),
-            Some(version) => {
-                format!("pg_dump is of version {version}, and the server of version {major}")
-            }
-            None => "the program pg_dump is missing".to_owned(),
-        };
-        Err(Error::new(ErrorKind::Unavailable, message).with_hint(
-            "Install PostgreSQL's client programs, such as the package postgresql-client.",
-        ))
+impl Sections {
+    pub(super) fn concat(&self) -> Vec<u8> {
+        [&self.pre_data[..], &self.post_data[..]].concat()
     }
 }
 
-/// The dumps of one database, as of one snapshot.
-pub(super) struct Dump<'a> {
-    pub(super) dumper: Dumper,
-    pub(super) server: &'a Server,
-    pub(super) database: &'a str,
-    pub(super) encoding: &'a str,
-    pub(super) snapshot: String,
-}
-
-impl Dump<'_> {
-    /// Runs the program, and hands its output to `read`.
-    pub(super) fn run<T>(
-        &self,
-        arguments: &[&str],
-        read: impl FnOnce(&mut dyn Read) -> Result<T>,
-    ) -> Result<T> {
-        let Self { dumper: Dumper(program), server, database, .. } = self;
-        let mut command = Command::new(program);
-        for (name, _) in
-            env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"PG"))
-        {
-            command.env_remove(name);
-        }
-        command.envs(server.settings.variables(database)).env("PGAPPNAME", APPLICATION);
-        command.env("PGOPTIONS", server.options_for(APPLICATION));
-        command.envs(server.secret.borrow().as_ref().map(|secret| ("PGPASSWORD", secret.expose())));
-        command
-            .args(["--no-password", "--lock-wait-timeout=10s", "--no-subscriptions"])
-            .arg(format!("--encoding={}", self.encoding))
-            .arg(format!("--snapshot={}", self.snapshot))
-            .args(arguments);
-        let mut child = command
-            .stdin(Stdio::null())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .spawn()
-            .context("run", program)?;
-        let (Some(mut output), Some(mut errors)) = (child.stdout.take(), child.stderr.take())
-        else {
-            return Err(Error::io("read from", program, io::ErrorKind::BrokenPipe));
-        };
-        let errors = thread::spawn(move || {
-            let mut bytes = Vec::new();
-            errors.read_to_end(&mut bytes).map(|_| String::from_utf8_lossy(&bytes).into_owned())
-        });
-        let value = read(&mut output);
-        drop(output);
-        let status = child.wait().context("wait for", program)?;
-        let errors = errors.join().unwrap_or(Ok(String::new())).context("read from", program)?;
-        if status.success() || value.is_err() {
-            return value;
-        }
-        let kind = if errors.contains("permission denied") {
-            ErrorKind::Denied
-        } else {
-            ErrorKind::Database
-        };
-        Err(Error::new(kind, format!("pg_dump failed on the database {database}"))
-            .with_source(errors.trim().to_owned()))
-    }
-
-    /// What must exist before the rows are loaded, and what is made after.
-    pub(super) fn definition(&self, client: &mut Client) -> Attempt<[Vec<u8>; 2]> {
-        let mut before = self.section("--section=pre-data")?;
-        // pg_dump leaves an extension's version to the server's default.
-        for row in client.query("SELECT quote_ident(extname), extversion FROM pg_extension", &[])? {
-            let start =
-                format!("\nCREATE EXTENSION IF NOT EXISTS {} WITH ", row.try_get::<_, &str>(0)?);
-            if let Some(at) = ascii_shadow(&before).find(&ascii_shadow(start.as_bytes())) {
-                let end = at + start.len();
-                let version = format!("VERSION {} ", literal(row.try_get(1)?));
-                before.splice(end..end, version.bytes());
-            }
-        }
-        Ok([before, self.section("--section=post-data")?])
-    }
-
-    /// One section of the definition, without the lines that differ from run to run or that only
-    /// psql understands.
-    fn section(&self, argument: &str) -> Result<Vec<u8>> {
-        let mut bytes = Vec::new();
-        self.run(&[argument], |output| {
-            output.read_to_end(&mut bytes).context("read from", &self.dumper.0)
-        })?;
-        let shadow = ascii_shadow(&bytes);
-        let end = shadow.rfind(TRAILER).unwrap_or(shadow.len());
-        let start = shadow[..end].find(HEADER).unwrap_or(end);
-        let head = shadow[..start]
-            .lines()
-            .filter(|line| line.starts_with("SE") && !line.contains("_timeout"));
-        let head: String = head.flat_map(|line| [line, "\n"]).collect();
-        Ok([head.as_bytes(), &bytes[start..end]].concat())
-    }
+/// A section without the lines that differ from run to run, or that only psql understands.
+pub(super) fn normalized(section: &[u8]) -> Vec<u8> {
+    let shadow = ascii_shadow(section);
+    let end = shadow.rfind(TRAILER).unwrap_or(shadow.len());
+    let start = shadow[..end].find(HEADER).unwrap_or(end);
+    // Before the first entry, only the SET and SELECT statements matter.
+    let settings =
+        shadow[..start].lines().filter(|line| line.starts_with("SE") && !line.contains("_timeout"));
+    let settings: String = settings.flat_map(|line| [line, "\n"]).collect();
+    [settings.as_bytes(), &section[start..end]].concat()
 }
 
 /// A section from its first entry on.
@@ -152,8 +40,8 @@ pub(super) fn without_settings(section: &[u8]) -> &[u8] {
     &section[ascii_shadow(section).find(HEADER).unwrap_or(section.len())..]
 }
 
-/// Text in which each byte of a dump has its place, with `_` for those beyond ASCII. It serves to
-/// find syntax, since the dump of a SQL_ASCII database need not be UTF-8.
+/// A dump as text of the same length, with `_` for each byte beyond ASCII. It serves to find
+/// syntax, since the dump of a SQL_ASCII database need not be UTF-8.
 pub(super) fn ascii_shadow(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| if byte.is_ascii() { char::from(*byte) } else { '_' }).collect()
 }
@@ -172,49 +60,47 @@ pub(super) struct Entry<'a> {
     pub(super) sql: String,
 }
 
-impl Entry<'_> {
-    /// Only expressions are worded anew, and grants put in another order. A grant or a constraint
-    /// that is missing is a real difference.
-    fn may_be_reworded_as(&self, other: &Self) -> bool {
-        if self.kind.ends_with("ACL") {
-            return self.sql.lines().collect::<BTreeSet<_>>() == other.sql.lines().collect();
-        }
-        let count = |entry: &Self, words: &str| entry.sql.matches(words).count();
-        ["CONSTRAINT ", " NOT VALID"].iter().all(|words| count(self, words) == count(other, words))
-    }
+/// What identifies an entry within a dump.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct EntryKey<'a> {
+    pub(super) kind: &'a str,
+    pub(super) schema: &'a str,
+    pub(super) name: &'a str,
 }
 
-/// The entries of a dump, by their kinds, schemas and names.
-pub(super) fn entries(dump: &str) -> BTreeMap<(&str, &str, &str), Entry<'_>> {
-    let mut entries = BTreeMap::<_, Entry>::new();
+/// The entries of a dump. Parts of it that have the same key make one entry.
+pub(super) fn entries(dump: &str) -> BTreeMap<EntryKey<'_>, Entry<'_>> {
+    let mut entries = BTreeMap::new();
     for part in dump.split(HEADER).skip(1) {
         let (header, body) = part.split_once('\n').unwrap_or((part, ""));
-        let (name, rest) = header.rsplit_once("; Type: ").unwrap_or((header, ""));
-        let (kind, rest) = rest.split_once("; Schema: ").unwrap_or((rest, ""));
-        let schema = rest.split_once("; Owner: ").map_or(rest, |(schema, _)| schema);
-        let entry = entries.entry((kind, schema, name)).or_insert(Entry {
-            name,
-            kind,
-            schema,
-            sql: String::new(),
-        });
-        let tablespace = header.split_once("; Tablespace: ").map_or("", |(_, name)| name);
-        // These two precede whichever entry needs them first.
+        let key @ EntryKey { kind, schema, name } = parse_header(header);
+        let entry = entries.entry(key).or_insert(Entry { name, kind, schema, sql: String::new() });
+        // These two settings precede whichever entry needs them first.
         let lines = body.strip_prefix("--\n").unwrap_or(body).lines().filter(|line| {
             !line.starts_with("SET default_tablespace = ")
                 && *line != "SET default_table_access_method = heap;"
         });
         entry.sql += lines.collect::<Vec<_>>().join("\n").trim();
-        entry.sql.extend(
-            (!tablespace.is_empty()).then(|| format!("\n-- in the tablespace {tablespace}")),
-        );
+        if let Some((_, tablespace)) = header.split_once("; Tablespace: ")
+            && !tablespace.is_empty()
+        {
+            entry.sql += &format!("\n-- in the tablespace {tablespace}");
+        }
     }
-    // Those of several roles share a key, and their order means nothing.
+    // The default privileges of several roles share a key, and their order means nothing.
     for entry in entries.values_mut().filter(|entry| entry.kind == DEFAULT_PRIVILEGES) {
         let statements = entry.sql.split_inclusive(';').map(str::trim);
         entry.sql = statements.collect::<BTreeSet<_>>().into_iter().collect::<Vec<_>>().join("\n");
     }
     entries
+}
+
+/// Reads a line such as `users; Type: TABLE; Schema: public; Owner: me`.
+fn parse_header(header: &str) -> EntryKey<'_> {
+    let (name, rest) = header.rsplit_once("; Type: ").unwrap_or((header, ""));
+    let (kind, rest) = rest.split_once("; Schema: ").unwrap_or((rest, ""));
+    let schema = rest.split_once("; Owner: ").map_or(rest, |(schema, _)| schema);
+    EntryKey { kind, schema, name }
 }
 
 /// The parts of a dump that set default privileges, each by its first line, which names its role.
@@ -227,53 +113,49 @@ pub(super) fn default_privileges(dump: &str) -> BTreeMap<&str, String> {
         .collect()
 }
 
-/// PostgreSQL may word a definition anew when it reads it from a dump, as it does a CHECK with
-/// `IN`. A rebuilt database shows which wordings mean the same, and the store remembers that.
-pub(super) struct Wordings(PathBuf);
+/// An object's name for people: after its schema's, unless that is `public` or there is none.
+pub(super) fn display_name(schema: &str, name: &str) -> String {
+    if matches!(schema, "public" | "-") { name.to_owned() } else { format!("{schema}.{name}") }
+}
 
-impl Wordings {
-    pub(super) fn of(store: &Store) -> Self {
-        Self(store.home().join("store/wordings"))
+/// The display names of the tables with a generated column. Such a column's function may read other
+/// tables, so these tables are written last.
+pub(super) fn tables_with_generated_columns(definition: &str) -> BTreeSet<String> {
+    entries(definition)
+        .values()
+        .filter(|entry| entry.kind == "TABLE" && entry.sql.contains(" GENERATED ALWAYS AS ("))
+        .map(|entry| display_name(entry.schema, entry.name))
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const USERS: &str = "\n--\n-- Name: users; Type: TABLE; Schema: app; Owner: me; Tablespace: fast\n--\n\n\
+                     CREATE TABLE app.users ();\n\nSET default_tablespace = '';\n";
+
+    #[test]
+    fn an_entry_has_its_own_tablespace_and_not_the_next_ones() {
+        let entries = entries(USERS);
+        let entry = &entries[&EntryKey { kind: "TABLE", schema: "app", name: "users" }];
+        assert_eq!(entry.sql, "CREATE TABLE app.users ();\n-- in the tablespace fast");
     }
 
-    fn file(&self, hash: &str) -> PathBuf {
-        self.0.join(Path::new(hash).file_name().unwrap_or_default())
+    #[test]
+    fn a_section_loses_what_differs_from_run_to_run() {
+        let dump = format!(
+            "\\restrict abc\nSET lock_timeout = 0;\nSET xmloption = content;\n{USERS}{TRAILER}\n\\unrestrict abc\n"
+        );
+        assert_eq!(
+            as_text(&normalized(dump.as_bytes())),
+            format!("SET xmloption = content;\n{USERS}")
+        );
     }
 
-    /// Learns from a dump, and from the dump of the database that was built from it.
-    pub(super) fn learn(&self, saved: &str, rebuilt: &str) -> Result<()> {
-        let rebuilt = entries(rebuilt);
-        for (key, entry) in entries(saved) {
-            let Some(other) = rebuilt.get(&key) else { continue };
-            if self.same(&entry.sql, &other.sql) || !entry.may_be_reworded_as(other) {
-                continue;
-            }
-            create_private_directory(&self.0)?;
-            let path = self.file(&self.settled(&entry.sql));
-            let write = |mut file: fs::File| {
-                file.write_all(self.settled(&other.sql).as_bytes()).and_then(|()| file.sync_all())
-            };
-            fs::File::create(&path).and_then(write).context("write", &path)?;
-        }
-        Ok(())
-    }
-
-    /// The hash of the last wording that `sql` is known to turn into.
-    fn settled(&self, sql: &str) -> String {
-        let first = blake3::hash(sql.as_bytes()).to_hex().to_string();
-        let next = |hash: &String| {
-            fs::read_to_string(self.file(hash)).ok().filter(|next| next.len() == hash.len())
-        };
-        std::iter::successors(Some(first), next).take(16).last().unwrap_or_default()
-    }
-
-    pub(super) fn same(&self, a: &str, b: &str) -> bool {
-        a == b || self.settled(a) == self.settled(b)
-    }
-
-    pub(super) fn same_dumps(&self, ours: &str, theirs: &str) -> bool {
-        let (ours, theirs) = (entries(ours), entries(theirs));
-        ours.len() == theirs.len()
-            && ours.iter().zip(&theirs).all(|(a, b)| a.0 == b.0 && self.same(&a.1.sql, &b.1.sql))
+    #[test]
+    fn bytes_beyond_utf8_keep_their_place_and_stay_apart() {
+        assert_eq!(ascii_shadow(b"a\xff\xc3\xa9b"), "a___b");
+        assert_eq!(as_text(b"a\xff\xc3\xa9b"), "a\\xfféb");
     }
 }

@@ -10,17 +10,17 @@ use retake_sandbox_core::{IoContext, Result};
 use retake_tree_store::{ContentReader, Store};
 
 use super::{
-    recipe::{self, Scope, Step},
-    server::literal,
-    session::OWN_SETTINGS,
-    state::Saved,
+    query::literal,
+    restore_script::{self, Scope, Step},
+    server::OWN_SETTINGS,
+    state::SavedDatabase,
 };
 
-pub(super) fn export(store: &Store, saved: &Saved, path: &Path) -> Result<()> {
+pub(super) fn export(store: &Store, saved: &SavedDatabase, path: &Path) -> Result<()> {
     let application = saved.application.clone().unwrap_or_default();
-    let steps = recipe::steps(store, saved, &application, Scope::ALL)?;
+    let steps = restore_script::steps(store, saved, &application, Scope::ALL)?;
     let write = |mut out: BufWriter<File>| {
-        writeln!(out, "SET client_encoding = {};\n{OWN_SETTINGS}", saved.identity.encoding())?;
+        writeln!(out, "SET client_encoding = {};\n{OWN_SETTINGS}", saved.properties.encoding())?;
         // The machine that loads the script may lack the locale, and need it only for money.
         if let Some(locale) = &saved.monetary_locale {
             let set = format!(
@@ -33,7 +33,7 @@ pub(super) fn export(store: &Store, saved: &Saved, path: &Path) -> Result<()> {
         for step in &steps {
             match step {
                 Step::Sql(sql) => out.write_all(sql)?,
-                Step::Copy(statement, rows) => {
+                Step::Copy { statement, rows } => {
                     writeln!(out, "{statement};")?;
                     io::copy(&mut ContentReader::new(store, *rows), &mut out)?;
                     writeln!(out, "\\.\n")?;

@@ -9,13 +9,13 @@ use postgres::{Client, fallible_iterator::FallibleIterator};
 use retake_sandbox_core::{Error, Result};
 use retake_tree_store::{Batch, ContentWriter, Cut, tree::Content};
 
-use super::{dump::Dump, server::Attempt};
+use super::{error::PgResult, pg_dump::Dump};
 
-pub(super) fn exist(client: &mut Client) -> Attempt<bool> {
+pub(super) fn exist(client: &mut Client) -> PgResult<bool> {
     Ok(client.query_one("SELECT EXISTS (SELECT FROM pg_largeobject_metadata)", &[])?.try_get(0)?)
 }
 
-/// Stores the statements that open, write and close them.
+/// Stores the statements that open, write and close the large objects.
 pub(super) fn store_content(batch: &Batch, dump: &Dump) -> Result<Content> {
     // A line of a comment could pass for one of those statements.
     let arguments = ["--section=data", "--blobs", "--exclude-schema=*", "--no-comments"];
@@ -32,12 +32,12 @@ pub(super) fn store_content(batch: &Batch, dump: &Dump) -> Result<Content> {
     })
 }
 
-/// Stores the statements that give them their owners, comments and grants.
+/// Stores the statements that give the large objects their owners, comments and grants.
 pub(super) fn store_properties(
     batch: &Batch,
     client: &mut Client,
     encoding: &str,
-) -> Attempt<Content> {
+) -> PgResult<Content> {
     let mut writer = ContentWriter::new(batch, Cut::Content);
     let mut statements = client.query_raw(include_str!("queries/large_objects.sql"), [encoding])?;
     while let Some(row) = statements.next()? {

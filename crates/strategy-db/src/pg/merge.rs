@@ -1,114 +1,173 @@
 //! The three-way merge of saved databases.
 
-use retake_sandbox_core::{Conflict, Prefer, Result};
+use retake_sandbox_core::{Prefer, Result, Side};
 use retake_tree_store::{Batch, ContentWriter, Cut, Store, choose, tree::Content};
 
 use super::{
-    Postgres,
-    compare::WHOLE,
+    compare,
     dump::default_privileges,
-    server::Attempt,
-    state::Saved,
-    table::{Table, walk},
+    error::PgResult,
+    server::Server,
+    server_id::ServerId,
+    state::SavedDatabase,
+    table::{SavedTable, Table},
+    walk::{Found, walk_three_way},
 };
 use crate::{
-    copies::{Copies, KEPT_BOTH, REPLACED_ON_BOTH_SIDES},
-    report::{NAMED_CONFLICTS, row_conflict},
-    strategy::{Merge, Planned, Purpose, Site},
+    context::DatabaseContext,
+    report::WHOLE_DATABASE,
+    row_merge::{NAMED_CONFLICTS, REPLACED_ON_BOTH_SIDES, RowCopies, kept_both_note, row_conflict},
+    strategy::{Merge, Planned, Purpose},
+    versions::{Pair, ThreeWay},
 };
 
-pub(super) fn plan(site: &Site, merge: &Merge) -> Attempt<Planned> {
-    let store = &*site.store;
+pub(super) fn plan(context: &DatabaseContext, merge: &Merge) -> PgResult<Planned> {
+    let store = &*context.store;
     if merge.base.content == merge.incoming.content {
-        return Ok(Planned::new(merge.present, false));
+        return Ok(Planned::unchanged(merge));
     }
-    let refuse = |reason| Ok(Planned::refused(merge, vec![site.conflict(WHOLE, reason)]));
-    let (base, present, incoming) = match (
-        Saved::load(store, merge.base)?,
-        Saved::load(store, merge.present)?,
-        Saved::load(store, merge.incoming)?,
-    ) {
-        (Some(base), Some(present), Some(incoming)) => (base, present, incoming),
-        (None, None, _) => return Ok(Planned::new(merge.incoming, true)),
-        (.., None) => {
-            return refuse("it did not exist then, and retake drops no database of yours");
+    let refuse =
+        |reason| Ok(Planned::refused(merge, vec![context.conflict(WHOLE_DATABASE, reason)]));
+    match merge.states().try_map(|state| SavedDatabase::load(store, state))? {
+        ThreeWay { base: Some(base), present: Some(present), incoming: Some(incoming) } => {
+            merge_databases(
+                context,
+                merge,
+                ThreeWay { base: &base, present: &present, incoming: &incoming },
+            )
         }
-        _ => return refuse("one side changed it, and the other dropped it"),
-    };
-    let mut merger = Merger { site, merge, batch: &store.batch()?, planned: Planned::default() };
+        ThreeWay { base: None, present: None, .. } => Ok(Planned::replacing_with(merge.incoming)),
+        ThreeWay { incoming: None, .. } => {
+            refuse("it did not exist then, and retake drops no database of yours")
+        }
+        _ => refuse("one side changed it, and the other dropped it"),
+    }
+}
+
+fn merge_databases(
+    context: &DatabaseContext,
+    merge: &Merge,
+    databases: ThreeWay<&SavedDatabase>,
+) -> PgResult<Planned> {
+    let store = &*context.store;
+    let ThreeWay { base, present, incoming } = databases;
+    let batch = &store.batch()?;
+    let mut merger = Merger { context, merge, batch, planned: Planned::default() };
     let mut merged = present.clone();
-    if base.is_defined_like(store, &incoming)? {
-        merger.tables(&base, &mut merged, &incoming)?;
+    if base.is_defined_like(store, incoming)? {
+        merger.merge_tables(base, &mut merged, incoming)?;
     } else {
-        let (base, incoming) = with_new_defaults(store, &base, &present, &incoming)?;
-        if !present.holds_the_same(store, &incoming)? && merger.may_swap(&base, &present)? {
-            merged =
-                Saved { identity: present.identity.with_locale_of(&incoming.identity), ..incoming };
-            // A state that does not know their properties must not take those away.
-            if merged.large_objects == present.large_objects {
-                merged.large_object_properties =
-                    merged.large_object_properties.or(present.large_object_properties);
-            }
-            merger.planned.whole = true;
+        let defaults = default_privileges_only_in_present(store, databases)?;
+        let base = with_default_privileges(store, base, &defaults)?;
+        let incoming = with_default_privileges(store, incoming, &defaults)?;
+        if !present.holds_the_same(store, &incoming)? && merger.may_swap(&base, present)? {
+            merged = replacement(present, incoming);
+            merger.planned.replaces_database = true;
         }
     }
-    for (name, sequence) in &mut merged.sequences {
-        let [base, present, incoming] =
-            [&base, &present, &incoming].map(|saved| saved.sequences.get(name));
-        if let (Some(present), Some(incoming)) = (present, incoming) {
-            // A value that either side has handed out is never handed out again.
-            let chosen = base
-                .and_then(|base| choose(base.position, present.position, incoming.position, None));
-            sequence.position = chosen.unwrap_or(present.further(incoming.position));
-        }
-    }
-    let Merger { batch, mut planned, .. } = merger;
+    merge_sequences(databases, &mut merged);
+    let mut planned = merger.planned;
     planned.to =
         if planned.conflicts.is_empty() { merged.store(batch)? } else { merge.present.clone() };
     Ok(planned)
 }
 
-/// `base` and `incoming`, with the default privileges that only `present` has. A sandbox lacks
+/// The database that takes the place of `present`: the content of `incoming`, with the present
+/// owner, grants and settings.
+fn replacement(present: &SavedDatabase, incoming: SavedDatabase) -> SavedDatabase {
+    let properties = present.properties.with_locale_of(&incoming.properties);
+    let mut merged = SavedDatabase { properties, ..incoming };
+    // A state that does not record the large objects' properties must not take those away.
+    if merged.large_objects == present.large_objects {
+        merged.large_object_properties =
+            merged.large_object_properties.or(present.large_object_properties);
+    }
+    merged
+}
+
+fn merge_sequences(databases: ThreeWay<&SavedDatabase>, merged: &mut SavedDatabase) {
+    for (name, sequence) in &mut merged.sequences {
+        let Some(present) = databases.present.sequences.get(name) else { continue };
+        let Some(incoming) = databases.incoming.sequences.get(name) else { continue };
+        let base = databases.base.sequences.get(name);
+        let chosen =
+            base.and_then(|base| choose(base.position, present.position, incoming.position, None));
+        // A value that either side has handed out is never handed out again.
+        sequence.position = chosen.unwrap_or(present.further(incoming.position));
+    }
+}
+
+/// Fails if a merge would change the original with the states of another server's database.
+pub(super) fn require_one_server(
+    context: &DatabaseContext,
+    server: &Server,
+    merge: &Merge,
+    planned: &Planned,
+) -> Result<()> {
+    if merge.side != Side::Original && !context.record.in_place {
+        return Ok(());
+    }
+    let present = ServerId::of(&merge.present.data);
+    for state in [merge.base, merge.incoming] {
+        let saved_from = ServerId::of(&state.data);
+        if !saved_from.differs_from(&present) {
+            continue;
+        }
+        let changes =
+            compare::cached_report(context, Pair { old: merge.present, new: &planned.to })?;
+        if !changes.is_empty() || !planned.conflicts.is_empty() {
+            return saved_from.require(&present, server);
+        }
+    }
+    Ok(())
+}
+
+/// The parts of a dump that set the default privileges which only the present has. A sandbox lacks
 /// those that its role could not set, which must neither be a conflict nor be lost.
-fn with_new_defaults(
+fn default_privileges_only_in_present(
     store: &Store,
-    base: &Saved,
-    present: &Saved,
-    incoming: &Saved,
-) -> Result<(Saved, Saved)> {
-    let in_present = present.definition_text(store)?;
-    let in_others = base.definition_text(store)? + &incoming.definition_text(store)?;
+    databases: ThreeWay<&SavedDatabase>,
+) -> Result<String> {
+    let in_present = databases.present.definition_text(store)?;
+    let in_others =
+        databases.base.definition_text(store)? + &databases.incoming.definition_text(store)?;
     let known = default_privileges(&in_others);
     let mut added = default_privileges(&in_present);
     added.retain(|header, _| !known.contains_key(header));
-    let added: String = added.into_values().collect();
-    let extend = |saved: &Saved| -> Result<Saved> {
-        let mut extended = saved.clone();
-        if !added.is_empty() {
-            let batch = store.batch()?;
-            let after = [&store.read(saved.definition[1])?, added.as_bytes()].concat();
-            extended.definition[1] = batch.put_bytes(&after)?;
-            extended.store(&batch)?;
-        }
-        Ok(extended)
-    };
-    Ok((extend(base)?, extend(incoming)?))
+    Ok(added.into_values().collect())
+}
+
+/// `saved`, with `defaults` at the end of its definition.
+fn with_default_privileges(
+    store: &Store,
+    saved: &SavedDatabase,
+    defaults: &str,
+) -> Result<SavedDatabase> {
+    let mut extended = saved.clone();
+    if !defaults.is_empty() {
+        let batch = store.batch()?;
+        let post_data = [&store.read(saved.definition.post_data)?, defaults.as_bytes()].concat();
+        extended.definition.post_data = batch.put_bytes(&post_data)?;
+        extended.store(&batch)?;
+    }
+    Ok(extended)
 }
 
 struct Merger<'a> {
-    site: &'a Site,
+    context: &'a DatabaseContext,
     merge: &'a Merge<'a>,
     batch: &'a Batch<'a>,
     planned: Planned,
 }
 
 impl Merger<'_> {
-    /// A change of schema takes the whole database with it, so the present must be the base.
-    fn may_swap(&mut self, base: &Saved, present: &Saved) -> Attempt<bool> {
-        if present.holds_the_same(&self.site.store, base)? {
+    /// Whether the incoming database may replace the present one. A change of schema replaces all
+    /// of it, so the present must still be the base, unless the incoming side is preferred.
+    fn may_swap(&mut self, base: &SavedDatabase, present: &SavedDatabase) -> PgResult<bool> {
+        if present.holds_the_same(&self.context.store, base)? {
             return Ok(true);
         }
-        let name = &self.site.record.resource.name;
+        let name = &self.context.record.resource.name;
         match self.merge.prefer {
             Some(Prefer::Sandbox) => self.planned.notes.push(format!(
                 "The schema changed, so all of `{name}` is replaced, \
@@ -121,86 +180,120 @@ impl Merger<'_> {
             None => {
                 let reason = "it changed meanwhile, and the other side's change of schema \
                               would replace the whole database";
-                let report = self.site.report(&Postgres, [self.merge.base, self.merge.present])?;
-                let tables =
-                    report.0.keys().map(String::as_str).chain(report.0.is_empty().then_some(WHOLE));
-                self.planned
-                    .conflicts
-                    .extend(tables.map(|table| Conflict::new(name, table, reason)));
+                let states = Pair { old: self.merge.base, new: self.merge.present };
+                let report = compare::cached_report(self.context, states)?;
+                for table in report.items.keys() {
+                    self.planned.conflicts.push(self.context.conflict(table, reason));
+                }
+                if report.is_empty() {
+                    self.planned.conflicts.push(self.context.conflict(WHOLE_DATABASE, reason));
+                }
             }
         }
         Ok(self.merge.prefer == Some(Prefer::Sandbox))
     }
 
-    fn tables(&mut self, base: &Saved, merged: &mut Saved, incoming: &Saved) -> Attempt<()> {
-        for ((name, base), incoming) in base
-            .tables
-            .iter()
-            .zip(incoming.tables.values())
-            .filter(|((_, base), incoming)| base != incoming)
-        {
-            match merged.tables.get_mut(name).filter(|present| present.0 == base.0) {
-                Some(present) if present.1 == base.1 => present.1 = incoming.1,
-                Some(present) if present.1 == incoming.1 => {}
-                Some(present) => present.1 = self.rows([base, present, incoming])?,
+    /// Brings the incoming changes of rows into `merged`, which starts as the present. `base` and
+    /// `incoming` have the same tables.
+    fn merge_tables(
+        &mut self,
+        base: &SavedDatabase,
+        merged: &mut SavedDatabase,
+        incoming: &SavedDatabase,
+    ) -> PgResult<()> {
+        for ((name, base), incoming) in base.tables.iter().zip(incoming.tables.values()) {
+            if base == incoming {
+                continue;
+            }
+            match merged.tables.get_mut(name).filter(|present| present.table == base.table) {
+                Some(present) if present.rows == base.rows => present.rows = incoming.rows,
+                Some(present) if present.rows == incoming.rows => {}
+                Some(present) if base.table.key_length == 0 => {
+                    present.rows = self.merge_keyless_rows(ThreeWay { base, present, incoming })?;
+                }
+                Some(present) => {
+                    present.rows = self.merge_rows_by_key(ThreeWay { base, present, incoming })?;
+                }
                 None if self.merge.prefer == Some(Prefer::Original) => {}
-                None => self.conflict(
-                    &base.0,
-                    "one side changed its definition or dropped it, and the other changed its rows"
-                        .into(),
-                ),
+                None => {
+                    let reason = "one side changed its definition or dropped it, and the other changed its rows";
+                    self.conflict(&base.table, reason.into());
+                }
             }
         }
         Ok(())
     }
 
     fn conflict(&mut self, table: &Table, reason: String) {
-        self.planned.conflicts.push(self.site.conflict(&table.shown, reason));
+        self.planned.conflicts.push(self.context.conflict(&table.display_name, reason));
     }
 
-    fn rows(&mut self, versions: [&(Table, Content); 3]) -> Attempt<Content> {
-        let (table, Merge { prefer, purpose, .. }) = (&versions[0].0, *self.merge);
+    fn merge_rows_by_key(&mut self, versions: ThreeWay<&SavedTable>) -> PgResult<Content> {
+        let table = &versions.base.table;
         let mut writer = ContentWriter::new(self.batch, Cut::Content);
-        let (mut clashes, mut shared_removal, mut additions) = (0, false, [false; 2]);
-        walk(self.batch.store(), versions, |found @ [base, present, incoming]| {
-            let line = found.iter().map(|found| &found.line).max().unwrap_or(&base.line);
-            if table.key_length == 0 {
-                let copies = Copies {
-                    base: base.copies,
-                    present: present.copies,
-                    incoming: incoming.copies,
+        let mut conflicts = 0;
+        walk_three_way(self.batch.store(), versions, |found| {
+            let ThreeWay { base, present, incoming } = found;
+            if let Some(chosen) =
+                choose(&base.line, &present.line, &incoming.line, self.merge.prefer)
+            {
+                return Ok(writer.write(chosen)?);
+            }
+            conflicts += 1;
+            if conflicts <= NAMED_CONFLICTS {
+                let key = table.describe(any_row(found), table.key_length);
+                let exists = ThreeWay {
+                    base: base.copies > 0,
+                    present: present.copies > 0,
+                    incoming: incoming.copies > 0,
                 };
-                shared_removal |= copies.removed_on_both_sides();
-                additions = [
-                    additions[0] || copies.present > copies.base,
-                    additions[1] || copies.incoming > copies.base,
-                ];
-                return Ok((0..copies.merged(purpose)).try_for_each(|_| writer.write(line))?);
+                self.conflict(table, row_conflict(&key, exists));
             }
-            let chosen = choose(&base.line, &present.line, &incoming.line, prefer);
-            clashes += usize::from(chosen.is_none());
-            if chosen.is_none() && clashes <= NAMED_CONFLICTS {
-                self.conflict(
-                    table,
-                    row_conflict(
-                        &table.describe(line, table.key_length),
-                        found.each_ref().map(|found| found.copies > 0),
-                    ),
-                );
-            }
-            Ok(writer.write(chosen.unwrap_or(&present.line))?)
+            Ok(writer.write(&present.line)?)
         })?;
-        if clashes > NAMED_CONFLICTS {
-            self.conflict(table, format!("{} more rows conflict", clashes - NAMED_CONFLICTS));
+        if conflicts > NAMED_CONFLICTS {
+            self.conflict(table, format!("{} more rows conflict", conflicts - NAMED_CONFLICTS));
         }
-        if shared_removal && additions == [true; 2] && purpose != Purpose::Undo {
+        Ok(writer.finish()?)
+    }
+
+    fn merge_keyless_rows(&mut self, versions: ThreeWay<&SavedTable>) -> PgResult<Content> {
+        let table = &versions.base.table;
+        let Merge { prefer, purpose, .. } = *self.merge;
+        let mut writer = ContentWriter::new(self.batch, Cut::Content);
+        let mut both_removed_a_row = false;
+        let mut present_added_a_row = false;
+        let mut incoming_added_a_row = false;
+        walk_three_way(self.batch.store(), versions, |found| {
+            let copies = RowCopies {
+                base: found.base.copies,
+                present: found.present.copies,
+                incoming: found.incoming.copies,
+            };
+            both_removed_a_row |= copies.removed_on_both_sides();
+            present_added_a_row |= copies.present > copies.base;
+            incoming_added_a_row |= copies.incoming > copies.base;
+            let row = any_row(found);
+            for _ in 0..copies.merged(purpose) {
+                writer.write(row)?;
+            }
+            Ok(())
+        })?;
+        if both_removed_a_row
+            && present_added_a_row
+            && incoming_added_a_row
+            && purpose != Purpose::Undo
+        {
             match prefer {
                 None => self.conflict(table, REPLACED_ON_BOTH_SIDES.into()),
-                Some(_) => {
-                    self.planned.notes.push(format!("The table {} {KEPT_BOTH}", table.shown))
-                }
+                Some(_) => self.planned.notes.push(kept_both_note(&table.display_name)),
             }
         }
         Ok(writer.finish()?)
     }
+}
+
+/// The row as some version has it. A version that lacks it has an empty line, which is the least.
+fn any_row(found: ThreeWay<&Found>) -> &[u8] {
+    (&found.base.line).max(&found.present.line).max(&found.incoming.line)
 }

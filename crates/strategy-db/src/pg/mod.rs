@@ -3,64 +3,81 @@
 //! The sandbox is the only database that a plan keeps on the server. Its checkpoints are in the
 //! store, so they share what did not change, and nobody can connect to one.
 
+mod application;
 mod build;
+mod capture;
 mod checks;
 mod compare;
+mod constraints;
+mod ddl_equivalences;
 mod dump;
+mod error;
 mod export;
-mod fault;
-mod held;
-mod identity;
 mod large_objects;
 mod lexer;
 mod merge;
-mod origin;
-mod others;
+mod names;
+mod other_connections;
 mod outline;
+mod pg_dump;
+mod pgpass;
 mod pooler;
-mod proof;
-mod recipe;
-mod restraints;
+mod properties;
+mod query;
+mod restore_script;
 mod rewrite;
-mod rows;
+mod row_reader;
+mod sequence;
 mod server;
-mod session;
+mod server_id;
 mod settings;
 mod state;
 mod statements;
 mod swap;
 mod table;
 mod tls;
+mod transaction;
+mod trial_restore;
+mod values;
+mod walk;
 
-use std::{path::Path, thread, time::Duration};
+use std::path::Path;
 
 use build::Builder;
-use dump::Dumper;
-use identity::Identity;
-use origin::{Origin, require_one_server, require_origin};
-use others::Others;
+use capture::Captured;
+use merge::require_one_server;
+use names::{clone_name, database_of};
+use other_connections::OtherConnections;
+use pg_dump::PgDump;
 use postgres::{Client, error::SqlState};
-use proof::Proof;
+use properties::DatabaseProperties;
+use query::{major_version, select_json};
 use retake_sandbox_core::{
     Error, ErrorKind, ResourceType, Result, Rows, SandboxRecord, SandboxRequest, SandboxStrategy,
     SavedState, Side, Value, text,
 };
 use retake_tree_store::{read_note, write_note};
 use rewrite::Rewrite;
-use server::{Attempt, MONETARY_LOCALE, Server, select_json};
+use server::{MONETARY_LOCALE, Server};
+use server_id::{ServerId, require_same_server};
 use settings::Settings;
-use state::Saved;
+use state::SavedDatabase;
 use swap::Swap;
+use trial_restore::TrialRestore;
 
 use crate::{
     cancel::Caller,
-    files::Files,
+    context::DatabaseContext,
+    files::StateFiles,
     report::Report,
-    script::{self, Setting},
-    strategy::{Merge, Planned, Site, Staged, Strategy},
+    script::{self, ScriptMode},
+    sql::quote,
+    strategy::{Merge, Planned, Staged, Strategy},
+    versions::{Pair, ThreeWay},
 };
 
 const OLDEST_VERSION: u32 = 13;
+/// What a sandbox does not cover.
 const OUTSIDE: &str =
     "roles, other databases, and changes to this database's own grants and settings";
 const BYPASS: &str =
@@ -68,301 +85,272 @@ const BYPASS: &str =
 
 pub(crate) struct Postgres;
 
-/// It is short enough for any suffix, and names the plan.
-fn clone_name(record: &SandboxRecord) -> String {
-    format!(
-        "retake_{}_{}",
-        record.plan_id,
-        record.state_dir.file_name().unwrap_or_default().display()
-    )
-}
-
-fn database_of(record: &SandboxRecord, server: &Server, side: Side) -> String {
-    if side == Side::Original || record.in_place {
-        server.original().to_owned()
-    } else {
-        clone_name(record)
-    }
-}
-
-/// Connects to the original.
-fn probe_server(request: &SandboxRequest) -> Result<(u32, Client)> {
+/// Connects to the database that `request` names.
+fn connect_to_original(request: &SandboxRequest) -> Result<Client> {
     let server = Server::new(Settings::resolve(&request.resource)?);
-    let mut client = server.connect(server.original())?;
-    match state::major_version(&mut client)? {
-        version @ OLDEST_VERSION.. => Ok((version, client)),
-        version => {
-            Err(Error::new(ErrorKind::Unavailable, format!("the server is PostgreSQL {version}"))
-                .with_hint(format!("It takes version {OLDEST_VERSION} or later.")))
-        }
+    Ok(server.connect(server.original())?)
+}
+
+/// The server's major version, unless it is too old.
+fn require_supported_version(client: &mut Client) -> Result<u32> {
+    let version = major_version(client)?;
+    if version < OLDEST_VERSION {
+        return Err(Error::new(
+            ErrorKind::Unavailable,
+            format!("the server is PostgreSQL {version}"),
+        )
+        .with_hint(format!("It takes version {OLDEST_VERSION} or later.")));
     }
+    Ok(version)
 }
 
 /// A record whose URLs say everything, so that a later command's environment cannot redirect it.
-fn record_for(
-    request: &SandboxRequest,
-    strategy: SandboxStrategy,
-    is_clone: bool,
-) -> Result<SandboxRecord> {
+fn record_for(request: &SandboxRequest, strategy: SandboxStrategy) -> Result<SandboxRecord> {
     let settings = Settings::resolve(&request.resource)?;
     let original = settings.part("dbname");
+    let is_clone = strategy == SandboxStrategy::Snapshot && !request.in_place;
     let mut record = SandboxRecord::new(request, strategy, settings.location(original));
-    (record.resource.location, record.resource.secret) =
-        (record.location.clone(), settings.secret.clone());
+    record.resource.location = record.location.clone();
+    record.resource.secret = settings.secret.clone();
     let database = if is_clone { clone_name(&record) } else { original.to_owned() };
-    (record.location, record.variables) =
-        (settings.location(&database), settings.variables(&database));
+    record.location = settings.location(&database);
+    record.variables = settings.variables(&database);
     Ok(record)
 }
 
-/// Whether the transaction with this id committed. One whose client was cut off may take a moment.
-fn has_committed(server: &Server, id: &str) -> Attempt<bool> {
-    let mut client = server.admin().or_else(|_| server.connect(server.original()))?;
-    for _ in 0..100 {
-        match select_json::<Option<String>>(
-            &mut client,
-            "SELECT to_json(pg_xact_status($1::text::xid8))::text",
-            &[&id],
-        )?
-        .as_deref()
-        {
-            Some("in progress") => thread::sleep(Duration::from_millis(100)),
-            status => return Ok(status == Some("committed")),
-        }
-    }
-    Err(Error::new(ErrorKind::Busy, format!("the server has not ended transaction {id} yet"))
-        .into())
-}
-
 impl Strategy for Postgres {
-    fn names(&self) -> (ResourceType, SandboxStrategy) {
-        (ResourceType::Postgres, SandboxStrategy::Snapshot)
+    fn resource_type(&self) -> ResourceType {
+        ResourceType::Postgres
+    }
+
+    fn sandbox_strategy(&self) -> SandboxStrategy {
+        SandboxStrategy::Snapshot
     }
 
     fn probe_machine(&self) -> Result<()> {
-        Dumper::find(0).map(drop)
+        PgDump::find(0).map(drop)
     }
 
     fn probe(&self, request: &SandboxRequest) -> Result<()> {
-        let (version, mut client) = probe_server(request)?;
-        Dumper::find(version)?;
+        let mut client = connect_to_original(request)?;
+        PgDump::find(require_supported_version(&mut client)?)?;
         let sql = "SELECT json_build_array(rolname, rolcreatedb OR rolsuper)::text FROM pg_roles WHERE rolname = current_user";
-        match select_json::<(String, bool)>(&mut client, sql, &[])? {
-            (_, true) => Ok(()),
-            (role, false) => Err(Error::new(
-                ErrorKind::Unavailable,
-                format!("the role {role} lacks the CREATEDB privilege"),
-            )
-            .with_hint(format!(
-                "A superuser can grant it: ALTER ROLE {} CREATEDB.",
-                crate::report::quote(&role)
-            ))),
+        let (role, may_create): (String, bool) = select_json(&mut client, sql, &[])?;
+        if may_create {
+            return Ok(());
         }
+        let message = format!("the role {role} lacks the CREATEDB privilege");
+        let hint = format!("A superuser can grant it: ALTER ROLE {} CREATEDB.", quote(&role));
+        Err(Error::new(ErrorKind::Unavailable, message).with_hint(hint))
     }
 
     fn reserve(&self, request: &SandboxRequest) -> Result<SandboxRecord> {
-        let mut record = record_for(request, SandboxStrategy::Snapshot, !request.in_place)?;
+        let mut record = record_for(request, SandboxStrategy::Snapshot)?;
         let server = Server::of(&record)?;
         let mut client = server.connect(server.original())?;
-        Origin::read(&mut client)?.note_in(&mut record.data);
+        ServerId::read(&mut client)?.record_in(&mut record.data);
         let locale = "SELECT to_json(current_setting('lc_monetary'))::text";
         record.data[MONETARY_LOCALE] = select_json(&mut client, locale, &[])?;
-        record.not_covered.extend(
-            (!request.in_place).then_some(BYPASS).into_iter().chain([OUTSIDE]).map(String::from),
-        );
+        if !request.in_place {
+            record.not_covered.push(BYPASS.to_owned());
+        }
+        record.not_covered.push(OUTSIDE.to_owned());
         Ok(record)
     }
 
-    fn create(&self, site: &Site, from: Option<&SavedState>) -> Result<SavedState> {
-        if site.record.in_place {
-            return self.save(site, Side::Sandbox);
+    fn create(&self, context: &DatabaseContext, from: Option<&SavedState>) -> Result<SavedState> {
+        if context.record.in_place {
+            return self.save(context, Side::Sandbox);
         }
-        let (store, server, name) =
-            (&*site.store, &Server::of(&site.record)?, &clone_name(&site.record));
+        let store = &*context.store;
+        let server = &Server::of(&context.record)?;
+        let name = &clone_name(&context.record);
         let gone = || {
             Error::new(
                 ErrorKind::NotFound,
                 format!("the database {} does not exist in that state", server.original()),
             )
         };
-        let load = |state: &SavedState| Saved::load(store, state)?.ok_or_else(gone);
+        let load = |state: &SavedState| SavedDatabase::load(store, state)?.ok_or_else(gone);
         let admin = &mut server.admin()?;
-        let identity = &Identity::read(admin, server.original())?.ok_or_else(gone)?;
-        let mut builder = Builder { store, server, admin, identity, name, refused: Vec::new() };
+        let properties = &DatabaseProperties::read(admin, server.original())?.ok_or_else(gone)?;
+        let mut builder =
+            Builder { store, server, admin, properties, name, refused_settings: Vec::new() };
         let saved = match from {
             Some(from) => Some(load(from)?),
             None if builder.copy(server.original())? => None,
-            None => Some(load(&self.save(site, Side::Original)?)?),
+            None => Some(load(&self.save(context, Side::Original)?)?),
         };
         let differences = match saved {
-            Some(saved) => builder.rebuild_as_sandbox(&saved).map_err(build::explain)?,
+            Some(saved) => {
+                builder.rebuild_as_sandbox(&saved).map_err(build::explain_rebuild_failure)?
+            }
             None => Vec::new(),
         };
-        let mut state = self.save(site, Side::Sandbox)?;
+        let mut state = self.save(context, Side::Sandbox)?;
         for difference in differences {
             state.not_covered.push(format!("an exact sandbox: {}", text::escape(difference)));
         }
         state.not_covered.extend(
-            builder.refused.iter().map(|name| {
+            builder.refused_settings.iter().map(|name| {
                 format!("the setting {name}, which this role may not give the sandbox")
             }),
         );
         Ok(state)
     }
 
-    fn destroy(&self, site: &Site) -> Result<()> {
+    fn destroy(&self, context: &DatabaseContext) -> Result<()> {
         // The state directory is there from before the clone is made until after it is dropped.
-        if !site.record.state_dir.exists() {
+        if !context.record.state_dir.exists() {
             return Ok(());
         }
-        let server = Server::of(&site.record)?;
-        Proof::new(site, &server).clear()?;
-        if !site.record.in_place {
-            build::drop_database(&mut server.admin()?, &clone_name(&site.record))?;
+        let server = Server::of(&context.record)?;
+        TrialRestore::new(context, &server).clear()?;
+        if !context.record.in_place {
+            build::drop_database(&mut server.admin()?, &clone_name(&context.record))?;
         }
         Ok(())
     }
 
-    /// In place, that the database was dropped is a state like any other, which a rollback mends.
-    fn exists(&self, site: &Site) -> Result<bool> {
-        Ok(site.record.in_place
-            || build::exists(&mut Server::of(&site.record)?.admin()?, &clone_name(&site.record))?)
+    /// In place, a dropped database does not mean a lost sandbox: it is a state like any other,
+    /// which a rollback mends.
+    fn exists(&self, context: &DatabaseContext) -> Result<bool> {
+        Ok(context.record.in_place
+            || build::database_exists(
+                &mut Server::of(&context.record)?.admin()?,
+                &clone_name(&context.record),
+            )?)
     }
 
-    fn save(&self, site: &Site, side: Side) -> Result<SavedState> {
-        let server = Server::of(&site.record)?;
+    fn save(&self, context: &DatabaseContext, side: Side) -> Result<SavedState> {
+        let server = Server::of(&context.record)?;
         // A swap that was cut short has left the database closed.
-        Swap::new(site, &server).abandon()?;
-        let proof = Proof::new(site, &server);
-        proof.clear()?;
-        match state::save(&site.store, &server, &database_of(&site.record, &server, side)) {
-            Ok((saved, mut state)) => {
-                // The original's state is proven when a swap is about to rely on it.
+        Swap::new(context, &server).abandon()?;
+        let trial = TrialRestore::new(context, &server);
+        trial.clear()?;
+        match capture::save(&context.store, &server, &database_of(&context.record, &server, side)) {
+            Ok(Captured { saved, mut state }) => {
+                // The original's state is tried only when a swap is about to rely on it.
                 if side == Side::Sandbox {
-                    state.not_covered.extend(proof.of_definition(&saved)?);
+                    state.not_covered.extend(trial.of_definition(&saved)?);
                 }
                 Ok(state)
             }
-            Err(fault) if fault.is(&[SqlState::INVALID_CATALOG_NAME]) => {
-                let mut state = Files::default().save(&site.store.batch()?)?;
-                Origin::read(&mut server.admin()?)?.note_in(&mut state.data);
+            Err(failure) if failure.is(&[SqlState::INVALID_CATALOG_NAME]) => {
+                let mut state = StateFiles::default().save(&context.store.batch()?)?;
+                ServerId::read(&mut server.admin()?)?.record_in(&mut state.data);
                 Ok(state)
             }
-            Err(fault) => Err(fault.into()),
+            Err(failure) => Err(failure.into()),
         }
     }
 
-    /// A merge leaves writers their rows, so it needs only to read. A restore must be their last word.
-    fn make_way(&self, site: &Site, side: Side) -> Result<()> {
-        let server = Server::of(&site.record)?;
-        let (mut admin, database) = (server.admin()?, database_of(&site.record, &server, side));
-        // It is not known yet whether this server may be written. If so, the write makes its own way.
-        if Origin::of(&site.record.data).differs_from(&Origin::read(&mut admin)?) {
+    /// Ends the connections that are in the way. A merge into the original keeps other writers'
+    /// rows, so it needs only to read. A restore of the sandbox must come after their last write.
+    fn make_way(&self, context: &DatabaseContext, side: Side) -> Result<()> {
+        let server = Server::of(&context.record)?;
+        let mut admin = server.admin()?;
+        let database = database_of(&context.record, &server, side);
+        // Another server answers, and it is not known yet whether that one may be written. If it
+        // may, the write itself ends the connections.
+        if ServerId::of(&context.record.data).differs_from(&ServerId::read(&mut admin)?) {
             return Ok(());
         }
         let others = if side == Side::Original {
-            Others::barring_readers(&mut admin, &database)
+            OtherConnections::blocking_readers(&mut admin, &database)
         } else {
-            Others::find(&mut admin, &database, None)
+            OtherConnections::find(&mut admin, &database, None)
         };
-        Ok(others?.end(&mut admin)?)
+        Ok(others?.terminate(&mut admin)?)
     }
 
-    fn compare(&self, site: &Site, [old, new]: [&SavedState; 2]) -> Result<Report> {
-        Ok(compare::compare(
-            &site.store,
-            [Saved::load(&site.store, old)?, Saved::load(&site.store, new)?],
-        )?)
+    fn compare(&self, context: &DatabaseContext, states: Pair<&SavedState>) -> Result<Report> {
+        compare::compare(&context.store, states)
     }
 
-    fn plan(&self, site: &Site, merge: &Merge) -> Result<Planned> {
-        let server = &Server::of(&site.record)?;
-        let mut planned = merge::plan(site, merge)?;
-        require_one_server(site, server, merge, &planned)?;
-        Origin::of(&merge.present.data).note_in(&mut planned.to.data);
-        let load = |state| Saved::load(&site.store, state);
-        if let (Some(base), Some(from), Some(to)) =
-            (load(merge.base)?, &load(merge.present)?, &load(&planned.to)?)
-            && !planned.whole
+    fn plan(&self, context: &DatabaseContext, merge: &Merge) -> Result<Planned> {
+        let server = &Server::of(&context.record)?;
+        let mut planned = merge::plan(context, merge)?;
+        require_one_server(context, server, merge, &planned)?;
+        ServerId::of(&merge.present.data).record_in(&mut planned.to.data);
+        let states = ThreeWay { base: merge.base, present: merge.present, incoming: &planned.to };
+        let loaded = states.try_map(|state| SavedDatabase::load(&context.store, state))?;
+        // Rows of two sides may break a constraint together, which only the server can tell.
+        if let ThreeWay { base: Some(base), present: Some(from), incoming: Some(to) } = &loaded
+            && !planned.replaces_database
             && from.tables != to.tables
-            && !from.holds_the_same(&site.store, &base)?
+            && !from.holds_the_same(&context.store, base)?
         {
+            let database = &database_of(&context.record, server, merge.side);
+            let rewrite = Rewrite { context, server, database, from, to, is_merge: true };
             planned.merges_rows = true;
-            planned.conflicts = Rewrite {
-                site,
-                server,
-                database: &database_of(&site.record, server, merge.side),
-                from,
-                to,
-                is_merge: true,
-            }
-            .rehearse()?;
+            planned.conflicts = rewrite.rehearse()?;
         }
         Ok(planned)
     }
 
-    fn write(&self, site: &Site, staged: &Staged) -> Result<Vec<String>> {
+    fn write(&self, context: &DatabaseContext, staged: &Staged) -> Result<Vec<String>> {
         if staged.changes_nothing() {
             return Ok(Vec::new());
         }
-        let server = &Server::of(&site.record)?;
-        require_origin(server, staged)?;
-        let (from, to) =
-            (Saved::load(&site.store, &staged.from)?, Saved::load(&site.store, &staged.to)?);
+        let server = &Server::of(&context.record)?;
+        require_same_server(server, staged)?;
+        let from = SavedDatabase::load(&context.store, &staged.from)?;
+        let to = SavedDatabase::load(&context.store, &staged.to)?;
         let differences = match (&from, &to) {
-            (Some(from), Some(to)) if !staged.whole => {
+            (Some(from), Some(to)) if !staged.replaces_database => {
                 let rewrite = Rewrite {
-                    site,
+                    context,
                     server,
-                    database: &database_of(&site.record, server, staged.side),
+                    database: &database_of(&context.record, server, staged.side),
                     from,
                     to,
                     is_merge: staged.merges_rows,
                 };
-                rewrite.commit(staged.disconnect, |id| {
-                    write_note(&staged.marker(site), &(staged.tag, id))
+                rewrite.commit(staged.disconnect, |transaction_id| {
+                    write_note(&staged.marker(context), &(staged.tag, transaction_id))
                 })?
             }
-            (_, Some(to)) if staged.whole => {
-                Swap::new(site, server).begin(staged, from.as_ref(), to)?
+            (_, Some(to)) if staged.replaces_database => {
+                Swap::new(context, server).begin(staged, from.as_ref(), to)?
             }
             _ => Vec::new(),
         };
-        let name = &site.record.resource.name;
+        let name = &context.record.resource.name;
         let tell = |difference| format!("In `{name}`, {}.", text::escape(difference));
         Ok(differences.iter().map(tell).collect())
     }
 
-    fn was_written(&self, site: &Site, staged: &Staged) -> Result<bool> {
-        let server = Server::of(&site.record)?;
-        Swap::new(site, &server).abandon()?;
-        match read_note::<(u64, String)>(&staged.marker(site))? {
-            Some((tag, id)) if tag == staged.tag => {
-                require_origin(&server, staged)?;
-                Ok(has_committed(&server, &id)?)
+    fn was_written(&self, context: &DatabaseContext, staged: &Staged) -> Result<bool> {
+        let server = Server::of(&context.record)?;
+        Swap::new(context, &server).abandon()?;
+        match read_note::<(u64, String)>(&staged.marker(context))? {
+            Some((tag, transaction_id)) if tag == staged.tag => {
+                require_same_server(&server, staged)?;
+                Ok(server.has_committed(&transaction_id)?)
             }
             _ => Ok(false),
         }
     }
 
-    fn conclude(&self, site: &Site, _: &Staged) -> Result<Vec<String>> {
-        Ok(Swap::new(site, &Server::of(&site.record)?).conclude()?)
+    fn conclude(&self, context: &DatabaseContext, _: &Staged) -> Result<Vec<String>> {
+        Ok(Swap::new(context, &Server::of(&context.record)?).conclude()?)
     }
 
     fn sql(
         &self,
-        site: &Site,
+        context: &DatabaseContext,
         script: &str,
         parameters: &[Value],
         caller: &Caller,
     ) -> Result<Vec<Rows>> {
-        let (admitted, server) =
-            (statements::admit(script, parameters, Setting::Alone)?, Server::of(&site.record)?);
-        let mut client =
-            server.connect_as(&database_of(&site.record, &server, Side::Sandbox), "retake sql")?;
-        let cancel = server::canceller(&client, tls::configure(&server.settings)?.1);
-        let results = caller.serve(cancel, || {
-            statements::run(&mut client, &admitted, parameters, Setting::Alone)
+        let admitted = statements::admit(script, parameters, ScriptMode::OwnConnection)?;
+        let server = Server::of(&context.record)?;
+        let mut client = server
+            .connect_as(&database_of(&context.record, &server, Side::Sandbox), "retake sql")?;
+        let cancel = server::canceller(&client, tls::configure(&server.settings)?.connector);
+        let results = caller.run_cancellable(cancel, || {
+            statements::run(&mut client, &admitted, parameters, ScriptMode::OwnConnection)
         })?;
         // Only in a transaction can a savepoint be made.
         if client.batch_execute("SAVEPOINT retake").is_ok() {
@@ -372,10 +360,17 @@ impl Strategy for Postgres {
         }
     }
 
-    fn export(&self, site: &Site, state: &SavedState, directory: &Path) -> Result<()> {
-        let path = directory.join(format!("{}.sql", site.record.resource.name));
-        Saved::load(&site.store, state)?
-            .map_or(Ok(()), |saved| export::export(&site.store, &saved, &path))
+    fn export(
+        &self,
+        context: &DatabaseContext,
+        state: &SavedState,
+        directory: &Path,
+    ) -> Result<()> {
+        let path = directory.join(format!("{}.sql", context.record.resource.name));
+        match SavedDatabase::load(&context.store, state)? {
+            Some(saved) => export::export(&context.store, &saved, &path),
+            None => Ok(()),
+        }
     }
 }
 
@@ -385,7 +380,7 @@ pub fn fuzz(bytes: &[u8]) {
     let text = String::from_utf8_lossy(bytes);
     let statements = lexer::split(&text);
     assert!(statements.iter().map(|statement| statement.text.len()).sum::<usize>() <= text.len());
-    let admitted = statements::admit(&text, &[], Setting::Alone);
+    let admitted = statements::admit(&text, &[], ScriptMode::OwnConnection);
     assert!(admitted.is_err() || admitted.is_ok_and(|admitted| admitted.len() == statements.len()));
     assert!(dump::entries(&text).values().all(|entry| text.contains(entry.name)));
 }

@@ -1,7 +1,7 @@
 //! Changing a live database's rows from one saved state to another, in one transaction.
 //!
-//! The rows that differ are deleted, and their new versions copied in, while `restraints` keeps
-//! triggers and cascades from acting on them again.
+//! The rows that differ are deleted, and their new versions copied in, while triggers and cascades
+//! are suspended so that they do not act on those rows again.
 
 use std::{
     io::{BufWriter, Write},
@@ -11,21 +11,25 @@ use std::{
 
 use postgres::{Client, error::SqlState};
 use retake_sandbox_core::{Conflict, Error, ErrorKind, Result};
-use retake_tree_store::tree::Content;
 
 use super::{
+    application::ApplicationSession,
     build::Differences,
     checks::write_past_checks,
-    others::Others,
-    recipe::{ROUTINES, tables_that_generate},
-    restraints::{Orphans, Restraints},
-    rows::Reader,
-    server::{Attempt, Fault, Server, texts},
-    session::{OWN_SETTINGS, Surroundings},
-    state::{Saved, Sequence},
-    table::{Table, walk},
+    constraints::{Orphans, SuspendedConstraints, WrittenTable},
+    dump::tables_with_generated_columns,
+    error::{PgError, PgResult},
+    other_connections::OtherConnections,
+    query::select_texts,
+    restore_script::ROUTINES,
+    row_reader::RowReader,
+    sequence::Sequence,
+    server::{OWN_SETTINGS, Server},
+    state::SavedDatabase,
+    table::{SavedTable, Table},
+    walk::walk_pair,
 };
-use crate::{report::quote, strategy::Site};
+use crate::{context::DatabaseContext, report::WHOLE_DATABASE, sql::quote, versions::Pair};
 
 /// How long to keep trying for the locks.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -34,100 +38,63 @@ const LOCK_WAIT: &str = "'400ms'";
 /// The types of key that have `=` whatever the search path is.
 const PLAIN_KEYS: [&str; 5] = ["smallint", "integer", "bigint", "uuid", "text"];
 
+/// Takes the rows of `database` from those of `from` to those of `to`. Both have the same tables.
 pub(super) struct Rewrite<'a> {
-    pub(super) site: &'a Site,
+    pub(super) context: &'a DatabaseContext,
     pub(super) server: &'a Server,
     pub(super) database: &'a str,
-    pub(super) from: &'a Saved,
-    pub(super) to: &'a Saved,
+    pub(super) from: &'a SavedDatabase,
+    pub(super) to: &'a SavedDatabase,
     /// Whether `to` has rows of two sides, which no database has held together yet.
     pub(super) is_merge: bool,
 }
 
+/// Why the rows are written.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Pass {
-    /// It is never committed.
+    /// To find conflicts. It is never committed.
     Rehearsal,
     Usual,
     /// For a saved state that its own foreign keys have refused.
     WithOrphans,
 }
 
-struct Step<'a> {
+/// A table whose rows differ.
+struct TableChange<'a> {
     name: &'a str,
-    versions: [&'a (Table, Content); 2],
-    /// How many rows go.
+    from: &'a SavedTable,
+    to: &'a SavedTable,
+    /// How many rows are deleted.
     removed: u64,
 }
 
 impl Rewrite<'_> {
     /// The conflicts that only the server can find, such as a row that would lose its parent.
-    pub(super) fn rehearse(&self) -> Attempt<Vec<Conflict>> {
-        match self.attempt(
-            &mut self.server.connect(self.database)?,
-            &self.steps()?,
-            Pass::Rehearsal,
-        ) {
-            // The real thing waits for the locks, and checks again.
-            Err(fault) if fault.is_lock() => Ok(Vec::new()),
-            Err(Fault::Other(error)) if error.kind() == ErrorKind::Busy => Ok(Vec::new()),
-            Err(Fault::Other(error)) if error.kind() == ErrorKind::Conflict => {
+    pub(super) fn rehearse(&self) -> PgResult<Vec<Conflict>> {
+        let mut client = self.server.connect(self.database)?;
+        let changes = self.table_changes()?;
+        match self.attempt(&mut client, &changes, Pass::Rehearsal) {
+            Ok(_) => Ok(Vec::new()),
+            // The real write waits for the locks, and checks again.
+            Err(failure) if failure.is_lock() || failure.own_kind() == Some(ErrorKind::Busy) => {
+                Ok(Vec::new())
+            }
+            Err(PgError::Other(error)) if error.kind() == ErrorKind::Conflict => {
                 Ok(error.conflicts().to_vec())
             }
-            outcome => outcome.map(|_| Vec::new()),
+            Err(failure) => Err(failure),
         }
     }
 
-    /// `before_commit` gets the transaction's id.
+    /// Writes the rows and commits. `before_commit` gets the transaction's id.
     pub(super) fn commit(
         &self,
         disconnect: bool,
         before_commit: impl FnOnce(String) -> Result<()>,
-    ) -> Attempt<Differences> {
-        let (mut client, steps) = (self.server.connect(self.database)?, self.steps()?);
-        let mut start = None;
-        let mut wanted: Vec<String> = steps
-            .iter()
-            .map(|step| step.name.to_owned())
-            .chain(self.moved_sequences().map(|(name, _)| name.clone()))
-            .collect();
-        let mut pass = Pass::Usual;
-        let differences = loop {
-            let fault = match self.attempt(&mut client, &steps, pass) {
-                Ok(differences) => break differences,
-                Err(fault) => fault,
-            };
-            let is_conflict =
-                matches!(&fault, Fault::Other(error) if error.kind() == ErrorKind::Conflict);
-            if is_conflict && !self.is_merge && pass == Pass::Usual {
-                client.batch_execute("ROLLBACK")?;
-                pass = Pass::WithOrphans;
-                continue;
-            }
-            let is_overtaken =
-                matches!(&fault, Fault::Other(error) if error.kind() == ErrorKind::Busy);
-            if !fault.is_lock() && !is_overtaken {
-                return Err(fault);
-            }
-            client.batch_execute("ROLLBACK")?;
-            if is_overtaken {
-                let others = Others::find(&mut client, self.database, None)?;
-                return Err(if others.is_empty() {
-                    fault
-                } else {
-                    others.in_the_way(self.database).with_source(Error::from(fault)).into()
-                });
-            }
-            wanted.extend(self.restraints(&mut client, &steps, pass)?.tables());
-            let others = Others::find(&mut client, self.database, Some(&wanted))?;
-            if start.get_or_insert_with(Instant::now).elapsed() > PATIENCE {
-                return Err(others.in_the_way(self.database).into());
-            }
-            if disconnect {
-                others.end(&mut client)?;
-            }
-            thread::sleep(Duration::from_millis(50));
-        };
+    ) -> PgResult<Differences> {
+        let mut client = self.server.connect(self.database)?;
+        let changes = self.table_changes()?;
+        let differences = self.write_with_retries(&mut client, &changes, disconnect)?;
         before_commit(
             client.query_one("SELECT pg_catalog.pg_current_xact_id()::text", &[])?.try_get(0)?,
         )?;
@@ -135,92 +102,135 @@ impl Rewrite<'_> {
         Ok(differences)
     }
 
-    fn steps(&self) -> Attempt<Vec<Step<'_>>> {
-        let mut steps = Vec::new();
-        for ((name, from), to) in self
-            .from
-            .tables
-            .iter()
-            .zip(self.to.tables.values())
-            .filter(|((_, from), to)| from != to)
-        {
-            let removed = self.send_rows([from, to], &mut std::io::sink())?;
-            steps.push(Step { name, versions: [from, to], removed });
+    /// Repeats [`attempt`](Self::attempt) while others hold locks, and once more to accept orphans
+    /// that the saved state has.
+    fn write_with_retries(
+        &self,
+        client: &mut Client,
+        changes: &[TableChange],
+        disconnect: bool,
+    ) -> PgResult<Differences> {
+        let mut needs_locks: Vec<String> =
+            changes.iter().map(|change| change.name.to_owned()).collect();
+        needs_locks.extend(self.moved_sequences().map(|(name, _)| name.clone()));
+        let mut waiting_since = None;
+        let mut pass = Pass::Usual;
+        loop {
+            let failure = match self.attempt(client, changes, pass) {
+                Ok(differences) => return Ok(differences),
+                Err(failure) => failure,
+            };
+            if failure.own_kind() == Some(ErrorKind::Conflict)
+                && !self.is_merge
+                && pass == Pass::Usual
+            {
+                client.batch_execute("ROLLBACK")?;
+                pass = Pass::WithOrphans;
+                continue;
+            }
+            // A table changed after it was saved, so name those who may have changed it.
+            if failure.own_kind() == Some(ErrorKind::Busy) {
+                client.batch_execute("ROLLBACK")?;
+                let others = OtherConnections::find(client, self.database, None)?;
+                if others.is_empty() {
+                    return Err(failure);
+                }
+                return Err(others
+                    .in_the_way(self.database)
+                    .with_source(Error::from(failure))
+                    .into());
+            }
+            if !failure.is_lock() {
+                return Err(failure);
+            }
+            client.batch_execute("ROLLBACK")?;
+            needs_locks.extend(find_constraints(client, changes, pass)?.tables());
+            let others = OtherConnections::find(client, self.database, Some(&needs_locks))?;
+            if waiting_since.get_or_insert_with(Instant::now).elapsed() > PATIENCE {
+                return Err(others.in_the_way(self.database).into());
+            }
+            if disconnect {
+                others.terminate(client)?;
+            }
+            thread::sleep(Duration::from_millis(50));
         }
-        let generating = tables_that_generate(&self.to.definition_text(&self.site.store)?);
-        steps.sort_by_key(|step| generating.contains(&step.versions[0].0.shown));
-        Ok(steps)
     }
 
-    /// Writes the rows that the first version has and the second lacks, and counts them.
-    fn send_rows(&self, versions: [&(Table, Content); 2], out: &mut dyn Write) -> Attempt<u64> {
+    /// The tables whose rows differ, those with generated columns last.
+    fn table_changes(&self) -> PgResult<Vec<TableChange<'_>>> {
+        let mut changes = Vec::new();
+        for ((name, from), to) in self.from.tables.iter().zip(self.to.tables.values()) {
+            if from != to {
+                let removed = self.send_rows(from, to, &mut std::io::sink())?;
+                changes.push(TableChange { name, from, to, removed });
+            }
+        }
+        let generating =
+            tables_with_generated_columns(&self.to.definition_text(&self.context.store)?);
+        changes.sort_by_key(|change| generating.contains(&change.from.table.display_name));
+        Ok(changes)
+    }
+
+    /// Writes to `out` the rows that `source` has and `except` lacks, and counts them.
+    fn send_rows(
+        &self,
+        source: &SavedTable,
+        except: &SavedTable,
+        out: &mut dyn Write,
+    ) -> PgResult<u64> {
         let mut total = 0;
-        walk(&self.site.store, versions, |[first, second]| {
-            let count = first.copies.saturating_sub(if first.line == second.line {
-                second.copies
-            } else {
-                0
-            });
+        let versions = Pair { old: source, new: except };
+        walk_pair(&self.context.store, versions, |Pair { old: row, new: other }| {
+            let shared = if row.line == other.line { other.copies } else { 0 };
+            let count = row.copies.saturating_sub(shared);
             total += count;
-            Ok((0..count).try_for_each(|_| out.write_all(&first.line))?)
+            for _ in 0..count {
+                out.write_all(&row.line)?;
+            }
+            Ok(())
         })?;
         Ok(total)
     }
 
+    /// Copies into the table `target` the rows that `source` has and `except` lacks.
     fn copy_rows(
         &self,
         client: &mut Client,
         target: &str,
-        versions: [&(Table, Content); 2],
-    ) -> Attempt<()> {
-        let statement = versions[0].0.copy_from(target, self.from.identity.encoding());
+        source: &SavedTable,
+        except: &SavedTable,
+    ) -> PgResult<()> {
+        let statement = source.table.copy_from(target, self.from.properties.encoding());
         let mut out = BufWriter::with_capacity(1 << 16, client.copy_in(&statement)?);
-        self.send_rows(versions, &mut out)?;
+        self.send_rows(source, except, &mut out)?;
         Ok(out.into_inner().map_err(|error| error.into_error())?.finish().map(drop)?)
     }
 
-    fn restraints(&self, client: &mut Client, steps: &[Step], pass: Pass) -> Attempt<Restraints> {
-        let orphans = if pass == Pass::WithOrphans { Orphans::Accept } else { Orphans::Refuse };
-        let tables = steps.iter().map(|step| (step.name, step.removed > 0)).collect();
-        Restraints::find(client, tables, orphans)
-    }
-
-    /// Does all but the commit. A rehearsal leaves the sequences too, which no rollback takes back.
-    fn attempt(&self, client: &mut Client, steps: &[Step], pass: Pass) -> Attempt<Differences> {
+    /// Does all but the commit. A rehearsal leaves the sequences alone too, since no rollback would
+    /// take a change to them back.
+    fn attempt(
+        &self,
+        client: &mut Client,
+        changes: &[TableChange],
+        pass: Pass,
+    ) -> PgResult<Differences> {
         client.batch_execute(&format!("BEGIN; SET LOCAL lock_timeout = {LOCK_WAIT}"))?;
-        let locked = self.restraints(client, steps, pass)?;
+        let locked = find_constraints(client, changes, pass)?;
         locked.lock(client)?;
-        // Under the locks, these can no longer change.
-        let (restraints, tables) =
-            (self.restraints(client, steps, pass)?, Table::read_all(client)?);
-        if let Some(step) =
-            steps.iter().find(|step| tables.get(step.name) != Some(&step.versions[0].0))
-        {
-            return Err(changed_meanwhile(&step.versions[0].0));
+        // Under the locks, the constraints and the columns can no longer change.
+        let constraints = find_constraints(client, changes, pass)?;
+        let tables = Table::read_all(client)?;
+        for change in changes {
+            if tables.get(change.name) != Some(&change.from.table) {
+                return Err(changed_meanwhile(&change.from.table));
+            }
         }
         let application = self.to.application_or_present(client, self.server)?;
-        let definition = self.to.definition_text(&self.site.store)?;
-        client.batch_execute(&Surroundings::new(&application, &definition).set_all())?;
-        let write = |client: &mut Client| {
-            let trials = restraints.lift(client, pass == Pass::Rehearsal)?;
-            let tables: Vec<&str> = steps.iter().map(|step| step.name).collect();
-            let has_routines = write_past_checks(client, &tables, self.is_merge, |client| {
-                self.write_rows(client, steps, &restraints.order)
-            })?;
-            if pass == Pass::WithOrphans {
-                self.require_as_saved(client, &restraints)?;
-                if !has_routines {
-                    client.batch_execute(ROUTINES)?;
-                }
-            }
-            restraints.restore(client, &trials)?;
-            if has_routines || pass == Pass::WithOrphans {
-                texts(client, "TABLE pg_temp.retake_differences")
-            } else {
-                Ok(Vec::new())
-            }
-        };
-        let differences = write(client).map_err(|fault| self.as_conflict(fault))?;
+        let definition = self.to.definition_text(&self.context.store)?;
+        client.batch_execute(&ApplicationSession::new(&application, &definition).set_all())?;
+        let differences = self
+            .write_past_constraints(client, changes, &constraints, pass)
+            .map_err(|failure| self.as_conflict(failure))?;
         if pass != Pass::Rehearsal {
             self.move_sequences(client)?;
         }
@@ -228,40 +238,85 @@ impl Rewrite<'_> {
         Ok(differences)
     }
 
-    /// Orphans are accepted only if they are the saved state's own, and not a late writer's.
-    fn require_as_saved(&self, client: &mut Client, restraints: &Restraints) -> Attempt<()> {
+    /// Suspends `constraints`, writes the rows, and puts the constraints back.
+    fn write_past_constraints(
+        &self,
+        client: &mut Client,
+        changes: &[TableChange],
+        constraints: &SuspendedConstraints,
+        pass: Pass,
+    ) -> PgResult<Differences> {
+        let validations = constraints.suspend(client, pass == Pass::Rehearsal)?;
+        let tables: Vec<&str> = changes.iter().map(|change| change.name).collect();
+        let mut has_routines = write_past_checks(client, &tables, self.is_merge, |client| {
+            self.write_rows(client, changes, &constraints.order)
+        })?;
+        if pass == Pass::WithOrphans {
+            self.require_as_saved(client, constraints)?;
+            if !has_routines {
+                client.batch_execute(ROUTINES)?;
+                has_routines = true;
+            }
+        }
+        constraints.resume(client, &validations)?;
+        if has_routines {
+            select_texts(client, "TABLE pg_temp.retake_differences")
+        } else {
+            Ok(Vec::new())
+        }
+    }
+
+    /// Fails unless the tables of the dropped constraints hold exactly the saved rows. Orphans are
+    /// accepted only if they are the saved state's own, and not a late writer's.
+    fn require_as_saved(
+        &self,
+        client: &mut Client,
+        constraints: &SuspendedConstraints,
+    ) -> PgResult<()> {
         client.batch_execute(OWN_SETTINGS)?;
-        let (batch, mut reader) = (self.site.store.batch()?, Reader::new(client, self.database)?);
-        for name in restraints.related_tables() {
+        let batch = self.context.store.batch()?;
+        let mut reader = RowReader::new(client, self.database)?;
+        for name in constraints.related_tables() {
             // A partitioned table has no rows of its own.
-            let Some((table, rows)) = self.to.tables.get(name) else { continue };
-            if reader.store(&batch, name, table, self.to.identity.encoding())? != *rows {
+            let Some(SavedTable { table, rows }) = self.to.tables.get(name) else { continue };
+            if reader.store(&batch, name, table, self.to.properties.encoding())? != *rows {
                 let reason = "the rows of both sides do not fit together: it was written meanwhile";
-                return Err(Error::conflict(vec![self.site.conflict(&table.shown, reason)]).into());
+                return Err(Error::conflict(vec![
+                    self.context.conflict(&table.display_name, reason),
+                ])
+                .into());
             }
         }
         Ok(())
     }
 
-    fn write_rows(&self, client: &mut Client, steps: &[Step], order: &[usize]) -> Attempt<()> {
-        for step in steps.iter().filter(|step| step.removed > 0) {
-            self.remove(client, step)?;
+    fn write_rows(
+        &self,
+        client: &mut Client,
+        changes: &[TableChange],
+        order: &[usize],
+    ) -> PgResult<()> {
+        for change in changes.iter().filter(|change| change.removed > 0) {
+            self.delete_rows(client, change)?;
         }
-        for step in order.iter().map(|index| &steps[*index]) {
-            self.copy_rows(client, step.name, [step.versions[1], step.versions[0]])?;
+        for change in order.iter().map(|index| &changes[*index]) {
+            self.copy_rows(client, change.name, change.to, change.from)?;
         }
         Ok(client.batch_execute("SET CONSTRAINTS ALL IMMEDIATE")?)
     }
 
-    fn remove(&self, client: &mut Client, step: &Step) -> Attempt<()> {
-        let (name, table) = (step.name, &step.versions[0].0);
+    /// Deletes the rows that `change.to` lacks, and fails if the table no longer has them all.
+    fn delete_rows(&self, client: &mut Client, change: &TableChange) -> PgResult<()> {
+        let name = change.name;
+        let table = &change.from.table;
         client.batch_execute(&format!(
             "CREATE TEMP TABLE retake_old AS SELECT {} FROM ONLY {name} LIMIT 0",
-            table.list("")
+            table.column_list("")
         ))?;
-        self.copy_rows(client, "pg_temp.retake_old", step.versions)?;
-        let [live, old] =
-            ["t.", "o."].map(|prefix| format!("ROW({})::text COLLATE \"C\"", table.list(prefix)));
+        self.copy_rows(client, "pg_temp.retake_old", change.from, change.to)?;
+        let row_text = |prefix| format!("ROW({})::text COLLATE \"C\"", table.column_list(prefix));
+        let live = row_text("t.");
+        let old = row_text("o.");
         let sql = if table.key_length > 0 {
             let is_plain = |kind: &str| PLAIN_KEYS.contains(&kind) || kind.starts_with("character");
             let keys = table
@@ -282,13 +337,14 @@ impl Rewrite<'_> {
             )
         };
         client.batch_execute("ANALYZE pg_temp.retake_old")?;
-        if client.execute(&sql, &[])? != step.removed {
+        if client.execute(&sql, &[])? != change.removed {
             return Err(changed_meanwhile(table));
         }
         Ok(client.batch_execute("DROP TABLE pg_temp.retake_old")?)
     }
 
-    fn as_conflict(&self, fault: Fault) -> Fault {
+    /// Turns a constraint's refusal of a row into a conflict. Other failures stay as they are.
+    fn as_conflict(&self, failure: PgError) -> PgError {
         let violations = [
             SqlState::UNIQUE_VIOLATION,
             SqlState::FOREIGN_KEY_VIOLATION,
@@ -296,11 +352,11 @@ impl Rewrite<'_> {
             SqlState::CHECK_VIOLATION,
             SqlState::NOT_NULL_VIOLATION,
         ];
-        let refusal = match &fault {
-            Fault::Server(cause) if fault.is(&violations) => cause.as_db_error(),
+        let refusal = match &failure {
+            PgError::Server(cause) if failure.is(&violations) => cause.as_db_error(),
             _ => None,
         };
-        let Some(refusal) = refusal else { return fault };
+        let Some(refusal) = refusal else { return failure };
         let schema = refusal
             .schema()
             .filter(|schema| *schema != "public")
@@ -311,7 +367,10 @@ impl Rewrite<'_> {
             refusal.detail().unwrap_or(refusal.message()).trim_end_matches('.')
         );
         Error::conflict(vec![
-            self.site.conflict(&format!("{schema}{}", refusal.table().unwrap_or(".")), reason),
+            self.context.conflict(
+                &format!("{schema}{}", refusal.table().unwrap_or(WHOLE_DATABASE)),
+                reason,
+            ),
         ])
         .into()
     }
@@ -323,12 +382,12 @@ impl Rewrite<'_> {
             .filter(|(name, sequence)| self.from.sequences.get(*name) != Some(sequence))
     }
 
-    fn move_sequences(&self, client: &mut Client) -> Attempt<()> {
+    fn move_sequences(&self, client: &mut Client) -> PgResult<()> {
         for (name, wanted) in self.moved_sequences() {
             let saved = self.from.sequences.get(name).map(|sequence| sequence.position);
             let goes_back = saved.is_some_and(|saved| wanted.further(saved) == saved);
             if goes_back {
-                // This locks it, and makes what follows a part of the transaction.
+                // This locks the sequence, and makes setting it a part of the transaction.
                 client.batch_execute(&format!(
                     "ALTER SEQUENCE {name} INCREMENT BY {}",
                     wanted.increment
@@ -344,10 +403,23 @@ impl Rewrite<'_> {
     }
 }
 
-fn changed_meanwhile(table: &Table) -> Fault {
+fn find_constraints(
+    client: &mut Client,
+    changes: &[TableChange],
+    pass: Pass,
+) -> PgResult<SuspendedConstraints> {
+    let orphans = if pass == Pass::WithOrphans { Orphans::Accept } else { Orphans::Refuse };
+    let tables: Vec<WrittenTable> = changes
+        .iter()
+        .map(|change| WrittenTable { name: change.name, loses_rows: change.removed > 0 })
+        .collect();
+    SuspendedConstraints::find(client, &tables, orphans)
+}
+
+fn changed_meanwhile(table: &Table) -> PgError {
     let error = Error::new(
         ErrorKind::Busy,
-        format!("the table {} changed after it was saved", table.shown),
+        format!("the table {} changed after it was saved", table.display_name),
     );
     error.with_hint("Stop the program that is writing there, then try again.").into()
 }

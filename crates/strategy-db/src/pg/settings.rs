@@ -12,6 +12,7 @@ use retake_sandbox_core::{
     Error, ErrorKind, IoContext, Location, Resource, ResourceKind, Result, Secret, Url, text,
 };
 
+use super::pgpass::{Login, find_password};
 use crate::kinds::postgres::PostgresKind;
 
 /// The parameters that are understood, each with its variable.
@@ -30,9 +31,11 @@ const PARAMETERS: [(&str, &str); 13] = [
     ("application_name", "PGAPPNAME"),
     ("hostaddr", "PGHOSTADDR"),
 ];
-/// Other parameters mean something to drivers, and are only handed on to programs. But a slip in
-/// one of these would leave a connection less safe than was meant, or lead it elsewhere.
-const GUARDED: [&str; 5] = ["sslmode", "sslrootcert", "channel_binding", "hostaddr", "dbname"];
+/// The parameters in which a typo is an error, since it would leave a connection less safe than was
+/// meant, or lead it elsewhere. Unknown parameters mean something to drivers, and are only handed
+/// on to programs.
+const CHECKED_FOR_TYPOS: [&str; 5] =
+    ["sslmode", "sslrootcert", "channel_binding", "hostaddr", "dbname"];
 /// These ask for checks that retake's own connections would not make, or hold a secret that would
 /// be stored and shown with the URL.
 const REFUSED: [&str; 10] = [
@@ -56,8 +59,8 @@ const SOCKET_DIRECTORIES: [&str; 2] = ["/var/run/postgresql", "/tmp"];
 pub(super) struct Settings {
     scheme: String,
     values: BTreeMap<String, String>,
-    /// The URL's parameters as they were typed, each as `key=value`.
-    typed: Vec<String>,
+    /// The URL's parameters as the user wrote them, each as `key=value`.
+    written_parameters: Vec<String>,
     pub(super) secret: Option<Secret>,
 }
 
@@ -103,7 +106,7 @@ impl Settings {
             values.insert("dbname".to_owned(), name);
         }
         let secret = resource.secret.clone();
-        Ok(Self { scheme: url.scheme, values, typed: url.parameters, secret })
+        Ok(Self { scheme: url.scheme, values, written_parameters: url.parameters, secret })
     }
 
     /// The URL of `resource`, completed from this process's environment.
@@ -113,18 +116,7 @@ impl Settings {
             settings.add_service(&service)?;
         }
         settings.values.keys().try_for_each(|key| check_parameter(key))?;
-        for (key, name) in PARAMETERS {
-            settings.default(key, variable(name));
-        }
-        settings.default("host", settings.get("hostaddr").map(str::to_owned));
-        settings.default("port", Some("5432".into()));
-        let socket = format!(".s.PGSQL.{}", settings.part("port"));
-        let directory = SOCKET_DIRECTORIES
-            .into_iter()
-            .find(|directory| Path::new(directory).join(&socket).exists());
-        settings.default("host", Some(directory.unwrap_or("localhost").into()));
-        settings.default("user", whoami::username().ok());
-        settings.default("dbname", settings.get("user").map(str::to_owned));
+        settings.add_defaults();
         if settings.part("host").contains(',')
             || settings.part("port").parse::<u16>().is_err()
             || settings.get("user").is_none()
@@ -134,20 +126,40 @@ impl Settings {
                 "Write it as postgres://USER@HOST:PORT/DATABASE.",
             ));
         }
-        // A later command may run in another directory.
-        for (_, path) in settings.values.iter_mut().filter(|(key, path)| {
-            ["sslrootcert", "sslcert", "sslkey"].contains(&key.as_str()) && *path != "system"
-        }) {
-            *path = std::path::absolute(&path)
-                .context("resolve", &path)?
-                .to_string_lossy()
-                .into_owned();
-        }
+        settings.make_paths_absolute()?;
         settings.secret = settings.secret.take().or_else(|| settings.ambient_secret());
         Ok(settings)
     }
 
-    fn default(&mut self, key: &str, value: Option<String>) {
+    /// Fills in what is missing from the `PG*` variables, and then as psql does.
+    fn add_defaults(&mut self) {
+        for (key, name) in PARAMETERS {
+            self.set_default(key, variable(name));
+        }
+        self.set_default("host", self.get("hostaddr").map(str::to_owned));
+        self.set_default("port", Some("5432".into()));
+        let socket = format!(".s.PGSQL.{}", self.part("port"));
+        let directory = SOCKET_DIRECTORIES
+            .into_iter()
+            .find(|directory| Path::new(directory).join(&socket).exists());
+        self.set_default("host", Some(directory.unwrap_or("localhost").into()));
+        self.set_default("user", whoami::username().ok());
+        self.set_default("dbname", self.get("user").map(str::to_owned));
+    }
+
+    /// A later command may run in another directory.
+    fn make_paths_absolute(&mut self) -> Result<()> {
+        for (key, path) in &mut self.values {
+            if ["sslrootcert", "sslcert", "sslkey"].contains(&key.as_str()) && path != "system" {
+                let absolute = std::path::absolute(&path).context("resolve", &path)?;
+                *path = absolute.to_string_lossy().into_owned();
+            }
+        }
+        Ok(())
+    }
+
+    /// Sets `key` unless it has a value already.
+    fn set_default(&mut self, key: &str, value: Option<String>) {
         if let Some(value) = value {
             self.values.entry(key.to_owned()).or_insert(value);
         }
@@ -169,7 +181,7 @@ impl Settings {
         {
             match key.trim() {
                 "password" => self.secret = self.secret.take().or(Some(Secret::new(value))),
-                key => self.default(key, Some(value.trim().to_owned())),
+                key => self.set_default(key, Some(value.trim().to_owned())),
             }
         }
         Ok(())
@@ -177,22 +189,30 @@ impl Settings {
 
     /// The password that `PGPASSWORD` or the password file has for this database.
     pub(super) fn ambient_secret(&self) -> Option<Secret> {
-        let from_file = || {
-            let named = self.get("passfile").map(str::to_owned).or_else(|| variable("PGPASSFILE"));
-            let path = named.map_or_else(|| in_home(".pgpass"), PathBuf::from);
-            // As for psql, a file that others can read does not count.
-            path.metadata().ok().filter(|found| found.permissions().mode() & 0o077 == 0)?;
-            let host = self.part("host");
-            let hosts = [host, if SOCKET_DIRECTORIES.contains(&host) { "localhost" } else { host }];
-            let file = fs::read_to_string(path).ok()?;
-            hosts.into_iter().find_map(|host| {
-                find_password(
-                    &file,
-                    [host, self.part("port"), self.part("dbname"), self.part("user")],
-                )
-            })
+        variable("PGPASSWORD").or_else(|| self.password_from_file()).map(Secret::new)
+    }
+
+    fn password_from_file(&self) -> Option<String> {
+        let named = self.get("passfile").map(str::to_owned).or_else(|| variable("PGPASSFILE"));
+        let path = named.map_or_else(|| in_home(".pgpass"), PathBuf::from);
+        // As for psql, a file that others have access to does not count.
+        if path.metadata().ok()?.permissions().mode() & 0o077 != 0 {
+            return None;
+        }
+        let file = fs::read_to_string(path).ok()?;
+        let login = Login {
+            host: self.part("host"),
+            port: self.part("port"),
+            database: self.part("dbname"),
+            user: self.part("user"),
         };
-        variable("PGPASSWORD").or_else(from_file).map(Secret::new)
+        match find_password(&file, &login) {
+            // In this file, `localhost` stands for the usual socket directories too.
+            None if SOCKET_DIRECTORIES.contains(&login.host) => {
+                find_password(&file, &Login { host: "localhost", ..login })
+            }
+            found => found,
+        }
     }
 
     pub(super) fn get(&self, key: &str) -> Option<&str> {
@@ -208,46 +228,46 @@ impl Settings {
         }
     }
 
-    /// The host, port, user or database, which are always known.
+    /// The value of `key`, or an empty one. The host, port, user and database always have a value.
     pub(super) fn part(&self, key: &str) -> &str {
         self.get(key).unwrap_or_default()
     }
 
     /// The URL of a database on the same server, without the password.
     pub(super) fn location(&self, database: &str) -> Location {
-        let (mut values, encode) = (self.values.clone(), Url::encode);
+        let mut values = self.values.clone();
         values.retain(|key, _| !["user", "dbname"].contains(&key.as_str()));
         let mut authority = String::new();
         if !self.part("host").starts_with('/') {
-            let (host, port) = (
-                values.remove("host").unwrap_or_default(),
-                values.remove("port").unwrap_or_default(),
-            );
+            let host = values.remove("host").unwrap_or_default();
+            let port = values.remove("port").unwrap_or_default();
             authority = if host.contains(':') {
                 format!("[{host}]:{port}")
             } else {
-                format!("{}:{port}", encode(&host))
+                format!("{}:{port}", Url::encode(&host))
             };
         }
         let parameters = self.parameters(values, database);
         let url = Url {
             scheme: self.scheme.clone(),
-            user: encode(self.part("user")),
+            user: Url::encode(self.part("user")),
             secret: None,
             authority,
-            path: encode(database),
+            path: Url::encode(database),
             parameters,
         };
         Location::Address(url.expose())
     }
 
-    /// `values` as a URL's parameters. Drivers differ in how they read one, so those that were typed
-    /// keep their order and their spelling.
+    /// `values` as a URL's parameters. Drivers differ in how they read one, so those that the user
+    /// wrote keep their order and their spelling.
     fn parameters(&self, values: BTreeMap<String, String>, database: &str) -> Vec<String> {
-        let (mut parameters, mut added) = (Vec::new(), values.clone());
-        for pair in &self.typed {
+        let mut parameters = Vec::new();
+        let mut added = values.clone();
+        for pair in &self.written_parameters {
             let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
-            let (key, value) = (Url::decode(key), Url::decode(value));
+            let key = Url::decode(key);
+            let value = Url::decode(value);
             let is_completed = PARAMETERS.iter().any(|(known, _)| *known == key);
             if key == DATABASE {
                 parameters.push(format!("{key}={}", Url::encode(database)));
@@ -280,10 +300,10 @@ fn check_parameter(key: &str) -> Result<()> {
     if REFUSED.contains(&key) {
         return Err(invalid(message, "Leave it out of the URL that you give retake."));
     }
-    let is_slip = |guarded: &&&str| {
-        **guarded != key && strsim::damerau_levenshtein(&key.to_lowercase(), guarded) <= 1
+    let is_typo = |known: &&&str| {
+        **known != key && strsim::damerau_levenshtein(&key.to_lowercase(), known) <= 1
     };
-    match GUARDED.iter().find(is_slip) {
+    match CHECKED_FOR_TYPOS.iter().find(is_typo) {
         Some(meant) => Err(invalid(message, format!("Did you mean `{meant}`?"))),
         None => Ok(()),
     }
@@ -293,19 +313,42 @@ pub(super) fn in_home(path: &str) -> PathBuf {
     env::home_dir().unwrap_or_default().join(path)
 }
 
-/// The password on the first line of `file` whose other fields match.
-fn find_password(file: &str, wanted: [&str; 4]) -> Option<String> {
-    file.lines().filter(|line| !line.starts_with('#')).find_map(|line| {
-        let (mut fields, mut characters) = (vec![String::new()], line.chars());
-        while let Some(c) = characters.next() {
-            match c {
-                ':' => fields.push(String::new()),
-                '\\' => fields.last_mut()?.push(characters.next().unwrap_or(c)),
-                _ => fields.last_mut()?.push(c),
-            }
-        }
-        let matches =
-            fields.iter().zip(wanted).all(|(field, wanted)| field == "*" || field == wanted);
-        fields.into_iter().nth(4).filter(|_| matches)
-    })
+#[cfg(test)]
+mod tests {
+    use retake_sandbox_core::ResourceType;
+
+    use super::*;
+
+    fn settings(url: &str) -> Settings {
+        Settings::of(&Resource::new(ResourceType::Postgres, Location::Address(url.to_owned())))
+            .unwrap()
+    }
+
+    #[test]
+    fn a_url_is_taken_apart_and_decoded() {
+        let settings = settings("postgres://me@[::1]:6000/my%20db?sslmode=no-verify");
+        assert_eq!(settings.part("host"), "::1");
+        assert_eq!(settings.part("port"), "6000");
+        assert_eq!(settings.part("dbname"), "my db");
+        assert_eq!(settings.sslmode(), Some("require"));
+    }
+
+    #[test]
+    fn another_databases_url_keeps_the_parameters_as_written_and_has_no_password() {
+        let settings = settings("postgresql://me:secret@db:5432/shop?z=%41&database=real&a");
+        assert_eq!(settings.part("dbname"), "real");
+        assert_eq!(
+            settings.location("clone").to_string(),
+            "postgresql://me@db:5432/clone?z=%41&database=clone&a"
+        );
+        assert_eq!(settings.variables("clone")["PGDATABASE"], "clone");
+    }
+
+    #[test]
+    fn a_typo_in_a_parameter_that_protects_the_connection_is_refused() {
+        assert_eq!(check_parameter("sslmdoe").unwrap_err().hint(), "Did you mean `sslmode`?");
+        assert!(check_parameter("sslpassword").is_err());
+        check_parameter("sslmode").unwrap();
+        check_parameter("pool_size").unwrap();
+    }
 }

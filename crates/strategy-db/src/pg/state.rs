@@ -4,35 +4,34 @@
 use std::collections::BTreeMap;
 
 use postgres::Client;
-use retake_sandbox_core::{Error, ErrorKind, Result, SavedState, text};
+use retake_sandbox_core::{Error, ErrorKind, Result, SavedState};
 use retake_tree_store::{Batch, Store, tree::Content};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    dump::{Dump, Dumper, Wordings, as_text, entries, without_settings},
-    identity::Identity,
-    large_objects,
-    origin::Origin,
-    others::Others,
-    rows::{Reader, begin_reading},
-    server::{Attempt, Server, select_json, texts},
-    session::{ApplicationSettings, Surroundings},
-    table::{Table, USER_SCHEMAS},
+    application::ApplicationSettings,
+    ddl_equivalences::DdlEquivalences,
+    dump::{Sections, as_text, without_settings},
+    error::PgResult,
+    properties::DatabaseProperties,
+    sequence::Sequence,
+    server::Server,
+    table::SavedTable,
 };
-use crate::files::Files;
+use crate::files::StateFiles;
 
 const MANIFEST: &str = "manifest.json";
 
 /// The stored format: fields may be added, with a default, but not changed.
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Saved {
-    pub(super) identity: Identity,
-    /// What must exist before the rows are loaded, and what is made after.
-    pub(super) definition: [Content; 2],
+pub(super) struct SavedDatabase {
+    #[serde(rename = "identity")]
+    pub(super) properties: DatabaseProperties,
+    pub(super) definition: Definition,
     /// The statements that fill the large objects, if there are any.
     pub(super) large_objects: Option<Content>,
     /// By their names in SQL, like the sequences.
-    pub(super) tables: BTreeMap<String, (Table, Content)>,
+    pub(super) tables: BTreeMap<String, SavedTable>,
     pub(super) sequences: BTreeMap<String, Sequence>,
     /// What this role could not make again, if it had to rebuild the database.
     pub(super) beyond_role: Vec<String>,
@@ -56,54 +55,25 @@ pub(super) struct Saved {
     pub(super) stale_columns: Vec<String>,
 }
 
+/// The two [`Sections`] of a dump, in the store. It is stored as an array of its fields, in this
+/// order.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub(super) struct Sequence {
-    pub(super) shown: String,
-    /// The table that it numbers, as that is shown.
-    pub(super) table: Option<String>,
-    pub(super) increment: i64,
-    /// The last value, and whether that was handed out.
-    #[serde(default)]
-    pub(super) position: (i64, bool),
+#[serde(into = "[Content; 2]")]
+pub(super) struct Definition {
+    pub(super) pre_data: Content,
+    pub(super) post_data: Content,
 }
 
-impl Sequence {
-    /// The position that has handed out all that either has.
-    pub(super) fn further(&self, other: (i64, bool)) -> (i64, bool) {
-        std::cmp::max_by_key(self.position, other, |(value, is_used)| {
-            (i128::from(*value) * i128::from(self.increment.signum()), *is_used)
-        })
-    }
-
-    pub(super) fn read_position(client: &mut Client, name: &str) -> Attempt<(i64, bool)> {
-        let row = client.query_one(&format!("SELECT last_value, is_called FROM {name}"), &[])?;
-        Ok((row.try_get(0)?, row.try_get(1)?))
-    }
-
-    pub(super) fn set_position(
-        client: &mut Client,
-        name: &str,
-        (value, is_used): (i64, bool),
-    ) -> Attempt<()> {
-        Ok(client
-            .execute(
-                "SELECT pg_catalog.setval($1::text::regclass, $2, $3)",
-                &[&name, &value, &is_used],
-            )
-            .map(drop)?)
+impl From<Definition> for [Content; 2] {
+    fn from(definition: Definition) -> Self {
+        [definition.pre_data, definition.post_data]
     }
 }
 
-pub(super) fn major_version(client: &mut Client) -> Attempt<u32> {
-    Ok(client
-        .query_one("SELECT current_setting('server_version_num')::int / 10000", &[])?
-        .try_get::<_, i32>(0)? as u32)
-}
-
-impl Saved {
+impl SavedDatabase {
     /// `None` is the state of a database that does not exist.
     pub(super) fn load(store: &Store, state: &SavedState) -> Result<Option<Self>> {
-        let Some(manifest) = Files::load(store, state)?.get(MANIFEST) else { return Ok(None) };
+        let Some(manifest) = StateFiles::load(store, state)?.get(MANIFEST) else { return Ok(None) };
         let malformed = |cause| {
             Error::new(ErrorKind::Damaged, "a saved database is malformed").with_source(cause)
         };
@@ -115,26 +85,30 @@ impl Saved {
             Error::new(ErrorKind::Io, "cannot encode a database's state").with_source(cause)
         })?;
         // Listing all content keeps it from being collected.
-        let all = self
-            .definition
-            .iter()
-            .chain(&self.large_objects)
-            .chain(&self.large_object_properties)
-            .chain(self.tables.values().map(|(_, rows)| rows));
-        let mut files =
-            Files(all.enumerate().map(|(index, content)| (index.to_string(), *content)).collect());
-        files.0.insert(MANIFEST.to_owned(), batch.put_bytes(&manifest)?);
+        let all = [self.definition.pre_data, self.definition.post_data]
+            .into_iter()
+            .chain(self.large_objects)
+            .chain(self.large_object_properties)
+            .chain(self.tables.values().map(|table| table.rows));
+        let mut files = StateFiles::default();
+        for (index, content) in all.enumerate() {
+            files.insert(index.to_string(), content);
+        }
+        files.insert(MANIFEST, batch.put_bytes(&manifest)?);
         files.save(batch)
     }
 
-    pub(super) fn raw_sections(&self, store: &Store) -> Result<[Vec<u8>; 2]> {
-        Ok([store.read(self.definition[0])?, store.read(self.definition[1])?])
+    pub(super) fn raw_sections(&self, store: &Store) -> Result<Sections> {
+        Ok(Sections {
+            pre_data: store.read(self.definition.pre_data)?,
+            post_data: store.read(self.definition.post_data)?,
+        })
     }
 
     pub(super) fn definition_text(&self, store: &Store) -> Result<String> {
-        let [before, after] = self.raw_sections(store)?;
+        let Sections { pre_data, post_data } = self.raw_sections(store)?;
         // The settings that start the second section are no part of the first one's last entry.
-        Ok(as_text(&[&before, without_settings(&after)].concat()))
+        Ok(as_text(&[&pre_data, without_settings(&post_data)].concat()))
     }
 
     /// The saved settings or, for a state that has none, those that `client` started with.
@@ -142,14 +116,15 @@ impl Saved {
         &self,
         client: &mut Client,
         server: &Server,
-    ) -> Attempt<ApplicationSettings> {
+    ) -> PgResult<ApplicationSettings> {
         match &self.application {
             Some(saved) => Ok(saved.clone()),
             None => ApplicationSettings::read(client, server),
         }
     }
 
-    /// Properties count only if both states have them.
+    /// Whether the two have the same large objects. Their properties count only if both states
+    /// record them.
     pub(super) fn has_large_objects_of(&self, other: &Self) -> bool {
         let properties = self.large_object_properties.zip(other.large_object_properties);
         self.large_objects == other.large_objects && properties.is_none_or(|(a, b)| a == b)
@@ -158,23 +133,28 @@ impl Saved {
     /// Whether the two differ at most in rows and in the positions of sequences.
     pub(super) fn is_defined_like(&self, store: &Store, other: &Self) -> Result<bool> {
         let has_same_tables = self.tables.len() == other.tables.len()
-            && self.tables.iter().zip(&other.tables).all(|(a, b)| a.0 == b.0 && a.1.0 == b.1.0);
+            && self.tables.iter().zip(&other.tables).all(
+                |((our_name, ours), (their_name, theirs))| {
+                    our_name == their_name && ours.table == theirs.table
+                },
+            );
         if !has_same_tables
             || !self.has_large_objects_of(other)
-            || !self.identity.has_locale_of(&other.identity)
+            || !self.properties.has_locale_of(&other.properties)
         {
             return Ok(false);
         }
         if self.definition == other.definition {
             return Ok(true);
         }
-        let wordings = Wordings::of(store);
-        if wordings.same_dumps(&self.definition_text(store)?, &other.definition_text(store)?) {
+        let equivalences = DdlEquivalences::of(store);
+        if equivalences.same_dumps(&self.definition_text(store)?, &other.definition_text(store)?) {
             return Ok(true);
         }
         // retake 0.1 learnt the wording of one entry together with the settings that follow it.
-        let (ours, theirs) = (self.raw_sections(store)?, other.raw_sections(store)?);
-        Ok(wordings.same_dumps(&as_text(&ours.concat()), &as_text(&theirs.concat())))
+        let ours = self.raw_sections(store)?;
+        let theirs = other.raw_sections(store)?;
+        Ok(equivalences.same_dumps(&as_text(&ours.concat()), &as_text(&theirs.concat())))
     }
 
     /// Whether the two differ at most in the positions of sequences.
@@ -183,106 +163,25 @@ impl Saved {
     }
 }
 
-/// Saves a database as it is at one moment, while others go on using it.
-pub(super) fn save(store: &Store, server: &Server, database: &str) -> Attempt<(Saved, SavedState)> {
-    let (mut client, batch) = (server.connect(database)?, store.batch()?);
-    let saved = capture(&batch, server, &mut client, database)?;
-    let mut state = saved.store(&batch)?;
-    Origin::read(&mut client)?.note_in(&mut state.data);
-    state.not_covered = texts(&mut client, UNSAVED)?;
-    if !saved.beyond_role.is_empty() {
-        state.not_covered.push(format!(
-            "making the database again once it is dropped, and a change of schema that touches these: this role cannot make {} again",
-            saved.beyond_role.join(", ")
-        ));
-    }
-    for column in &saved.stale_columns {
-        state.not_covered.push(format!(
-            "the values of the generated column {column}: its expression gives others today, which a row gets when it is written again"
-        ));
-    }
-    Ok((saved, state))
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-/// [`save`], for a database that is only compared.
-pub(super) fn read(store: &Store, server: &Server, database: &str) -> Attempt<Saved> {
-    save(store, server, database).map(|(saved, _)| saved)
-}
+    #[test]
+    fn definitions_and_tables_are_stored_as_arrays() {
+        let home = tempfile::tempdir().unwrap();
+        let store = Store::open(home.path(), Default::default()).unwrap();
+        let batch = store.batch().unwrap();
+        let pre_data = batch.put_bytes(b"before").unwrap();
+        let post_data = batch.put_bytes(b"after").unwrap();
 
-fn capture(batch: &Batch, server: &Server, client: &mut Client, database: &str) -> Attempt<Saved> {
-    let tables = match begin_reading(client) {
-        Err(fault) if fault.is_lock() => {
-            client.batch_execute("ROLLBACK")?;
-            return Err(Others::barring_readers(client, database)?.in_the_way(database).into());
-        }
-        tables => tables?,
-    };
-    let identity = Identity::read(client, database)?.ok_or_else(|| {
-        Error::new(ErrorKind::NotFound, format!("the database {database} is gone"))
-    })?;
-    let encoding = identity.encoding();
-    let facts = client.query_one(
-        "SELECT pg_export_snapshot(), current_setting('lc_monetary'), to_regnamespace('public') ISNULL",
-        &[],
-    )?;
-    let dumper = Dumper::find(major_version(client)?)?;
-    let dump = Dump { dumper, server, database, encoding, snapshot: facts.try_get(0)? };
-    let [before, after] = dump.definition(client)?;
-    let (definition, application) = (as_text(&before), ApplicationSettings::read(client, server)?);
-    let surroundings = Surroundings::new(&application, &definition);
-    let mut saved = Saved {
-        identity,
-        definition: [batch.put_bytes(&before)?, batch.put_bytes(&after)?],
-        large_objects: None,
-        tables: BTreeMap::new(),
-        sequences: select_json::<Option<_>>(client, &sequences_query(), &[])?.unwrap_or_default(),
-        beyond_role: texts(client, include_str!("queries/beyond_role.sql"))?,
-        large_object_properties: None,
-        application: Some(application),
-        monetary_locale: facts.try_get(1)?,
-        lacks_public_schema: facts.try_get(2)?,
-        rows_run_own_code: false,
-        stale_columns: Vec::new(),
-    };
-    if large_objects::exist(client)? {
-        saved.large_objects = Some(large_objects::store_content(batch, &dump)?);
-        if !entries(&definition).values().any(|entry| entry.kind.starts_with("BLOB")) {
-            saved.large_object_properties =
-                Some(large_objects::store_properties(batch, client, encoding)?);
-        }
-    }
-    let mut reader = Reader::new(client, database)?;
-    saved.rows_run_own_code = reader.rows_run_own_code();
-    for (name, table) in tables {
-        let shown = text::escape(&table.shown);
-        let rows = reader.store(batch, &name, &table, encoding).map_err(|fault| {
-            Error::from(fault).with_context(format!("cannot read the table {shown}"))
-        })?;
-        for column in reader.stale_columns(&name, &surroundings)? {
-            saved.stale_columns.push(format!("{shown}.{}", text::escape(column)));
-        }
-        saved.tables.insert(name, (table, rows));
-    }
-    // Read last, they have handed out at least the values that the rows hold.
-    for (name, sequence) in &mut saved.sequences {
-        sequence.position = Sequence::read_position(client, name)?;
-    }
-    Ok(saved)
-}
+        let stored = serde_json::json!([pre_data, post_data]);
+        let definition: Definition = serde_json::from_value(stored.clone()).unwrap();
+        assert_eq!(definition.pre_data, pre_data);
+        assert_eq!(serde_json::to_value(definition).unwrap(), stored);
 
-fn sequences_query() -> String {
-    format!(
-        "SELECT json_object_agg(format('%I.%I', nspname, relname), json_build_object(
-            'shown', concat(nullif(nspname, 'public') || '.', relname),
-            'increment', seqincrement,
-            'table', (SELECT concat(nullif(nspname, 'public') || '.', t.relname) FROM pg_depend JOIN pg_class t ON t.oid = refobjid
-                      WHERE classid = 'pg_class'::regclass AND objid = c.oid AND refclassid = classid AND deptype IN ('a', 'i') LIMIT 1)
-        ))::text FROM pg_sequence JOIN pg_class c ON c.oid = seqrelid JOIN pg_namespace n ON n.oid = relnamespace WHERE {USER_SCHEMAS}"
-    )
+        let stored = serde_json::json!([{"shown": "t", "columns": [], "key_length": 0, "of_extension": false}, pre_data]);
+        let table: SavedTable = serde_json::from_value(stored.clone()).unwrap();
+        assert_eq!(serde_json::to_value(table).unwrap(), stored);
+    }
 }
-
-const UNSAVED: &str = "
-    SELECT format(CASE relkind
-        WHEN 'm' THEN 'the rows of the materialized view %s: an apply or rollback leaves them or refreshes them'
-        ELSE 'the rows of the foreign table %s' END, oid::regclass)
-    FROM pg_class WHERE relkind IN ('m', 'f') ORDER BY 1 LIMIT 10";

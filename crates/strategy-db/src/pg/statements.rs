@@ -1,23 +1,19 @@
 //! Running a user's SQL.
 
-use bytes::BytesMut;
-use postgres::{
-    Client, SimpleQueryMessage,
-    fallible_iterator::FallibleIterator,
-    types::{Format, FromSql, IsNull, ToSql, Type, to_sql_checked},
-};
+use postgres::{Client, SimpleQueryMessage, fallible_iterator::FallibleIterator};
 use retake_sandbox_core::{Error, ErrorKind, Result, Rows, Value};
 
 use super::{
+    error::PgResult,
     lexer::{Statement, split},
-    server::Attempt,
+    values::{Raw, from_binary, from_text, to_parameter},
 };
-use crate::script::{self, Budget, Setting};
+use crate::script::{self, ResultBudget, ScriptMode};
 
 const TRANSACTION_CONTROL: [&str; 8] =
     ["abort", "begin", "commit", "end", "release", "rollback", "savepoint", "start"];
 /// Functions whose work no rollback takes back.
-const LASTING: [&str; 9] = [
+const IRREVERSIBLE_FUNCTIONS: [&str; 9] = [
     "dblink",
     "dblink_exec",
     "dblink_open",
@@ -33,27 +29,17 @@ const LASTING: [&str; 9] = [
 pub(super) fn admit<'a>(
     script: &'a str,
     parameters: &[Value],
-    setting: Setting,
+    mode: ScriptMode,
 ) -> Result<Vec<Statement<'a>>> {
     let statements = split(script);
     for Statement { words, .. } in &statements {
-        let (first, has) = (words.first().map_or("", String::as_str), |word: &str| {
-            words.iter().any(|found| found == word)
-        });
-        if first == "copy" && (has("stdin") || has("stdout")) {
+        if first_word(words) == "copy" && (has_word(words, "stdin") || has_word(words, "stdout")) {
             return Err(Error::new(ErrorKind::Unsupported, "COPY has no stream to use here")
                 .with_hint("Run psql with `retake plan exec`."));
         }
-        let is_control = TRANSACTION_CONTROL.contains(&first)
-            || (first == "prepare" && words.get(1).is_some_and(|word| word == "transaction"));
-        let writes_a_file =
-            matches!(first, "copy" | "do") && has("copy") && (has("to") || has("program"));
-        let refused = LASTING
-            .into_iter()
-            .find(|name| has(name))
-            .or(is_control.then_some(first))
-            .or(writes_a_file.then_some("copy"));
-        if let Some(word) = refused.filter(|_| setting == Setting::Transaction) {
+        if mode == ScriptMode::InTransaction
+            && let Some(word) = word_that_escapes_transaction(words)
+        {
             return Err(script::refused(&word.to_uppercase()));
         }
     }
@@ -64,22 +50,49 @@ pub(super) fn admit<'a>(
     }
 }
 
+fn first_word(words: &[String]) -> &str {
+    words.first().map_or("", String::as_str)
+}
+
+fn has_word(words: &[String], word: &str) -> bool {
+    words.iter().any(|found| found == word)
+}
+
+/// The word by which a statement could end the transaction, or do what no rollback takes back.
+fn word_that_escapes_transaction(words: &[String]) -> Option<&str> {
+    let has = |word| has_word(words, word);
+    if let Some(function) = IRREVERSIBLE_FUNCTIONS.into_iter().find(|name| has(name)) {
+        return Some(function);
+    }
+    let first = first_word(words);
+    let prepares_transaction =
+        first == "prepare" && words.get(1).is_some_and(|word| word == "transaction");
+    if TRANSACTION_CONTROL.contains(&first) || prepares_transaction {
+        return Some(first);
+    }
+    let writes_a_file =
+        matches!(first, "copy" | "do") && has("copy") && (has("to") || has("program"));
+    if writes_a_file { Some("copy") } else { None }
+}
+
+/// Whether the number that the server reports for a statement counts changed rows.
+fn changes_rows(words: &[String]) -> bool {
+    first_word(words) != "select"
+        && ["insert", "update", "delete", "merge"].iter().any(|word| has_word(words, word))
+}
+
 pub(super) fn run(
     client: &mut Client,
     statements: &[Statement],
     parameters: &[Value],
-    setting: Setting,
+    mode: ScriptMode,
 ) -> Result<Vec<Rows>> {
-    let (mut results, mut budget) = (Vec::new(), Budget::default());
+    let mut results = Vec::new();
+    let mut budget = ResultBudget::default();
     for statement in statements {
         let mut result = run_one(client, statement.text, parameters, &mut budget)
-            .map_err(|fault| setting.failed(fault.into(), results.len()))?;
-        if !statement
-            .words
-            .iter()
-            .any(|word| ["insert", "update", "delete", "merge"].contains(&word.as_str()))
-            || statement.words[0] == "select"
-        {
+            .map_err(|failure| mode.explain_failure(failure.into(), results.len()))?;
+        if !changes_rows(&statement.words) {
             result.affected = 0;
         }
         results.push(result);
@@ -91,137 +104,120 @@ fn run_one(
     client: &mut Client,
     sql: &str,
     parameters: &[Value],
-    budget: &mut Budget,
-) -> Attempt<Rows> {
+    budget: &mut ResultBudget,
+) -> PgResult<Rows> {
     let prepared = client.prepare(sql)?;
     if prepared.params().len() != parameters.len() {
         return Err(script::wrong_parameters(prepared.params().len(), parameters.len()).into());
     }
-    let (mut result, columns) = (Rows::default(), prepared.columns());
-    result.columns = columns.iter().map(|column| column.name().to_owned()).collect();
-    if parameters.is_empty() {
-        // Only this way does the server send every type as text.
-        for message in client.simple_query(sql)? {
-            match message {
-                SimpleQueryMessage::Row(row) => {
-                    let cell = |(index, column): (usize, &postgres::Column)| {
-                        row.try_get(index).map(|text| from_text(column.type_(), text))
-                    };
-                    result
-                        .rows
-                        .push(columns.iter().enumerate().map(cell).collect::<Result<_, _>>()?);
-                    budget.spend(result.rows.last().map_or(&[], Vec::as_slice))?;
+    let mut result = if parameters.is_empty() {
+        query_as_text(client, sql, prepared.columns(), budget)?
+    } else {
+        query_with_parameters(client, &prepared, parameters, budget)?
+    };
+    result.columns = prepared.columns().iter().map(|column| column.name().to_owned()).collect();
+    Ok(result)
+}
+
+/// Uses a simple query, since only then does the server send every type as text.
+fn query_as_text(
+    client: &mut Client,
+    sql: &str,
+    columns: &[postgres::Column],
+    budget: &mut ResultBudget,
+) -> PgResult<Rows> {
+    let mut result = Rows::default();
+    for message in client.simple_query(sql)? {
+        match message {
+            SimpleQueryMessage::Row(row) => {
+                let mut values = Vec::new();
+                for (index, column) in columns.iter().enumerate() {
+                    values.push(from_text(column.type_(), row.try_get(index)?));
                 }
-                SimpleQueryMessage::CommandComplete(count) => result.affected = count,
-                _ => {}
+                budget.spend(&values)?;
+                result.rows.push(values);
             }
+            SimpleQueryMessage::CommandComplete(count) => result.affected = count,
+            _ => {}
         }
-        return Ok(result);
-    }
-    let mut rows = client.query_raw(&prepared, parameters.iter().map(as_text))?;
-    let mut binary = Vec::new();
-    while let Some(row) = rows.next()? {
-        let cells = (0..columns.len()).map(|index| {
-            row.try_get::<_, Option<Raw>>(index).map(|cell| cell.map(|raw| raw.0).into())
-        });
-        binary.push(cells.collect::<Result<Vec<Value>, _>>()?);
-        budget.spend(binary.last().map_or(&[], Vec::as_slice))?;
-    }
-    result.affected = rows.rows_affected().unwrap_or(0);
-    drop(rows);
-    for row in binary {
-        result.rows.push(
-            row.into_iter()
-                .zip(columns)
-                .map(|(cell, column)| from_binary(client, column.type_(), cell))
-                .collect::<Attempt<_>>()?,
-        );
     }
     Ok(result)
 }
 
-fn from_text(kind: &Type, text: Option<&str>) -> Value {
-    let Some(text) = text else { return Value::Null };
-    let bytes = |digits: &str| {
-        (0..digits.len() / 2)
-            .map(|at| u8::from_str_radix(digits.get(2 * at..2 * at + 2)?, 16).ok())
-            .collect::<Option<Vec<u8>>>()
-    };
-    let typed = match *kind {
-        Type::BOOL => Some(Value::Bool(text.starts_with('t'))),
-        Type::INT2 | Type::INT4 | Type::INT8 | Type::OID => text.parse().ok().map(Value::Integer),
-        Type::FLOAT4 | Type::FLOAT8 => text.parse().ok().map(Value::Real),
-        Type::BYTEA => text.strip_prefix("\\x").and_then(bytes).map(Value::Blob),
-        _ => None,
-    };
-    typed.unwrap_or_else(|| text.into())
-}
-
-/// Decodes the common types, and has the server turn the others into text.
-fn from_binary(client: &mut Client, kind: &Type, cell: Value) -> Attempt<Value> {
-    let Value::Blob(bytes) = &cell else { return Ok(cell) };
-    let decoded = match *kind {
-        Type::BYTEA => return Ok(cell),
-        Type::BOOL => bool::from_sql(kind, bytes).map(Value::from),
-        Type::INT4 => i32::from_sql(kind, bytes).map(Value::from),
-        Type::INT8 => i64::from_sql(kind, bytes).map(Value::from),
-        Type::TEXT | Type::VARCHAR | Type::NAME => String::from_sql(kind, bytes).map(Value::from),
-        Type::VOID => Ok("".into()),
-        _ => {
-            let row = client.query_typed_one(
-                "SELECT pg_catalog.format('%s', $1)",
-                &[(&Raw(bytes.clone(), Format::Binary), kind.clone())],
-            )?;
-            return Ok(from_text(kind, row.try_get(0)?));
+/// The values come in binary form. Decoding some takes the connection, so all are read first.
+fn query_with_parameters(
+    client: &mut Client,
+    prepared: &postgres::Statement,
+    parameters: &[Value],
+    budget: &mut ResultBudget,
+) -> PgResult<Rows> {
+    let columns = prepared.columns();
+    let mut rows = client.query_raw(prepared, parameters.iter().map(to_parameter))?;
+    let mut undecoded = Vec::new();
+    while let Some(row) = rows.next()? {
+        let mut cells: Vec<Value> = Vec::new();
+        for index in 0..columns.len() {
+            cells.push(row.try_get::<_, Option<Raw>>(index)?.map(|raw| raw.bytes).into());
         }
-    };
-    Ok(decoded.map_err(|cause| {
-        Error::new(ErrorKind::Database, "the server sent a malformed value").with_source(cause)
-    })?)
+        budget.spend(&cells)?;
+        undecoded.push(cells);
+    }
+    let mut result = Rows::default();
+    result.affected = rows.rows_affected().unwrap_or(0);
+    drop(rows);
+    for cells in undecoded {
+        let values = cells
+            .into_iter()
+            .zip(columns)
+            .map(|(cell, column)| from_binary(client, column.type_(), cell));
+        result.rows.push(values.collect::<PgResult<_>>()?);
+    }
+    Ok(result)
 }
 
-/// A parameter in its text form, which the server reads as whatever type the statement needs.
-fn as_text(value: &Value) -> Option<Raw> {
-    let text = match value {
-        Value::Bool(truth) => truth.to_string(),
-        Value::Integer(number) => number.to_string(),
-        Value::Real(number) => number.to_string(),
-        Value::Text(text) => text.clone(),
-        Value::Blob(bytes) => return Some(Raw(bytes.clone(), Format::Binary)),
-        _ => return None,
-    };
-    Some(Raw(text.into_bytes(), Format::Text))
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-/// A value of any type, as it is sent.
-#[derive(Debug)]
-struct Raw(Vec<u8>, Format);
-
-type Failure = Box<dyn std::error::Error + Sync + Send>;
-
-impl FromSql<'_> for Raw {
-    fn from_sql(_: &Type, bytes: &[u8]) -> Result<Self, Failure> {
-        Ok(Self(bytes.to_vec(), Format::Binary))
+    fn refusal(script: &str, mode: ScriptMode) -> Option<ErrorKind> {
+        admit(script, &[], mode).err().map(|error| error.kind())
     }
 
-    fn accepts(_: &Type) -> bool {
-        true
+    #[test]
+    fn what_escapes_a_transaction_is_refused_only_in_one() {
+        for script in [
+            "SELECT 1; commit",
+            "PREPARE TRANSACTION 'x'",
+            "SELECT setval('s', 1)",
+            "COPY t TO '/tmp/t'",
+            "DO $$ BEGIN PERFORM dblink_exec('x'); END $$",
+        ] {
+            assert_eq!(
+                refusal(script, ScriptMode::InTransaction),
+                Some(ErrorKind::Unsupported),
+                "{script}"
+            );
+            assert_eq!(refusal(script, ScriptMode::OwnConnection), None, "{script}");
+        }
+        assert_eq!(
+            refusal("PREPARE p AS SELECT 'commit' -- setval", ScriptMode::InTransaction),
+            None
+        );
     }
-}
 
-impl ToSql for Raw {
-    fn to_sql(&self, _: &Type, out: &mut BytesMut) -> Result<IsNull, Failure> {
-        out.extend_from_slice(&self.0);
-        Ok(IsNull::No)
+    #[test]
+    fn a_script_needs_a_statement_and_no_stream() {
+        let mode = ScriptMode::OwnConnection;
+        assert_eq!(refusal("; -- nothing", mode), Some(ErrorKind::InvalidInput));
+        assert_eq!(refusal("COPY t FROM STDIN", mode), Some(ErrorKind::Unsupported));
+        assert!(admit("SELECT $1; SELECT 2", &[Value::Integer(1)], mode).is_err());
     }
 
-    fn accepts(_: &Type) -> bool {
-        true
+    #[test]
+    fn only_writing_statements_affect_rows() {
+        let changes = |script| changes_rows(&split(script)[0].words);
+        assert!(changes("WITH x AS (SELECT 1) DELETE FROM t"));
+        assert!(!changes("SELECT * FROM t FOR UPDATE"));
+        assert!(!changes("TABLE t"));
     }
-
-    fn encode_format(&self, _: &Type) -> Format {
-        self.1
-    }
-
-    to_sql_checked!();
 }

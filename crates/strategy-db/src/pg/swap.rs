@@ -12,24 +12,26 @@ use retake_tree_store::{read_note, remove_tree, write_note};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    build::{Builder, Differences, drop_database, exists, explain},
-    clone_name, database_of,
-    identity::Identity,
-    origin::Origin,
-    others::Others,
-    proof::Proof,
-    recipe::Scope,
-    server::{Attempt, Server, alter},
-    state::{self, Saved, Sequence},
+    build::{Builder, Differences, database_exists, drop_database, explain_rebuild_failure},
+    capture,
+    error::{PgError, PgResult},
+    names::{clone_name, database_of},
+    other_connections::OtherConnections,
+    properties::DatabaseProperties,
+    query::alter,
+    restore_script::Scope,
+    sequence::Sequence,
+    server::Server,
+    server_id::ServerId,
+    state::SavedDatabase,
+    trial_restore::TrialRestore,
 };
-use crate::{
-    report::quote,
-    strategy::{Site, Staged},
-};
+use crate::{context::DatabaseContext, sql::quote, strategy::Staged};
 
-/// Stored from before anything is made until all is settled.
+/// What it takes to conclude or abandon a swap. It is on disk from before any database is made
+/// until the swap is settled.
 #[derive(Serialize, Deserialize)]
-struct Note {
+struct SwapNote {
     database: String,
     /// Whether there was a database of that name.
     replaces: bool,
@@ -39,112 +41,129 @@ struct Note {
     /// What would not come back.
     #[serde(default)]
     differences: Differences,
-    #[serde(default)]
-    origin: Origin,
+    #[serde(default, rename = "origin")]
+    server_id: ServerId,
 }
 
 pub(super) struct Swap<'a> {
-    site: &'a Site,
+    context: &'a DatabaseContext,
     server: &'a Server,
+    /// The name that the new database has before the swap.
     new: String,
+    /// The name that the old database has after the swap.
     old: String,
 }
 
 impl<'a> Swap<'a> {
-    pub(super) fn new(site: &'a Site, server: &'a Server) -> Self {
-        let stem = clone_name(&site.record);
-        Self { site, server, new: format!("{stem}_new"), old: format!("{stem}_old") }
+    pub(super) fn new(context: &'a DatabaseContext, server: &'a Server) -> Self {
+        let stem = clone_name(&context.record);
+        Self { context, server, new: format!("{stem}_new"), old: format!("{stem}_old") }
     }
 
     fn note_path(&self) -> PathBuf {
-        self.site.record.state_dir.join("swap")
+        self.context.record.state_dir.join("swap")
     }
 
+    /// Builds `to`, and swaps it for the live database, which must still hold `from`. The new
+    /// database stays closed until [`conclude`](Self::conclude).
     pub(super) fn begin(
         &self,
         staged: &Staged,
-        from: Option<&Saved>,
-        to: &Saved,
-    ) -> Attempt<Differences> {
-        let (store, database) =
-            (&*self.site.store, database_of(&self.site.record, self.server, staged.side));
+        from: Option<&SavedDatabase>,
+        to: &SavedDatabase,
+    ) -> PgResult<Differences> {
+        let database = database_of(&self.context.record, self.server, staged.side);
         let mut admin = self.server.admin()?;
-        let live = Identity::read(&mut admin, &database)?;
-        let changed = || {
-            Error::new(
-                ErrorKind::Busy,
-                format!("the database {database} changed after it was saved"),
-            )
-            .with_hint("Stop the program that is writing there, then try again.")
-        };
+        let live = DatabaseProperties::read(&mut admin, &database)?;
         if live.is_some() != from.is_some() {
-            return Err(changed().into());
+            return Err(changed_meanwhile(&database));
         }
         refuse_replication(&mut admin, &database)?;
         if !staged.disconnect {
-            self.clear(&mut admin, &database, false)?;
+            require_no_connections(&mut admin, &database, false)?;
         }
-        let identity = live.as_ref().unwrap_or(&to.identity);
-        let mut note = Note {
+        let properties = live.as_ref().unwrap_or(&to.properties);
+        let mut note = SwapNote {
             database: database.clone(),
             replaces: live.is_some(),
-            is_template: identity.is_template(),
+            is_template: properties.is_template(),
             keep_as: None,
             differences: Vec::new(),
-            origin: Origin::of(&staged.from.data),
+            server_id: ServerId::of(&staged.from.data),
         };
         write_note(&self.note_path(), &note)?;
-        let differences = self.make_new(&mut admin, identity, staged, to)?;
+        let differences = self.make_new(&mut admin, properties, staged, to)?;
         if let Some(from) = from {
-            note.differences =
-                Proof::new(self.site, self.server).of_state(&mut admin, from, &self.new)?;
+            note.differences = TrialRestore::new(self.context, self.server)
+                .of_state(&mut admin, from, &self.new)?;
         }
         if !note.differences.is_empty() {
             note.keep_as = Some(format!("{}_{:08x}", self.old, staged.tag as u32));
             write_note(&self.note_path(), &note)?;
         }
 
-        let [name, new, old] = [&database, &self.new, &self.old].map(|name| quote(name));
-        let Some(from) = from else {
-            alter(&mut admin, &format!("ALTER DATABASE {new} RENAME TO {name}"))?;
-            return Ok(differences);
-        };
-        alter(&mut admin, &format!("ALTER DATABASE {name} ALLOW_CONNECTIONS false"))?;
-        self.clear(&mut admin, &database, staged.disconnect)?;
+        match from {
+            Some(from) => self.exchange(&mut admin, &database, from, staged.disconnect)?,
+            None => {
+                let rename =
+                    format!("ALTER DATABASE {} RENAME TO {}", quote(&self.new), quote(&database));
+                alter(&mut admin, &rename)?;
+            }
+        }
+        Ok(differences)
+    }
+
+    /// Gives the name `database` to the new database, and fails if the old one no longer holds
+    /// `from`.
+    fn exchange(
+        &self,
+        admin: &mut Client,
+        database: &str,
+        from: &SavedDatabase,
+        disconnect: bool,
+    ) -> PgResult<()> {
+        let store = &*self.context.store;
+        let name = quote(database);
+        let new = quote(&self.new);
+        let old = quote(&self.old);
+        alter(admin, &format!("ALTER DATABASE {name} ALLOW_CONNECTIONS false"))?;
+        require_no_connections(admin, database, disconnect)?;
         alter(
-            &mut admin,
+            admin,
             &format!(
                 "ALTER DATABASE {name} RENAME TO {old}; ALTER DATABASE {new} RENAME TO {name};
              ALTER DATABASE {old} ALLOW_CONNECTIONS true"
             ),
         )?;
         // Only now that nobody knows its name can the old one be read for the last time.
-        let last = state::read(store, self.server, &self.old)?;
-        if last.holds_the_same(store, from)? && last.sequences == from.sequences {
-            Ok(differences)
-        } else {
-            Err(changed().into())
+        let last = capture::read(store, self.server, &self.old)?;
+        if !last.holds_the_same(store, from)? || last.sequences != from.sequences {
+            return Err(changed_meanwhile(database));
         }
+        Ok(())
     }
 
     fn make_new(
         &self,
         admin: &mut Client,
-        identity: &Identity,
+        properties: &DatabaseProperties,
         staged: &Staged,
-        to: &Saved,
-    ) -> Attempt<Differences> {
-        let (store, server, name) = (&*self.site.store, self.server, self.new.as_str());
-        let mut builder = Builder { store, server, admin, identity, name, refused: Vec::new() };
-        let differences = if self.copy_twin(&mut builder, staged.side, to)? {
+        to: &SavedDatabase,
+    ) -> PgResult<Differences> {
+        let store = &*self.context.store;
+        let server = self.server;
+        let name = self.new.as_str();
+        let mut builder =
+            Builder { store, server, admin, properties, name, refused_settings: Vec::new() };
+        let differences = if self.copy_identical(&mut builder, staged.side, to)? {
             Vec::new()
         } else {
-            self.rebuild(&mut builder, staged, to).map_err(explain)?
+            self.rebuild(&mut builder, staged, to).map_err(explain_rebuild_failure)?
         };
         let hint =
             "Connect as a role that may give a database all of the original's grants and settings.";
-        identity.bestow(admin, name).map_err(|fault| {
-            Error::from(fault)
+        properties.apply_to(admin, name).map_err(|failure| {
+            Error::from(failure)
                 .with_context("the new database cannot be made like the old")
                 .with_hint(hint)
         })?;
@@ -152,10 +171,15 @@ impl<'a> Swap<'a> {
     }
 
     /// Copies the sandbox or a former database that was kept, if one of them holds `to`.
-    fn copy_twin(&self, builder: &mut Builder, side: Side, to: &Saved) -> Attempt<bool> {
+    fn copy_identical(
+        &self,
+        builder: &mut Builder,
+        side: Side,
+        to: &SavedDatabase,
+    ) -> PgResult<bool> {
         let mut candidates = Vec::new();
         if side == Side::Original {
-            candidates.push(clone_name(&self.site.record));
+            candidates.push(clone_name(&self.context.record));
         }
         let kept = "SELECT datname::text FROM pg_database WHERE starts_with(datname, $1) ORDER BY oid DESC";
         for row in builder.admin.query(kept, &[&format!("{}_", self.old)])? {
@@ -163,7 +187,7 @@ impl<'a> Swap<'a> {
         }
         for candidate in candidates {
             if builder.copy(&candidate)?
-                && state::read(builder.store, self.server, &self.new)?
+                && capture::read(builder.store, self.server, &self.new)?
                     .holds_the_same(builder.store, to)?
             {
                 let mut client = self.server.connect(&self.new)?;
@@ -178,13 +202,18 @@ impl<'a> Swap<'a> {
     }
 
     /// Builds `to` from nothing or, if the role may not, in a copy of the database to be replaced.
-    fn rebuild(&self, builder: &mut Builder, staged: &Staged, to: &Saved) -> Attempt<Differences> {
+    fn rebuild(
+        &self,
+        builder: &mut Builder,
+        staged: &Staged,
+        to: &SavedDatabase,
+    ) -> PgResult<Differences> {
         let refusal = match builder.rebuild(to, Scope::ALL) {
-            Err(fault) if fault.is(&[SqlState::INSUFFICIENT_PRIVILEGE]) => fault,
+            Err(failure) if failure.is(&[SqlState::INSUFFICIENT_PRIVILEGE]) => failure,
             outcome => return outcome,
         };
-        let database = database_of(&self.site.record, self.server, staged.side);
-        if !exists(builder.admin, &database)? {
+        let database = database_of(&self.context.record, self.server, staged.side);
+        if !database_exists(builder.admin, &database)? {
             return Err(refusal);
         }
         drop_database(builder.admin, &self.new)?;
@@ -192,32 +221,28 @@ impl<'a> Swap<'a> {
         let allow =
             |is_open| format!("ALTER DATABASE {} ALLOW_CONNECTIONS {is_open}", quote(&database));
         alter(builder.admin, &allow(false))?;
-        self.clear(builder.admin, &database, staged.disconnect)?;
+        require_no_connections(builder.admin, &database, staged.disconnect)?;
         let is_copied = builder.copy(&database)?;
         alter(builder.admin, &allow(true))?;
         if is_copied { builder.rebuild_in_copy(to) } else { Err(refusal) }
     }
 
-    fn clear(&self, admin: &mut Client, database: &str, disconnect: bool) -> Attempt<()> {
-        match Others::find(admin, database, None)? {
-            others if others.is_empty() || disconnect => others.end(admin),
-            others => Err(others.in_the_way(database).into()),
-        }
-    }
-
     /// Takes back a swap that was begun and not concluded, if there is one.
-    pub(super) fn abandon(&self) -> Attempt<()> {
-        let Some(note) = read_note::<Note>(&self.note_path())? else { return Ok(()) };
+    pub(super) fn abandon(&self) -> PgResult<()> {
+        let Some(note) = read_note::<SwapNote>(&self.note_path())? else { return Ok(()) };
         let mut admin = self.server.admin()?;
-        note.origin.require(&Origin::read(&mut admin)?, self.server)?;
-        let [name, new, old] = [&note.database, &self.new, &self.old].map(|name| quote(name));
+        note.server_id.require(&ServerId::read(&mut admin)?, self.server)?;
+        let name = quote(&note.database);
+        let new = quote(&self.new);
+        let old = quote(&self.old);
         let is_closed = admin
             .query_opt(
                 "SELECT FROM pg_database WHERE datname = $1 AND NOT datallowconn",
                 &[&note.database],
             )?
             .is_some();
-        if is_closed && exists(&mut admin, &self.old)? {
+        if is_closed && database_exists(&mut admin, &self.old)? {
+            // The two were swapped.
             alter(
                 &mut admin,
                 &format!(
@@ -225,24 +250,27 @@ impl<'a> Swap<'a> {
                 ),
             )?;
         } else if is_closed && note.replaces {
+            // The old database was closed, and still has its name.
             alter(&mut admin, &format!("ALTER DATABASE {name} ALLOW_CONNECTIONS true"))?;
-        } else if is_closed && !exists(&mut admin, &self.new)? {
+        } else if is_closed && !database_exists(&mut admin, &self.new)? {
+            // The new database took a name that none had.
             alter(&mut admin, &format!("ALTER DATABASE {name} RENAME TO {new}"))?;
         }
         drop_database(&mut admin, &self.new)?;
-        Proof::new(self.site, self.server).clear()?;
+        TrialRestore::new(self.context, self.server).clear()?;
         Ok(remove_tree(&self.note_path())?)
     }
 
     /// Opens the new database, and lets go of the old.
-    pub(super) fn conclude(&self) -> Attempt<Vec<String>> {
-        let Some(Note { database, is_template, keep_as, differences, origin, .. }) =
+    pub(super) fn conclude(&self) -> PgResult<Vec<String>> {
+        let Some(SwapNote { database, is_template, keep_as, differences, server_id, .. }) =
             read_note(&self.note_path())?
         else {
             return Ok(Vec::new());
         };
-        let (mut admin, old) = (self.server.admin()?, quote(&self.old));
-        origin.require(&Origin::read(&mut admin)?, self.server)?;
+        let mut admin = self.server.admin()?;
+        let old = quote(&self.old);
+        server_id.require(&ServerId::read(&mut admin)?, self.server)?;
         alter(
             &mut admin,
             &format!(
@@ -250,7 +278,7 @@ impl<'a> Swap<'a> {
                 quote(&database)
             ),
         )?;
-        if exists(&mut admin, &self.old)? {
+        if database_exists(&mut admin, &self.old)? {
             alter(
                 &mut admin,
                 &format!(
@@ -265,23 +293,36 @@ impl<'a> Swap<'a> {
             }
         }
         remove_tree(&self.note_path())?;
-        let reasons: String = differences
-            .iter()
-            .map(|reason| format!(": {}", text::escape(reason)))
-            .take(1)
-            .collect();
-        let kept = |name| {
-            format!(
-                "The former {database} is kept as the database {name}, since it could not be rebuilt exactly{reasons}. \
-                 Going back to that state copies it. Drop it when you no longer need that."
-            )
+        let Some(name) = keep_as else { return Ok(Vec::new()) };
+        let reason = match differences.first() {
+            Some(difference) => format!(": {}", text::escape(difference)),
+            None => String::new(),
         };
-        Ok(keep_as.map(kept).into_iter().collect())
+        Ok(vec![format!(
+            "The former {database} is kept as the database {name}, since it could not be rebuilt exactly{reason}. \
+             Going back to that state copies it. Drop it when you no longer need that."
+        )])
     }
 }
 
+/// Fails if others are connected to `database`, unless `disconnect` allows ending their
+/// connections.
+fn require_no_connections(admin: &mut Client, database: &str, disconnect: bool) -> PgResult<()> {
+    let others = OtherConnections::find(admin, database, None)?;
+    if !others.is_empty() && !disconnect {
+        return Err(others.in_the_way(database).into());
+    }
+    others.terminate(admin)
+}
+
+fn changed_meanwhile(database: &str) -> PgError {
+    let error =
+        Error::new(ErrorKind::Busy, format!("the database {database} changed after it was saved"));
+    error.with_hint("Stop the program that is writing there, then try again.").into()
+}
+
 /// Slots and subscriptions belong to the database itself, and would not follow its name.
-fn refuse_replication(admin: &mut Client, database: &str) -> Attempt<()> {
+fn refuse_replication(admin: &mut Client, database: &str) -> PgResult<()> {
     let sql = "SELECT FROM pg_replication_slots WHERE database = $1
                UNION ALL SELECT FROM pg_subscription JOIN pg_database d ON d.oid = subdbid WHERE datname = $1";
     if admin.query(sql, &[&database])?.is_empty() {

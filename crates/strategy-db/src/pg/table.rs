@@ -1,23 +1,28 @@
-//! A table's saved rows, and walking several versions of them in step.
+//! A table's columns, and its rows in COPY's text format.
 
-use std::{collections::BTreeMap, io::BufRead};
+use std::collections::BTreeMap;
 
 use postgres::Client;
-use retake_sandbox_core::{Error, ErrorKind};
-use retake_tree_store::{ContentReader, Store, tree::Content};
+use retake_tree_store::tree::Content;
 use serde::{Deserialize, Serialize};
 
-use super::server::{Attempt, select_json};
-use crate::report::{describe_row, describe_text, quote};
+use super::{error::PgResult, query::select_json};
+use crate::{
+    report::{describe_row, describe_text},
+    sql::quote,
+};
 
 /// The condition that the namespace `n` is neither the system's nor a temporary one.
 pub(super) const USER_SCHEMAS: &str = "n.nspname !~ '^pg_' AND n.nspname <> 'information_schema'";
+
+const NULL_CELL: &[u8] = b"\\N";
 
 /// Part of the stored format.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct Table {
     /// Its name, after its schema's unless that is `public`.
-    pub(super) shown: String,
+    #[serde(rename = "shown")]
+    pub(super) display_name: String,
     /// The stored columns, the primary key's first.
     pub(super) columns: Vec<Column>,
     /// How many of them the key has. With none, rows are sorted by all columns.
@@ -29,7 +34,23 @@ pub(super) struct Table {
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct Column {
     pub(super) name: String,
+    /// Its type in SQL.
     pub(super) kind: String,
+}
+
+/// A table with its rows. It is stored as an array of its fields, in this order.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(into = "(Table, Content)")]
+pub(super) struct SavedTable {
+    pub(super) table: Table,
+    /// In COPY's text format, sorted by key.
+    pub(super) rows: Content,
+}
+
+impl From<SavedTable> for (Table, Content) {
+    fn from(saved: SavedTable) -> Self {
+        (saved.table, saved.rows)
+    }
 }
 
 impl Column {
@@ -39,8 +60,9 @@ impl Column {
 }
 
 impl Table {
-    /// By their names in SQL. A partition is a table, and a partitioned table is none.
-    pub(super) fn read_all(client: &mut Client) -> Attempt<BTreeMap<String, Self>> {
+    /// The user's tables, by their names in SQL. Partitions count as tables, and partitioned tables
+    /// do not.
+    pub(super) fn read_all(client: &mut Client) -> PgResult<BTreeMap<String, Self>> {
         // A dump does not keep the order of inherited columns, so those go by name.
         let sql = format!(
             "SELECT json_object_agg(format('%I.%I', nspname, relname), json_build_object(
@@ -69,7 +91,7 @@ impl Table {
     }
 
     /// The names of its columns for SQL, each after `prefix`.
-    pub(super) fn list(&self, prefix: &str) -> String {
+    pub(super) fn column_list(&self, prefix: &str) -> String {
         self.columns
             .iter()
             .map(|column| format!("{prefix}{}", quote(&column.name)))
@@ -78,35 +100,56 @@ impl Table {
     }
 
     pub(super) fn copy_from(&self, name: &str, encoding: &str) -> String {
-        let columns =
-            if self.columns.is_empty() { String::new() } else { format!(" ({})", self.list("")) };
+        let columns = if self.columns.is_empty() {
+            String::new()
+        } else {
+            format!(" ({})", self.column_list(""))
+        };
         format!("COPY {name}{columns} FROM STDIN (ENCODING '{encoding}')")
     }
 
-    /// The order must be that of [`Rows::key`], so it depends on no collation.
+    /// The statement that copies out all rows. Their order must be that of
+    /// [`sort_key`](Self::sort_key), so it depends on no collation.
     pub(super) fn select_sorted(&self, name: &str, encoding: &str) -> String {
         let order = |column: &Column| {
             let cell = format!("t.{}", quote(&column.name));
-            match column.is_integer() || column.kind == "uuid" {
-                true => cell,
-                false => format!(
-                    "CASE WHEN num_nulls({cell}) = 0 THEN convert_to(format('%s', {cell}), '{encoding}') END"
-                ),
+            if column.is_integer() || column.kind == "uuid" {
+                return cell;
             }
+            format!(
+                "CASE WHEN num_nulls({cell}) = 0 THEN convert_to(format('%s', {cell}), '{encoding}') END"
+            )
         };
         let order: Vec<String> = self.key().iter().map(order).collect();
         let order =
             if order.is_empty() { String::new() } else { format!("ORDER BY {}", order.join(", ")) };
         format!(
             "COPY (SELECT {} FROM ONLY {name} t {order}) TO STDOUT (ENCODING '{encoding}')",
-            self.list("t.")
+            self.column_list("t.")
         )
+    }
+
+    /// Sets `key` to the key of the row `line`, as bytes that sort as the server sorted the rows.
+    pub(super) fn sort_key(&self, line: &[u8], key: &mut Vec<u8>) {
+        key.clear();
+        for (column, cell) in self.key().iter().zip(cells(line)) {
+            // NULL sorts last.
+            key.push(u8::from(cell == NULL_CELL));
+            if column.is_integer()
+                && let Some(number) = parse_integer(cell)
+            {
+                // With the sign bit flipped, negative numbers sort first.
+                key.extend((number ^ i64::MIN).to_be_bytes());
+            } else {
+                key.extend(unescape(cell).chain([0]));
+            }
+        }
     }
 
     /// The first `count` cells of a row, for people.
     pub(super) fn describe(&self, line: &[u8], count: usize) -> String {
         let value = |column: &Column, cell: &[u8]| match cell {
-            b"\\N" => "NULL".to_owned(),
+            NULL_CELL => "NULL".to_owned(),
             _ if column.is_integer() => String::from_utf8_lossy(cell).into_owned(),
             _ => describe_text(&unescape(cell).collect::<Vec<_>>()),
         };
@@ -124,93 +167,65 @@ pub(super) fn cells(line: &[u8]) -> impl Iterator<Item = &[u8]> {
     line.strip_suffix(b"\n").unwrap_or(line).split(|byte| *byte == b'\t')
 }
 
+fn parse_integer(cell: &[u8]) -> Option<i64> {
+    str::from_utf8(cell).ok()?.parse().ok()
+}
+
+/// The bytes that a cell of COPY's text format stands for.
 fn unescape(cell: &[u8]) -> impl Iterator<Item = u8> {
     let mut bytes = cell.iter().copied();
-    std::iter::from_fn(move || match bytes.next()? {
-        b'\\' => bytes.next().map(|letter| {
-            b"btnvfr"
-                .iter()
-                .position(|known| *known == letter)
-                .map_or(letter, |index| 8 + index as u8)
-        }),
-        byte => Some(byte),
+    std::iter::from_fn(move || {
+        let byte = bytes.next()?;
+        if byte != b'\\' {
+            return Some(byte);
+        }
+        Some(match bytes.next()? {
+            b'b' => 0x08,
+            b't' => b'\t',
+            b'n' => b'\n',
+            b'v' => 0x0b,
+            b'f' => 0x0c,
+            b'r' => b'\r',
+            other => other,
+        })
     })
 }
 
-/// One version's rows, in order.
-struct Rows<'a> {
-    table: &'a Table,
-    reader: ContentReader<'a>,
-    /// The next row, which is empty at the end.
-    line: Vec<u8>,
-    /// Its key, as bytes that sort as the server sorted the rows.
-    key: Vec<u8>,
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-impl Rows<'_> {
-    fn advance(&mut self) -> Attempt<()> {
-        self.line.clear();
-        self.key.clear();
-        self.reader.read_until(b'\n', &mut self.line)?;
-        for (column, cell) in self.table.key().iter().zip(cells(&self.line)) {
-            let number = column
-                .is_integer()
-                .then(|| str::from_utf8(cell).ok()?.parse::<i64>().ok())
-                .flatten();
-            self.key.push(u8::from(cell == b"\\N"));
-            match number {
-                Some(number) => self.key.extend((number ^ i64::MIN).to_be_bytes()),
-                None => self.key.extend(unescape(cell).chain([0])),
-            }
+    /// A table whose key is an integer and a text.
+    fn table() -> Table {
+        let column =
+            |name: &str, kind: &str| Column { name: name.to_owned(), kind: kind.to_owned() };
+        Table {
+            display_name: "t".to_owned(),
+            columns: vec![column("id", "integer"), column("name", "text"), column("note", "text")],
+            key_length: 2,
+            of_extension: false,
         }
-        Ok(())
     }
-}
 
-/// What one version has for a key.
-#[derive(Default)]
-pub(super) struct Found {
-    /// The row, with its newline. Empty if there is none.
-    pub(super) line: Vec<u8>,
-    /// More than one only in a table without a key.
-    pub(super) copies: u64,
-}
-
-/// Calls `visit` for each key that any version has. They must all have the same key.
-pub(super) fn walk<const N: usize>(
-    store: &Store,
-    versions: [&(Table, Content); N],
-    mut visit: impl FnMut(&[Found; N]) -> Attempt<()>,
-) -> Attempt<()> {
-    let mut readers = versions.map(|(table, rows)| Rows {
-        table,
-        reader: ContentReader::new(store, *rows),
-        line: Vec::new(),
-        key: Vec::new(),
-    });
-    readers.iter_mut().try_for_each(Rows::advance)?;
-    let (mut found, mut key) = (std::array::from_fn(|_| Found::default()), Vec::new());
-    while let Some(least) =
-        readers.iter().filter(|rows| !rows.line.is_empty()).map(|rows| &rows.key).min()
-    {
-        if *least < key {
-            return Err(Error::new(
-                ErrorKind::Damaged,
-                format!("the saved rows of {} are out of order", versions[0].0.shown),
-            )
-            .into());
-        }
-        key.clone_from(least);
-        for (rows, Found { line, copies }) in readers.iter_mut().zip(&mut found) {
-            line.clear();
-            *copies = 0;
-            while !rows.line.is_empty() && rows.key == key {
-                std::mem::swap(line, &mut rows.line);
-                *copies += 1;
-                rows.advance()?;
-            }
-        }
-        visit(&found)?;
+    #[test]
+    fn escapes_stand_for_their_bytes() {
+        assert_eq!(unescape(br"a\b\t\n\v\f\r\\").collect::<Vec<_>>(), b"a\x08\t\n\x0b\x0c\r\\");
     }
-    Ok(())
+
+    #[test]
+    fn keys_sort_as_on_the_server() {
+        let rows = ["-10\tz", "-2\tz", "9\ta", "9\ta\\n", "9\ta!", "9\t\\N", "10\ta", "\\N\ta"];
+        let keys = rows.map(|row| {
+            let mut key = Vec::new();
+            table().sort_key(format!("{row}\tx\n").as_bytes(), &mut key);
+            key
+        });
+        assert!(keys.is_sorted_by(|a, b| a < b));
+    }
+
+    #[test]
+    fn a_row_is_described_by_its_columns() {
+        assert_eq!(table().describe(b"1\tit's\t\\N\n", 3), "id=1, name='it''s', note=NULL");
+        assert_eq!(table().describe(b"1\tit's\t\\N\n", 1), "id=1");
+    }
 }

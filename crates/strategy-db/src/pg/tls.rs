@@ -1,6 +1,9 @@
 //! TLS, with the meaning that psql gives to `sslmode`.
 
-use std::{path::PathBuf, sync::Arc};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use postgres::config::SslMode;
 use retake_sandbox_core::{Error, Result, text};
@@ -19,40 +22,32 @@ use x509_cert::{Certificate, der::Decode};
 
 use super::settings::{Settings, in_home, invalid};
 
+/// The id of the extension in which a certificate lists its names.
+const SUBJECT_ALT_NAME: &str = "2.5.29.17";
 const MODES: [&str; 6] = ["disable", "allow", "prefer", "require", "verify-ca", "verify-full"];
 
-pub(super) fn configure(settings: &Settings) -> Result<(SslMode, MakeRustlsConnect)> {
-    let uses_system = settings.get("sslrootcert") == Some("system");
-    let mode = settings.sslmode().unwrap_or(if uses_system { "verify-full" } else { "prefer" });
-    if !MODES.contains(&mode) {
-        return Err(invalid(format!("unknown sslmode `{mode}`"), text::choices(mode, &MODES)));
+pub(super) struct Tls {
+    pub(super) mode: SslMode,
+    pub(super) connector: MakeRustlsConnect,
+}
+
+pub(super) fn configure(settings: &Settings) -> Result<Tls> {
+    let usual = if uses_system_roots(settings) { "verify-full" } else { "prefer" };
+    let sslmode = settings.sslmode().unwrap_or(usual);
+    if !MODES.contains(&sslmode) {
+        return Err(invalid(
+            format!("unknown sslmode `{sslmode}`"),
+            text::choices(sslmode, &MODES),
+        ));
     }
-    let wanted = match mode {
-        _ if settings.part("host").starts_with('/') => SslMode::Disable,
+    let is_unix_socket = settings.part("host").starts_with('/');
+    let mode = match sslmode {
+        _ if is_unix_socket => SslMode::Disable,
         "disable" => SslMode::Disable,
         "allow" | "prefer" => SslMode::Prefer,
         _ => SslMode::Require,
     };
-    let file = |key, usual| settings.get(key).map_or_else(|| in_home(usual), PathBuf::from);
-    let hint = "Check `sslrootcert`, `sslcert` and `sslkey`. \
-                `sslrootcert=system` trusts the usual authorities.";
-    let unreadable = |path: &PathBuf, cause: &dyn std::fmt::Display| {
-        invalid(format!("cannot use {} for TLS", text::path(path)), hint)
-            .with_source(cause.to_string())
-    };
-    let certificates = |path: &PathBuf| -> Result<Vec<CertificateDer<'static>>> {
-        CertificateDer::pem_file_iter(path)
-            .and_then(Iterator::collect)
-            .map_err(|cause| unreadable(path, &cause))
-    };
-    let root_file = file("sslrootcert", ".postgresql/root.crt");
-    let roots = match wanted {
-        SslMode::Require if uses_system => Some(rustls_native_certs::load_native_certs().certs),
-        SslMode::Require if mode != "require" || root_file.exists() => {
-            Some(certificates(&root_file)?)
-        }
-        _ => None,
-    };
+    let roots = if mode == SslMode::Require { trusted_roots(settings, sslmode)? } else { None };
     #[allow(
         deprecated,
         reason = "it lacks only post-quantum key exchange, and is far quicker to build"
@@ -60,7 +55,7 @@ pub(super) fn configure(settings: &Settings) -> Result<(SslMode, MakeRustlsConne
     let provider = Arc::new(ring::default_provider());
     let verifier = Verifier {
         roots,
-        checks_name: mode == "verify-full",
+        checks_name: sslmode == "verify-full",
         algorithms: provider.signature_verification_algorithms,
     };
     let failed = |cause: rustls::Error| -> Error {
@@ -70,20 +65,57 @@ pub(super) fn configure(settings: &Settings) -> Result<(SslMode, MakeRustlsConne
         .with_safe_default_protocol_versions()
         .map_err(failed)?;
     let builder = builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier));
-    let (own, key) = (
-        file("sslcert", ".postgresql/postgresql.crt"),
-        file("sslkey", ".postgresql/postgresql.key"),
-    );
-    let config = match own.exists() && wanted != SslMode::Disable {
-        true => builder
-            .with_client_auth_cert(
-                certificates(&own)?,
-                PrivateKeyDer::from_pem_file(&key).map_err(|cause| unreadable(&key, &cause))?,
-            )
-            .map_err(failed)?,
-        false => builder.with_no_client_auth(),
+    let certificate_file = file_for(settings, "sslcert", ".postgresql/postgresql.crt");
+    let key_file = file_for(settings, "sslkey", ".postgresql/postgresql.key");
+    let config = if certificate_file.exists() && mode != SslMode::Disable {
+        let chain = read_certificates(&certificate_file)?;
+        let key = PrivateKeyDer::from_pem_file(&key_file)
+            .map_err(|cause| unreadable(&key_file, &cause))?;
+        builder.with_client_auth_cert(chain, key).map_err(failed)?
+    } else {
+        builder.with_no_client_auth()
     };
-    Ok((wanted, MakeRustlsConnect::new(config)))
+    Ok(Tls { mode, connector: MakeRustlsConnect::new(config) })
+}
+
+fn uses_system_roots(settings: &Settings) -> bool {
+    settings.get("sslrootcert") == Some("system")
+}
+
+/// The certificates that the server's is checked against. With the `sslmode` `require`, it is
+/// checked only if there is a file of them.
+fn trusted_roots(
+    settings: &Settings,
+    sslmode: &str,
+) -> Result<Option<Vec<CertificateDer<'static>>>> {
+    if uses_system_roots(settings) {
+        return Ok(Some(rustls_native_certs::load_native_certs().certs));
+    }
+    let file = file_for(settings, "sslrootcert", ".postgresql/root.crt");
+    if sslmode == "require" && !file.exists() {
+        return Ok(None);
+    }
+    read_certificates(&file).map(Some)
+}
+
+/// The file that the parameter `key` names, or else `usual` in the home directory.
+fn file_for(settings: &Settings, key: &str, usual: &str) -> PathBuf {
+    match settings.get(key) {
+        Some(path) => PathBuf::from(path),
+        None => in_home(usual),
+    }
+}
+
+fn read_certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
+    CertificateDer::pem_file_iter(path)
+        .and_then(Iterator::collect)
+        .map_err(|cause| unreadable(path, &cause))
+}
+
+fn unreadable(path: &Path, cause: &dyn std::fmt::Display) -> Error {
+    let hint = "Check `sslrootcert`, `sslcert` and `sslkey`. \
+                `sslrootcert=system` trusts the usual authorities.";
+    invalid(format!("cannot use {} for TLS", text::path(path)), hint).with_source(cause.to_string())
 }
 
 #[derive(Debug)]
@@ -104,10 +136,8 @@ impl ServerCertVerifier for Verifier {
         now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
         let Some(roots) = &self.roots else { return Ok(ServerCertVerified::assertion()) };
-        let (parsed, fields) = (
-            ParsedCertificate::try_from(certificate)?,
-            Certificate::from_der(certificate).ok().map(|found| found.tbs_certificate),
-        );
+        let parsed = ParsedCertificate::try_from(certificate)?;
+        let fields = Certificate::from_der(certificate).ok().map(|found| found.tbs_certificate);
         // PostgreSQL's manual has servers use a self-signed certificate, and clients trust just that.
         let is_current = fields.as_ref().is_some_and(|fields| {
             now.as_secs() <= fields.validity.not_after.to_unix_duration().as_secs()
@@ -129,7 +159,7 @@ impl ServerCertVerifier for Verifier {
                 .extensions
                 .iter()
                 .flatten()
-                .any(|extension| extension.extn_id.to_string() == "2.5.29.17");
+                .any(|extension| extension.extn_id.to_string() == SUBJECT_ALT_NAME);
             !lists_names
                 && fields.subject.0.iter().any(|part| {
                     part.to_string().eq_ignore_ascii_case(&format!("CN={}", name.to_str()))

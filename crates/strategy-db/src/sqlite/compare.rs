@@ -1,116 +1,169 @@
 //! Comparing two saved databases.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, path::PathBuf, sync::Arc};
 
 use retake_sandbox_core::{Result, RowCounts, SavedState};
 use retake_tree_store::Store;
 use rusqlite::Connection;
 
 use super::{
-    connection::{Attempt, attach_saved, make_inert, number, open_saved},
-    image::{Copies, Image},
-    rows::{Pairing, describe_rows},
-    schema::{Key, Kind, PRAGMAS, Schema},
+    connection::{attach_saved, open_saved, prepare_for_copying, select_number},
+    error::SqliteResult,
+    image::Image,
+    rows::{RowMatcher, describe_rows},
+    schema::{Kind, Object, ObjectKey, PRAGMAS, Schema},
+    scratch::ScratchCopies,
 };
-use crate::report::{Report, SAMPLES, counts, quote};
+use crate::{
+    context::DatabaseContext,
+    report::{Report, SAMPLES, counts},
+    sql::quote,
+    versions::Pair,
+};
 
-/// Stands for the database as a whole.
-pub(super) const WHOLE: &str = ".";
+/// [`compare`], unless the result is known already.
+pub(super) fn cached_report(
+    context: &DatabaseContext,
+    states: Pair<&SavedState>,
+) -> Result<Arc<Report>> {
+    context.cached_report(states, || compare(&context.store, states))
+}
 
-pub(super) fn compare(store: &Store, states: [&SavedState; 2]) -> Result<Report> {
-    let images = [Image::of(store, states[0])?, Image::of(store, states[1])?];
+pub(super) fn compare(store: &Store, states: Pair<&SavedState>) -> Result<Report> {
+    let images = states.try_map(|state| Image::of(store, state))?;
     let absent = images.map(|image| image == Image::Absent);
-    if images.contains(&Image::Unreadable) {
-        return Ok(Report::remark(WHOLE, "SQLite cannot open one of the two files", absent));
+    if images.old == Image::Unreadable || images.new == Image::Unreadable {
+        return Ok(Report::about_whole_database("SQLite cannot open one of the two files", absent));
     }
-    if absent.contains(&true) {
-        return Ok(Report::remark(WHOLE, "the whole database", absent));
+    if absent.old || absent.new {
+        return Ok(Report::about_whole_database("the whole database", absent));
     }
-    let copies = Copies::new(store, states)?;
-    let compare = || {
-        let db = open_saved(&copies.paths[1])?;
-        attach_saved(&db, "old", &copies.paths[0])?;
-        make_inert(&db)?;
-        compare_schemas(&db, [&Schema::read(&db, "old")?, &Schema::read(&db, "main")?])
-    };
-    compare().or_else(|fault| match fault.obstacle() {
-        Some(reason) => {
-            Ok(Report::remark(WHOLE, format!("its tables cannot be compared: {reason}"), absent))
-        }
-        None => Err(fault.at(&copies.paths[1])),
+    let copies = ScratchCopies::of_pair(store, states)?;
+    compare_files(&copies.paths).or_else(|failure| match failure.obstacle() {
+        Some(reason) => Ok(Report::about_whole_database(
+            format!("its tables cannot be compared: {reason}"),
+            absent,
+        )),
+        None => Err(failure.at(&copies.paths.new)),
     })
 }
 
-fn compare_schemas(db: &Connection, schemas: [&Schema; 2]) -> Attempt<Report> {
+fn compare_files(paths: &Pair<PathBuf>) -> SqliteResult<Report> {
+    let db = &open_saved(&paths.new)?;
+    attach_saved(db, "old", &paths.old)?;
+    prepare_for_copying(db)?;
+    let schemas = Pair { old: Schema::read(db, "old")?, new: Schema::read(db, "main")? };
+    let schemas = schemas.as_ref();
     let mut report = Report::default();
-    let keys: BTreeSet<&Key> = schemas.iter().flat_map(|schema| schema.objects.keys()).collect();
+    let keys: BTreeSet<&ObjectKey> =
+        schemas.old.objects.keys().chain(schemas.new.objects.keys()).collect();
     for key in keys {
-        let objects = schemas.map(|schema| schema.objects.get(key));
-        let Some(object) = objects[1].or(objects[0]) else { continue };
-        let owner = schemas.iter().rev().find_map(|schema| schema.objects.get(schema.owner(key)?));
-        if objects[0] != objects[1] && owner.is_none() {
-            for (state, object) in objects.iter().enumerate() {
-                object.inspect(|object| {
-                    report.item(&object.table).define(state, &format!("{};", object.sql))
-                });
-            }
-            if !matches!(object.kind, Kind::Index | Kind::Trigger) {
-                let item = report.item(&object.name);
-                item.absent = objects.map(|object| object.is_none());
-                item.remarks.extend((object.kind == Kind::View).then(|| "view".to_owned()));
-            }
-        }
-        let holders: Vec<&Schema> =
-            schemas.into_iter().filter(|schema| schema.table(key).is_some()).collect();
-        let Some((rows, samples)) = compare_rows(db, &object.name, &holders, schemas)? else {
-            continue;
-        };
-        let item = report.item(&owner.unwrap_or(object).name);
-        if owner.is_none() || key.1.ends_with("_content") || key.1.ends_with("_rowid") {
-            (item.rows, item.samples) = (Some(rows), samples);
-        }
-        if owner.is_some() && item.remarks.is_empty() {
-            item.remarks.push("virtual table".to_owned());
+        compare_object(db, schemas, key, &mut report)?;
+    }
+    compare_counters(db, schemas, &mut report)?;
+    Ok(report)
+}
+
+fn compare_object(
+    db: &Connection,
+    schemas: Pair<&Schema>,
+    key: &ObjectKey,
+    report: &mut Report,
+) -> SqliteResult<()> {
+    let versions = schemas.map(|schema| schema.objects.get(key));
+    let Some(object) = versions.latest() else { return Ok(()) };
+    // A table that stores a virtual table's data is reported as that virtual table.
+    let owner = schemas.map(|schema| schema.objects.get(schema.owner(key)?)).latest();
+    if versions.old != versions.new && owner.is_none() {
+        report_definitions(versions, object, report);
+    }
+    let Some(difference) = compare_rows(db, schemas, key, &object.name)? else { return Ok(()) };
+    let item = report.item(&owner.unwrap_or(object).name);
+    // Of a virtual table's storage, only these tables have one row for each of its own.
+    if owner.is_none() || key.name.ends_with("_content") || key.name.ends_with("_rowid") {
+        item.rows = Some(difference.counts);
+        item.samples = difference.samples;
+    }
+    if owner.is_some() && item.remarks.is_empty() {
+        item.remarks.push("virtual table".to_owned());
+    }
+    Ok(())
+}
+
+fn report_definitions(versions: Pair<Option<&Object>>, latest: &Object, report: &mut Report) {
+    if let Some(old) = versions.old {
+        report.item(&old.table).define_old(&format!("{};", old.sql));
+    }
+    if let Some(new) = versions.new {
+        report.item(&new.table).define_new(&format!("{};", new.sql));
+    }
+    if !matches!(latest.kind, Kind::Index | Kind::Trigger) {
+        let item = report.item(&latest.name);
+        item.absent = versions.absent();
+        if latest.kind == Kind::View {
+            item.remarks.push("view".to_owned());
         }
     }
+}
+
+/// Reports the pragmas that differ, and the AUTOINCREMENT counters of tables that differ in
+/// nothing else.
+fn compare_counters(
+    db: &Connection,
+    schemas: Pair<&Schema>,
+    report: &mut Report,
+) -> SqliteResult<()> {
     for pragma in PRAGMAS {
-        let (old, new) = (schemas[0].pragma(db, pragma)?, schemas[1].pragma(db, pragma)?);
+        let Pair { old, new } = schemas.try_map(|schema| schema.pragma(db, pragma))?;
         if old != new {
             report.item(&format!("PRAGMA {pragma}")).remarks.push(format!("{old} -> {new}"));
         }
     }
-    let (old, new) = (schemas[0].sequences(db)?, schemas[1].sequences(db)?);
-    for name in old.keys().chain(new.keys()).filter(|name| old.get(*name) != new.get(*name)) {
-        if !report.0.contains_key(name) {
-            let [old, new] = [&old, &new].map(|counters| counters.get(name).unwrap_or(&0));
+    let sequences = schemas.try_map(|schema| schema.sequences(db))?;
+    for name in sequences.old.keys().chain(sequences.new.keys()) {
+        let values = sequences.as_ref().map(|counters| counters.get(name));
+        if values.old != values.new && !report.items.contains_key(name) {
+            let Pair { old, new } = values.map(|value| value.unwrap_or(&0));
             report.item(name).remarks.push(format!("AUTOINCREMENT {old} -> {new}"));
         }
     }
-    Ok(report)
+    Ok(())
 }
 
-/// The rows that differ in a table, which `holders` of the two schemas have.
+struct RowDifference {
+    counts: RowCounts,
+    samples: Vec<String>,
+}
+
+/// The rows that differ in the object `name`, if it is a table and any do.
 fn compare_rows(
     db: &Connection,
+    schemas: Pair<&Schema>,
+    key: &ObjectKey,
     name: &str,
-    holders: &[&Schema],
-    [old, new]: [&Schema; 2],
-) -> Attempt<Option<(RowCounts, Vec<String>)>> {
-    if holders.len() == 2
-        && let Some(pairing) = Pairing::new(db, name, holders)?
+) -> SqliteResult<Option<RowDifference>> {
+    let is_table = schemas.map(|schema| schema.table(key).is_some());
+    let Pair { old, new } = schemas;
+    if is_table.old
+        && is_table.new
+        && let Some(matcher) = RowMatcher::new(db, name, &[old, new])?
     {
-        let Some(changes) = pairing.changes(old.name, new.name)? else { return Ok(None) };
-        return Ok(Some((changes.counts, pairing.samples(&changes, old.name, new.name)?)));
+        let Some(changes) = matcher.changes(old.name, new.name)? else { return Ok(None) };
+        let samples = matcher.samples(&changes, old.name, new.name)?;
+        return Ok(Some(RowDifference { counts: changes.counts, samples }));
     }
-    let (mut totals, mut samples) = ([0; 2], Vec::new());
-    for schema in holders {
-        let (is_new, table) = (schema.name == new.name, format!("{}.{}", schema.name, quote(name)));
-        totals[usize::from(is_new)] = number(db, &format!("SELECT count(*) FROM {table}"))? as u64;
-        samples.extend(describe_rows(
-            db,
-            if is_new { '+' } else { '-' },
-            &format!("SELECT * FROM {table} LIMIT {SAMPLES}"),
-        )?);
+    // No rows can be matched, so all the old ones count as deleted and all the new ones as added.
+    let mut samples = Vec::new();
+    let mut count_and_sample = |schema: &Schema, sign: char| -> SqliteResult<u64> {
+        let table = format!("{}.{}", schema.name, quote(name));
+        let count = select_number(db, &format!("SELECT count(*) FROM {table}"))?;
+        samples.extend(describe_rows(db, sign, &format!("SELECT * FROM {table} LIMIT {SAMPLES}"))?);
+        Ok(count as u64)
+    };
+    let deleted = if is_table.old { count_and_sample(old, '-')? } else { 0 };
+    let added = if is_table.new { count_and_sample(new, '+')? } else { 0 };
+    if deleted == 0 && added == 0 {
+        return Ok(None);
     }
-    Ok((totals != [0; 2]).then_some((counts(totals[1], 0, totals[0]), samples)))
+    Ok(Some(RowDifference { counts: counts(added, 0, deleted), samples }))
 }

@@ -1,20 +1,16 @@
-//! Saving a database page for page through the backup API, and putting such an image back.
+//! Saving a database page for page through the backup API. The saved copy is called an image.
 
 use std::{
-    fs::{self, File, Permissions},
+    fs::{self, File},
     io::ErrorKind as IoKind,
-    os::unix::{
-        ffi::OsStrExt,
-        fs::{FileExt, MetadataExt, OpenOptionsExt, PermissionsExt, fchown},
-    },
+    os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt},
     path::{Path, PathBuf},
 };
 
 use retake_sandbox_core::{Error, ErrorKind, IoContext, Result, SavedState, text};
 use retake_tree_store::{
-    ContentWriter, Cut, Scratch, Store,
+    ContentWriter, Cut, Store,
     database::{SIDECAR_SUFFIXES, sidecars},
-    fault, refuse_open_databases, sys, temporary_name,
     tree::Content,
 };
 use rusqlite::{
@@ -24,15 +20,22 @@ use rusqlite::{
 };
 use serde_json::json;
 
-use super::connection::{Attempt, Fault, number, open, open_saved, open_scratch};
-use crate::files::Files;
+use super::{
+    connection::{open, open_scratch},
+    error::{SqliteError, SqliteResult},
+};
+use crate::files::StateFiles;
 
-/// A sound database is saved as this one file. One that SQLite cannot open is saved as it lies,
-/// so that it can be rolled back from. A missing one has no file.
-const DATABASE: &str = "database";
-const RAW: &str = "raw";
-/// Pages change where they lie, so a changed row stores at most this much.
+/// The one file in the state of a sound database. The state of a missing database has no file.
+pub(super) const DATABASE: &str = "database";
+/// The file in the state of a database that SQLite cannot open. Such a database is saved byte for
+/// byte, with its sidecar files, so that it can be rolled back from.
+pub(super) const RAW: &str = "raw";
+/// Pages are changed in place, so with chunks of a fixed size a changed row stores at most this
+/// much.
 const CUT: Cut = Cut::Every(32 << 10);
+/// The number of pages that makes one step of a backup copy everything.
+pub(super) const ALL_PAGES: i32 = -1;
 
 /// What a saved state holds.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -43,49 +46,22 @@ pub(super) enum Image {
 }
 
 impl Image {
-    pub(super) fn of(store: &Store, state: &SavedState) -> Result<Self> {
-        let files = Files::load(store, state)?;
-        let other = if files.0.is_empty() { Self::Absent } else { Self::Unreadable };
-        Ok(files.get(DATABASE).map_or(other, Self::Database))
+    pub(super) fn is_database(self) -> bool {
+        matches!(self, Self::Database(_))
     }
-}
 
-/// Copies of saved databases, which go when this is dropped.
-pub(super) struct Copies<const N: usize> {
-    pub(super) paths: [PathBuf; N],
-    _directory: Scratch,
-}
-
-impl<const N: usize> Copies<N> {
-    pub(super) fn new(store: &Store, states: [&SavedState; N]) -> Result<Self> {
-        let directory = store.scratch()?;
-        let paths: [PathBuf; N] =
-            std::array::from_fn(|index| directory.path().join(index.to_string()));
-        std::thread::scope(|scope| {
-            let write = |(state, path)| {
-                scope.spawn(move || {
-                    let missing =
-                        || Error::new(ErrorKind::Damaged, "a saved state holds no database");
-                    write_out(
-                        store,
-                        Files::load(store, state)?.get(DATABASE).ok_or_else(missing)?,
-                        path,
-                    )
-                    .map(drop)
-                })
-            };
-            let threads: Vec<_> =
-                states.into_iter().zip(paths.iter().map(PathBuf::as_path)).map(write).collect();
-            threads.into_iter().try_for_each(|thread| {
-                thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-            })
-        })?;
-        Ok(Self { paths, _directory: directory })
+    pub(super) fn of(store: &Store, state: &SavedState) -> Result<Self> {
+        let files = StateFiles::load(store, state)?;
+        Ok(match files.get(DATABASE) {
+            Some(content) => Self::Database(content),
+            None if files.by_name.is_empty() => Self::Absent,
+            None => Self::Unreadable,
+        })
     }
 }
 
 /// Writes `content` to a new file at `path`.
-fn write_out(store: &Store, content: Content, path: &Path) -> Result<File> {
+pub(super) fn write_out(store: &Store, content: Content, path: &Path) -> Result<File> {
     let file = File::options()
         .write(true)
         .create_new(true)
@@ -98,7 +74,8 @@ fn write_out(store: &Store, content: Content, path: &Path) -> Result<File> {
     Ok(file)
 }
 
-/// The attributes of the file at `path`. What a symlink on the way leads to does not count.
+/// The metadata of the file at `path`. If a symlink has taken the place of a directory above it,
+/// the file counts as missing.
 pub(super) fn find(path: &Path) -> Result<Option<fs::Metadata>> {
     let directory = path.parent().unwrap_or(path);
     let found = match path.symlink_metadata() {
@@ -120,23 +97,23 @@ pub(super) fn find(path: &Path) -> Result<Option<fs::Metadata>> {
         .with_hint("Move it out of the way, then try again."))
 }
 
-pub(super) fn save(store: &Store, path: &Path) -> Attempt<SavedState> {
-    let Some(found) = find(path)? else { return Ok(Files::default().save(&store.batch()?)?) };
+pub(super) fn save(store: &Store, path: &Path) -> SqliteResult<SavedState> {
+    let Some(found) = find(path)? else { return Ok(StateFiles::default().save(&store.batch()?)?) };
     let mut state = match open(path).and_then(|db| save_from(store, &db)) {
-        Err(fault) if fault.is_corruption() => save_raw(store, path)?,
+        Err(failure) if failure.is_corruption() => save_raw(store, path)?,
         state => state?,
     };
     state.data = json!({"mode": found.mode() & 0o777, "owner": [found.uid(), found.gid()]});
     Ok(state)
 }
 
-pub(super) fn save_from(store: &Store, db: &Connection) -> Attempt<SavedState> {
+pub(super) fn save_from(store: &Store, db: &Connection) -> SqliteResult<SavedState> {
     let scratch = store.scratch()?;
     let copy = scratch.path().join(DATABASE);
     let mut target = open_scratch(&copy)?;
     target.execute_batch("PRAGMA journal_mode = OFF")?;
-    // In one step, the copy is of one moment.
-    step(&Backup::new(db, &mut target)?, -1)?;
+    // Copying in one step gives the database as of one moment.
+    backup_step(&Backup::new(db, &mut target)?, ALL_PAGES)?;
     target.close().map_err(|(_, cause)| cause)?;
     Ok(save_files(store, [(DATABASE.to_owned(), copy)])?)
 }
@@ -155,123 +132,23 @@ fn save_files(
     store: &Store,
     files: impl IntoIterator<Item = (String, PathBuf)>,
 ) -> Result<SavedState> {
-    let (batch, mut saved) = (store.batch()?, Files::default());
+    let batch = store.batch()?;
+    let mut saved = StateFiles::default();
     for (name, path) in files {
         let file = File::open(&path).context("open", &path)?;
-        saved.0.insert(name, ContentWriter::new(&batch, CUT).copy(file, &path)?);
+        saved.insert(name, ContentWriter::new(&batch, CUT).copy(file, &path)?);
     }
     saved.save(&batch)
 }
 
-fn step(backup: &Backup, pages: i32) -> Attempt<()> {
+/// Copies this many pages. With 0 it only takes the locks.
+pub(super) fn backup_step(backup: &Backup, pages: i32) -> SqliteResult<()> {
     match backup.step(pages)? {
         StepResult::Done => Ok(()),
         StepResult::More if pages == 0 => Ok(()),
-        _ => Err(Fault::Engine(rusqlite::Error::SqliteFailure(
+        _ => Err(SqliteError::Engine(rusqlite::Error::SqliteFailure(
             ffi::Error::new(ffi::SQLITE_BUSY),
             None,
         ))),
     }
-}
-
-/// Replaces every page of the database at `path` in one transaction, which other connections
-/// see like any other. If it no longer is `from`, nothing is written and this returns false.
-pub(super) fn restore(
-    store: &Store,
-    path: &Path,
-    [from, to]: [&SavedState; 2],
-    before_commit: &dyn Fn() -> Result<()>,
-) -> Attempt<bool> {
-    let copy = Copies::new(store, [to])?;
-    let (source, mut db) = (open_saved(&copy.paths[0])?, open(path)?);
-    let is_logged =
-        db.query_row("PRAGMA journal_mode", [], |row| row.get::<_, String>(0))? == "wal";
-    let is_unchanged =
-        |db: &Connection| save_from(store, db).map(|found| found.content == from.content);
-    if is_logged && number(&db, "PRAGMA page_size")? == number(&source, "PRAGMA page_size")? {
-        let backup = Backup::new(&source, &mut db)?;
-        // That takes the write lock, under which another connection can still read.
-        step(&backup, 0)?;
-        if !is_unchanged(&open(path)?)? {
-            return Ok(false);
-        }
-        before_commit()?;
-        return step(&backup, -1).map(|()| true);
-    }
-    // Here a write lock bars all other connections, so this one keeps it while it reads.
-    db.execute_batch("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE; COMMIT")?;
-    if !is_unchanged(&db)? {
-        return Ok(false);
-    }
-    before_commit()?;
-    if is_logged {
-        // A log's page size is fixed.
-        db.execute_batch("PRAGMA journal_mode = DELETE")?;
-    }
-    step(&Backup::new(&source, &mut db)?, -1).map(|()| true)
-}
-
-/// Where the file of the write `tag` waits beside `path`.
-pub(super) fn temporary_path(path: &Path, tag: u64) -> PathBuf {
-    path.with_file_name(std::ffi::OsStr::from_bytes(&temporary_name(tag, 0)))
-}
-
-pub(super) fn remove(path: &Path) -> Result<()> {
-    match fs::remove_file(path) {
-        Err(error) if matches!(error.kind(), IoKind::NotFound | IoKind::NotADirectory) => Ok(()),
-        removed => removed.context("remove", path),
-    }
-}
-
-/// Makes the files at `path` those of `state`, where there is no database to write through.
-pub(super) fn place(store: &Store, path: &Path, state: &SavedState, tag: u64) -> Result<()> {
-    let (files, directory) = (Files::load(store, state)?, path.parent().unwrap_or(path));
-    let found = find(path)?;
-    refuse_open_databases(
-        found.iter().map(|found| ((found.dev(), found.ino()), path.to_owned())).collect(),
-    )?;
-    let main = files.get(DATABASE).or(files.get(RAW));
-    if found.is_none() && main.is_none() {
-        return Ok(());
-    }
-    let nearest =
-        directory.ancestors().find(|above| above.symlink_metadata().is_ok()).unwrap_or(directory);
-    if nearest.canonicalize().context("resolve", nearest)? != nearest {
-        return Err(Error::io(
-            "write",
-            path,
-            std::io::Error::other("a symlink has taken the place of its directory"),
-        ));
-    }
-    fs::create_dir_all(directory).context("create directory", directory)?;
-    let temporary = temporary_path(path, tag);
-    let stage = |content| {
-        remove(&temporary)?;
-        let file = write_out(store, content, &temporary)?;
-        set_attributes(&file, state).and_then(|()| file.sync_all()).context("write", path)
-    };
-    main.map(stage).transpose()?;
-    fault::point("remove a database")?;
-    // A database and a log that do not belong together must never meet.
-    [path.to_owned()].iter().chain(&sidecars(path)).try_for_each(|path| remove(path))?;
-    if main.is_some() {
-        fault::point("put a database in place")?;
-        fs::rename(&temporary, path).context("write", path)?;
-    }
-    for (suffix, sidecar) in SIDECAR_SUFFIXES.iter().zip(sidecars(path)) {
-        if let Some(content) = files.get(&format!("{RAW}{suffix}")) {
-            stage(content)?;
-            fs::rename(&temporary, &sidecar).context("write", &sidecar)?;
-        }
-    }
-    sys::sync_directory(directory)
-}
-
-fn set_attributes(file: &File, state: &SavedState) -> std::io::Result<()> {
-    let number = |value: &serde_json::Value| value.as_u64().map(|number| number as u32);
-    let owner = number(&state.data["owner"][0]).zip(number(&state.data["owner"][1]));
-    if let Some((uid, gid)) = owner.filter(|(uid, gid)| sys::may_own(*uid, *gid)) {
-        fchown(file, Some(uid), Some(gid))?;
-    }
-    file.set_permissions(Permissions::from_mode(number(&state.data["mode"]).unwrap_or(0o600)))
 }

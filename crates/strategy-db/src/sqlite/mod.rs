@@ -2,18 +2,26 @@
 
 mod compare;
 mod connection;
-mod held;
+mod error;
 mod image;
 mod merge;
+mod restore;
 mod rows;
 mod schema;
+mod scratch;
+mod shape;
 mod statements;
+mod transaction;
 mod write;
 
-use std::{os::unix::fs::symlink, path::Path};
+use std::{
+    os::unix::fs::symlink,
+    path::{Path, PathBuf},
+};
 
-use connection::{Attempt, open, open_saved};
-use image::{Copies, Image};
+use connection::{open, open_saved};
+use error::SqliteResult;
+use image::Image;
 use retake_confine::COVER_PREFIX;
 use retake_sandbox_core::{
     Error, ErrorKind, IoContext, Location, Mount, ResourceType, Result, Rows, SandboxRecord,
@@ -22,16 +30,19 @@ use retake_sandbox_core::{
 use retake_tree_store::{
     create_durable_directory, database::sidecars, is_directory, read_note, sys,
 };
+use scratch::ScratchCopy;
 use statements::Session;
 
 use crate::{
     cancel::Caller,
+    context::DatabaseContext,
     report::Report,
-    script::{self, Setting},
-    strategy::{Merge, Planned, Site, Staged, Strategy},
+    script::{self, ScriptMode},
+    strategy::{Merge, Planned, Staged, Strategy},
+    versions::Pair,
 };
 
-const SETTINGS: &str =
+const UNAPPLIED_SETTINGS: &str =
     "its journal mode, page size and ANALYZE statistics: an apply does not bring them over";
 
 pub(crate) struct Sqlite;
@@ -49,50 +60,57 @@ fn require_path(location: &Location) -> Result<&Path> {
 }
 
 /// Whether the sandbox is in a directory of its own, and not in another sandbox or in place.
-fn stands_alone(record: &SandboxRecord) -> bool {
+fn has_own_directory(record: &SandboxRecord) -> bool {
     record.location.as_path().is_some_and(|path| path.starts_with(&record.state_dir))
 }
 
 impl Sqlite {
     /// Saves the original, and fails if it is not a sound database. A backup copies damaged
     /// pages without noticing.
-    fn save_sound(&self, site: &Site) -> Result<SavedState> {
-        let (state, path) =
-            (self.save(site, Side::Original)?, path_of(&site.record, Side::Original)?);
-        let check = || -> Attempt<()> {
-            if !matches!(Image::of(&site.store, &state)?, Image::Database(_)) {
-                return Ok(open(path)?.execute_batch("PRAGMA schema_version")?);
-            }
-            let copy = Copies::new(&site.store, [&state])?;
-            let db = open_saved(&copy.paths[0])?;
-            db.execute_batch("PRAGMA ignore_check_constraints = ON")?;
-            match db.query_row("PRAGMA quick_check(1)", [], |row| row.get::<_, String>(0))? {
-                verdict if verdict == "ok" => Ok(()),
-                verdict => Err(rusqlite::Error::SqliteFailure(
-                    rusqlite::ffi::Error::new(rusqlite::ffi::SQLITE_CORRUPT),
-                    Some(verdict),
-                )
-                .into()),
-            }
-        };
-        match check() {
-            // It needs something of its application's, which says nothing against it.
-            Err(fault) if fault.obstacle().is_some() && !fault.is_corruption() => Ok(state),
-            checked => checked.map(|()| state).map_err(|fault| fault.at(path)),
+    fn save_sound(&self, context: &DatabaseContext) -> Result<SavedState> {
+        let state = self.save(context, Side::Original)?;
+        let path = path_of(&context.record, Side::Original)?;
+        match check_integrity(context, &state, path) {
+            Ok(()) => Ok(state),
+            // The check needs a function, collation or module that only the application has, which
+            // does not mean that the database is damaged.
+            Err(failure) if failure.obstacle().is_some() && !failure.is_corruption() => Ok(state),
+            Err(failure) => Err(failure.at(path)),
         }
     }
 }
 
+/// Checks `state`, which was saved from `path`.
+fn check_integrity(context: &DatabaseContext, state: &SavedState, path: &Path) -> SqliteResult<()> {
+    if !Image::of(&context.store, state)?.is_database() {
+        // Reading the file gives SQLite's own reason.
+        return Ok(open(path)?.execute_batch("PRAGMA schema_version")?);
+    }
+    let copy = ScratchCopy::of(&context.store, state)?;
+    let db = open_saved(&copy.path)?;
+    db.execute_batch("PRAGMA ignore_check_constraints = ON")?;
+    let verdict: String = db.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
+    if verdict == "ok" {
+        return Ok(());
+    }
+    let code = rusqlite::ffi::Error::new(rusqlite::ffi::SQLITE_CORRUPT);
+    Err(rusqlite::Error::SqliteFailure(code, Some(verdict)).into())
+}
+
 impl Strategy for Sqlite {
-    fn names(&self) -> (ResourceType, SandboxStrategy) {
-        (ResourceType::Sqlite, SandboxStrategy::Snapshot)
+    fn resource_type(&self) -> ResourceType {
+        ResourceType::Sqlite
+    }
+
+    fn sandbox_strategy(&self) -> SandboxStrategy {
+        SandboxStrategy::Snapshot
     }
 
     fn probe(&self, request: &SandboxRequest) -> Result<()> {
         let path = require_path(&request.resource.location)?;
         open(path)
             .and_then(|db| Ok(db.execute_batch("SELECT 1 FROM sqlite_schema")?))
-            .map_err(|fault| fault.at(path))
+            .map_err(|failure| failure.at(path))
     }
 
     fn reserve(&self, request: &SandboxRequest) -> Result<SandboxRecord> {
@@ -104,82 +122,90 @@ impl Strategy for Sqlite {
         };
         let mut record =
             SandboxRecord::new(request, SandboxStrategy::Snapshot, Location::Path(path));
-        record.not_covered.extend((!request.in_place).then(|| SETTINGS.to_owned()));
+        if !request.in_place {
+            record.not_covered.push(UNAPPLIED_SETTINGS.to_owned());
+        }
         Ok(record)
     }
 
-    fn create(&self, site: &Site, from: Option<&SavedState>) -> Result<SavedState> {
-        let (record, path) = (&site.record, path_of(&site.record, Side::Sandbox)?);
-        let state = from.map_or_else(|| self.save_sound(site), |from| Ok(from.clone()))?;
-        if stands_alone(record) {
+    fn create(&self, context: &DatabaseContext, from: Option<&SavedState>) -> Result<SavedState> {
+        let record = &context.record;
+        let path = path_of(&context.record, Side::Sandbox)?;
+        let state = match from {
+            Some(from) => from.clone(),
+            None => self.save_sound(context)?,
+        };
+        if has_own_directory(record) {
             create_durable_directory(&record.state_dir.join("tree"))?;
-            for (link, target) in
-                links(record).iter().zip([path.to_owned()].into_iter().chain(sidecars(path)))
-            {
+            for (link, target) in links(record).iter().zip(with_sidecars(path)) {
                 symlink(target, link).context("create symlink", link)?;
             }
         }
         if !record.in_place {
-            image::place(&site.store, path, &state, sys::random()?)?;
+            restore::replace_files(&context.store, path, &state, sys::random()?)?;
         }
         Ok(state)
     }
 
-    fn destroy(&self, _: &Site) -> Result<()> {
+    fn destroy(&self, _: &DatabaseContext) -> Result<()> {
         Ok(())
     }
 
-    /// That the file is missing is a state like any other, which a rollback mends.
-    fn exists(&self, site: &Site) -> Result<bool> {
-        Ok(!stands_alone(&site.record) || is_directory(&site.record.state_dir.join("tree"))?)
+    /// A missing file does not mean a lost sandbox: it is a state like any other, which a rollback
+    /// mends.
+    fn exists(&self, context: &DatabaseContext) -> Result<bool> {
+        Ok(!has_own_directory(&context.record)
+            || is_directory(&context.record.state_dir.join("tree"))?)
     }
 
-    /// A bind mount of the file would leave its log and journal beside the original.
-    fn mounts(&self, site: &Site) -> Result<Vec<Mount>> {
-        if !stands_alone(&site.record) {
+    /// Symlinks lead commands from the original's paths to the sandbox. A bind mount of the file
+    /// would leave its log and journal beside the original.
+    fn mounts(&self, context: &DatabaseContext) -> Result<Vec<Mount>> {
+        if !has_own_directory(&context.record) {
             return Ok(Vec::new());
         }
-        let original = path_of(&site.record, Side::Original)?;
-        let targets = [original.to_owned()].into_iter().chain(sidecars(original));
-        Ok(links(&site.record)
+        let original = path_of(&context.record, Side::Original)?;
+        let targets = with_sidecars(original);
+        Ok(links(&context.record)
             .into_iter()
             .zip(targets)
             .map(|(link, target)| Mount::Link { link, target })
             .collect())
     }
 
-    fn save(&self, site: &Site, side: Side) -> Result<SavedState> {
-        let path = path_of(&site.record, side)?;
-        image::save(&site.store, path).map_err(|fault| fault.at(path))
+    fn save(&self, context: &DatabaseContext, side: Side) -> Result<SavedState> {
+        let path = path_of(&context.record, side)?;
+        image::save(&context.store, path).map_err(|failure| failure.at(path))
     }
 
-    fn compare(&self, site: &Site, states: [&SavedState; 2]) -> Result<Report> {
-        compare::compare(&site.store, states)
+    fn compare(&self, context: &DatabaseContext, states: Pair<&SavedState>) -> Result<Report> {
+        compare::compare(&context.store, states)
     }
 
-    fn plan(&self, site: &Site, merge: &Merge) -> Result<Planned> {
-        write::plan(site, merge)
+    fn plan(&self, context: &DatabaseContext, merge: &Merge) -> Result<Planned> {
+        write::plan(context, merge)
     }
 
-    fn write(&self, site: &Site, staged: &Staged) -> Result<Vec<String>> {
-        let path = path_of(&site.record, staged.side)?;
-        write::write(site, path, staged).map_err(|fault| fault.at(path))?;
+    fn write(&self, context: &DatabaseContext, staged: &Staged) -> Result<Vec<String>> {
+        let path = path_of(&context.record, staged.side)?;
+        write::write(context, path, staged).map_err(|failure| failure.at(path))?;
         Ok(Vec::new())
     }
 
-    fn was_written(&self, site: &Site, staged: &Staged) -> Result<bool> {
-        image::remove(&image::temporary_path(path_of(&site.record, staged.side)?, staged.tag))?;
-        Ok(read_note(&staged.marker(site))? == Some(staged.tag))
+    fn was_written(&self, context: &DatabaseContext, staged: &Staged) -> Result<bool> {
+        let path = path_of(&context.record, staged.side)?;
+        restore::remove_if_present(&restore::temporary_path(path, staged.tag))?;
+        Ok(read_note(&staged.marker(context))? == Some(staged.tag))
     }
 
     fn sql(
         &self,
-        site: &Site,
+        context: &DatabaseContext,
         script: &str,
         parameters: &[Value],
         caller: &Caller,
     ) -> Result<Vec<Rows>> {
-        let path = path_of(&site.record, Side::Sandbox)?;
+        let path = path_of(&context.record, Side::Sandbox)?;
         if image::find(path)?.is_none() {
             return Err(Error::new(
                 ErrorKind::NotFound,
@@ -188,21 +214,33 @@ impl Strategy for Sqlite {
             .with_hint("Roll back to a checkpoint that has it."));
         }
         let session = open(path)
-            .and_then(|db| Session::new(db, Setting::Alone))
-            .map_err(|fault| fault.at(path))?;
+            .and_then(|db| Session::new(db, ScriptMode::OwnConnection))
+            .map_err(|failure| failure.at(path))?;
         let handle = session.db.get_interrupt_handle();
-        let results = caller.serve(|| handle.interrupt(), || session.run(script, parameters))?;
+        let results =
+            caller.run_cancellable(|| handle.interrupt(), || session.run(script, parameters))?;
         if session.db.is_autocommit() { Ok(results) } else { Err(script::left_open()) }
     }
 
-    fn export(&self, site: &Site, state: &SavedState, directory: &Path) -> Result<()> {
-        let name = path_of(&site.record, Side::Original)?.file_name().unwrap_or_default();
-        image::place(&site.store, &directory.join(name), state, sys::random()?)
+    fn export(
+        &self,
+        context: &DatabaseContext,
+        state: &SavedState,
+        directory: &Path,
+    ) -> Result<()> {
+        let name = path_of(&context.record, Side::Original)?.file_name().unwrap_or_default();
+        restore::replace_files(&context.store, &directory.join(name), state, sys::random()?)
     }
 }
 
-/// The symlinks that stand in for the original and for each of its sidecar files.
-fn links(record: &SandboxRecord) -> Vec<std::path::PathBuf> {
+/// The symlinks that stand in for the original and for each of its sidecar files, in the order of
+/// [`with_sidecars`].
+fn links(record: &SandboxRecord) -> Vec<PathBuf> {
     let main = record.state_dir.join(format!("{COVER_PREFIX}{}", record.plan_id));
     [main].into_iter().chain(sidecars(&record.state_dir.join("link"))).collect()
+}
+
+/// A database's path, and then those of its sidecar files.
+fn with_sidecars(path: &Path) -> impl Iterator<Item = PathBuf> {
+    [path.to_owned()].into_iter().chain(sidecars(path))
 }

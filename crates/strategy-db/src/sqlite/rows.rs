@@ -3,92 +3,91 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use retake_sandbox_core::RowCounts;
+use retake_sandbox_core::{Result, RowCounts};
 use rusqlite::{Connection, types::ValueRef};
 
 use super::{
-    connection::{Attempt, number},
-    schema::{Column, Schema, Shape, list},
+    connection::select_number,
+    error::SqliteResult,
+    schema::Schema,
+    shape::{Column, TableShape, column_list},
 };
-use crate::report::{SAMPLES, counts, describe_row, describe_text, quote};
+use crate::{
+    report::{SAMPLES, counts, describe_row, describe_text},
+    sql::quote,
+};
 
-/// A function takes only so many arguments.
+/// How many columns go into one call of `retake_digest`. A function takes only so many arguments.
 const DIGEST_ARGUMENTS: usize = 100;
 
 /// How the rows of several versions of one table are matched.
-pub(super) struct Pairing<'a> {
+pub(super) struct RowMatcher<'a> {
     pub(super) db: &'a Connection,
     pub(super) name: String,
     /// The columns that all versions have.
     pub(super) columns: Vec<Column>,
-    /// What pairs rows: their key or, if `is_keyless`, the rowid, which is only a good guess.
-    pub(super) handle: Vec<Column>,
+    /// The columns that rows are matched by: the primary key or, if `is_keyless`, the rowid, which
+    /// is only a good guess.
+    pub(super) key: Vec<Column>,
     pub(super) is_keyless: bool,
-    /// The rowid, if it is not the handle of a table with a key.
+    /// The rowid, unless it serves as the primary key. A copied row keeps it if it can.
     pub(super) rowid: Option<Column>,
 }
 
-/// A temporary table of the rows that differ. With a key, it has the columns `k0`, `k1` and so
-/// on, `in_old` and `in_new`. Without, `digest`, `gain`, `old_id` and `new_id`.
+/// A temporary table of the rows that differ. For a table with a key, its columns are the parts of
+/// the key (`k0`, `k1` and so on), `in_old` and `in_new`. For a table without one, they are the
+/// `digest` of a row, the `gain` in its copies, and one rowid of it in each version, `old_id` and
+/// `new_id`.
 pub(super) struct Changes {
     pub(super) table: String,
     pub(super) counts: RowCounts,
 }
 
+/// A name for a temporary table that no other has.
 pub(super) fn temporary_table() -> String {
     static MADE: AtomicU64 = AtomicU64::new(0);
     format!("temp.retake_{}", MADE.fetch_add(1, Ordering::Relaxed))
 }
 
-impl<'a> Pairing<'a> {
+impl<'a> RowMatcher<'a> {
     /// `None` if the versions have nothing to match rows by.
     pub(super) fn new(
         db: &'a Connection,
         name: &str,
         schemas: &[&Schema],
-    ) -> Attempt<Option<Self>> {
-        let shapes: Vec<Shape> = schemas
+    ) -> SqliteResult<Option<Self>> {
+        let shapes: Vec<TableShape> = schemas
             .iter()
-            .map(|schema| Shape::read(db, schema.name, name))
-            .collect::<Attempt<_>>()?;
-        let Shape { mut columns, key, rowid } = shapes[0].clone();
-        columns.retain(|column| {
-            shapes.iter().all(|shape| {
-                shape.columns.iter().any(|other| other.name.eq_ignore_ascii_case(&column.name))
-            })
-        });
-        for column in &mut columns {
-            if !shapes.iter().all(|shape| shape.columns.contains(column)) {
-                column.declared_type.clear();
-            }
+            .map(|schema| TableShape::read(db, schema.name, name))
+            .collect::<SqliteResult<_>>()?;
+        let mut columns = shared_columns(&shapes);
+        if columns.is_empty() {
+            return Ok(None);
         }
-        let rowid =
-            rowid.filter(|rowid| shapes.iter().all(|shape| shape.rowid.as_ref() == Some(rowid)));
-        let is_known = |column: &Column| {
-            ["BINARY", "NOCASE", "RTRIM"].contains(&column.collation.to_uppercase().as_str())
-        };
-        let has_key = !key.is_empty()
-            && key.iter().all(is_known)
-            && shapes.iter().all(|shape| shape.key == key);
-        let (handle, is_keyless, rowid) = match rowid {
-            _ if columns.is_empty() => return Ok(None),
-            Some(rowid) if schemas.iter().any(|schema| schema.is_indexed_by_rowid(name)) => {
-                columns.insert(0, rowid.clone());
-                (vec![rowid], false, None)
-            }
-            rowid if has_key => (key, false, rowid),
-            Some(rowid) => (vec![rowid.clone()], true, Some(rowid)),
-            None => return Ok(None),
-        };
-        Ok(Some(Self { db, name: name.to_owned(), columns, handle, is_keyless, rowid }))
+        let rowid = shared_rowid(&shapes);
+        let name = name.to_owned();
+        if let Some(rowid) = &rowid
+            && schemas.iter().any(|schema| schema.is_indexed_by_rowid(&name))
+        {
+            // An index depends on the rowids, so they are the key, whatever the table declares.
+            columns.insert(0, rowid.clone());
+            let key = vec![rowid.clone()];
+            return Ok(Some(Self { db, name, columns, key, is_keyless: false, rowid: None }));
+        }
+        if let Some(key) = shared_key(&shapes) {
+            return Ok(Some(Self { db, name, columns, key, is_keyless: false, rowid }));
+        }
+        let Some(column) = &rowid else { return Ok(None) };
+        Ok(Some(Self { db, name, columns, key: vec![column.clone()], is_keyless: true, rowid }))
     }
 
     pub(super) fn table(&self, schema: &str) -> String {
         format!("{schema}.{}", quote(&self.name))
     }
 
-    /// The condition that the row `alias` has the handle whose parts `value` gives.
-    fn has_handle(&self, alias: &str, value: impl Fn(usize, &str) -> String) -> String {
+    /// The condition that the row `alias` has a certain key. `value` gives each part of that key,
+    /// from the part's position and its column's name.
+    fn has_key(&self, alias: &str, value: impl Fn(usize, &str) -> String) -> String {
         let part = |(index, column): (usize, &Column)| {
             let name = quote(&column.name);
             format!(
@@ -97,30 +96,30 @@ impl<'a> Pairing<'a> {
                 quote(&column.collation)
             )
         };
-        self.handle.iter().enumerate().map(part).collect::<Vec<_>>().join(" AND ")
+        self.key.iter().enumerate().map(part).collect::<Vec<_>>().join(" AND ")
     }
 
-    /// The condition that the row `alias` is the one which the change `c` is about.
+    /// The condition that the row `alias` is the one which the row `c` of [`Changes`] is about.
     pub(super) fn is_changed(&self, alias: &str) -> String {
-        self.has_handle(alias, |index, _| format!("c.k{index}"))
+        self.has_key(alias, |index, _| format!("c.k{index}"))
     }
 
     /// The names of the key's columns in a table of [`Changes`].
-    pub(super) fn slots(&self) -> String {
-        (0..self.handle.len()).map(|index| format!("k{index}")).collect::<Vec<_>>().join(", ")
+    pub(super) fn key_aliases(&self) -> String {
+        (0..self.key.len()).map(|index| format!("k{index}")).collect::<Vec<_>>().join(", ")
     }
 
     /// The condition that the row `alias` of an outer join exists.
     pub(super) fn exists(&self, alias: &str) -> String {
-        format!("({alias}.{} NOTNULL)", quote(&self.handle[0].name))
+        format!("({alias}.{} NOTNULL)", quote(&self.key[0].name))
     }
 
     /// The condition that two rows have the same types and bytes, or are both absent.
     pub(super) fn same(&self, a: &str, b: &str) -> String {
         let values = |alias: &str| {
             let cell = |column: &Column| {
-                let (name, declared) =
-                    (format!("{alias}.{}", quote(&column.name)), column.declared_type.as_str());
+                let name = format!("{alias}.{}", quote(&column.name));
+                let declared = column.declared_type.as_str();
                 // Only a column that converts nothing can hold both 1 and 1.0, which compare equal.
                 let converts =
                     !declared.is_empty() && !declared.contains("BLOB") && declared != "ANY";
@@ -134,53 +133,57 @@ impl<'a> Pairing<'a> {
         format!("(({}) IS ({}))", values(a), values(b))
     }
 
+    /// An expression for a hash of the row `alias`.
     pub(super) fn digest(&self, alias: &str) -> String {
         let parts = self
             .columns
             .chunks(DIGEST_ARGUMENTS)
-            .map(|part| format!("retake_digest({})", list(part, &format!("{alias}."))));
+            .map(|part| format!("retake_digest({})", column_list(part, &format!("{alias}."))));
         format!("({})", parts.map(|part| format!("hex({part})")).collect::<Vec<_>>().join(" || "))
     }
 
-    pub(super) fn changes(&self, old: &str, new: &str) -> Attempt<Option<Changes>> {
-        let (db, table) = (self.db, temporary_table());
-        let (old, new) = (self.table(old), self.table(new));
-        let pairs = |a, b| self.has_handle(a, |_, name| format!("{b}.{name}"));
+    /// The rows that differ between the schemas `old` and `new`, if any do.
+    pub(super) fn changes(&self, old: &str, new: &str) -> SqliteResult<Option<Changes>> {
+        let db = self.db;
+        let table = temporary_table();
+        let old = self.table(old);
+        let new = self.table(new);
+        let pairs = |a, b| self.has_key(a, |_, name| format!("{b}.{name}"));
         let in_old = self.exists("o");
         db.execute_batch(&format!(
             "CREATE TABLE {table} ({}, in_old, in_new);
              INSERT INTO {table} SELECT {}, {in_old}, 1 FROM {new} n LEFT JOIN {old} o ON {} WHERE NOT {in_old} OR NOT {}",
-            self.slots(), list(&self.handle, "n."), pairs("o", "n"), self.same("o", "n"),
+            self.key_aliases(), column_list(&self.key, "n."), pairs("o", "n"), self.same("o", "n"),
         ))?;
         let count = |from: &str| {
-            number(db, &format!("SELECT count(*) FROM {from}")).map(|count| count as u64)
+            select_number(db, &format!("SELECT count(*) FROM {from}")).map(|count| count as u64)
         };
-        let (added, changed) = (
-            count(&format!("{table} WHERE NOT in_old"))?,
-            count(&format!("{table} WHERE in_old"))?,
-        );
+        let added = count(&format!("{table} WHERE NOT in_old"))?;
+        let changed = count(&format!("{table} WHERE in_old"))?;
         let deleted = (count(&old)? + added).saturating_sub(count(&new)?);
         if deleted > 0 {
             db.execute_batch(&format!(
                 "INSERT INTO {table} SELECT {}, 1, 0 FROM {old} o WHERE NOT EXISTS (SELECT 1 FROM {new} n WHERE {})",
-                list(&self.handle, "o."), pairs("n", "o"),
+                column_list(&self.key, "o."), pairs("n", "o"),
             ))?;
         }
         let mut changes = Changes { table, counts: counts(added, changed, deleted) };
         if self.is_keyless && changes.counts != RowCounts::default() {
-            changes = self.net(&changes.table, [&old, &new])?;
+            changes = self.without_moved_rows(&changes.table, &old, &new)?;
         }
         if changes.counts == RowCounts::default() {
-            return Ok(db
-                .execute_batch(&format!("DROP TABLE {}", changes.table))
-                .map(|()| None)?);
+            db.execute_batch(&format!("DROP TABLE {}", changes.table))?;
+            return Ok(None);
         }
         Ok(Some(changes))
     }
 
-    /// Cancels the rows that only moved to another rowid.
-    fn net(&self, moved: &str, [old, new]: [&str; 2]) -> Attempt<Changes> {
-        let (table, digest, on) = (temporary_table(), self.digest("t"), self.is_changed("t"));
+    /// Turns the changes by rowid of a table without a key into changes by content, in which a row
+    /// that only moved to another rowid does not count.
+    fn without_moved_rows(&self, moved: &str, old: &str, new: &str) -> SqliteResult<Changes> {
+        let table = temporary_table();
+        let digest = self.digest("t");
+        let on = self.is_changed("t");
         self.db.execute_batch(&format!(
             "CREATE TABLE {table} AS SELECT digest, sum(gain) gain, max(old_id) old_id, max(new_id) new_id FROM (
                  SELECT {digest} digest, -1 gain, k0 old_id, NULL new_id FROM {moved} c CROSS JOIN {old} t ON {on} WHERE c.in_old
@@ -188,28 +191,28 @@ impl<'a> Pairing<'a> {
              ) GROUP BY digest HAVING sum(gain) != 0"
         ))?;
         let total = |sign: &str| {
-            number(self.db, &format!("SELECT sum(max({sign}gain, 0)) FROM {table}"))
+            select_number(self.db, &format!("SELECT sum(max({sign}gain, 0)) FROM {table}"))
                 .map(|total| total as u64)
         };
         Ok(Changes { counts: counts(total("")?, 0, total("-")?), table })
     }
 
     /// Some rows of each kind of change, each after a `-` or a `+`.
-    pub(super) fn samples(&self, changes: &Changes, old: &str, new: &str) -> Attempt<Vec<String>> {
+    pub(super) fn samples(
+        &self,
+        changes: &Changes,
+        old: &str,
+        new: &str,
+    ) -> SqliteResult<Vec<String>> {
         let show = |sign, schema: &str, selection: &str| {
             let from = format!(
                 "({selection} LIMIT {SAMPLES}) c CROSS JOIN {} t ON {}",
                 self.table(schema),
                 self.is_changed("t")
             );
-            describe_rows(
-                self.db,
-                sign,
-                &format!(
-                    "SELECT {} FROM {from}",
-                    if self.is_keyless { list(&self.columns, "t.") } else { "t.*".into() }
-                ),
-            )
+            let columns =
+                if self.is_keyless { column_list(&self.columns, "t.") } else { "t.*".into() };
+            describe_rows(self.db, sign, &format!("SELECT {columns} FROM {from}"))
         };
         let table = &changes.table;
         if self.is_keyless {
@@ -223,11 +226,9 @@ impl<'a> Pairing<'a> {
             .concat());
         }
         let select = |condition| format!("SELECT * FROM {table} WHERE {condition}");
-        let (before, after) = (
-            show('-', old, &select("in_old AND in_new"))?,
-            show('+', new, &select("in_old AND in_new"))?,
-        );
-        let changed = before.into_iter().zip(after).flat_map(<[String; 2]>::from).collect();
+        let before = show('-', old, &select("in_old AND in_new"))?;
+        let after = show('+', new, &select("in_old AND in_new"))?;
+        let changed = before.into_iter().zip(after).flat_map(|(old, new)| [old, new]).collect();
         Ok([
             show('-', old, &select("NOT in_new"))?,
             changed,
@@ -238,14 +239,47 @@ impl<'a> Pairing<'a> {
 
     /// The key that starts `row`, for people.
     pub(super) fn describe_key(&self, row: &rusqlite::Row) -> String {
-        describe_row(self.handle.iter().enumerate().map(|(index, column)| {
+        describe_row(self.key.iter().enumerate().map(|(index, column)| {
             (column.name.as_str(), describe_value(row.get_ref(index).unwrap_or(ValueRef::Null)))
         }))
     }
 }
 
+/// The columns that all of `shapes` have. One whose declared type differs among them gets none.
+fn shared_columns(shapes: &[TableShape]) -> Vec<Column> {
+    let mut columns = shapes[0].columns.clone();
+    columns.retain(|column| {
+        shapes.iter().all(|shape| {
+            shape.columns.iter().any(|other| other.name.eq_ignore_ascii_case(&column.name))
+        })
+    });
+    for column in &mut columns {
+        if !shapes.iter().all(|shape| shape.columns.contains(column)) {
+            column.declared_type.clear();
+        }
+    }
+    columns
+}
+
+fn shared_rowid(shapes: &[TableShape]) -> Option<Column> {
+    let rowid = &shapes[0].rowid;
+    if shapes.iter().all(|shape| shape.rowid == *rowid) { rowid.clone() } else { None }
+}
+
+/// The primary key, if all of `shapes` have the same one and SQLite itself knows its collations.
+fn shared_key(shapes: &[TableShape]) -> Option<Vec<Column>> {
+    let key = &shapes[0].key;
+    let has_known_collation = |column: &Column| {
+        ["BINARY", "NOCASE", "RTRIM"].contains(&column.collation.to_uppercase().as_str())
+    };
+    let is_usable = !key.is_empty()
+        && key.iter().all(has_known_collation)
+        && shapes.iter().all(|shape| shape.key == *key);
+    if is_usable { Some(key.clone()) } else { None }
+}
+
 /// The rows that `sql` selects, for people.
-pub(super) fn describe_rows(db: &Connection, sign: char, sql: &str) -> Attempt<Vec<String>> {
+pub(super) fn describe_rows(db: &Connection, sign: char, sql: &str) -> SqliteResult<Vec<String>> {
     let mut statement = db.prepare(sql)?;
     let names: Vec<String> = statement.column_names().map(String::from).collect();
     let describe = |row: &rusqlite::Row| {
@@ -267,5 +301,50 @@ fn describe_value(value: ValueRef) -> String {
         ValueRef::Blob(bytes) => {
             format!("x'{}'", bytes.iter().map(|byte| format!("{byte:02x}")).collect::<String>())
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::sqlite::connection::prepare_for_copying;
+
+    /// The counts and samples of what differs between two versions of a table with these columns.
+    fn differences(columns: &str, old: &str, new: &str) -> Option<(RowCounts, Vec<String>)> {
+        let db = Connection::open_in_memory().unwrap();
+        prepare_for_copying(&db).unwrap();
+        db.execute_batch(&format!(
+            "ATTACH ':memory:' AS old;
+         CREATE TABLE old.t ({columns}); INSERT INTO old.t VALUES {old};
+         CREATE TABLE main.t ({columns}); INSERT INTO main.t VALUES {new}"
+        ))
+        .unwrap();
+        let old = Schema::read(&db, "old").unwrap();
+        let new = Schema::read(&db, "main").unwrap();
+        let matcher = RowMatcher::new(&db, "t", &[&old, &new]).unwrap().unwrap();
+        let changes = matcher.changes("old", "main").unwrap()?;
+        Some((changes.counts, matcher.samples(&changes, "old", "main").unwrap()))
+    }
+
+    #[test]
+    fn rows_are_matched_by_their_key() {
+        let (found, samples) =
+            differences("id INTEGER PRIMARY KEY, v", "(1, 'a'), (2, 'b')", "(2, 'c'), (3, 'd')")
+                .unwrap();
+        assert_eq!(found, counts(1, 1, 1));
+        assert_eq!(samples, ["-id=1, v='a'", "-id=2, v='b'", "+id=2, v='c'", "+id=3, v='d'"]);
+    }
+
+    #[test]
+    fn without_a_key_only_the_number_of_copies_counts() {
+        assert_eq!(differences("v", "('a'), ('b')", "('b'), ('a')"), None);
+        let (found, _) = differences("v", "('a'), ('b')", "('b'), ('a'), ('a')").unwrap();
+        assert_eq!(found, counts(1, 0, 0));
+    }
+
+    #[test]
+    fn equal_numbers_of_different_types_differ() {
+        let (found, _) = differences("id INTEGER PRIMARY KEY, v", "(1, 1)", "(1, 1.0)").unwrap();
+        assert_eq!(found, counts(0, 1, 0));
     }
 }

@@ -1,23 +1,24 @@
-//! What a database defines.
+//! The tables, indexes, views and triggers that a database defines.
 
 use std::collections::BTreeMap;
 
+use retake_sandbox_core::Result;
 use rusqlite::Connection;
 
-use super::connection::{Attempt, number};
-use crate::report::quote;
+use super::{connection::select_number, error::SqliteResult, shape::ROWID_NAMES};
+use crate::sql::quote;
 
 /// The settings that are data, and so are compared and merged.
 pub(super) const PRAGMAS: [&str; 2] = ["user_version", "application_id"];
-const ROWID_NAMES: [&str; 3] = ["rowid", "_rowid_", "oid"];
-/// The modules that come with SQLite, and what they add to a table's name for its storage.
+/// The modules for virtual tables that come with SQLite.
 const MODULES: [&str; 5] = ["fts3", "fts4", "fts5", "rtree", "geopoly"];
+/// What those modules add to a virtual table's name for the shadow tables that store its data.
 const SHADOW_SUFFIXES: [&str; 11] = [
     "config", "content", "data", "docsize", "idx", "node", "parent", "rowid", "segdir", "segments",
     "stat",
 ];
 
-/// In the order in which they can be created.
+/// The kinds of object, in the order in which they can be created.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Kind {
     Table,
@@ -27,6 +28,7 @@ pub(super) enum Kind {
     Trigger,
 }
 
+/// One entry of `sqlite_schema`.
 #[derive(Clone)]
 pub(super) struct Object {
     pub(super) kind: Kind,
@@ -34,31 +36,37 @@ pub(super) struct Object {
     /// The table or view that an index or trigger is on. Otherwise its own name.
     pub(super) table: String,
     pub(super) sql: String,
-    /// When it was made, which decides the order in which triggers fire.
+    /// Its place in the order of creation, which decides the order in which triggers fire.
     pub(super) rank: i64,
 }
 
 impl PartialEq for Object {
     fn eq(&self, other: &Self) -> bool {
-        (self.kind, &self.name, &self.sql) == (other.kind, &other.name, &other.sql)
+        self.kind == other.kind && self.name == other.name && self.sql == other.sql
     }
 }
 
-/// Whether it is a trigger, since those have names of their own, and its name in lower case.
-pub(super) type Key = (bool, String);
+/// What identifies an object within a schema.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct ObjectKey {
+    /// Triggers have a namespace of their own.
+    is_trigger: bool,
+    /// In lower case.
+    pub(super) name: String,
+}
 
-pub(super) fn table_key(name: &str) -> Key {
-    (false, name.to_ascii_lowercase())
+pub(super) fn table_key(name: &str) -> ObjectKey {
+    ObjectKey { is_trigger: false, name: name.to_ascii_lowercase() }
 }
 
 pub(super) struct Schema {
     /// The name that the database is attached as.
     pub(super) name: &'static str,
-    pub(super) objects: BTreeMap<Key, Object>,
+    pub(super) objects: BTreeMap<ObjectKey, Object>,
 }
 
 impl Schema {
-    pub(super) fn read(db: &Connection, name: &'static str) -> Attempt<Self> {
+    pub(super) fn read(db: &Connection, name: &'static str) -> SqliteResult<Self> {
         let mut statement = db.prepare(&format!(
             r"SELECT type, name, tbl_name, rootpage, sql, rowid FROM {name}.sqlite_schema
               WHERE name NOT LIKE 'sqlite\_%' ESCAPE '\'"
@@ -78,17 +86,21 @@ impl Schema {
                 sql: row.get(4)?,
                 rank: row.get(5)?,
             };
-            Ok(((kind == Kind::Trigger, object.name.to_ascii_lowercase()), object))
+            let key = ObjectKey {
+                is_trigger: kind == Kind::Trigger,
+                name: object.name.to_ascii_lowercase(),
+            };
+            Ok((key, object))
         })?;
         Ok(Self { name, objects: objects.collect::<Result<_, _>>()? })
     }
 
-    pub(super) fn table(&self, key: &Key) -> Option<&Object> {
+    pub(super) fn table(&self, key: &ObjectKey) -> Option<&Object> {
         self.objects.get(key).filter(|object| object.kind == Kind::Table)
     }
 
-    /// Its objects that `main` lacks, in the order to create them in.
-    pub(super) fn missing_from(&self, db: &Connection) -> Attempt<Vec<&Object>> {
+    /// This schema's objects that the database `main` lacks, in the order to create them in.
+    pub(super) fn missing_from(&self, db: &Connection) -> SqliteResult<Vec<&Object>> {
         let found = Self::read(db, "main")?;
         let missing = self.objects.iter().filter(|(key, _)| !found.objects.contains_key(*key));
         let mut missing: Vec<&Object> = missing.map(|(_, object)| object).collect();
@@ -96,27 +108,28 @@ impl Schema {
         Ok(missing)
     }
 
-    /// Drops those of its objects that are `doomed` from `main`.
+    /// Drops from the database `main` those of this schema's objects that `should_drop` picks.
     pub(super) fn drop_from(
         &self,
         db: &Connection,
-        doomed: impl Fn(&Key, &Object) -> bool,
-    ) -> Attempt<()> {
+        should_drop: impl Fn(&ObjectKey, &Object) -> bool,
+    ) -> SqliteResult<()> {
         let mut objects: Vec<_> =
-            self.objects.iter().filter(|(key, object)| doomed(key, object)).collect();
+            self.objects.iter().filter(|(key, object)| should_drop(key, object)).collect();
         objects.sort_by_key(|(_, object)| std::cmp::Reverse(object.kind));
         objects.into_iter().try_for_each(|(_, object)| object.drop(db))
     }
 
-    fn virtual_tables(&self) -> impl Iterator<Item = (&Key, &Object)> {
+    fn virtual_tables(&self) -> impl Iterator<Item = (&ObjectKey, &Object)> {
         self.objects.iter().filter(|(_, object)| object.kind == Kind::Virtual)
     }
 
-    /// The virtual table that keeps its data in this table, if any.
-    pub(super) fn owner(&self, key: &Key) -> Option<&Key> {
+    /// The virtual table that keeps its data in the table `key`, if any. An unknown module may use
+    /// any suffix.
+    pub(super) fn owner(&self, key: &ObjectKey) -> Option<&ObjectKey> {
         self.table(key)?;
-        let owns = |(owner, object): &(&Key, &Object)| {
-            let suffix = key.1.strip_prefix(&owner.1).and_then(|rest| rest.strip_prefix('_'));
+        let owns = |(owner, object): &(&ObjectKey, &Object)| {
+            let suffix = key.name.strip_prefix(&owner.name).and_then(|rest| rest.strip_prefix('_'));
             suffix.is_some_and(|suffix| {
                 SHADOW_SUFFIXES.contains(&suffix)
                     || !MODULES.iter().any(|module| object.mentions(module))
@@ -126,7 +139,7 @@ impl Schema {
     }
 
     /// The tables that a virtual table is an index of: by its `content` option, or by triggers.
-    pub(super) fn sources(&self, index: &Object) -> Vec<Key> {
+    pub(super) fn sources(&self, index: &Object) -> Vec<ObjectKey> {
         let triggers = self
             .objects
             .values()
@@ -137,10 +150,10 @@ impl Schema {
             .collect()
     }
 
-    /// Whether such an index refers to this table's rows by their rowids.
+    /// Whether a virtual table that indexes `table` refers to its rows by their rowids.
     pub(super) fn is_indexed_by_rowid(&self, table: &str) -> bool {
         let key = table_key(table);
-        let hands_on_rowid = |index: &Object| {
+        let gets_rowid_from_trigger = |index: &Object| {
             let uses = |trigger: &Object| {
                 ROWID_NAMES.iter().any(|name| trigger.mentions(&format!("new.{name}")))
             };
@@ -149,21 +162,22 @@ impl Schema {
             })
         };
         self.virtual_tables().any(|(_, index)| {
-            match index.option("content").filter(|content| table_key(content) == key) {
-                Some(_) => index
+            if index.option("content").is_some_and(|content| table_key(&content) == key) {
+                index
                     .option("content_rowid")
-                    .is_none_or(|column| ROWID_NAMES.contains(&column.as_str())),
-                None => hands_on_rowid(index),
+                    .is_none_or(|column| ROWID_NAMES.contains(&column.as_str()))
+            } else {
+                gets_rowid_from_trigger(index)
             }
         })
     }
 
-    pub(super) fn pragma(&self, db: &Connection, pragma: &str) -> Attempt<i64> {
-        number(db, &format!("PRAGMA {}.{pragma}", self.name))
+    pub(super) fn pragma(&self, db: &Connection, pragma: &str) -> SqliteResult<i64> {
+        select_number(db, &format!("PRAGMA {}.{pragma}", self.name))
     }
 
     /// The counters of the AUTOINCREMENT tables.
-    pub(super) fn sequences(&self, db: &Connection) -> Attempt<BTreeMap<String, i64>> {
+    pub(super) fn sequences(&self, db: &Connection) -> SqliteResult<BTreeMap<String, i64>> {
         if !db.table_exists(Some(self.name), "sqlite_sequence")? {
             return Ok(BTreeMap::new());
         }
@@ -181,7 +195,8 @@ impl Schema {
 impl Object {
     /// Whether `name` is a word of its definition.
     pub(super) fn mentions(&self, name: &str) -> bool {
-        let (sql, name) = (self.sql.to_ascii_lowercase(), name.to_ascii_lowercase());
+        let sql = self.sql.to_ascii_lowercase();
+        let name = name.to_ascii_lowercase();
         let in_word = |c: char| c.is_alphanumeric() || c == '_';
         [name.replace('"', "\"\""), name].iter().any(|name| {
             sql.match_indices(name).any(|(at, _)| {
@@ -199,26 +214,27 @@ impl Object {
         Some(value.trim_matches(|c: char| c.is_whitespace() || "'\"`[])".contains(c)).to_owned())
     }
 
-    /// Makes it in `main`. A virtual table gets only its entry, since its storage is made and
-    /// filled like any other table, and its module may be unknown here.
-    pub(super) fn create(&self, db: &Connection) -> Attempt<()> {
+    /// Creates the object in the database `main`. A virtual table gets only its entry in
+    /// `sqlite_schema`, since its shadow tables are made and filled like any others, and its module
+    /// may be unknown here.
+    pub(super) fn create(&self, db: &Connection) -> SqliteResult<()> {
         match self.kind {
             Kind::Virtual => edit_schema(
                 db,
                 "INSERT INTO main.sqlite_schema VALUES ('table', ?1, ?1, 0, ?2)",
-                [&self.name, &self.sql],
+                self,
             ),
             _ => Ok(db.execute(&self.sql, []).map(drop)?),
         }
     }
 
-    fn drop(&self, db: &Connection) -> Attempt<()> {
+    fn drop(&self, db: &Connection) -> SqliteResult<()> {
         let kind = match self.kind {
             Kind::Virtual => {
                 return edit_schema(
                     db,
                     "DELETE FROM main.sqlite_schema WHERE name = ?1 AND sql = ?2",
-                    [&self.name, &self.sql],
+                    self,
                 );
             }
             Kind::Table => "TABLE",
@@ -230,90 +246,53 @@ impl Object {
     }
 }
 
-fn edit_schema(db: &Connection, sql: &str, parameters: [&String; 2]) -> Attempt<()> {
+/// Runs `sql` on `sqlite_schema`, with the object's name as `?1` and its definition as `?2`.
+fn edit_schema(db: &Connection, sql: &str, object: &Object) -> SqliteResult<()> {
     db.execute_batch("PRAGMA writable_schema = ON")?;
-    db.execute(sql, parameters)?;
+    db.execute(sql, [&object.name, &object.sql])?;
     // A new version makes other connections read the schema again.
-    let version = (number(db, "PRAGMA main.schema_version")? as i32).wrapping_add(1);
+    let version = (select_number(db, "PRAGMA main.schema_version")? as i32).wrapping_add(1);
     Ok(db.execute_batch(&format!(
         "PRAGMA main.schema_version = {version}; PRAGMA writable_schema = RESET"
     ))?)
 }
 
-#[derive(Clone, PartialEq, Eq)]
-pub(super) struct Column {
-    pub(super) name: String,
-    pub(super) declared_type: String,
-    /// How a key's column is compared.
-    pub(super) collation: String,
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-/// The stored columns of a table, and what identifies its rows.
-#[derive(Clone)]
-pub(super) struct Shape {
-    pub(super) columns: Vec<Column>,
-    /// The primary key. It is empty if there is none, or if it holds a NULL, as SQLite allows.
-    pub(super) key: Vec<Column>,
-    /// The rowid, unless there is none or it is the key.
-    pub(super) rowid: Option<Column>,
-}
-
-impl Shape {
-    pub(super) fn read(db: &Connection, schema: &str, table: &str) -> Attempt<Self> {
-        let columns = |sql: &str| -> Attempt<Vec<Column>> {
-            let mut statement = db.prepare_cached(sql)?;
-            let column = |row: &rusqlite::Row| {
-                Ok(Column { name: row.get(0)?, declared_type: row.get(1)?, collation: row.get(2)? })
-            };
-            Ok(statement.query_map([table, schema], column)?.collect::<Result<_, _>>()?)
-        };
-        let all = |condition: &str| {
-            columns(&format!(
-                "SELECT name, upper(type), 'BINARY' FROM pragma_table_xinfo(?1, ?2) WHERE {condition}"
-            ))
-        };
-        let indexed = columns(
-            "SELECT part.name, upper(info.type), part.coll
-             FROM pragma_index_list(?1, ?2) list, pragma_index_xinfo(list.name, ?2) part, pragma_table_xinfo(?1, ?2) info
-             WHERE list.origin = 'pk' AND part.key AND info.cid = part.cid ORDER BY part.seqno",
-        )?;
-        let mut shape = Self { columns: all("NOT hidden")?, key: all("pk")?, rowid: None };
-        if indexed.is_empty() && !shape.key.is_empty() {
-            return Ok(shape);
-        }
-        let (taken, from) = (all("1")?, format!("{schema}.{}", quote(table)));
-        let alias = ROWID_NAMES
-            .into_iter()
-            .find(|alias| !taken.iter().any(|column| column.name.eq_ignore_ascii_case(alias)));
-        let alias =
-            alias.filter(|alias| db.prepare(&format!("SELECT {alias} FROM {from}")).is_ok());
-        shape.rowid = alias.map(|name| Column {
-            name: name.into(),
-            declared_type: "INTEGER".into(),
-            collation: "BINARY".into(),
-        });
-        let nulls: Vec<String> =
-            indexed.iter().map(|column| format!("{} ISNULL", quote(&column.name))).collect();
-        let has_null = !nulls.is_empty()
-            && number(
-                db,
-                &format!("SELECT EXISTS (SELECT 1 FROM {from} WHERE {})", nulls.join(" OR ")),
-            )? == 1;
-        shape.key = if has_null { Vec::new() } else { indexed };
-        Ok(shape)
+    fn schema(sql: &str) -> Schema {
+        let db = Connection::open_in_memory().unwrap();
+        db.execute_batch(sql).unwrap();
+        Schema::read(&db, "main").unwrap()
     }
 
-    /// The columns that make a full copy of a row, the rowid first.
-    pub(super) fn all_names(&self) -> String {
-        list(self.rowid.iter().chain(&self.columns), "")
+    #[test]
+    fn a_definition_mentions_only_whole_words() {
+        let schema = schema("CREATE TABLE Users (id); CREATE VIEW v AS SELECT id FROM Users");
+        let view = &schema.objects[&table_key("V")];
+        assert!(view.mentions("users"));
+        assert!(!view.mentions("user"));
     }
-}
 
-/// The names of `columns` for SQL, each after `prefix`.
-pub(super) fn list<'a>(columns: impl IntoIterator<Item = &'a Column>, prefix: &str) -> String {
-    columns
-        .into_iter()
-        .map(|column| format!("{prefix}{}", quote(&column.name)))
-        .collect::<Vec<_>>()
-        .join(", ")
+    #[test]
+    fn a_virtual_table_owns_only_its_shadow_tables() {
+        let schema = schema(
+            "CREATE VIRTUAL TABLE notes USING fts5(body); CREATE TABLE notes_archive (body)",
+        );
+        let owner = |name| schema.owner(&table_key(name)).map(|key| key.name.as_str());
+        assert_eq!(owner("notes_data"), Some("notes"));
+        assert_eq!(owner("notes_archive"), None);
+    }
+
+    #[test]
+    fn an_external_content_index_uses_rowids_unless_it_names_a_column() {
+        let schema = schema(
+            "CREATE TABLE a (body); CREATE VIRTUAL TABLE x USING fts5(body, content='a');
+         CREATE TABLE b (id, body);
+         CREATE VIRTUAL TABLE y USING fts5(body, content='b', content_rowid='id')",
+        );
+        assert!(schema.is_indexed_by_rowid("a"));
+        assert!(!schema.is_indexed_by_rowid("b"));
+    }
 }

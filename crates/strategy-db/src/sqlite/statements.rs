@@ -12,14 +12,14 @@ use rusqlite::{
     config::DbConfig,
     fallible_iterator::FallibleIterator,
     hooks::{AuthAction, AuthContext, Authorization},
-    types::{Value as Stored, ValueRef},
+    types::{Value as SqliteValue, ValueRef},
 };
 
 use super::{
-    connection::{Attempt, Fault, reason},
-    schema::{Key, PRAGMAS, table_key},
+    error::{SqliteError, SqliteResult, reason},
+    schema::{ObjectKey, PRAGMAS, table_key},
 };
-use crate::script::{self, Budget, Setting};
+use crate::script::{self, ResultBudget, ScriptMode};
 
 /// The pragmas that take a value and neither outlast a transaction nor weaken it.
 const HARMLESS_PRAGMAS: [&str; 16] = [
@@ -41,31 +41,34 @@ const HARMLESS_PRAGMAS: [&str; 16] = [
     "table_xinfo",
 ];
 
-/// What the authorizer has seen.
+/// Decides which actions a user's statement may take, and remembers what it has seen.
 #[derive(Default)]
-pub(super) struct Seen {
-    /// Whether a user's statement is at work.
+pub(super) struct Authorizer {
+    /// Whether a user's script is running. retake's own statements may do anything.
     is_guarding: bool,
+    /// Why an action was denied. SQLite itself reports only that it was.
     refusal: Option<Error>,
+    /// The value that the latest statement gave `PRAGMA foreign_keys`.
     foreign_keys: Option<bool>,
     /// The tables that any statement so far could write.
-    pub(super) written: BTreeSet<Key>,
+    pub(super) written_tables: BTreeSet<ObjectKey>,
 }
 
+/// A connection that runs a user's scripts.
 pub(super) struct Session {
     pub(super) db: Connection,
-    pub(super) seen: Arc<Mutex<Seen>>,
-    setting: Setting,
+    pub(super) authorizer: Arc<Mutex<Authorizer>>,
+    mode: ScriptMode,
 }
 
 impl Session {
-    pub(super) fn new(mut db: Connection, setting: Setting) -> Attempt<Self> {
-        let seen: Arc<Mutex<Seen>> = Arc::default();
-        let shared = Arc::clone(&seen);
+    pub(super) fn new(mut db: Connection, mode: ScriptMode) -> SqliteResult<Self> {
+        let authorizer: Arc<Mutex<Authorizer>> = Arc::default();
+        let shared = Arc::clone(&authorizer);
         db.authorizer(Some(move |context: AuthContext| {
-            lock(&shared).judge(&context.action, setting)
+            lock(&shared).judge(&context.action, mode)
         }))?;
-        Ok(Self { db, seen, setting })
+        Ok(Self { db, authorizer, mode })
     }
 
     pub(super) fn run(&self, script: &str, parameters: &[Value]) -> Result<Vec<Rows>> {
@@ -74,28 +77,29 @@ impl Session {
                 .with_hint("Pass such text as a parameter."));
         }
         let mut results = Vec::new();
-        lock(&self.seen).is_guarding = true;
+        lock(&self.authorizer).is_guarding = true;
         let outcome = self.run_each(script, parameters, &mut results);
-        let seen = &mut *lock(&self.seen);
-        seen.is_guarding = false;
-        let error = match (outcome, seen.refusal.take()) {
-            (Ok(()), _) => {
-                return if results.is_empty() { Err(script::empty()) } else { Ok(results) };
+        let authorizer = &mut *lock(&self.authorizer);
+        authorizer.is_guarding = false;
+        let refusal = authorizer.refusal.take();
+        match outcome {
+            Ok(()) if results.is_empty() => Err(script::empty()),
+            Ok(()) => Ok(results),
+            Err(failure) => {
+                let error = refusal.unwrap_or_else(|| statement_error(failure));
+                Err(self.mode.explain_failure(error, results.len()))
             }
-            (_, Some(error)) | (Err(Fault::Other(error)), _) => error,
-            (Err(Fault::Engine(cause)), _)
-                if cause.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) =>
-            {
-                Error::new(ErrorKind::Busy, "the database is locked by another connection")
-            }
-            (Err(Fault::Engine(cause)), _) => Error::new(ErrorKind::Database, reason(&cause))
-                .with_hint("Mend the statement, then try again."),
-        };
-        Err(self.setting.failed(error, results.len()))
+        }
     }
 
-    fn run_each(&self, script: &str, parameters: &[Value], results: &mut Vec<Rows>) -> Attempt<()> {
-        let (mut batch, mut budget) = (Batch::new(&self.db, script), Budget::default());
+    fn run_each(
+        &self,
+        script: &str,
+        parameters: &[Value],
+        results: &mut Vec<Rows>,
+    ) -> SqliteResult<()> {
+        let mut batch = Batch::new(&self.db, script);
+        let mut budget = ResultBudget::default();
         while let Some(mut statement) = batch.next()? {
             if !parameters.is_empty() && !matches!(batch.next(), Ok(None)) {
                 return Err(script::parameters_for_several().into());
@@ -107,15 +111,17 @@ impl Session {
                 )
                 .into());
             }
-            if self.setting == Setting::Transaction && asks_for_rollback(&statement) {
+            if self.mode == ScriptMode::InTransaction
+                && asks_for_rollback(&statement.expanded_sql().unwrap_or_default())
+            {
                 return Err(script::refused("OR ROLLBACK").into());
             }
             results.push(self.run_one(&mut statement, parameters, &mut budget)?);
             // Within a transaction the pragma itself does nothing.
-            let foreign_keys = lock(&self.seen).foreign_keys.take();
-            foreign_keys
-                .map(|on| self.db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_FKEY, on))
-                .transpose()?;
+            let foreign_keys = lock(&self.authorizer).foreign_keys.take();
+            if let Some(is_on) = foreign_keys {
+                self.db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_FKEY, is_on)?;
+            }
         }
         Ok(())
     }
@@ -124,16 +130,16 @@ impl Session {
         &self,
         statement: &mut Statement,
         parameters: &[Value],
-        budget: &mut Budget,
-    ) -> Attempt<Rows> {
+        budget: &mut ResultBudget,
+    ) -> SqliteResult<Rows> {
         let mut result = Rows::default();
         result.columns = statement.column_names().map(String::from).collect();
         let before = self.db.total_changes();
         let mut rows =
-            statement.query(rusqlite::params_from_iter(parameters.iter().map(to_stored)))?;
+            statement.query(rusqlite::params_from_iter(parameters.iter().map(to_sqlite)))?;
         while let Some(row) = rows.next()? {
             let values: Vec<Value> = (0..result.columns.len())
-                .map(|index| row.get_ref(index).map(from_stored))
+                .map(|index| row.get_ref(index).map(from_sqlite))
                 .collect::<Result<_, _>>()?;
             budget.spend(&values)?;
             result.rows.push(values);
@@ -143,37 +149,57 @@ impl Session {
     }
 }
 
-/// Whether the statement says `OR ROLLBACK`, which the authorizer does not see.
-fn asks_for_rollback(statement: &Statement) -> bool {
-    let sql = statement.expanded_sql().unwrap_or_default().to_ascii_uppercase();
-    let (mut rest, mut words) = (sql.as_str(), Vec::new());
-    while let Some(first) = rest.chars().next() {
-        let enclosed = [("--", "\n"), ("/*", "*/"), ("'", "'"), ("\"", "\"")]
-            .into_iter()
-            .find_map(|(start, end)| Some((rest.strip_prefix(start)?, end)));
-        let word =
-            &rest[..rest.find(|c: char| !c.is_alphanumeric() && c != '_').unwrap_or(rest.len())];
-        words.extend(Some(word).filter(|word| !word.is_empty()));
-        rest = match enclosed {
-            Some((inside, end)) => inside.split_once(end).map_or("", |(_, after)| after),
-            None => &rest[word.len().max(first.len_utf8())..],
-        };
+fn statement_error(failure: SqliteError) -> Error {
+    match failure {
+        SqliteError::Other(error) => error,
+        SqliteError::Engine(cause)
+            if cause.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) =>
+        {
+            Error::new(ErrorKind::Busy, "the database is locked by another connection")
+        }
+        SqliteError::Engine(cause) => Error::new(ErrorKind::Database, reason(&cause))
+            .with_hint("Mend the statement, then try again."),
     }
-    words.windows(3).any(|words| matches!(words, ["INSERT" | "UPDATE", "OR", "ROLLBACK"]))
 }
 
-impl Seen {
-    fn judge(&mut self, action: &AuthAction, setting: Setting) -> Authorization {
+/// Whether the statement says `OR ROLLBACK`, which the authorizer does not see.
+fn asks_for_rollback(sql: &str) -> bool {
+    bare_words(&sql.to_ascii_uppercase())
+        .windows(3)
+        .any(|words| matches!(words, ["INSERT" | "UPDATE", "OR", "ROLLBACK"]))
+}
+
+/// The words of `sql` that are neither in a comment nor in quotes.
+fn bare_words(sql: &str) -> Vec<&str> {
+    const DELIMITERS: [(&str, &str); 4] = [("--", "\n"), ("/*", "*/"), ("'", "'"), ("\"", "\"")];
+    let mut words = Vec::new();
+    let mut rest = sql;
+    while let Some(first) = rest.chars().next() {
+        if let Some((start, end)) = DELIMITERS.iter().find(|(start, _)| rest.starts_with(start)) {
+            rest = rest[start.len()..].split_once(end).map_or("", |(_, after)| after);
+            continue;
+        }
+        let length = rest.find(|c: char| !c.is_alphanumeric() && c != '_').unwrap_or(rest.len());
+        if length > 0 {
+            words.push(&rest[..length]);
+        }
+        rest = &rest[length.max(first.len_utf8())..];
+    }
+    words
+}
+
+impl Authorizer {
+    fn judge(&mut self, action: &AuthAction, mode: ScriptMode) -> Authorization {
         use AuthAction::*;
-        let in_transaction = setting == Setting::Transaction;
-        self.refusal = Some(match *action {
+        let in_transaction = mode == ScriptMode::InTransaction;
+        let refusal = match *action {
             Insert { table_name }
             | Update { table_name, .. }
             | Delete { table_name }
             | CreateTable { table_name }
             | DropTable { table_name }
             | AlterTable { table_name, .. } => {
-                self.written.insert(table_key(table_name));
+                self.written_tables.insert(table_key(table_name));
                 return Authorization::Allow;
             }
             _ if !self.is_guarding => return Authorization::Allow,
@@ -200,28 +226,72 @@ impl Seen {
                 script::refused(&format!("setting PRAGMA {name}"))
             }
             _ => return Authorization::Allow,
-        });
+        };
+        self.refusal = Some(refusal);
         Authorization::Deny
     }
 }
 
-fn to_stored(value: &Value) -> Stored {
+fn to_sqlite(value: &Value) -> SqliteValue {
     match value {
-        Value::Bool(truth) => Stored::Integer((*truth).into()),
-        Value::Integer(number) => Stored::Integer(*number),
-        Value::Real(number) => Stored::Real(*number),
-        Value::Text(text) => Stored::Text(text.clone()),
-        Value::Blob(bytes) => Stored::Blob(bytes.clone()),
-        _ => Stored::Null,
+        Value::Bool(truth) => SqliteValue::Integer((*truth).into()),
+        Value::Integer(number) => SqliteValue::Integer(*number),
+        Value::Real(number) => SqliteValue::Real(*number),
+        Value::Text(text) => SqliteValue::Text(text.clone()),
+        Value::Blob(bytes) => SqliteValue::Blob(bytes.clone()),
+        _ => SqliteValue::Null,
     }
 }
 
-fn from_stored(value: ValueRef) -> Value {
+fn from_sqlite(value: ValueRef) -> Value {
     match value {
         ValueRef::Null => Value::Null,
         ValueRef::Integer(number) => number.into(),
         ValueRef::Real(number) => number.into(),
         ValueRef::Text(bytes) => str::from_utf8(bytes).map_or_else(|_| bytes.into(), Value::from),
         ValueRef::Blob(bytes) => bytes.into(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn session(mode: ScriptMode) -> Session {
+        let db = Connection::open_in_memory().unwrap();
+        db.execute_batch("CREATE TABLE t (a)").unwrap();
+        Session::new(db, mode).unwrap()
+    }
+
+    #[test]
+    fn or_rollback_counts_only_outside_quotes_and_comments() {
+        assert!(asks_for_rollback("insert /* é */ or -- x\n rollback into t values (1)"));
+        assert!(!asks_for_rollback("SELECT 'INSERT OR ROLLBACK', \"UPDATE OR ROLLBACK\""));
+        assert!(!asks_for_rollback("SELECT 1 -- INSERT OR ROLLBACK"));
+    }
+
+    #[test]
+    fn a_script_cannot_end_or_weaken_the_sandboxs_transaction() {
+        let session = session(ScriptMode::InTransaction);
+        for script in
+            ["COMMIT", "SAVEPOINT s", "PRAGMA synchronous = OFF", "UPDATE OR ROLLBACK t SET a = 1"]
+        {
+            assert_eq!(
+                session.run(script, &[]).unwrap_err().kind(),
+                ErrorKind::Unsupported,
+                "{script}"
+            );
+        }
+        session.run("PRAGMA user_version = 3", &[]).unwrap();
+    }
+
+    #[test]
+    fn each_statement_has_its_own_result() {
+        let session = session(ScriptMode::OwnConnection);
+        let results =
+            session.run("INSERT INTO t VALUES (1), (2); SELECT sum(a) FROM t", &[]).unwrap();
+        assert_eq!(results[0].affected, 2);
+        assert_eq!(results[1].affected, 0);
+        assert_eq!(results[1].rows, [[Value::Integer(3)]]);
     }
 }

@@ -1,71 +1,83 @@
 //! Working out the state that a merge leads to, and taking a live database there.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use retake_sandbox_core::{Error, ErrorKind, Prefer, Result, Side, text};
 use retake_tree_store::write_note;
 
 use super::{
-    Sqlite,
-    compare::WHOLE,
-    connection::{Attempt, open, open_scratch},
-    image::{self, Copies, Image},
+    compare,
+    connection::{open, open_scratch},
+    error::SqliteResult,
+    image::{self, Image},
     merge::Merger,
+    restore,
+    scratch::ScratchCopies,
 };
-use crate::strategy::{Merge, Planned, Purpose, Site, Staged};
+use crate::{
+    context::DatabaseContext,
+    report::WHOLE_DATABASE,
+    strategy::{Merge, Planned, Purpose, Staged},
+    versions::{Pair, ThreeWay},
+};
 
-pub(super) fn plan(site: &Site, merge: &Merge) -> Result<Planned> {
+pub(super) fn plan(context: &DatabaseContext, merge: &Merge) -> Result<Planned> {
     let Merge { base, present, incoming, .. } = *merge;
     if base.content == incoming.content
         || (merge.purpose == Purpose::Undo && present.content == incoming.content)
     {
-        return Ok(Planned::new(present, false));
+        return Ok(Planned::unchanged(merge));
     }
     if merge.purpose != Purpose::Merge && base.content == present.content {
-        return Ok(Planned::new(incoming, true));
+        return Ok(Planned::replacing_with(incoming));
     }
-    let images = [
-        Image::of(&site.store, base)?,
-        Image::of(&site.store, present)?,
-        Image::of(&site.store, incoming)?,
-    ];
-    // Putting a file in place was cut short.
-    if merge.purpose == Purpose::Undo && images[1] == Image::Absent {
-        return Ok(Planned::new(incoming, true));
+    let images = merge.states().try_map(|state| Image::of(&context.store, state))?;
+    // The write that is undone was cut short after it had removed the old file.
+    if merge.purpose == Purpose::Undo && images.present == Image::Absent {
+        return Ok(Planned::replacing_with(incoming));
     }
-    if images[2] == Image::Unreadable && merge.side == Side::Original && merge.prefer.is_none() {
-        return Ok(Planned::refused(
-            merge,
-            vec![site.conflict(WHOLE, "SQLite cannot open the file that would replace it")],
-        ));
+    if images.incoming == Image::Unreadable
+        && merge.side == Side::Original
+        && merge.prefer.is_none()
+    {
+        return Ok(refuse(context, merge, "SQLite cannot open the file that would replace it"));
     }
-    if !images.iter().all(|image| matches!(image, Image::Database(_))) {
+    if !(images.base.is_database() && images.present.is_database() && images.incoming.is_database())
+    {
         return plan_whole(
-            site,
+            context,
             merge,
             "one side changed it, and the other removed or replaced the file",
         );
     }
-    let copies = Copies::new(&site.store, [base, present, incoming])?;
-    rehearse(site, merge, &copies).or_else(|fault| match fault.obstacle() {
-        Some(reason) if fault.is_corruption() && merge.prefer.is_none() => Ok(Planned::refused(
-            merge,
-            vec![site.conflict(WHOLE, format!("one side is corrupt: {reason}"))],
-        )),
+    let copies = ScratchCopies::of_three_way(&context.store, merge.states())?;
+    rehearse(context, merge, &copies.paths).or_else(|failure| match failure.obstacle() {
+        Some(reason) if failure.is_corruption() && merge.prefer.is_none() => {
+            Ok(refuse(context, merge, &format!("one side is corrupt: {reason}")))
+        }
         Some(reason) => plan_whole(
-            site,
+            context,
             merge,
             &format!("both sides changed it, and it cannot be merged by row: {reason}"),
         ),
-        None => Err(fault.at(&copies.paths[1])),
+        None => Err(failure.at(&copies.paths.present)),
     })
 }
 
+/// A conflict over the database as a whole.
+fn refuse(context: &DatabaseContext, merge: &Merge, reason: &str) -> Planned {
+    Planned::refused(merge, vec![context.conflict(WHOLE_DATABASE, reason)])
+}
+
 /// Merges into a copy of the present.
-fn rehearse(site: &Site, merge: &Merge, copies: &Copies<3>) -> Attempt<Planned> {
-    let [base, present, incoming] = &copies.paths;
+fn rehearse(
+    context: &DatabaseContext,
+    merge: &Merge,
+    copies: &ThreeWay<PathBuf>,
+) -> SqliteResult<Planned> {
+    let ThreeWay { base, present, incoming } = copies;
     let db = open_scratch(present)?;
-    let mut merger = Merger::new(site, &db, merge.prefer, merge.purpose);
+    let mut merger = Merger::new(context, &db, merge.prefer, merge.purpose);
     merger.merge(base, incoming)?;
     if !merger.conflicts.is_empty() {
         return Ok(Planned::refused(merge, merger.conflicts));
@@ -73,56 +85,66 @@ fn rehearse(site: &Site, merge: &Merge, copies: &Copies<3>) -> Attempt<Planned> 
     let mut to = merge.incoming.clone();
     if merge.base.content != merge.present.content {
         db.execute_batch("COMMIT")?;
-        to = image::save_from(&site.store, &db)?;
+        to = image::save_from(&context.store, &db)?;
     }
     to.data = merge.present.data.clone();
     Ok(Planned { to, notes: merger.notes, ..Planned::default() })
 }
 
-/// Gives the database to one side as a whole.
-fn plan_whole(site: &Site, merge: &Merge, reason: &str) -> Result<Planned> {
-    let same = |a, b| site.report(&Sqlite, [a, b]).map(|report| report.0.is_empty());
+/// Gives the database to one side as a whole, since it cannot be merged by row. `reason` is the
+/// conflict if both sides changed it and neither is preferred.
+fn plan_whole(context: &DatabaseContext, merge: &Merge, reason: &str) -> Result<Planned> {
+    let same = |old, new| {
+        compare::cached_report(context, Pair { old, new }).map(|report| report.is_empty())
+    };
+    if same(merge.base, merge.incoming)? || same(merge.present, merge.incoming)? {
+        return Ok(Planned::unchanged(merge));
+    }
+    if same(merge.base, merge.present)? {
+        return Ok(Planned::replacing_with(merge.incoming));
+    }
     Ok(match merge.prefer {
-        _ if same(merge.base, merge.incoming)? || same(merge.present, merge.incoming)? => {
-            Planned::new(merge.present, false)
-        }
-        _ if same(merge.base, merge.present)? => Planned::new(merge.incoming, true),
-        Some(Prefer::Sandbox) => Planned::new(merge.incoming, true),
-        Some(Prefer::Original) => Planned::new(merge.present, false),
-        None => Planned::refused(merge, vec![site.conflict(WHOLE, reason)]),
+        Some(Prefer::Sandbox) => Planned::replacing_with(merge.incoming),
+        Some(Prefer::Original) => Planned::unchanged(merge),
+        None => refuse(context, merge, reason),
     })
 }
 
-pub(super) fn write(site: &Site, path: &Path, staged: &Staged) -> Attempt<()> {
-    let (Staged { from, to, .. }, store) = (staged, &*site.store);
+pub(super) fn write(context: &DatabaseContext, path: &Path, staged: &Staged) -> SqliteResult<()> {
+    let Staged { from, to, .. } = staged;
+    let store = &*context.store;
+    let states = Pair { old: from, new: to };
     if staged.changes_nothing() {
         return Ok(());
     }
-    let note = |tag: u64| write_note(&staged.marker(site), &tag);
+    let write_marker = |tag: u64| write_note(&staged.marker(context), &tag);
     let changed = || {
         let message = format!("{} changed after it was saved", text::path(path));
         Error::new(ErrorKind::Busy, message)
             .with_path(path)
             .with_hint("Stop the program that is writing there, then try again.")
     };
-    if !matches!(
-        [Image::of(store, from)?, Image::of(store, to)?],
-        [Image::Database(_), Image::Database(_)]
-    ) {
+    let images = states.try_map(|state| Image::of(store, state))?;
+    if !images.old.is_database() || !images.new.is_database() {
         if image::save(store, path)?.content != from.content {
             return Err(changed().into());
         }
-        note(staged.tag)?;
-        return Ok(image::place(store, path, to, staged.tag)?);
+        write_marker(staged.tag)?;
+        return Ok(restore::replace_files(store, path, to, staged.tag)?);
     }
     // If an application has written since the save, the merge below keeps what it wrote.
-    if staged.whole && image::restore(store, path, [from, to], &|| note(staged.tag))? {
+    if staged.replaces_database
+        && restore::replace_pages(store, path, states, &|| write_marker(staged.tag))?
+    {
         return Ok(());
     }
-    let (copies, db) = (Copies::new(store, [from, to])?, open(path)?);
-    let mut merger = Merger::new(site, &db, None, Purpose::Merge);
-    match merger.merge(&copies.paths[0], &copies.paths[1]) {
-        Err(fault) if staged.whole && fault.obstacle().is_some() => return Err(changed().into()),
+    let copies = ScratchCopies::of_pair(store, states)?;
+    let db = open(path)?;
+    let mut merger = Merger::new(context, &db, None, Purpose::Merge);
+    match merger.merge(&copies.paths.old, &copies.paths.new) {
+        Err(failure) if staged.replaces_database && failure.obstacle().is_some() => {
+            return Err(changed().into());
+        }
         merged => merged?,
     }
     if let Some(conflict) = merger.conflicts.first() {
@@ -130,10 +152,11 @@ pub(super) fn write(site: &Site, path: &Path, staged: &Staged) -> Attempt<()> {
             .with_source(format!("in {}, {}", text::path(&conflict.path), conflict.reason))
             .into());
     }
-    note(staged.tag)?;
+    write_marker(staged.tag)?;
     let committed = db.execute_batch("COMMIT");
     if committed.is_err() && !db.is_autocommit() {
-        note(!staged.tag)?;
+        // The transaction is still open, so nothing was written. Any other tag says so.
+        write_marker(!staged.tag)?;
     }
     Ok(committed?)
 }

@@ -2,13 +2,17 @@
 //!
 //! A keeper holds the connection, and serves whoever has the plan's lock over a socket.
 
+mod connection;
 mod keeper;
-mod line;
 mod protocol;
 
-use std::{ffi::OsString, path::Path};
+use std::{
+    ffi::OsString,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
-pub use keeper::keep;
+use keeper::CommitProgress;
 use protocol::{Reply, Request, ask, gone};
 use retake_sandbox_core::{
     Error, ErrorKind, ResourceType, Result, Rows, SandboxRecord, SandboxRequest, SandboxStrategy,
@@ -18,73 +22,25 @@ use retake_tree_store::{read_note, require_note, write_note};
 
 use crate::{
     cancel::Caller,
+    context::DatabaseContext,
+    engine::Engine,
     report::Report,
-    strategy::{Merge, Planned, Purpose, Site, Staged, Strategy},
+    strategy::{Merge, Planned, Purpose, Staged, Strategy},
+    versions::Pair,
 };
+
+pub(crate) use keeper::keep;
 
 const LIMITS: &str = "fork, export, and undoing a rollback or a discard: a transaction's work is in it alone, \
                       and is lost if its keeper or the machine stops";
 
-/// What `transaction_rollback` needs of a database, beyond its `snapshot` strategy.
-pub(crate) trait Engine: Strategy {
-    fn probe_transaction(&self, request: &SandboxRequest) -> Result<()>;
+/// The savepoint that is made before any statement runs.
+const FIRST_SAVEPOINT: usize = 0;
 
-    fn reserve_transaction(&self, request: &SandboxRequest) -> Result<SandboxRecord>;
-
-    /// Connects and begins. This runs in the keeper.
-    fn begin(&self, record: &SandboxRecord) -> Result<Box<dyn Held>>;
-
-    /// Saves the transaction's present state; `base` is its first. `describe` has the keeper
-    /// call [`Held::describe`].
-    fn capture(
-        &self,
-        site: &Site,
-        base: Option<&SavedState>,
-        describe: &dyn Fn(&Path) -> Result<()>,
-    ) -> Result<SavedState>;
-
-    /// Compares two states that `capture` saved.
-    fn compare_captured(&self, site: &Site, states: [&SavedState; 2]) -> Result<Report> {
-        self.compare(site, states)
-    }
-
-    /// Whether captured states are as good as snapshots, so that a commit can be reverted.
-    fn captures_snapshots(&self) -> bool;
-
-    /// Whether a COMMIT that the keeper sent took effect. `identity` is from [`Held::identity`].
-    fn has_committed(&self, site: &Site, identity: &str, staged: &Staged) -> Result<bool>;
-}
-
-/// An open transaction.
-pub(crate) trait Held {
-    /// Runs a statement of the keeper's own.
-    fn control(&mut self, sql: &str) -> Result<()>;
-
-    /// Runs a user's script. The keeper takes it back if it fails.
-    fn run(&mut self, script: &str, parameters: &[Value]) -> Result<Vec<Rows>>;
-
-    /// Learns that the script which has just succeeded is taken back after all.
-    fn forget_script(&mut self) {}
-
-    fn is_open(&mut self) -> bool;
-
-    /// Learns that the present state is that of a savepoint, which is new or was returned to.
-    fn is_at(&mut self, _savepoint: usize) {}
-
-    /// Writes what [`Engine::capture`] needs into the file at `path`.
-    fn describe(&mut self, path: &Path) -> Result<()>;
-
-    /// Fails if a deferred constraint would keep it from committing.
-    fn check(&mut self) -> Result<()>;
-
-    fn identity(&mut self) -> Result<String>;
-
-    /// Stops the running statement when it is called from another thread.
-    fn canceller(&self) -> Box<dyn Fn() + Send + Sync>;
-}
-
-pub(crate) struct Transactional {
-    pub(crate) engine: &'static dyn Engine,
+/// The `transaction_rollback` strategy of one engine.
+pub(crate) struct TransactionStrategy {
+    pub(crate) engine: Arc<dyn Engine>,
+    /// The command that starts a keeper's process. Without one, a keeper is a thread.
     pub(crate) keeper: Option<Vec<OsString>>,
 }
 
@@ -92,19 +48,31 @@ fn savepoint_of(state: &SavedState) -> Option<usize> {
     state.data["savepoint"].as_u64().map(|number| number as usize)
 }
 
-fn note_of(site: &Site, savepoint: usize) -> std::path::PathBuf {
-    site.record.state_dir.join(format!("savepoint-{savepoint}"))
+/// The note that holds the state which was captured at a savepoint.
+fn state_note(context: &DatabaseContext, savepoint: usize) -> PathBuf {
+    context.record.state_dir.join(format!("savepoint-{savepoint}"))
 }
 
-impl Transactional {
+/// Whether the store still has all of `state`. One that no checkpoint names may have been
+/// collected.
+fn is_stored(context: &DatabaseContext, state: &SavedState) -> Result<bool> {
+    let mut has_all = true;
+    for id in &state.content {
+        has_all &= context.store.has(*id)?;
+    }
+    Ok(has_all)
+}
+
+impl TransactionStrategy {
     /// Whether the plan is open. Once it is closed, only a revert is left to do.
-    fn is_open(site: &Site) -> bool {
-        note_of(site, 0).exists()
+    fn plan_is_open(context: &DatabaseContext) -> bool {
+        state_note(context, FIRST_SAVEPOINT).exists()
     }
 
+    /// The engine's `snapshot` strategy, which reverts a transaction that has committed.
     fn snapshots(&self) -> Result<&dyn Strategy> {
         if self.engine.captures_snapshots() {
-            return Ok(self.engine);
+            return Ok(&*self.engine);
         }
         Err(Error::new(
             ErrorKind::Unsupported,
@@ -114,9 +82,13 @@ impl Transactional {
     }
 }
 
-impl Strategy for Transactional {
-    fn names(&self) -> (ResourceType, SandboxStrategy) {
-        (self.engine.names().0, SandboxStrategy::TransactionRollback)
+impl Strategy for TransactionStrategy {
+    fn resource_type(&self) -> ResourceType {
+        self.engine.resource_type()
+    }
+
+    fn sandbox_strategy(&self) -> SandboxStrategy {
+        SandboxStrategy::TransactionRollback
     }
 
     fn probe(&self, request: &SandboxRequest) -> Result<()> {
@@ -129,103 +101,110 @@ impl Strategy for Transactional {
         Ok(record)
     }
 
-    fn create(&self, site: &Site, _: Option<&SavedState>) -> Result<SavedState> {
-        keeper::start(&site.record, self.keeper.as_deref())?;
-        self.save(site, Side::Sandbox)
+    fn create(&self, context: &DatabaseContext, _: Option<&SavedState>) -> Result<SavedState> {
+        keeper::start(&context.record, &self.engine, self.keeper.as_deref())?;
+        self.save(context, Side::Sandbox)
     }
 
-    fn destroy(&self, site: &Site) -> Result<()> {
-        match ask(&site.record, &Request::End) {
+    fn destroy(&self, context: &DatabaseContext) -> Result<()> {
+        match ask(&context.record, &Request::End) {
             Err(error) if error.kind() != ErrorKind::SandboxLost => Err(error),
             _ => Ok(()),
         }
     }
 
-    fn exists(&self, site: &Site) -> Result<bool> {
-        protocol::is_alive(&site.record)
+    fn exists(&self, context: &DatabaseContext) -> Result<bool> {
+        protocol::is_alive(&context.record)
     }
 
-    fn save(&self, site: &Site, side: Side) -> Result<SavedState> {
+    fn save(&self, context: &DatabaseContext, side: Side) -> Result<SavedState> {
         if side == Side::Original {
-            // Nothing of the transaction's is in the original, and its locks may bar a reader.
-            return match Self::is_open(site) {
-                true => require_note(&note_of(site, 0)),
-                false => self.snapshots()?.save(site, side),
-            };
+            if !Self::plan_is_open(context) {
+                return self.snapshots()?.save(context, side);
+            }
+            // None of the transaction's work is in the original, and its locks may block a reader.
+            return require_note(&state_note(context, FIRST_SAVEPOINT));
         }
-        let Reply::Savepoint(savepoint) = ask(&site.record, &Request::Mark)? else {
+        let Reply::Savepoint(savepoint) = ask(&context.record, &Request::Mark)? else {
             return Err(gone());
         };
-        // A state that no checkpoint has may have been collected.
-        if let Some(state) = read_note::<SavedState>(&note_of(site, savepoint))?
-            && state
-                .content
-                .iter()
-                .try_fold(true, |all, id| site.store.has(*id).map(|has| all && has))?
+        if let Some(state) = read_note::<SavedState>(&state_note(context, savepoint))?
+            && is_stored(context, &state)?
         {
             return Ok(state);
         }
-        let base: Option<SavedState> = read_note(&note_of(site, 0))?;
-        let describe =
-            |path: &Path| ask(&site.record, &Request::Describe(path.to_owned())).map(drop);
-        let mut state = self.engine.capture(site, base.as_ref(), &describe)?;
+        let base: Option<SavedState> = read_note(&state_note(context, FIRST_SAVEPOINT))?;
+        let write_state =
+            |path: &Path| ask(&context.record, &Request::Describe(path.to_owned())).map(drop);
+        let mut state = self.engine.capture(context, base.as_ref(), &write_state)?;
         state.data["savepoint"] = savepoint.into();
-        write_note(&note_of(site, savepoint), &state).map(|()| state)
+        write_note(&state_note(context, savepoint), &state)?;
+        Ok(state)
     }
 
-    fn compare(&self, site: &Site, states: [&SavedState; 2]) -> Result<Report> {
-        self.engine.compare_captured(site, states)
+    fn compare(&self, context: &DatabaseContext, states: Pair<&SavedState>) -> Result<Report> {
+        self.engine.compare_captured(context, states)
     }
 
-    fn plan(&self, site: &Site, merge: &Merge) -> Result<Planned> {
-        if !Self::is_open(site) {
-            return self.snapshots()?.plan(site, merge);
+    fn plan(&self, context: &DatabaseContext, merge: &Merge) -> Result<Planned> {
+        if !Self::plan_is_open(context) {
+            return self.snapshots()?.plan(context, merge);
         }
-        match (merge.side, merge.purpose) {
-            (Side::Original, _) if savepoint_of(merge.base) == Some(0) => {
-                ask(&site.record, &Request::Check)
-            }
-            (Side::Sandbox, Purpose::Restore) => {
-                ask(&site.record, &Request::Find(savepoint_of(merge.incoming).unwrap_or(0)))
-            }
-            _ if merge.base == merge.incoming => return Ok(Planned::new(merge.present, false)),
-            _ => Err(Error::new(
+        let is_commit =
+            merge.side == Side::Original && savepoint_of(merge.base) == Some(FIRST_SAVEPOINT);
+        let is_rollback = merge.side == Side::Sandbox && merge.purpose == Purpose::Restore;
+        if is_commit {
+            ask(&context.record, &Request::Check)?;
+        } else if is_rollback {
+            let savepoint = savepoint_of(merge.incoming).unwrap_or(FIRST_SAVEPOINT);
+            ask(&context.record, &Request::Find(savepoint))?;
+        } else if merge.base == merge.incoming {
+            return Ok(Planned::unchanged(merge));
+        } else {
+            return Err(Error::new(
                 ErrorKind::Unsupported,
                 "one step of a transaction cannot be taken back alone",
             )
-            .with_hint("Roll back to the checkpoint before it, or use the strategy `snapshot`.")),
-        }?;
-        Ok(Planned::new(merge.incoming, false))
+            .with_hint("Roll back to the checkpoint before it, or use the strategy `snapshot`."));
+        }
+        Ok(Planned::changing_to(merge.incoming))
     }
 
-    fn write(&self, site: &Site, staged: &Staged) -> Result<Vec<String>> {
+    fn write(&self, context: &DatabaseContext, staged: &Staged) -> Result<Vec<String>> {
+        if !Self::plan_is_open(context) {
+            return self.snapshots()?.write(context, staged);
+        }
         let request = match staged.side {
-            _ if !Self::is_open(site) => return self.snapshots()?.write(site, staged),
             Side::Original => Request::Commit,
-            Side::Sandbox => Request::Rewind(savepoint_of(&staged.to).unwrap_or(0)),
+            Side::Sandbox => Request::Rewind(savepoint_of(&staged.to).unwrap_or(FIRST_SAVEPOINT)),
         };
-        ask(&site.record, &request).map(|_| Vec::new())
+        ask(&context.record, &request)?;
+        Ok(Vec::new())
     }
 
-    fn was_written(&self, site: &Site, staged: &Staged) -> Result<bool> {
-        if !Self::is_open(site) {
-            return self.snapshots()?.was_written(site, staged);
+    fn was_written(&self, context: &DatabaseContext, staged: &Staged) -> Result<bool> {
+        if !Self::plan_is_open(context) {
+            return self.snapshots()?.was_written(context, staged);
         }
         // The answer waits for whatever the keeper is still doing.
-        let position = match ask(&site.record, &Request::Mark) {
-            Ok(Reply::Savepoint(savepoint)) => Some(savepoint),
+        match ask(&context.record, &Request::Mark) {
+            // The transaction is still open, so it has not committed.
+            Ok(Reply::Savepoint(savepoint)) => {
+                return Ok(
+                    staged.side == Side::Sandbox && savepoint_of(&staged.to) == Some(savepoint)
+                );
+            }
             Err(error) if error.kind() != ErrorKind::SandboxLost => return Err(error),
-            _ => None,
-        };
-        if staged.side == Side::Sandbox || position.is_some() {
-            return Ok(staged.side == Side::Sandbox
-                && position.is_some()
-                && position == savepoint_of(&staged.to));
+            _ => {}
         }
-        match read_note(&keeper::commit_note(&site.record))? {
-            Some(keeper::Commit::Done) => Ok(true),
-            Some(keeper::Commit::Sent(identity)) => {
-                self.engine.has_committed(site, &identity, staged)
+        // The transaction has ended, which only a commit outlasts.
+        if staged.side == Side::Sandbox {
+            return Ok(false);
+        }
+        match read_note(&keeper::commit_note(&context.record))? {
+            Some(CommitProgress::Done) => Ok(true),
+            Some(CommitProgress::Sent(transaction_id)) => {
+                self.engine.has_committed(context, &transaction_id, staged)
             }
             None => Ok(false),
         }
@@ -233,22 +212,19 @@ impl Strategy for Transactional {
 
     fn sql(
         &self,
-        site: &Site,
+        context: &DatabaseContext,
         script: &str,
         parameters: &[Value],
         caller: &Caller,
     ) -> Result<Vec<Rows>> {
-        match protocol::ask_for(
-            caller,
-            &site.record,
-            &Request::Run(script.to_owned(), parameters.to_vec()),
-        )? {
+        let request = Request::Run(script.to_owned(), parameters.to_vec());
+        match protocol::ask_for(caller, &context.record, &request)? {
             Reply::Rows(results) => Ok(results),
             _ => Err(gone()),
         }
     }
 
-    fn export(&self, _: &Site, _: &SavedState, _: &Path) -> Result<()> {
+    fn export(&self, _: &DatabaseContext, _: &SavedState, _: &Path) -> Result<()> {
         Err(Error::new(ErrorKind::Unsupported, "a transaction cannot be exported"))
     }
 }

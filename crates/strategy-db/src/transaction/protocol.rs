@@ -14,7 +14,7 @@ use std::{
 use retake_sandbox_core::{Error, ErrorKind, Result, Rows, SandboxRecord, Value, text};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use super::line::Line;
+use super::connection::KeeperConnection;
 use crate::cancel::Caller;
 
 pub(super) const SOCKET: &str = "keeper.sock";
@@ -26,15 +26,20 @@ const TURN_PATIENCE: Duration = Duration::from_secs(30);
 #[derive(Serialize, Deserialize)]
 pub(super) enum Request {
     Ping,
+    /// Runs a script with these parameters.
     Run(String, Vec<Value>),
     /// Names the savepoint of the present state, and makes it if need be.
     Mark,
+    /// Writes the transaction's state into the file at this path.
     Describe(PathBuf),
     /// Fails if this savepoint is gone.
     Find(usize),
+    /// Rolls back to this savepoint.
     Rewind(usize),
+    /// Fails if a deferred constraint would keep the transaction from committing.
     Check,
     Commit,
+    /// Rolls the transaction back, and ends the keeper.
     End,
 }
 
@@ -71,7 +76,8 @@ pub(super) fn send(mut stream: impl Write, message: &impl Serialize) -> io::Resu
 }
 
 pub(super) fn receive<T: DeserializeOwned>(mut stream: impl Read) -> io::Result<T> {
-    let (mut length, mut bytes) = ([0; 8], Vec::new());
+    let mut length = [0; 8];
+    let mut bytes = Vec::new();
     stream.read_exact(&mut length)?;
     stream.take(u64::from_le_bytes(length)).read_to_end(&mut bytes)?;
     postcard::from_bytes(&bytes)
@@ -100,16 +106,20 @@ fn exchange(
     caller: Option<&Caller>,
 ) -> Result<Reply> {
     let stream = at_socket(record, UnixStream::connect).map_err(|cause| failure(record, cause))?;
-    let mut line = Line::new(&stream, patience).map_err(|cause| failure(record, cause))?;
-    let mut talk = || send(&mut line, request).and_then(|()| receive::<Reply>(&mut line));
+    let mut connection =
+        KeeperConnection::new(&stream, patience).map_err(|cause| failure(record, cause))?;
+    let mut talk =
+        || send(&mut connection, request).and_then(|()| receive::<Reply>(&mut connection));
     let reply = match caller {
         // Hanging up makes the keeper stop the statement.
-        Some(caller) => caller.serve(|| stream.shutdown(Shutdown::Both).unwrap_or_default(), talk),
+        Some(caller) => {
+            caller.run_cancellable(|| stream.shutdown(Shutdown::Both).unwrap_or_default(), talk)
+        }
         None => talk(),
     };
     match reply {
         Ok(reply) => reply.into_result(),
-        Err(_) if line.has_given_up() => Err(line.unanswered()),
+        Err(_) if connection.has_given_up() => Err(connection.unanswered()),
         Err(cause) => Err(failure(record, cause)),
     }
 }
@@ -125,8 +135,8 @@ fn failure(record: &SandboxRecord, cause: io::Error) -> Error {
     }
 }
 
-/// A request would lie in wait for a keeper that is not listening, and take effect whenever that
-/// wakes. So it is sent only to one that has just answered.
+/// Sends a request only to a keeper that has just answered a ping. For a keeper that is not
+/// listening the request would wait in the socket, and take effect whenever that keeper wakes.
 fn ask_in_turn(
     record: &SandboxRecord,
     request: &Request,

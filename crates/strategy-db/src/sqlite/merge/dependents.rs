@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use super::{Merger, Schemas};
 use crate::sqlite::{
-    connection::Attempt,
-    schema::{Key, Kind, Object, Schema, Shape, table_key},
+    error::SqliteResult,
+    schema::{Kind, Object, ObjectKey, Schema, table_key},
+    shape::TableShape,
 };
 
 impl Merger<'_> {
@@ -14,43 +15,54 @@ impl Merger<'_> {
     pub(super) fn check_dependents(
         &mut self,
         schemas: &Schemas,
-        wanted: &BTreeMap<Key, Object>,
-    ) -> Attempt<()> {
+        wanted: &BTreeMap<ObjectKey, Object>,
+    ) -> SqliteResult<()> {
         let Schemas { present, incoming, .. } = schemas;
-        for (key, object) in wanted.iter().filter(|(_, object)| object.kind >= Kind::Index) {
-            let (home, other) =
-                match [present, incoming].map(|schema| schema.objects.get(key) == Some(object)) {
-                    [true, false] => (present, incoming),
-                    [false, true] => (incoming, present),
-                    _ => continue,
-                };
-            for (used_key, used) in home
-                .objects
-                .iter()
-                .filter(|(_, used)| used.kind < Kind::Index || used.kind == Kind::View)
-            {
-                let is_used = used_key != key
-                    && (table_key(&object.table) == *used_key
-                        || (object.kind != Kind::Index && object.mentions(&used.name)));
-                if !is_used || wanted.get(used_key) == Some(used) {
-                    continue;
-                }
-                let columns = |schema: &Schema| {
-                    Shape::read(self.db, schema.name, &used.name).map(|shape| shape.columns)
-                };
-                let only_grew = used.kind == Kind::Table
-                    && other.table(used_key).is_some()
-                    && object.kind != Kind::Trigger
-                    && columns(other)?.starts_with(&columns(home)?);
-                if !only_grew {
-                    self.conflict(
-                        &used.name,
-                        format!(
-                            "one side redefined or dropped it, and the other's {} depends on it",
-                            object.name
-                        ),
-                    );
-                }
+        for (key, dependent) in wanted {
+            if !matches!(dependent.kind, Kind::Index | Kind::View | Kind::Trigger) {
+                continue;
+            }
+            let is_in = |schema: &Schema| schema.objects.get(key) == Some(dependent);
+            if is_in(present) && !is_in(incoming) {
+                self.check_dependent(key, dependent, present, incoming, wanted)?;
+            } else if is_in(incoming) && !is_in(present) {
+                self.check_dependent(key, dependent, incoming, present, wanted)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Checks the tables and views that `dependent` uses. The side `maker` has `dependent`, and the
+    /// side `other` does not.
+    fn check_dependent(
+        &mut self,
+        key: &ObjectKey,
+        dependent: &Object,
+        maker: &Schema,
+        other: &Schema,
+        wanted: &BTreeMap<ObjectKey, Object>,
+    ) -> SqliteResult<()> {
+        for (used_key, used) in &maker.objects {
+            let is_used = matches!(used.kind, Kind::Table | Kind::Virtual | Kind::View)
+                && used_key != key
+                && (table_key(&dependent.table) == *used_key
+                    || (dependent.kind != Kind::Index && dependent.mentions(&used.name)));
+            if !is_used || wanted.get(used_key) == Some(used) {
+                continue;
+            }
+            let columns = |schema: &Schema| {
+                TableShape::read(self.db, schema.name, &used.name).map(|shape| shape.columns)
+            };
+            let only_gained_columns = used.kind == Kind::Table
+                && other.table(used_key).is_some()
+                && dependent.kind != Kind::Trigger
+                && columns(other)?.starts_with(&columns(maker)?);
+            if !only_gained_columns {
+                let reason = format!(
+                    "one side redefined or dropped it, and the other's {} depends on it",
+                    dependent.name
+                );
+                self.conflict(&used.name, reason);
             }
         }
         Ok(())
@@ -60,15 +72,17 @@ impl Merger<'_> {
     pub(super) fn check_new_indexes(
         &mut self,
         Schemas { base, present, incoming }: &Schemas,
-    ) -> Attempt<()> {
-        for (home, other) in [(present, incoming), (incoming, present)] {
-            let is_new = |(key, object): &(&Key, &Object)| {
+    ) -> SqliteResult<()> {
+        for (maker, other) in [(present, incoming), (incoming, present)] {
+            let is_new = |(key, object): &(&ObjectKey, &Object)| {
                 object.kind == Kind::Virtual
                     && [base, other].iter().all(|schema| schema.objects.get(*key) != Some(object))
             };
-            for (_, index) in home.objects.iter().filter(is_new) {
-                if self.same(&home.sources(index).iter().collect(), [base, other])? {
-                } else if self.prefer.is_some() {
+            for (_, index) in maker.objects.iter().filter(is_new) {
+                if self.same(&maker.sources(index).iter().collect(), base, other)? {
+                    continue;
+                }
+                if self.prefer.is_some() {
                     self.notes.push(format!(
                         "The virtual table {} lacks the other side's rows. Rebuild it.",
                         index.name

@@ -6,95 +6,125 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use retake_sandbox_core::Result;
 use rusqlite::Connection;
 
-use super::Merger;
 use crate::{
-    report::{NAMED_CONFLICTS, quote},
+    row_merge::NAMED_CONFLICTS,
+    sql::quote,
     sqlite::{
-        connection::{Attempt, number},
+        connection::select_number,
+        error::SqliteResult,
         rows::temporary_table,
-        schema::{Key, Kind, Schema, Shape, table_key},
+        schema::{Kind, ObjectKey, Schema, table_key},
+        shape::TableShape,
     },
 };
 
+/// Collects the orphans of each version, to tell which ones the merge has made.
 pub(super) struct Orphans {
-    /// A temporary table of those found, each with the version that has it.
+    /// A temporary table of the orphans that were found, each with the version that has it.
     found: String,
     /// The tables that the merge writes.
-    changed: BTreeSet<Key>,
+    written: BTreeSet<ObjectKey>,
 }
 
-/// The parent, and each column of the child with the parent's, if that is named.
-type ForeignKey = (String, Vec<(String, Option<String>)>);
+/// A row without its parent, for people.
+pub(super) struct Orphan {
+    pub(super) table: String,
+    pub(super) row: String,
+    /// The table that should hold the parent.
+    pub(super) parent: String,
+}
 
-fn foreign_keys(db: &Connection, schema: &Schema, table: &str) -> Attempt<Vec<ForeignKey>> {
+/// One of a child table's foreign keys.
+struct ForeignKey {
+    parent: String,
+    columns: Vec<Reference>,
+}
+
+/// One column of a foreign key.
+struct Reference {
+    child_column: String,
+    /// `None` stands for the column at the same position in the parent's primary key.
+    parent_column: Option<String>,
+}
+
+fn foreign_keys(db: &Connection, schema: &Schema, table: &str) -> SqliteResult<Vec<ForeignKey>> {
     let mut statement = db.prepare_cached(
         r#"SELECT id, "table", "from", "to" FROM pragma_foreign_key_list(?, ?) ORDER BY id, seq"#,
     )?;
-    let (mut rows, mut keys) =
-        (statement.query((table, schema.name))?, BTreeMap::<i64, ForeignKey>::new());
+    let mut rows = statement.query((table, schema.name))?;
+    let mut keys = BTreeMap::<i64, ForeignKey>::new();
     while let Some(row) = rows.next()? {
-        keys.entry(row.get(0)?)
-            .or_insert((row.get(1)?, Vec::new()))
-            .1
-            .push((row.get(2)?, row.get(3)?));
+        let key = keys
+            .entry(row.get(0)?)
+            .or_insert(ForeignKey { parent: row.get(1)?, columns: Vec::new() });
+        key.columns.push(Reference { child_column: row.get(2)?, parent_column: row.get(3)? });
     }
     Ok(keys.into_values().collect())
 }
 
 impl Orphans {
-    /// Notes those that the present has, before it is written.
-    pub(super) fn before(
+    /// Records the orphans that the present version has, before the merge writes it.
+    pub(super) fn before_merge(
         db: &Connection,
         present: &Schema,
-        changed: BTreeSet<Key>,
-    ) -> Attempt<Self> {
-        let orphans = Self { found: temporary_table(), changed };
+        written: BTreeSet<ObjectKey>,
+    ) -> SqliteResult<Self> {
+        let orphans = Self { found: temporary_table(), written };
         db.execute_batch(&format!("CREATE TABLE {} (version, child, row, parent)", orphans.found))?;
-        orphans.note(db, present, "present").map(|()| orphans)
+        orphans.record(db, present, "present")?;
+        Ok(orphans)
     }
 
-    fn note(&self, db: &Connection, schema: &Schema, version: &str) -> Attempt<()> {
+    fn record(&self, db: &Connection, schema: &Schema, version: &str) -> SqliteResult<()> {
         for (key, child) in schema.objects.iter().filter(|(_, object)| object.kind == Kind::Table) {
             for foreign_key in foreign_keys(db, schema, &child.name)? {
-                if self.changed.contains(key) || self.changed.contains(&table_key(&foreign_key.0)) {
+                if self.written.contains(key)
+                    || self.written.contains(&table_key(&foreign_key.parent))
+                {
                     let select = select_orphans(db, schema, &child.name, &foreign_key)?;
                     let sql = format!(
                         "INSERT INTO {} SELECT ?1, ?2, row, lower(?3) FROM ({select})",
                         self.found
                     );
-                    db.execute(&sql, (version, &child.name, &foreign_key.0))?;
+                    db.execute(&sql, (version, &child.name, &foreign_key.parent))?;
                 }
             }
         }
         Ok(())
     }
 
-    pub(super) fn report(self, merger: &mut Merger, incoming: &Schema) -> Attempt<()> {
-        let (db, found) = (merger.db, &self.found);
-        self.note(db, &Schema::read(db, "main")?, "merged")?;
-        if number(db, &format!("SELECT count(*) FROM {found} WHERE version = 'merged'"))? == 0 {
-            return Ok(());
+    /// The first few orphans that the merged database has, and neither side had.
+    pub(super) fn made_by_merge(
+        self,
+        db: &Connection,
+        incoming: &Schema,
+    ) -> SqliteResult<Vec<Orphan>> {
+        let found = &self.found;
+        self.record(db, &Schema::read(db, "main")?, "merged")?;
+        if select_number(db, &format!("SELECT count(*) FROM {found} WHERE version = 'merged'"))?
+            == 0
+        {
+            return Ok(Vec::new());
         }
-        self.note(db, incoming, "incoming")?;
+        self.record(db, incoming, "incoming")?;
         let mut new = db.prepare(&format!(
             "SELECT child, row, parent FROM {found} GROUP BY 1, 2, 3
              HAVING sum(version = 'merged') > sum(version != 'merged') LIMIT {NAMED_CONFLICTS}"
         ))?;
         let mut rows = new.query([])?;
+        let mut orphans = Vec::new();
         while let Some(row) = rows.next()? {
             let text = |index| {
                 row.get_ref(index).map(|value| {
                     String::from_utf8_lossy(value.as_bytes().unwrap_or_default()).into_owned()
                 })
             };
-            merger.conflict(
-                &text(0)?,
-                format!("the row {} would lose its parent in {}", text(1)?, text(2)?),
-            );
+            orphans.push(Orphan { table: text(0)?, row: text(1)?, parent: text(2)? });
         }
-        Ok(())
+        Ok(orphans)
     }
 }
 
@@ -103,39 +133,35 @@ fn select_orphans(
     db: &Connection,
     schema: &Schema,
     child: &str,
-    (parent, columns): &ForeignKey,
-) -> Attempt<String> {
-    let mut names: Vec<String> =
-        Shape::read(db, schema.name, child)?.key.into_iter().map(|column| column.name).collect();
-    names.retain(|name| columns.iter().all(|(from, _)| from != name));
-    names.extend(columns.iter().map(|(from, _)| from.clone()));
+    foreign_key: &ForeignKey,
+) -> SqliteResult<String> {
+    let ForeignKey { parent, columns } = foreign_key;
+    let referring: Vec<&String> = columns.iter().map(|column| &column.child_column).collect();
+    let key = TableShape::read(db, schema.name, child)?.key;
+    let mut names: Vec<&String> = key.iter().map(|column| &column.name).collect();
+    names.retain(|name| !referring.contains(name));
+    names.extend(&referring);
     let cells: Vec<String> = names
         .iter()
         .map(|name| format!("'{}=' || quote(c.{})", name.replace('\'', "''"), quote(name)))
         .collect();
     let mut conditions: Vec<String> =
-        columns.iter().map(|(from, _)| format!("c.{} NOTNULL", quote(from))).collect();
+        referring.iter().map(|name| format!("c.{} NOTNULL", quote(name))).collect();
     let mut join = String::new();
+    // Without the parent table, every row that refers to it is an orphan.
     if schema.table(&table_key(parent)).is_some() {
-        let mut statement = db.prepare_cached("SELECT name, pk FROM pragma_table_xinfo(?, ?)")?;
-        let known =
-            statement.query_map((parent, schema.name), |row| Ok((row.get(0)?, row.get(1)?)))?;
-        let known: Vec<(String, u32)> = known.collect::<Result<_, _>>()?;
-        let target = |(place, (from, to)): (u32, &(String, Option<String>))| {
-            let (name, _) = known.iter().find(|(name, in_key)| {
-                to.as_ref().map_or(*in_key == place, |to| to.eq_ignore_ascii_case(name))
-            })?;
-            Some((format!("p.{}", quote(name)), quote(from)))
-        };
         // A foreign key that fits no columns of its parent cannot be checked, by us or by anyone.
-        let Some(pairs) = (1..).zip(columns).map(target).collect::<Option<Vec<_>>>() else {
+        let Some(referred) = parent_columns(db, schema, foreign_key)? else {
             return Ok("SELECT '' row WHERE 0".to_owned());
         };
-        let matches: Vec<String> =
-            pairs.iter().map(|(to, from)| format!("{to} = +c.{from}")).collect();
+        let matches: Vec<String> = referred
+            .iter()
+            .zip(&referring)
+            .map(|(to, from)| format!("p.{} = +c.{}", quote(to), quote(from)))
+            .collect();
         join =
             format!("LEFT JOIN {}.{} p ON {}", schema.name, quote(parent), matches.join(" AND "));
-        conditions.extend(pairs.first().map(|(to, _)| format!("{to} ISNULL")));
+        conditions.extend(referred.first().map(|to| format!("p.{} ISNULL", quote(to))));
     }
     Ok(format!(
         "SELECT {} row FROM {}.{} c {join} WHERE {}",
@@ -144,4 +170,30 @@ fn select_orphans(
         quote(child),
         conditions.join(" AND ")
     ))
+}
+
+/// The parent's column for each column of `foreign_key`, or `None` if the parent lacks one.
+fn parent_columns(
+    db: &Connection,
+    schema: &Schema,
+    foreign_key: &ForeignKey,
+) -> SqliteResult<Option<Vec<String>>> {
+    struct ParentColumn {
+        name: String,
+        /// It counts from 1, and is 0 for a column outside the primary key.
+        position_in_key: u32,
+    }
+    let mut statement = db.prepare_cached("SELECT name, pk FROM pragma_table_xinfo(?, ?)")?;
+    let known = statement.query_map((&foreign_key.parent, schema.name), |row| {
+        Ok(ParentColumn { name: row.get(0)?, position_in_key: row.get(1)? })
+    })?;
+    let known: Vec<ParentColumn> = known.collect::<Result<_, _>>()?;
+    let find = |(position, reference): (u32, &Reference)| {
+        let column = known.iter().find(|column| match &reference.parent_column {
+            Some(name) => name.eq_ignore_ascii_case(&column.name),
+            None => column.position_in_key == position,
+        })?;
+        Some(column.name.clone())
+    };
+    Ok((1..).zip(&foreign_key.columns).map(find).collect())
 }

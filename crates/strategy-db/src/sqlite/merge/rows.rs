@@ -5,78 +5,76 @@ use rusqlite::ErrorCode;
 
 use super::{Merger, Schemas};
 use crate::{
-    copies::{Copies, KEPT_BOTH, REPLACED_ON_BOTH_SIDES},
-    report::{NAMED_CONFLICTS, quote, row_conflict},
+    row_merge::{NAMED_CONFLICTS, REPLACED_ON_BOTH_SIDES, RowCopies, kept_both_note, row_conflict},
+    sql::quote,
     sqlite::{
-        connection::{Attempt, reason},
-        rows::{Changes, Pairing, describe_rows, temporary_table},
-        schema::{Column, list},
+        error::{SqliteResult, reason},
+        rows::{Changes, RowMatcher, describe_rows, temporary_table},
+        shape::{Column, column_list},
     },
+    versions::ThreeWay,
 };
+
+/// The numbers that stand for the versions in the temporary tables of a merge without a key.
+const BASE: i64 = 0;
+const PRESENT: i64 = 1;
+const INCOMING: i64 = 2;
 
 impl Merger<'_> {
     pub(super) fn merge_rows(
         &mut self,
-        pairing: &Pairing,
+        matcher: &RowMatcher,
         changes: &Changes,
         schemas: &Schemas,
-    ) -> Attempt<()> {
-        if pairing.is_keyless {
-            return self.merge_copies(pairing, changes, schemas);
+    ) -> SqliteResult<()> {
+        if matcher.is_keyless {
+            return self.merge_keyless_rows(matcher, changes, schemas);
         }
-        self.settle_rows(pairing, changes)?;
-        let (table, changed) = (pairing.table("main"), &changes.table);
+        self.resolve_row_conflicts(matcher, changes)?;
+        let table = matcher.table("main");
+        let changed = &changes.table;
         // Deleting first lets rows trade unique values.
         let part = |column: &Column| {
             format!("{} COLLATE {}", quote(&column.name), quote(&column.collation))
         };
-        let key: Vec<String> = pairing.handle.iter().map(part).collect();
+        let key: Vec<String> = matcher.key.iter().map(part).collect();
         self.db.execute_batch(&format!(
             "DELETE FROM {table} WHERE ({}) IN (SELECT {} FROM {changed})",
             key.join(", "),
-            pairing.slots()
+            matcher.key_aliases()
         ))?;
-        self.insert(pairing, &format!("{changed} WHERE in_new"))
+        self.insert(matcher, &format!("{changed} WHERE in_new"))
     }
 
-    /// Drops the changes that are not to be made: those that the present has too, and those
-    /// that clash with its own, unless the incoming side wins.
-    pub(super) fn settle_rows(&mut self, pairing: &Pairing, changes: &Changes) -> Attempt<()> {
-        if pairing.is_keyless {
+    /// Removes from `changes` those that are not to be made: those that the present has too, and
+    /// those that conflict with the present's own, unless the incoming side is preferred. If no
+    /// side is preferred, it reports the conflicts.
+    pub(super) fn resolve_row_conflicts(
+        &mut self,
+        matcher: &RowMatcher,
+        changes: &Changes,
+    ) -> SqliteResult<()> {
+        if matcher.is_keyless {
             return Ok(());
         }
-        let (db, changed) = (self.db, &changes.table);
+        let db = self.db;
+        let changed = &changes.table;
         let join = |schema, alias| {
-            format!("LEFT JOIN {} {alias} ON {}", pairing.table(schema), pairing.is_changed(alias))
+            format!("LEFT JOIN {} {alias} ON {}", matcher.table(schema), matcher.is_changed(alias))
         };
-        let moved = format!(
+        let changed_on_both_sides = format!(
             "FROM {changed} c {} {} {} WHERE NOT {}",
             join("base", "b"),
             join("main", "p"),
             join("incoming", "i"),
-            pairing.same("b", "p")
+            matcher.same("b", "p")
         );
-        let agrees = pairing.same("p", "i");
+        let agrees = matcher.same("p", "i");
         if self.prefer.is_none() {
-            let slots = pairing.slots().replace('k', "c.k");
-            let mut clashes = db.prepare(&format!(
-                "SELECT {slots}, c.in_old, {}, c.in_new {moved} AND NOT {agrees}",
-                pairing.exists("p")
-            ))?;
-            let (mut rows, mut count, width) = (clashes.query([])?, 0, pairing.handle.len());
-            while let Some(row) = rows.next()? {
-                count += 1;
-                if count <= NAMED_CONFLICTS {
-                    let exists = [row.get(width)?, row.get(width + 1)?, row.get(width + 2)?];
-                    self.conflict(&pairing.name, row_conflict(&pairing.describe_key(row), exists));
-                }
-            }
-            if count > NAMED_CONFLICTS {
-                self.conflict(
-                    &pairing.name,
-                    format!("{} more rows conflict", count - NAMED_CONFLICTS),
-                );
-            }
+            self.report_row_conflicts(
+                matcher,
+                &format!("{changed_on_both_sides} AND NOT {agrees}"),
+            )?;
         }
         let only = if self.prefer == Some(Prefer::Sandbox) {
             format!("AND {agrees}")
@@ -84,138 +82,175 @@ impl Merger<'_> {
             String::new()
         };
         Ok(db.execute_batch(&format!(
-            "DELETE FROM {changed} WHERE rowid IN (SELECT c.rowid {moved} {only})"
+            "DELETE FROM {changed} WHERE rowid IN (SELECT c.rowid {changed_on_both_sides} {only})"
         ))?)
     }
 
-    /// Copies the incoming rows whose handles `selection` has. Each keeps its rowid if it can.
-    fn insert(&mut self, pairing: &Pairing, selection: &str) -> Attempt<()> {
-        let (db, table, source) = (self.db, pairing.table("main"), pairing.table("incoming"));
-        let (mut columns, mut values) = (list(&pairing.columns, ""), list(&pairing.columns, "t."));
+    /// Reports the rows that `from_where` selects, with their change as `c` and their present
+    /// version as `p`.
+    fn report_row_conflicts(&mut self, matcher: &RowMatcher, from_where: &str) -> SqliteResult<()> {
+        let db = self.db;
+        let key = matcher.key_aliases().replace('k', "c.k");
+        let mut statement = db.prepare(&format!(
+            "SELECT {key}, c.in_old, {}, c.in_new {from_where}",
+            matcher.exists("p")
+        ))?;
+        let mut rows = statement.query([])?;
+        let width = matcher.key.len();
+        let mut count = 0;
+        while let Some(row) = rows.next()? {
+            count += 1;
+            if count <= NAMED_CONFLICTS {
+                let exists = ThreeWay {
+                    base: row.get(width)?,
+                    present: row.get(width + 1)?,
+                    incoming: row.get(width + 2)?,
+                };
+                self.conflict(&matcher.name, row_conflict(&matcher.describe_key(row), exists));
+            }
+        }
+        if count > NAMED_CONFLICTS {
+            self.conflict(&matcher.name, format!("{} more rows conflict", count - NAMED_CONFLICTS));
+        }
+        Ok(())
+    }
+
+    /// Copies the incoming rows whose keys `selection` has. Each keeps its rowid if that is free.
+    fn insert(&mut self, matcher: &RowMatcher, selection: &str) -> SqliteResult<()> {
+        let db = self.db;
+        let table = matcher.table("main");
+        let source = matcher.table("incoming");
+        let mut columns = column_list(&matcher.columns, "");
+        let mut values = column_list(&matcher.columns, "t.");
         let mut order = String::new();
-        if let Some(rowid) = pairing.rowid.as_ref().map(|rowid| quote(&rowid.name)) {
+        if let Some(rowid) = matcher.rowid.as_ref().map(|rowid| quote(&rowid.name)) {
             let is_taken = format!("EXISTS (SELECT 1 FROM {table} p WHERE p.{rowid} = t.{rowid})");
-            (columns, values) = (
-                format!("{columns}, {rowid}"),
-                format!("{values}, iif({is_taken}, NULL, t.{rowid})"),
-            );
+            columns = format!("{columns}, {rowid}");
+            values = format!("{values}, iif({is_taken}, NULL, t.{rowid})");
             order = format!("ORDER BY {is_taken}, t.{rowid}");
         }
         let insert = |selection: &str| {
             let from = format!(
                 "(SELECT * FROM {selection}) c CROSS JOIN {source} t ON {}",
-                pairing.is_changed("t")
+                matcher.is_changed("t")
             );
             format!("INSERT OR ABORT INTO {table} ({columns}) SELECT {values} FROM {from} {order}")
         };
-        let is_violation = |cause: &rusqlite::Error| {
-            cause.sqlite_error_code() == Some(ErrorCode::ConstraintViolation)
-        };
-        let whole = match db.execute(&insert(selection), []) {
+        let violation = match db.execute(&insert(selection), []) {
             Err(cause) if is_violation(&cause) => cause,
             inserted => return Ok(inserted.map(drop)?),
         };
-        // Once more, row by row, to name those at fault.
-        let (mut one, mut all) = (
-            db.prepare(&insert(&format!("{selection} AND rowid = ?")))?,
-            db.prepare(&format!("SELECT {}, rowid FROM {selection}", pairing.slots()))?,
-        );
-        let (mut rows, known) = (all.query([])?, self.conflicts.len());
-        while let Some(row) =
-            rows.next()?.filter(|_| self.conflicts.len() < known + NAMED_CONFLICTS)
+        // Once more, row by row, to name the rows that a constraint refuses.
+        let mut insert_one = db.prepare(&insert(&format!("{selection} AND rowid = ?")))?;
+        let mut selected =
+            db.prepare(&format!("SELECT {}, rowid FROM {selection}", matcher.key_aliases()))?;
+        let mut rows = selected.query([])?;
+        let mut refused = 0;
+        while let Some(row) = rows.next()?
+            && refused < NAMED_CONFLICTS
         {
-            match one.execute([row.get::<_, i64>(pairing.handle.len())?]) {
+            match insert_one.execute([row.get::<_, i64>(matcher.key.len())?]) {
                 Err(cause) if is_violation(&cause) => {
-                    let key = match pairing.is_keyless {
-                        true => describe_rows(
-                            db,
-                            ' ',
-                            &format!(
-                                "SELECT * FROM {source} WHERE {} = {}",
-                                list(&pairing.handle, ""),
-                                row.get::<_, i64>(0)?
-                            ),
-                        )?
-                        .concat(),
-                        false => pairing.describe_key(row),
-                    };
-                    self.conflict(
-                        &pairing.name,
-                        format!(
-                            "the row {} does not fit with the other side's: {}",
-                            key.trim(),
-                            reason(&cause)
-                        ),
+                    let message = format!(
+                        "the row {} does not fit with the other side's: {}",
+                        describe_incoming_row(matcher, row)?.trim(),
+                        reason(&cause)
                     );
+                    self.conflict(&matcher.name, message);
+                    refused += 1;
                 }
                 inserted => drop(inserted?),
             }
         }
-        if self.conflicts.len() == known { Err(whole.into()) } else { Ok(()) }
+        if refused == 0 { Err(violation.into()) } else { Ok(()) }
     }
 
-    fn merge_copies(
+    /// Merges a table without a key. For each row that the incoming side changed, it counts the
+    /// copies in every version, and then deletes present copies or inserts incoming ones.
+    fn merge_keyless_rows(
         &mut self,
-        pairing: &Pairing,
+        matcher: &RowMatcher,
         changes: &Changes,
         schemas: &Schemas,
-    ) -> Attempt<()> {
-        let (db, copies, chosen) = (self.db, temporary_table(), temporary_table());
-        let (digest, rowid) = (pairing.digest("t"), list(&pairing.handle, ""));
+    ) -> SqliteResult<()> {
+        let db = self.db;
+        let copies = temporary_table();
+        let chosen = temporary_table();
+        let digest = matcher.digest("t");
+        let rowid = column_list(&matcher.key, "");
         db.execute_batch(&format!(
             "CREATE TABLE {copies} (digest, version, id, PRIMARY KEY (digest, version, id)) WITHOUT ROWID;
              CREATE TABLE {chosen} (k0, version)"
         ))?;
-        for (version, schema) in ["base", "main", "incoming"].into_iter().enumerate() {
+        for (version, schema) in [(BASE, "base"), (PRESENT, "main"), (INCOMING, "incoming")] {
             db.execute_batch(&format!(
                 "INSERT INTO {copies} SELECT {digest}, {version}, t.{rowid} FROM {} t
                  WHERE {digest} IN (SELECT digest FROM {})",
-                pairing.table(schema),
+                matcher.table(schema),
                 changes.table
             ))?;
         }
         let mut tally = db.prepare(&format!(
-            "SELECT digest, sum(version = 0), sum(version = 1), sum(version = 2)
+            "SELECT digest, sum(version = {BASE}), sum(version = {PRESENT}), sum(version = {INCOMING})
              FROM {copies} GROUP BY digest"
         ))?;
         let mut choose = db.prepare(&format!(
             "INSERT INTO {chosen} SELECT id, version FROM {copies}
              WHERE digest = ? AND version = ? ORDER BY id DESC LIMIT ?"
         ))?;
-        let (mut rows, mut shared_removal, mut own_addition) = (tally.query([])?, false, false);
+        let mut rows = tally.query([])?;
+        let mut both_removed_a_row = false;
+        let mut incoming_added_a_row = false;
         while let Some(row) = rows.next()? {
             let count = |index| row.get::<_, i64>(index).map(|count| count as u64);
-            let found = Copies { base: count(1)?, present: count(2)?, incoming: count(3)? };
-            shared_removal |= found.removed_on_both_sides();
-            own_addition |= found.incoming > found.base;
+            let found = RowCopies { base: count(1)?, present: count(2)?, incoming: count(3)? };
+            both_removed_a_row |= found.removed_on_both_sides();
+            incoming_added_a_row |= found.incoming > found.base;
             let gain = found.merged(self.purpose) as i64 - found.present as i64;
             choose.execute((
                 row.get_ref(0)?.as_str().map_err(rusqlite::Error::from)?,
-                if gain < 0 { 1 } else { 2 },
+                if gain < 0 { PRESENT } else { INCOMING },
                 gain.abs(),
             ))?;
         }
         drop(rows);
-        if shared_removal && own_addition {
+        if both_removed_a_row && incoming_added_a_row {
             let with_present =
-                self.pair(&pairing.name, &[&schemas.base, &schemas.present, &schemas.incoming])?;
+                self.matcher(&matcher.name, &[&schemas.base, &schemas.present, &schemas.incoming])?;
             if with_present.changes("main", "incoming")?.is_none() {
                 return Ok(());
             }
-            if with_present
-                .changes("base", "main")?
-                .is_some_and(|theirs| theirs.counts.added + theirs.counts.changed > 0)
-            {
+            let in_present = with_present.changes("base", "main")?;
+            if in_present.is_some_and(|changes| changes.counts.added + changes.counts.changed > 0) {
                 match self.prefer {
-                    None => self.conflict(&pairing.name, REPLACED_ON_BOTH_SIDES),
-                    Some(_) => self.notes.push(format!("The table {} {KEPT_BOTH}", pairing.name)),
+                    None => self.conflict(&matcher.name, REPLACED_ON_BOTH_SIDES),
+                    Some(_) => self.notes.push(kept_both_note(&matcher.name)),
                 }
             }
         }
         db.execute_batch(&format!(
-            "DELETE FROM {} WHERE {rowid} IN (SELECT k0 FROM {chosen} WHERE version = 1)",
-            pairing.table("main")
+            "DELETE FROM {} WHERE {rowid} IN (SELECT k0 FROM {chosen} WHERE version = {PRESENT})",
+            matcher.table("main")
         ))?;
-        self.insert(pairing, &format!("{chosen} WHERE version = 2"))
+        self.insert(matcher, &format!("{chosen} WHERE version = {INCOMING}"))
     }
+}
+
+fn is_violation(cause: &rusqlite::Error) -> bool {
+    cause.sqlite_error_code() == Some(ErrorCode::ConstraintViolation)
+}
+
+/// The incoming row whose key starts `row`, for people: its key or, if the table has none, all of
+/// it.
+fn describe_incoming_row(matcher: &RowMatcher, row: &rusqlite::Row) -> SqliteResult<String> {
+    if !matcher.is_keyless {
+        return Ok(matcher.describe_key(row));
+    }
+    let sql = format!(
+        "SELECT * FROM {} WHERE {} = {}",
+        matcher.table("incoming"),
+        column_list(&matcher.key, ""),
+        row.get::<_, i64>(0)?
+    );
+    Ok(describe_rows(matcher.db, ' ', &sql)?.concat())
 }

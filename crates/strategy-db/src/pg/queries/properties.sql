@@ -1,5 +1,5 @@
--- The `Identity` of the database called $1. The columns for its locale differ from version to
--- version, so they are read through JSON.
+-- The `DatabaseProperties` of the database called $1. The columns for its locale differ from
+-- version to version, so they are read through JSON.
 SELECT json_build_object(
     'owner', pg_get_userbyid(datdba),
     'locale', format(

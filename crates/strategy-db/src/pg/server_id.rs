@@ -2,24 +2,22 @@
 //! when a tunnel leads elsewhere or a port is reused.
 
 use postgres::Client;
-use retake_sandbox_core::{Error, ErrorKind, Result, Side};
+use retake_sandbox_core::{Error, ErrorKind, Result};
 use serde_json::Value;
 
-use super::{
-    Postgres,
-    server::{Attempt, Server},
-};
-use crate::strategy::{Merge, Planned, Site, Staged};
+use super::{error::PgResult, server::Server};
+use crate::strategy::Staged;
 
+/// Where the data of a state or a record has the identifier.
 const KEY: &str = "server";
 
 /// The identifier that `initdb` gave the server, which its replicas and backups share. It is
 /// unknown if the role may not ask for it.
 #[derive(Clone, Default, serde::Serialize, serde::Deserialize)]
-pub(super) struct Origin(Option<String>);
+pub(super) struct ServerId(Option<String>);
 
-impl Origin {
-    pub(super) fn read(client: &mut Client) -> Attempt<Self> {
+impl ServerId {
+    pub(super) fn read(client: &mut Client) -> PgResult<Self> {
         let may_ask = "SELECT coalesce(
             has_function_privilege(to_regprocedure('pg_control_system()'), 'EXECUTE'), false)";
         if !client.query_one(may_ask, &[])?.try_get(0)? {
@@ -29,17 +27,18 @@ impl Origin {
         Ok(Self(client.query_one(sql, &[])?.try_get(0)?))
     }
 
-    /// From the data of a state or a record.
+    /// The identifier in the data of a state or a record.
     pub(super) fn of(data: &Value) -> Self {
         Self(data[KEY].as_str().map(str::to_owned))
     }
 
-    pub(super) fn note_in(&self, data: &mut Value) {
+    pub(super) fn record_in(&self, data: &mut Value) {
         if let Some(identifier) = &self.0 {
             data[KEY] = identifier.as_str().into();
         }
     }
 
+    /// Whether both are known, and differ.
     pub(super) fn differs_from(&self, other: &Self) -> bool {
         matches!((&self.0, &other.0), (Some(own), Some(other)) if own != other)
     }
@@ -61,28 +60,21 @@ impl Origin {
 }
 
 /// Fails unless the server is still the one that `staged` was prepared for.
-pub(super) fn require_origin(server: &Server, staged: &Staged) -> Result<()> {
-    let mut client = server.admin().or_else(|_| server.connect(server.original()))?;
-    Origin::of(&staged.from.data).require(&Origin::read(&mut client)?, server)
+pub(super) fn require_same_server(server: &Server, staged: &Staged) -> Result<()> {
+    let mut client = server.connect_anywhere()?;
+    ServerId::of(&staged.from.data).require(&ServerId::read(&mut client)?, server)
 }
 
-/// Fails if a merge would change the original with the states of another server's database.
-pub(super) fn require_one_server(
-    site: &Site,
-    server: &Server,
-    merge: &Merge,
-    planned: &Planned,
-) -> Result<()> {
-    let is_original = merge.side == Side::Original || site.record.in_place;
-    let present = Origin::of(&merge.present.data);
-    for origin in [merge.base, merge.incoming].map(|state| Origin::of(&state.data)) {
-        if !is_original || !origin.differs_from(&present) {
-            continue;
-        }
-        let changes = site.report(&Postgres, [merge.present, &planned.to])?;
-        if !changes.0.is_empty() || !planned.conflicts.is_empty() {
-            return origin.require(&present, server);
-        }
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_unknown_server_differs_from_none() {
+        let known = |id: &str| ServerId(Some(id.to_owned()));
+        assert!(known("1").differs_from(&known("2")));
+        assert!(!known("1").differs_from(&known("1")));
+        assert!(!known("1").differs_from(&ServerId(None)));
+        assert!(!ServerId(None).differs_from(&known("1")));
     }
-    Ok(())
 }

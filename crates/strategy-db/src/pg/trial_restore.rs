@@ -8,13 +8,14 @@ use retake_tree_store::{read_note, remove_tree, write_note};
 
 use super::{
     build::{Builder, Differences, drop_database},
-    clone_name,
     dump::entries,
-    recipe::Scope,
-    server::{Attempt, Server},
-    state::Saved,
+    error::PgResult,
+    names::clone_name,
+    restore_script::Scope,
+    server::Server,
+    state::SavedDatabase,
 };
-use crate::strategy::Site;
+use crate::context::DatabaseContext;
 
 /// A definition with only these kinds of entries has no code and no grants, so it always loads.
 const PLAIN_KINDS: [&str; 13] = [
@@ -33,24 +34,25 @@ const PLAIN_KINDS: [&str; 13] = [
     "TYPE",
 ];
 
-pub(super) struct Proof<'a> {
-    site: &'a Site,
+/// Restores a saved state into a database of its own, which is dropped again.
+pub(super) struct TrialRestore<'a> {
+    context: &'a DatabaseContext,
     server: &'a Server,
     database: String,
 }
 
-impl<'a> Proof<'a> {
-    pub(super) fn new(site: &'a Site, server: &'a Server) -> Self {
-        Self { site, server, database: format!("{}_try", clone_name(&site.record)) }
+impl<'a> TrialRestore<'a> {
+    pub(super) fn new(context: &'a DatabaseContext, server: &'a Server) -> Self {
+        Self { context, server, database: format!("{}_try", clone_name(&context.record)) }
     }
 
-    /// It exists from before the database is made until after that is dropped.
+    /// This note exists from before the trial's database is made until after it is dropped.
     fn note_path(&self) -> PathBuf {
-        self.site.record.state_dir.join("trial")
+        self.context.record.state_dir.join("trial")
     }
 
-    /// Drops the database of a proof, if there is one.
-    pub(super) fn clear(&self) -> Attempt<()> {
+    /// Drops the database of a trial that was cut short, if there is one.
+    pub(super) fn clear(&self) -> PgResult<()> {
         if read_note::<bool>(&self.note_path())?.is_some() {
             drop_database(&mut self.server.admin()?, &self.database)?;
             remove_tree(&self.note_path())?;
@@ -62,9 +64,9 @@ impl<'a> Proof<'a> {
     pub(super) fn of_state(
         &self,
         admin: &mut Client,
-        saved: &Saved,
+        saved: &SavedDatabase,
         successor: &str,
-    ) -> Attempt<Differences> {
+    ) -> PgResult<Differences> {
         let mut differences =
             self.attempt(admin, saved, |builder| builder.rebuild_beside(saved, successor))?;
         differences.extend(saved.stale_columns.iter().map(|column| {
@@ -73,33 +75,29 @@ impl<'a> Proof<'a> {
         Ok(differences)
     }
 
-    /// What a checkpoint must name as not covered. Each definition is tried once for a sandbox,
-    /// with its rows if loading them runs the schema's own code.
-    pub(super) fn of_definition(&self, saved: &Saved) -> Attempt<Vec<String>> {
-        let definition = saved.definition_text(&self.site.store)?;
+    /// What a checkpoint must name as not covered, since its definition would not come back
+    /// exactly. Each definition is tried once for a sandbox, with its rows if loading them runs the
+    /// schema's own code.
+    pub(super) fn of_definition(&self, saved: &SavedDatabase) -> PgResult<Vec<String>> {
+        let definition = saved.definition_text(&self.context.store)?;
         let is_plain = entries(&definition).values().all(|entry| PLAIN_KINDS.contains(&entry.kind));
-        // What is beyond the role is named already.
+        // What the role cannot make again is named as not covered already.
         if is_plain || !saved.beyond_role.is_empty() {
             return Ok(Vec::new());
         }
         let hash = blake3::hash(definition.as_bytes()).to_hex();
-        let path = self.site.record.state_dir.join("proofs").join(hash.as_str());
+        let path = self.context.record.state_dir.join("proofs").join(hash.as_str());
         let differences = match read_note::<Differences>(&path)? {
             Some(known) => known,
             None => {
-                let tried = self.server.admin().and_then(|mut admin| {
-                    self.attempt(&mut admin, saved, |builder| {
-                        builder.rebuild(
-                            saved,
-                            Scope { with_rows: saved.rows_run_own_code, ..Scope::ALL },
-                        )
-                    })
-                });
-                match tried {
-                    Ok(found) => write_note(&path, &found).map(|()| found)?,
+                match self.try_definition(saved) {
+                    Ok(found) => {
+                        write_note(&path, &found)?;
+                        found
+                    }
                     // The state is saved all the same, and the next checkpoint tries again.
-                    Err(fault) => {
-                        vec![format!("it could not be tried: {}", Error::from(fault).describe())]
+                    Err(failure) => {
+                        vec![format!("it could not be tried: {}", Error::from(failure).describe())]
                     }
                 }
             }
@@ -110,22 +108,28 @@ impl<'a> Proof<'a> {
         Ok(differences.iter().map(name).collect())
     }
 
-    /// That the server refuses a step is a result. Any other failure is an error.
+    fn try_definition(&self, saved: &SavedDatabase) -> PgResult<Differences> {
+        let scope = Scope { with_rows: saved.rows_run_own_code, ..Scope::ALL };
+        self.attempt(&mut self.server.admin()?, saved, |builder| builder.rebuild(saved, scope))
+    }
+
+    /// Runs `build`, and drops what it has made. If the server refuses a step, that is returned as
+    /// a difference. Any other failure is an error.
     fn attempt(
         &self,
         admin: &mut Client,
-        saved: &Saved,
-        build: impl FnOnce(&mut Builder) -> Attempt<Differences>,
-    ) -> Attempt<Differences> {
+        saved: &SavedDatabase,
+        build: impl FnOnce(&mut Builder) -> PgResult<Differences>,
+    ) -> PgResult<Differences> {
         self.clear()?;
         write_note(&self.note_path(), &true)?;
         let mut builder = Builder {
-            store: &self.site.store,
+            store: &self.context.store,
             server: self.server,
             admin,
-            identity: &saved.identity,
+            properties: &saved.properties,
             name: &self.database,
-            refused: Vec::new(),
+            refused_settings: Vec::new(),
         };
         let outcome = build(&mut builder).map_err(Error::from);
         drop_database(admin, &self.database)?;

@@ -3,29 +3,32 @@
 use std::io;
 
 use postgres::error::SqlState;
-use retake_sandbox_core::{Error, ErrorKind};
+use retake_sandbox_core::{Error, ErrorKind, Result};
 
-pub(super) type Attempt<T> = Result<T, Fault>;
+pub(super) type PgResult<T> = Result<T, PgError>;
 
-pub(super) enum Fault {
+/// A failure that keeps the server's error code, so that callers can react to it.
+#[derive(Debug)]
+pub(super) enum PgError {
     Server(postgres::Error),
     Other(Error),
 }
 
-impl From<postgres::Error> for Fault {
+impl From<postgres::Error> for PgError {
     fn from(cause: postgres::Error) -> Self {
         Self::Server(cause)
     }
 }
 
-impl From<Error> for Fault {
+impl From<Error> for PgError {
     fn from(error: Error) -> Self {
         Self::Other(error)
     }
 }
 
-/// The streams of the server and of the store wrap their own errors.
-impl From<io::Error> for Fault {
+/// The streams of the server and of the store wrap their own errors in `io::Error`, so this unwraps
+/// them.
+impl From<io::Error> for PgError {
     fn from(error: io::Error) -> Self {
         match error.downcast().map_err(io::Error::downcast) {
             Ok(cause) => Self::Server(cause),
@@ -37,23 +40,32 @@ impl From<io::Error> for Fault {
     }
 }
 
-impl Fault {
+impl PgError {
     pub(super) fn is(&self, states: &[SqlState]) -> bool {
         matches!(self, Self::Server(cause) if cause.code().is_some_and(|code| states.contains(code)))
     }
 
+    /// The kind of an error that is retake's own, and not the server's.
+    pub(super) fn own_kind(&self) -> Option<ErrorKind> {
+        match self {
+            Self::Server(_) => None,
+            Self::Other(error) => Some(error.kind()),
+        }
+    }
+
+    /// Whether a wait for a lock timed out, or ended in a deadlock.
     pub(super) fn is_lock(&self) -> bool {
         self.is(&[SqlState::LOCK_NOT_AVAILABLE, SqlState::T_R_DEADLOCK_DETECTED])
     }
 }
 
-impl From<Fault> for Error {
-    fn from(fault: Fault) -> Self {
-        let is_busy =
-            fault.is_lock() || fault.is(&[SqlState::OBJECT_IN_USE, SqlState::TOO_MANY_CONNECTIONS]);
-        let cause = match fault {
-            Fault::Server(cause) => cause,
-            Fault::Other(error) => return error,
+impl From<PgError> for Error {
+    fn from(failure: PgError) -> Self {
+        let is_busy = failure.is_lock()
+            || failure.is(&[SqlState::OBJECT_IN_USE, SqlState::TOO_MANY_CONNECTIONS]);
+        let cause = match failure {
+            PgError::Server(cause) => cause,
+            PgError::Other(error) => return error,
         };
         let Some(refusal) = cause.as_db_error() else {
             return Self::new(ErrorKind::Io, "the connection to PostgreSQL failed")
@@ -92,6 +104,14 @@ impl From<Fault> for Error {
         )
         .with_hint(hint)
     }
+}
+
+/// Whether a constraint refused a row, or its expression failed on one.
+pub(super) fn is_about_rows(failure: &PgError) -> bool {
+    let PgError::Server(cause) = failure else { return false };
+    let class = cause.code().and_then(|code| code.code().get(..2));
+    // Cardinality, data, integrity, routines, names that a function uses, and PL/pgSQL's RAISE.
+    matches!(class, Some("21" | "22" | "23" | "2F" | "38" | "39" | "42" | "P0"))
 }
 
 /// For an error to which the server adds no hint, by the class of its code.

@@ -14,17 +14,21 @@ use rusqlite::Connection;
 
 use super::{
     Sqlite,
-    connection::{Attempt, Fault, make_inert, open, open_scratch},
-    image::{self, Copies},
-    path_of,
-    schema::{Kind, PRAGMAS, Schema, Shape},
+    connection::{open, open_scratch, prepare_for_copying},
+    error::{SqliteError, SqliteResult},
+    image, path_of,
+    schema::{Kind, PRAGMAS, Schema},
+    scratch::ScratchCopy,
+    shape::TableShape,
     statements::Session,
 };
 use crate::{
-    report::quote,
-    script::Setting,
-    strategy::{Merge, Purpose, Site, Staged, Strategy},
-    transaction::{Engine, Held},
+    context::DatabaseContext,
+    engine::{Engine, OpenTransaction},
+    script::ScriptMode,
+    sql::quote,
+    strategy::{Merge, Purpose, Staged, Strategy},
+    versions::Pair,
 };
 
 const LOCKS: &str = "other writers: the transaction locks them out until the plan closes. \
@@ -45,31 +49,29 @@ impl Engine for Sqlite {
         Ok(record)
     }
 
-    fn begin(&self, record: &SandboxRecord) -> Result<Box<dyn Held>> {
+    fn begin(&self, record: &SandboxRecord) -> Result<Box<dyn OpenTransaction>> {
         let path = path_of(record, Side::Original)?;
-        let begin = || -> Attempt<Session> {
+        let begin = || -> SqliteResult<Session> {
             let db = open(path)?;
-            // Until the cache spills, the file itself is untouched.
+            // Until this cache of 64 MiB spills, the file itself is untouched.
             db.execute_batch("PRAGMA cache_size = -65536; BEGIN IMMEDIATE")?;
-            Session::new(db, Setting::Transaction)
+            Session::new(db, ScriptMode::InTransaction)
         };
-        Ok(Box::new(Transaction {
-            session: begin().map_err(|fault| fault.at(path))?,
-            path: path.to_owned(),
-        }))
+        let session = begin().map_err(|failure| failure.at(path))?;
+        Ok(Box::new(SqliteTransaction { session, path: path.to_owned() }))
     }
 
     fn capture(
         &self,
-        site: &Site,
+        context: &DatabaseContext,
         base: Option<&SavedState>,
-        describe: &dyn Fn(&Path) -> Result<()>,
+        write_state: &dyn Fn(&Path) -> Result<()>,
     ) -> Result<SavedState> {
-        let Some(base) = base else { return self.save_sound(site) };
-        let copy = Copies::new(&site.store, [base])?;
-        describe(&copy.paths[0])?;
+        let Some(base) = base else { return self.save_sound(context) };
+        let copy = ScratchCopy::of(&context.store, base)?;
+        write_state(&copy.path)?;
         let mut state =
-            image::save(&site.store, &copy.paths[0]).map_err(|fault| fault.at(&copy.paths[0]))?;
+            image::save(&context.store, &copy.path).map_err(|failure| failure.at(&copy.path))?;
         state.data = base.data.clone();
         Ok(state)
     }
@@ -78,9 +80,9 @@ impl Engine for Sqlite {
         true
     }
 
-    fn has_committed(&self, site: &Site, _: &str, staged: &Staged) -> Result<bool> {
+    fn has_committed(&self, context: &DatabaseContext, _: &str, staged: &Staged) -> Result<bool> {
         // Others may have written since, so it is enough that nothing is left to bring in.
-        let present = self.save(site, Side::Original)?;
+        let present = self.save(context, Side::Original)?;
         let merge = Merge {
             side: Side::Original,
             base: &staged.from,
@@ -89,18 +91,19 @@ impl Engine for Sqlite {
             prefer: Some(Prefer::Original),
             purpose: Purpose::Undo,
         };
-        Ok(site.report(self, [&present, &self.plan(site, &merge)?.to])?.0.is_empty())
+        let merged = self.plan(context, &merge)?.to;
+        Ok(self.report(context, Pair { old: &present, new: &merged })?.is_empty())
     }
 }
 
-struct Transaction {
+struct SqliteTransaction {
     session: Session,
     path: PathBuf,
 }
 
-impl Held for Transaction {
+impl OpenTransaction for SqliteTransaction {
     fn control(&mut self, sql: &str) -> Result<()> {
-        self.session.db.execute_batch(sql).map_err(|cause| Fault::from(cause).at(&self.path))
+        self.session.db.execute_batch(sql).map_err(|cause| SqliteError::from(cause).at(&self.path))
     }
 
     fn run(&mut self, script: &str, parameters: &[Value]) -> Result<Vec<Rows>> {
@@ -111,15 +114,16 @@ impl Held for Transaction {
         !self.session.db.is_autocommit()
     }
 
-    fn describe(&mut self, path: &Path) -> Result<()> {
+    fn write_state(&mut self, path: &Path) -> Result<()> {
         open_scratch(path)
             .and_then(|copy| self.bring_up_to_date(&copy))
-            .map_err(|fault| fault.at(&self.path))
+            .map_err(|failure| failure.at(&self.path))
     }
 
     #[allow(unsafe_code)]
-    fn check(&mut self) -> Result<()> {
-        let (mut violated, mut highest) = (0, 0);
+    fn check_constraints(&mut self) -> Result<()> {
+        let mut violated = 0;
+        let mut highest = 0;
         // SAFETY: the connection is open and used by this thread alone, and both pointers are valid.
         unsafe {
             rusqlite::ffi::sqlite3_db_status(
@@ -140,7 +144,8 @@ impl Held for Transaction {
         .with_hint("`PRAGMA foreign_key_check` in `retake plan sql` lists the rows to mend."))
     }
 
-    fn identity(&mut self) -> Result<String> {
+    /// SQLite has no transaction ids, so `has_committed` looks at the rows instead.
+    fn id(&mut self) -> Result<String> {
         Ok(String::new())
     }
 
@@ -150,14 +155,15 @@ impl Held for Transaction {
     }
 }
 
-impl Transaction {
+impl SqliteTransaction {
     /// Turns `copy`, which holds the base, into the transaction's present state.
-    fn bring_up_to_date(&self, copy: &Connection) -> Attempt<()> {
+    fn bring_up_to_date(&self, copy: &Connection) -> SqliteResult<()> {
         let db = &self.session.db;
-        make_inert(copy)?;
+        prepare_for_copying(copy)?;
         copy.execute_batch("PRAGMA ignore_check_constraints = ON; BEGIN")?;
-        let (old, new) = (Schema::read(copy, "main")?, Schema::read(db, "main")?);
-        let written = lock(&self.session.seen).written.clone();
+        let old = Schema::read(copy, "main")?;
+        let new = Schema::read(db, "main")?;
+        let written = lock(&self.session.authorizer).written_tables.clone();
         old.drop_from(copy, |key, object| {
             new.objects.get(key) != Some(object)
                 || (object.kind == Kind::Table && written.contains(key))
@@ -165,12 +171,8 @@ impl Transaction {
         for object in new.missing_from(copy)? {
             object.create(copy)?;
             if object.kind == Kind::Table {
-                copy_rows(
-                    db,
-                    copy,
-                    &object.name,
-                    &Shape::read(db, "main", &object.name)?.all_names(),
-                )?;
+                let columns = TableShape::read(db, "main", &object.name)?.all_names();
+                copy_rows(db, copy, &object.name, &columns)?;
             }
         }
         if db.table_exists(Some("main"), "sqlite_sequence")?
@@ -186,7 +188,7 @@ impl Transaction {
     }
 }
 
-fn copy_rows(from: &Connection, to: &Connection, table: &str, columns: &str) -> Attempt<()> {
+fn copy_rows(from: &Connection, to: &Connection, table: &str, columns: &str) -> SqliteResult<()> {
     let table = quote(table);
     let mut select = from.prepare(&format!("SELECT {columns} FROM main.{table}"))?;
     let width = select.column_count();

@@ -1,4 +1,5 @@
-//! The settings of retake's own connections, and those of the application's.
+//! The session settings that the user's application runs with, which a schema's own functions may
+//! depend on.
 
 use std::collections::BTreeMap;
 
@@ -7,23 +8,11 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     dump::entries,
-    server::{Attempt, Server, literal, select_json},
+    error::PgResult,
+    query::{literal, select_json},
+    server::Server,
 };
-use crate::report::quote;
-
-/// Whatever the server, the database and the role have set, with these a value has one text form
-/// which reads back exactly, and no timeout cuts the work short. Some exist only in later versions.
-pub(super) const OWN_SETTINGS: &str = "\
-SET statement_timeout = 0; SET idle_in_transaction_session_timeout = 0; SET lock_timeout = '10s';
-SET search_path = ''; SET standard_conforming_strings = on;
-SELECT set_config(name, '0', false) FROM unnest('{transaction_timeout,idle_session_timeout}'::text[]) name
-WHERE current_setting(name, true) NOTNULL;
-SET DateStyle = 'ISO, YMD'; SET IntervalStyle = postgres; SET TimeZone = UTC; SET extra_float_digits = 3;
-SET bytea_output = hex; SET xmloption = content; SET array_nulls = on; SET transform_null_equals = off;
-SET row_security = off; SET check_function_bodies = off; SET exit_on_error = off;
-SET default_transaction_read_only = off; SET default_transaction_isolation = 'read committed';
-SET quote_all_identifiers = off; SET synchronous_commit = on; SET client_min_messages = error;
-";
+use crate::sql::quote;
 
 /// The parameters by which drivers take a search path from a URL.
 const PATH_PARAMETERS: [&str; 3] = ["search_path", "currentSchema", "schema"];
@@ -37,8 +26,9 @@ pub(super) struct ApplicationSettings {
 }
 
 impl ApplicationSettings {
-    /// Those that a new connection like this one gets.
-    pub(super) fn read(client: &mut Client, server: &Server) -> Attempt<Self> {
+    /// The settings that a new connection like `client` gets, with the search path that the URL
+    /// names.
+    pub(super) fn read(client: &mut Client, server: &Server) -> PgResult<Self> {
         let sql = "SELECT json_build_object(
             'search_path', min(reset_val) FILTER (WHERE name = 'search_path'),
             'others', json_object_agg(name, reset_val) FILTER (WHERE name IN ('TimeZone', 'DateStyle'))
@@ -55,8 +45,8 @@ impl ApplicationSettings {
     }
 }
 
-/// How to run a schema's own code as the application does.
-pub(super) struct Surroundings {
+/// The statements that make a session run a schema's own code as the application's sessions do.
+pub(super) struct ApplicationSession {
     usual_path: String,
     /// An application may set a search path of its own on each connection, so all the database's
     /// schemas follow the usual ones.
@@ -64,7 +54,7 @@ pub(super) struct Surroundings {
     others: String,
 }
 
-impl Surroundings {
+impl ApplicationSession {
     pub(super) fn new(settings: &ApplicationSettings, definition: &str) -> Self {
         let entries = entries(definition);
         let schemas = entries.values().filter(|entry| entry.kind == "SCHEMA");
@@ -94,16 +84,33 @@ impl Surroundings {
         self.set_path() + &self.others
     }
 
-    /// The statement that gives functions the search path as their own.
+    /// The statement that gives the schema's functions the search path as a setting of their own.
     pub(super) fn pin_functions(&self, only_immutable: bool) -> String {
-        let (usual, all) = (literal(&self.usual_path), literal(&self.all_schemas));
+        let usual = literal(&self.usual_path);
+        let all = literal(&self.all_schemas);
         format!("CALL pg_temp.retake_pin({only_immutable}, {usual}, {all});\n")
     }
 }
 
-/// For the export of a state that was saved without them.
+/// For the export of a state that was saved without these settings.
 impl Default for ApplicationSettings {
     fn default() -> Self {
         Self { search_path: "\"$user\", public".to_owned(), others: BTreeMap::new() }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn all_schemas_follow_the_usual_search_path() {
+        let definition =
+            "\n--\n-- Name: app; Type: SCHEMA; Schema: -; Owner: me\n--\n\nCREATE SCHEMA app;\n";
+        let session = ApplicationSession::new(&ApplicationSettings::default(), definition);
+        assert_eq!(
+            session.set_path(),
+            "SELECT pg_catalog.set_config('search_path', E'\"$user\", public, \"public\", \"app\"', false);\n"
+        );
     }
 }

@@ -11,21 +11,23 @@ use retake_sandbox_core::Result;
 use retake_tree_store::{Store, tree::Content};
 
 use super::{
-    compare::shown,
-    dump::{ascii_shadow, entries},
+    application::{ApplicationSession, ApplicationSettings},
+    dump::{Sections, ascii_shadow, tables_with_generated_columns},
     lexer,
-    server::literal,
-    session::{ApplicationSettings, Surroundings},
-    state::Saved,
+    query::literal,
+    sequence::Position,
+    state::SavedDatabase,
+    table::SavedTable,
 };
 
+/// Defines the routines that the steps call, for the rest of the session.
 pub(super) const ROUTINES: &str = include_str!("queries/loading.sql");
 
 /// A batch is one transaction, and a server has only so many locks.
 const STATEMENTS_PER_BATCH: usize = 50;
-/// A statement with one of these words gets the application's search path. The first ones may run
-/// functions. The others stand for an operator, which a dump cannot give a schema. All other
-/// statements are safest with none, as pg_dump wrote them.
+/// A statement with one of these words gets the application's search path. `check` to `partition`
+/// may run functions. `case` to `using` stand for an operator, to which a dump cannot give a
+/// schema. All other statements are safest with an empty search path, as pg_dump wrote them.
 const WORDS_THAT_NEED_A_PATH: [&str; 9] =
     ["check", "exclude", "generated", "index", "partition", "case", "distinct", "nullif", "using"];
 
@@ -33,7 +35,7 @@ pub(super) enum Step {
     /// Statements, in the encoding of the dump.
     Sql(Vec<u8>),
     /// A `COPY` statement, and its rows.
-    Copy(String, Content),
+    Copy { statement: String, rows: Content },
     /// Statements that fill large objects, one on each line.
     LargeObjects(Content),
 }
@@ -45,7 +47,7 @@ pub(super) struct Scope<'a> {
     /// Whether default privileges that the role may not set are left out, rather than an error.
     pub(super) may_lack_defaults: bool,
     /// What the database holds already.
-    pub(super) existing: Option<&'a Saved>,
+    pub(super) existing: Option<&'a SavedDatabase>,
 }
 
 impl Scope<'_> {
@@ -54,22 +56,22 @@ impl Scope<'_> {
 
 pub(super) fn steps(
     store: &Store,
-    saved: &Saved,
+    saved: &SavedDatabase,
     application: &ApplicationSettings,
     scope: Scope,
 ) -> Result<Vec<Step>> {
-    let [before, after] = saved.raw_sections(store)?;
+    let Sections { pre_data, post_data } = saved.raw_sections(store)?;
     let definition = saved.definition_text(store)?;
     let mut existing = BTreeSet::new();
-    if let Some(held) = scope.existing {
-        let dump = held.raw_sections(store)?.concat();
+    if let Some(database) = scope.existing {
+        let dump = database.raw_sections(store)?.concat();
         let made = statements(&dump).into_iter().filter(|statement| !statement.is_setting());
         existing.extend(made.map(|statement| statement.sql));
     }
-    let mut recipe = Recipe {
+    let mut script = ScriptBuilder {
         steps: Vec::new(),
         batch: Vec::new(),
-        surroundings: Surroundings::new(application, &definition),
+        session: ApplicationSession::new(application, &definition),
         has_path: false,
         has_new_functions: true,
         existing,
@@ -80,27 +82,30 @@ pub(super) fn steps(
         refreshes: Vec::new(),
         event_triggers: Vec::new(),
     };
-    recipe.add_alone(ROUTINES);
-    recipe.add(recipe.surroundings.set_others().to_owned());
+    script.add_alone(ROUTINES);
+    script.add(script.session.set_others().to_owned());
     if saved.lacks_public_schema {
-        recipe.add("DROP SCHEMA IF EXISTS public;\n");
+        script.add("DROP SCHEMA IF EXISTS public;\n");
     }
-    recipe.define(&before);
+    script.define(&pre_data);
     if scope.with_rows {
-        recipe.load(saved, &definition, scope.existing);
+        script.load(saved, &definition, scope.existing);
         if let Some(properties) = saved.large_object_properties {
-            recipe.define(&store.read(properties)?);
+            script.define(&store.read(properties)?);
         }
     }
-    recipe.define(&after);
-    Ok(recipe.finish(scope.with_rows))
+    script.define(&post_data);
+    Ok(script.finish(scope.with_rows))
 }
 
-struct Recipe {
+struct ScriptBuilder {
     steps: Vec<Step>,
+    /// The statements for the next step.
     batch: Vec<Vec<u8>>,
-    surroundings: Surroundings,
+    session: ApplicationSession,
+    /// Whether the session has the application's search path at this point of the script.
     has_path: bool,
+    /// Whether functions may have been made since they were last given that path.
     has_new_functions: bool,
     /// The statements whose work is there already.
     existing: BTreeSet<Vec<u8>>,
@@ -109,13 +114,13 @@ struct Recipe {
     grantor: Option<Vec<u8>>,
     /// Attaching a partition reads the functions of its checks, so it waits for the other tables.
     attachments: Vec<Vec<u8>>,
-    /// These three wait until all else is made.
+    /// These three kinds of statement wait until all else is made.
     grants: Vec<Vec<u8>>,
     refreshes: Vec<Vec<u8>>,
     event_triggers: Vec<Vec<u8>>,
 }
 
-impl Recipe {
+impl ScriptBuilder {
     fn add(&mut self, sql: impl Into<Vec<u8>>) {
         self.batch.push(sql.into());
         if self.batch.len() == STATEMENTS_PER_BATCH {
@@ -134,23 +139,25 @@ impl Recipe {
         }
     }
 
+    /// Switches between the application's search path and an empty one.
     fn use_path(&mut self, is_needed: bool) {
         if is_needed && self.has_new_functions {
-            self.add(self.surroundings.pin_functions(true));
+            self.add(self.session.pin_functions(true));
             self.has_new_functions = false;
         }
         if is_needed && !self.has_path {
-            self.add(self.surroundings.set_path());
+            self.add(self.session.set_path());
         } else if !is_needed && self.has_path {
             self.add("SET search_path = '';\n");
         }
         self.has_path = is_needed;
     }
 
+    /// Adds the statements of one section of a dump.
     fn define(&mut self, dump: &[u8]) {
         for statement in statements(dump) {
             if !self.existing.contains(&statement.sql) {
-                self.take(&statement);
+                self.add_statement(&statement);
             }
         }
         for attachment in std::mem::take(&mut self.attachments) {
@@ -159,7 +166,8 @@ impl Recipe {
         }
     }
 
-    fn take(&mut self, statement: &Statement) {
+    /// Adds one statement of a dump: as it is, wrapped in a routine, or put off until later.
+    fn add_statement(&mut self, statement: &DumpStatement) {
         let words: Vec<&str> = statement.words.iter().map(String::as_str).collect();
         let whole = [&statement.sql[..], b";\n"].concat();
         match words[..] {
@@ -167,7 +175,7 @@ impl Recipe {
             ["set", "client_encoding", ..] | ["select", "pg_catalog", "set_config"] => {}
             // It decides how a whole batch is read.
             ["set", "standard_conforming_strings", ..] => self.add_alone(whole),
-            // That statement takes a superuser.
+            // This statement takes a superuser, so `retake_grant` switches roles instead.
             ["set", "session", "authorization", ..] => {
                 let name = statement.sql.strip_prefix(b"SET SESSION AUTHORIZATION ");
                 self.grantor = name.map(<[u8]>::to_vec);
@@ -210,31 +218,35 @@ impl Recipe {
         }
     }
 
-    fn load(&mut self, saved: &Saved, definition: &str, existing: Option<&Saved>) {
+    /// Adds the steps that load rows, large objects and the positions of sequences.
+    fn load(&mut self, saved: &SavedDatabase, definition: &str, existing: Option<&SavedDatabase>) {
         self.use_path(true);
         self.add("CALL pg_temp.retake_suspend(NULL, NULL, false);\n");
-        let generating = tables_that_generate(definition);
+        let generating = tables_with_generated_columns(definition);
         let mut tables: Vec<_> = saved.tables.iter().collect();
-        tables.sort_by_key(|(_, (table, _))| generating.contains(&table.shown));
-        for (name, version @ (table, rows)) in tables {
-            if existing.and_then(|held| held.tables.get(name)) == Some(version) {
+        tables.sort_by_key(|(_, saved)| generating.contains(&saved.table.display_name));
+        for (name, version @ SavedTable { table, rows }) in tables {
+            if existing.and_then(|existing| existing.tables.get(name)) == Some(version) {
                 continue;
             }
             if table.of_extension {
                 self.add(format!("DELETE FROM ONLY {name};\n"));
             }
             self.end_batch();
-            self.steps.push(Step::Copy(table.copy_from(name, saved.identity.encoding()), *rows));
+            let statement = table.copy_from(name, saved.properties.encoding());
+            self.steps.push(Step::Copy { statement, rows: *rows });
         }
         if let Some(calls) = saved.large_objects {
             self.end_batch();
             self.steps.push(Step::LargeObjects(calls));
         }
         for (name, sequence) in &saved.sequences {
-            if existing.and_then(|held| held.sequences.get(name)) != Some(sequence) {
-                let (value, is_used) = sequence.position;
+            if existing.and_then(|existing| existing.sequences.get(name)) != Some(sequence) {
+                let Position { last_value, is_called } = sequence.position;
                 let name = literal(name);
-                self.add(format!("SELECT pg_catalog.setval({name}, '{value}', {is_used});\n"));
+                self.add(format!(
+                    "SELECT pg_catalog.setval({name}, '{last_value}', {is_called});\n"
+                ));
             }
         }
         self.add_alone("CALL pg_temp.retake_resume();\n");
@@ -248,7 +260,7 @@ impl Recipe {
         }
         if with_rows {
             if !refreshes.is_empty() {
-                self.add(self.surroundings.pin_functions(false));
+                self.add(self.session.pin_functions(false));
             }
             for refresh in refreshes {
                 self.add_alone(refresh);
@@ -262,16 +274,6 @@ impl Recipe {
         self.end_batch();
         self.steps
     }
-}
-
-/// The tables with a generated column, as they are shown. Its function may read other tables, so
-/// these are written last.
-pub(super) fn tables_that_generate(definition: &str) -> BTreeSet<String> {
-    entries(definition)
-        .values()
-        .filter(|entry| entry.kind == "TABLE" && entry.sql.contains(" GENERATED ALWAYS AS ("))
-        .map(|entry| shown(entry.schema, entry.name))
-        .collect()
 }
 
 /// A call of one of [`ROUTINES`], whose arguments are text.
@@ -291,14 +293,14 @@ fn call(routine: &str, arguments: &[&[u8]]) -> Vec<u8> {
     sql
 }
 
-/// One of a dump's, without the comments before it and the semicolon after it.
-struct Statement {
+/// A statement of a dump, without the comments before it and the semicolon after it.
+struct DumpStatement {
     sql: Vec<u8>,
-    /// In lower case, and without those in quotes, which are the user's.
+    /// Its words in lower case, without those in quotes, which are the user's.
     words: Vec<String>,
 }
 
-impl Statement {
+impl DumpStatement {
     fn has_phrase(&self, phrase: [&str; 2]) -> bool {
         self.words.windows(2).any(|pair| pair == phrase)
     }
@@ -308,14 +310,34 @@ impl Statement {
     }
 }
 
-fn statements(dump: &[u8]) -> Vec<Statement> {
+fn statements(dump: &[u8]) -> Vec<DumpStatement> {
     let shadow = ascii_shadow(dump);
     let statement = |found: lexer::Statement| {
         let code = lexer::without_leading_comments(found.text);
-        Statement {
+        DumpStatement {
             sql: dump[found.end - code.len()..found.end].to_vec(),
             words: lexer::bare_words(code),
         }
     };
     lexer::split(&shadow).into_iter().map(statement).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_dumps_statements_keep_their_bytes() {
+        let found =
+            statements(b"SET a = 1;\n--\n-- Name: t\n--\n\nCOMMENT ON TABLE \"on\" IS '\xff;';\n");
+        assert_eq!(found.len(), 2);
+        assert!(found[0].is_setting());
+        assert_eq!(found[1].sql, b"COMMENT ON TABLE \"on\" IS '\xff;'");
+        assert_eq!(found[1].words, ["comment", "on", "table", "is"]);
+    }
+
+    #[test]
+    fn a_call_escapes_its_arguments() {
+        assert_eq!(call("f", &[b"it's", br"a\b"]), b"CALL pg_temp.f(E'it''s', E'a\\\\b');\n");
+    }
 }

@@ -8,21 +8,28 @@ use std::{
 use postgres::Client;
 use retake_sandbox_core::{Error, ErrorKind};
 
-use super::server::{APPLICATION, Attempt};
+use super::{error::PgResult, server::APPLICATION};
 
 /// How long a connection that is closing may linger on the server.
 const LINGER: Duration = Duration::from_millis(500);
 
-/// Those to one database, each with its process id.
-pub(super) struct Others(Vec<(i32, String)>);
+/// Some of the connections to one database that are not retake's own.
+pub(super) struct OtherConnections(Vec<OtherConnection>);
 
-impl Others {
-    /// All of them or, if `tables` are given, those that hold a lock on one.
+struct OtherConnection {
+    /// The id of its process on the server.
+    pid: i32,
+    description: String,
+}
+
+impl OtherConnections {
+    /// All connections to `database` or, if `tables` are given, those that hold a lock on one of
+    /// them.
     pub(super) fn find(
         client: &mut Client,
         database: &str,
         tables: Option<&[String]>,
-    ) -> Attempt<Self> {
+    ) -> PgResult<Self> {
         let sql = "
             SELECT pid, concat_ws(', ', 'process ' || pid, 'user ' || usename, nullif(application_name, ''), 'from ' || host(client_addr))
             FROM pg_stat_activity a WHERE datname = $1 AND usesysid NOTNULL AND pid <> pg_backend_pid() AND application_name <> $2
@@ -33,23 +40,22 @@ impl Others {
         loop {
             let rows = client.query(sql, &[&database, &APPLICATION, &tables])?;
             if rows.is_empty() || start.elapsed() > LINGER || tables.is_some() {
-                return Ok(Self(
-                    rows.iter()
-                        .map(|row| Ok((row.try_get(0)?, row.try_get(1)?)))
-                        .collect::<Attempt<_>>()?,
-                ));
+                let connection = |row: &postgres::Row| {
+                    Ok(OtherConnection { pid: row.try_get(0)?, description: row.try_get(1)? })
+                };
+                return Ok(Self(rows.iter().map(connection).collect::<PgResult<_>>()?));
             }
             thread::sleep(LINGER / 10);
         }
     }
 
-    /// Those that hold a table so that it cannot even be read.
-    pub(super) fn barring_readers(client: &mut Client, database: &str) -> Attempt<Self> {
+    /// The connections that lock a table so that it cannot even be read.
+    pub(super) fn blocking_readers(client: &mut Client, database: &str) -> PgResult<Self> {
         let sql = "SELECT pid FROM pg_locks
                    WHERE granted AND locktype = 'relation' AND mode = 'AccessExclusiveLock'";
         let holders = client.query(sql, &[])?;
         let mut others = Self::find(client, database, None)?;
-        others.0.retain(|(id, _)| holders.iter().any(|row| row.try_get(0).ok() == Some(*id)));
+        others.0.retain(|other| holders.iter().any(|row| row.try_get(0).ok() == Some(other.pid)));
         Ok(others)
     }
 
@@ -57,15 +63,16 @@ impl Others {
         self.0.is_empty()
     }
 
-    pub(super) fn end(&self, client: &mut Client) -> Attempt<()> {
-        let ids: Vec<i32> = self.0.iter().map(|(id, _)| *id).collect();
+    pub(super) fn terminate(&self, client: &mut Client) -> PgResult<()> {
+        let ids: Vec<i32> = self.0.iter().map(|other| other.pid).collect();
         Ok(client
             .execute("SELECT pg_terminate_backend(id) FROM unnest($1::int[]) id", &[&ids])
             .map(drop)?)
     }
 
+    /// The error that names these connections as the reason for a failure.
     pub(super) fn in_the_way(&self, database: &str) -> Error {
-        let names: Vec<&str> = self.0.iter().map(|(_, name)| name.as_str()).collect();
+        let names: Vec<&str> = self.0.iter().map(|other| other.description.as_str()).collect();
         let names = if names.is_empty() { "they come and go".to_owned() } else { names.join("; ") };
         Error::new(
             ErrorKind::Busy,

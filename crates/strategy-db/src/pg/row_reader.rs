@@ -12,24 +12,30 @@ use retake_tree_store::{Batch, ContentWriter, Cut, tree::Content};
 use serde::Deserialize;
 
 use super::{
-    others::Others,
-    server::{Attempt, Fault, select_json, texts},
-    session::Surroundings,
+    application::ApplicationSession,
+    error::{PgError, PgResult},
+    other_connections::OtherConnections,
+    query::{select_json, select_texts},
     table::Table,
 };
 
 /// How long to keep trying for the lock that lifting row security takes.
 const PATIENCE: Duration = Duration::from_secs(5);
 
-/// The tables whose policies bind even their owner, if that is this role.
-const FORCED: &str = "
+/// Selects this role's tables whose row security policies bind even their owner.
+const FORCED_ROW_SECURITY: &str = "
     SELECT oid::regclass::text FROM pg_class WHERE relkind = 'r' AND relforcerowsecurity
     AND CASE WHEN pg_has_role(relowner, 'USAGE') THEN row_security_active(oid) END";
 
-/// Starts a transaction in which no table can be emptied or rewritten, which would show it empty.
-pub(super) fn begin_reading(client: &mut Client) -> Attempt<BTreeMap<String, Table>> {
+/// Starts a transaction, and returns the tables. It locks them against being emptied or rewritten,
+/// after which its snapshot would show them empty.
+pub(super) fn begin_reading(client: &mut Client) -> PgResult<BTreeMap<String, Table>> {
     let mut names: Vec<String> = Table::read_all(client)?.into_keys().collect();
-    let access = if texts(client, FORCED)?.is_empty() { "READ ONLY" } else { "READ WRITE" };
+    let access = if select_texts(client, FORCED_ROW_SECURITY)?.is_empty() {
+        "READ ONLY"
+    } else {
+        "READ WRITE"
+    };
     for _ in 0..5 {
         // The snapshot is taken after the locks are.
         let lock = if names.is_empty() {
@@ -51,23 +57,26 @@ pub(super) fn begin_reading(client: &mut Client) -> Attempt<BTreeMap<String, Tab
 /// A place where writing a row runs one of the schema's own functions.
 #[derive(Deserialize)]
 struct OwnCode {
-    /// These three are given for a stored generated column.
+    /// These three fields are given only for a stored generated column.
     table: Option<String>,
     column: Option<String>,
-    is_stale: Option<String>,
+    /// A query that says whether any value differs from what the expression gives today.
+    #[serde(rename = "is_stale")]
+    staleness_query: Option<String>,
 }
 
 /// Reads tables within the transaction of [`begin_reading`].
-pub(super) struct Reader<'a> {
+pub(super) struct RowReader<'a> {
     client: &'a mut Client,
     database: &'a str,
+    /// The tables with forced row security.
     forced: Vec<String>,
     own_code: Vec<OwnCode>,
 }
 
-impl<'a> Reader<'a> {
-    pub(super) fn new(client: &'a mut Client, database: &'a str) -> Attempt<Self> {
-        let forced = texts(client, FORCED)?;
+impl<'a> RowReader<'a> {
+    pub(super) fn new(client: &'a mut Client, database: &'a str) -> PgResult<Self> {
+        let forced = select_texts(client, FORCED_ROW_SECURITY)?;
         let own_code = select_json::<Option<_>>(client, include_str!("queries/own_code.sql"), &[])?;
         Ok(Self { client, database, forced, own_code: own_code.unwrap_or_default() })
     }
@@ -82,7 +91,7 @@ impl<'a> Reader<'a> {
         name: &str,
         table: &Table,
         encoding: &str,
-    ) -> Attempt<Content> {
+    ) -> PgResult<Content> {
         self.seeing_all_rows(name, |client| {
             store_stream(batch, client.copy_out(&table.select_sorted(name, encoding))?)
         })
@@ -93,19 +102,18 @@ impl<'a> Reader<'a> {
     pub(super) fn stale_columns(
         &mut self,
         name: &str,
-        surroundings: &Surroundings,
-    ) -> Attempt<Vec<String>> {
+        session: &ApplicationSession,
+    ) -> PgResult<Vec<String>> {
         let generated: Vec<(String, String)> = self
             .own_code
             .iter()
             .filter(|code| code.table.as_deref() == Some(name))
-            .filter_map(|code| code.column.clone().zip(code.is_stale.clone()))
+            .filter_map(|code| code.column.clone().zip(code.staleness_query.clone()))
             .collect();
         let mut stale = Vec::new();
         for (column, query) in generated {
             let is_stale = self.seeing_all_rows(name, |client| {
-                client
-                    .batch_execute(&format!("SAVEPOINT retake_try; {}", surroundings.set_all()))?;
+                client.batch_execute(&format!("SAVEPOINT retake_try; {}", session.set_all()))?;
                 let answer = client.query_one(&query, &[]).and_then(|row| row.try_get(0));
                 client.batch_execute("ROLLBACK TO retake_try; RELEASE retake_try")?;
                 match answer {
@@ -121,13 +129,14 @@ impl<'a> Reader<'a> {
         Ok(stale)
     }
 
-    /// An owner escapes forced row security only by lifting it. That is taken back after `read`,
-    /// so nobody else sees it, but it locks the table until then.
+    /// Runs `read` with all rows of the table `name` visible. An owner escapes forced row security
+    /// only by lifting it. That is rolled back after `read`, so nobody else sees it, but it locks
+    /// the table until then.
     fn seeing_all_rows<T>(
         &mut self,
         name: &str,
-        read: impl FnOnce(&mut Client) -> Attempt<T>,
-    ) -> Attempt<T> {
+        read: impl FnOnce(&mut Client) -> PgResult<T>,
+    ) -> PgResult<T> {
         if !self.forced.iter().any(|forced| forced == name) {
             return read(self.client);
         }
@@ -138,13 +147,14 @@ impl<'a> Reader<'a> {
              ALTER TABLE ONLY {name} NO FORCE ROW LEVEL SECURITY"
         );
         let start = Instant::now();
-        while let Err(fault) = self.client.batch_execute(&lift).map_err(Fault::from) {
-            if !fault.is_lock() {
-                return Err(fault);
+        while let Err(failure) = self.client.batch_execute(&lift).map_err(PgError::from) {
+            if !failure.is_lock() {
+                return Err(failure);
             }
             self.client.batch_execute(take_back)?;
             if start.elapsed() > PATIENCE {
-                let others = Others::find(self.client, self.database, Some(&[name.to_owned()]))?;
+                let others =
+                    OtherConnections::find(self.client, self.database, Some(&[name.to_owned()]))?;
                 let hint = "The table has forced row security, which takes a lock to lift. End \
                             their transactions, or connect as a role that has BYPASSRLS.";
                 return Err(others.in_the_way(self.database).with_hint(hint).into());
@@ -157,7 +167,7 @@ impl<'a> Reader<'a> {
     }
 }
 
-fn store_stream(batch: &Batch, mut rows: impl std::io::BufRead) -> Attempt<Content> {
+fn store_stream(batch: &Batch, mut rows: impl std::io::BufRead) -> PgResult<Content> {
     let mut writer = ContentWriter::new(batch, Cut::Content);
     loop {
         let length = match rows.fill_buf()? {

@@ -11,23 +11,24 @@ use std::{
 use retake_sandbox_core::{Error, ErrorKind};
 
 /// How often a waiting client looks at the keeper's process.
-const LOOK: Duration = Duration::from_millis(250);
-/// A tracer stops a process for moments at a time, so it takes this many looks in a row.
-const LOOKS_AT_STOPPED: u32 = 12;
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
+/// How many polls in a row must find the keeper stopped. A tracer stops a process for moments at a
+/// time, which must not count.
+const POLLS_UNTIL_STOPPED: u32 = 12;
 
-pub(super) struct Line<'a> {
+pub(super) struct KeeperConnection<'a> {
     stream: &'a UnixStream,
     deadline: Option<Instant>,
-    /// Unknown if the keeper is in another namespace of processes.
+    /// The keeper's process id. It is unknown if the keeper is in another PID namespace.
     keeper: Option<i32>,
     times_seen_stopped: u32,
     has_given_up: bool,
 }
 
-impl<'a> Line<'a> {
+impl<'a> KeeperConnection<'a> {
     pub(super) fn new(stream: &'a UnixStream, patience: Option<Duration>) -> io::Result<Self> {
-        stream.set_read_timeout(Some(LOOK))?;
-        stream.set_write_timeout(Some(LOOK))?;
+        stream.set_read_timeout(Some(POLL_INTERVAL))?;
+        stream.set_write_timeout(Some(POLL_INTERVAL))?;
         Ok(Self {
             stream,
             deadline: patience.map(|patience| Instant::now() + patience),
@@ -41,14 +42,15 @@ impl<'a> Line<'a> {
         self.has_given_up
     }
 
+    /// The error for a keeper that this connection has given up on.
     pub(super) fn unanswered(&self) -> Error {
-        match self.keeper.filter(|_| self.times_seen_stopped > 0) {
-            Some(id) => {
+        match self.keeper {
+            Some(id) if self.times_seen_stopped > 0 => {
                 let message = format!("the transaction's keeper, process {id}, is stopped");
                 Error::new(ErrorKind::Busy, message)
                     .with_hint(format!("Let it go on with `kill -CONT {id}`, then try again."))
             }
-            None => Error::new(ErrorKind::Busy, "the transaction's keeper does not answer")
+            _ => Error::new(ErrorKind::Busy, "the transaction's keeper does not answer")
                 .with_hint("It may still be ending an earlier statement. Wait, then try again."),
         }
     }
@@ -71,7 +73,7 @@ impl<'a> Line<'a> {
                 self.times_seen_stopped = 0;
             }
             let is_late = self.deadline.is_some_and(|deadline| Instant::now() > deadline);
-            if is_late || self.times_seen_stopped >= LOOKS_AT_STOPPED {
+            if is_late || self.times_seen_stopped >= POLLS_UNTIL_STOPPED {
                 self.has_given_up = true;
                 self.stream.shutdown(Shutdown::Both)?;
             }
@@ -79,13 +81,13 @@ impl<'a> Line<'a> {
     }
 }
 
-impl Read for Line<'_> {
+impl Read for KeeperConnection<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         self.wait_for(|mut stream| stream.read(buffer))
     }
 }
 
-impl Write for Line<'_> {
+impl Write for KeeperConnection<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.wait_for(|mut stream| stream.write(bytes))
     }
