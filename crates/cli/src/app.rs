@@ -2,7 +2,7 @@
 
 use std::{env, sync::Arc};
 
-use retake::{ResourcePath, ResourceType};
+use retake::ResourcePath;
 use retake_project::{OpenOptions, ProjectContext, SelectedPlan, invalid_input, resolve_paths};
 use retake_sandbox_core::IoContext;
 
@@ -61,25 +61,16 @@ pub(crate) async fn open_context(ui: &Ui, rehash: bool) -> retake::Result<Projec
         rehash,
         on_progress: Box::new(move |progress| progress_ui.advance(progress)),
         on_notice: Arc::new(move |notice| notice_ui.note(notice)),
-        has_files,
     })
     .await?;
 
-    let factory = context.factory.clone();
     let ui = ui.clone();
-    signals::on_stop(move || {
-        let is_writing = factory.interrupt();
+    signals::on_stop(move |is_writing| {
         ui.clear_progress();
         if is_writing {
             ui.note("Stopping. A second Ctrl-C leaves the tidying up to the next command.");
         }
-        is_writing
     })
     .context("handle signals for", "retake")?;
     Ok(context)
-}
-
-/// Whether a resource of this type brings a directory of this machine into its plan.
-fn has_files(resource_type: &ResourceType) -> bool {
-    resource_type.is_directory() || *resource_type == ResourceType::DevcontainerInstance
 }

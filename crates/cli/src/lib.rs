@@ -50,7 +50,7 @@ pub fn main() -> ExitCode {
     if !cli.command.serves_several_at_once() {
         retake::dedicate_this_thread();
     }
-    let code = match block_on(commands::dispatch(cli, &ui)) {
+    let code = match block_on(signals::cancellable(commands::dispatch(cli, &ui))) {
         Ok(Ok(code)) => code,
         Ok(Err(failure)) => report::failure(&ui, failure, runs_a_command),
         Err(no_runtime) => report::failure(&ui, Failure::from(no_runtime), runs_a_command),

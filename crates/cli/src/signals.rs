@@ -1,54 +1,59 @@
 //! Signals: stopping cleanly, and passing them on to a running command.
 
 use std::{
-    fs, io,
+    io,
     sync::{
-        Mutex, PoisonError,
+        LazyLock, Mutex, PoisonError,
         atomic::{AtomicBool, AtomicI32, Ordering},
     },
-    thread,
 };
 
-use signal_hook::{
-    consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2},
-    iterator::{SignalsInfo, exfiltrator::WithRawSiginfo},
-    low_level::emulate_default_handler,
-};
+use retake::Cancellation;
+use retake_os::signals::{self, Received};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
+/// What a signal cancels.
+static CANCELLATION: LazyLock<Cancellation> = LazyLock::new(Cancellation::default);
+/// Leads to the user's command, while there is one.
 static COMMAND: Mutex<Option<UnboundedSender<i32>>> = Mutex::new(None);
-static HAS_STARTED: AtomicBool = AtomicBool::new(false);
-/// The signal that this process is on its way to obeying.
+static COMMAND_HAS_STARTED: AtomicBool = AtomicBool::new(false);
+/// The signal that will end this process once it has tidied up, or 0.
 static PENDING: AtomicI32 = AtomicI32::new(0);
 
-/// Calls `stop` at the first signal. Unless that says there is something to tidy up, or when a
-/// second comes, the signal ends this process.
-pub(crate) fn on_stop(stop: impl Fn() -> bool + Send + 'static) -> io::Result<()> {
-    let ignored = ignored_signals();
-    let wanted = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2];
-    // What is ignored, as under `nohup`, stays so for a command.
-    let wanted = wanted.into_iter().filter(|signal| ignored & (1 << (signal - 1)) == 0);
-    let mut signals = SignalsInfo::<WithRawSiginfo>::new(wanted)?;
-    let handle = move || {
-        for info in &mut signals {
-            if !pass_on(&info) && (PENDING.swap(info.si_signo, Ordering::SeqCst) != 0 || !stop()) {
-                obey_pending();
+/// Awaits `work`, whose operations stop at a signal.
+pub(crate) async fn cancellable<F: Future>(work: F) -> F::Output {
+    CANCELLATION.run(work).await
+}
+
+/// From now on the first signal cancels what is [`cancellable`], and tells `report` whether that has
+/// something to tidy up. If it has not, or when a second signal comes, the signal ends this process.
+pub(crate) fn on_stop(report: impl Fn(bool) + Send + 'static) -> io::Result<()> {
+    signals::on_termination(move |signal| {
+        if pass_to_command(signal) {
+            return;
+        }
+        let is_first = PENDING.swap(signal.number, Ordering::SeqCst) == 0;
+        if is_first {
+            let must_tidy_up = CANCELLATION.cancel();
+            report(must_tidy_up);
+            if must_tidy_up {
+                return;
             }
         }
-    };
-    thread::Builder::new().spawn(handle).map(drop)
+        obey_pending();
+    })
 }
 
 /// Ends this process by the signal that it was sent, if there was one.
 pub(crate) fn obey_pending() {
-    let signal = PENDING.load(Ordering::SeqCst);
-    if signal != 0 && emulate_default_handler(signal).is_err() {
-        std::process::exit(128 + signal);
+    let number = PENDING.load(Ordering::SeqCst);
+    if number != 0 {
+        signals::end_by(number);
     }
 }
 
-/// Yields the signals that a command should get, and so outlives them, from
-/// [`command_starts`] until it is dropped.
+/// Yields the signals that are meant for the user's command, from [`command_starts`] until the
+/// receiver is dropped. They do not stop this process, which has the command's work to save.
 pub(crate) fn intercept() -> UnboundedReceiver<i32> {
     let (sender, receiver) = unbounded_channel();
     *COMMAND.lock().unwrap_or_else(PoisonError::into_inner) = Some(sender);
@@ -56,22 +61,19 @@ pub(crate) fn intercept() -> UnboundedReceiver<i32> {
 }
 
 pub(crate) fn command_starts() {
-    HAS_STARTED.store(true, Ordering::SeqCst);
+    COMMAND_HAS_STARTED.store(true, Ordering::SeqCst);
 }
 
-fn pass_on(info: &libc::siginfo_t) -> bool {
-    // The terminal sends these to the whole process group, so the command has them.
-    let from_keyboard =
-        matches!(info.si_signo, SIGINT | SIGQUIT) && info.si_code == libc::SI_KERNEL;
+/// Says whether there was a command to take the signal.
+fn pass_to_command(signal: Received) -> bool {
     let command = COMMAND.lock().unwrap_or_else(PoisonError::into_inner);
-    command.as_ref().filter(|_| HAS_STARTED.load(Ordering::SeqCst)).is_some_and(|sender| {
-        if from_keyboard { !sender.is_closed() } else { sender.send(info.si_signo).is_ok() }
-    })
-}
-
-/// A bit for each ignored signal.
-fn ignored_signals() -> u64 {
-    let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let mask = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
-    mask.and_then(|mask| u64::from_str_radix(mask.trim(), 16).ok()).unwrap_or(0)
+    let Some(sender) = &*command else { return false };
+    if !COMMAND_HAS_STARTED.load(Ordering::SeqCst) {
+        return false;
+    }
+    if signal.from_keyboard {
+        // The command is in the same process group, so it has the signal already.
+        return !sender.is_closed();
+    }
+    sender.send(signal.number).is_ok()
 }

@@ -8,7 +8,7 @@ use std::{
     sync::Arc,
 };
 
-use retake::{FactoryBuilder, Progress, ResourceType, Result, SandboxFactory};
+use retake::{FactoryBuilder, Progress, Result, SandboxFactory};
 use retake_sandbox_core::IoContext;
 
 use crate::{
@@ -29,8 +29,6 @@ pub struct OpenOptions {
     pub on_progress: Box<dyn Fn(Progress) + Send + Sync>,
     /// Gets each sentence that the user should read, from the library and from this crate.
     pub on_notice: Arc<dyn Fn(&str) + Send + Sync>,
-    /// Whether a resource of a type brings a directory of this machine into its plan.
-    pub has_files: fn(&ResourceType) -> bool,
 }
 
 /// The factory, and the directory from which projects and plans are found.
@@ -41,13 +39,12 @@ pub struct ProjectContext {
     /// The current directory.
     pub cwd: PathBuf,
     on_notice: Arc<dyn Fn(&str) + Send + Sync>,
-    pub(crate) has_files: fn(&ResourceType) -> bool,
 }
 
 impl ProjectContext {
     /// Opens the factory with the policy from config, and with agents' hooks safe from rollbacks.
     pub async fn open(options: OpenOptions) -> Result<Self> {
-        let OpenOptions { keeper, rehash, on_progress, on_notice, has_files } = options;
+        let OpenOptions { keeper, rehash, on_progress, on_notice } = options;
         let on_library_notice = Arc::clone(&on_notice);
         let mut builder = builder_with_policy(SandboxFactory::default_home()?)
             .on_progress(on_progress)
@@ -60,7 +57,7 @@ impl ProjectContext {
             }
         }
         let cwd = current_directory().context("find", "the current directory")?;
-        Ok(Self { factory: builder.open().await?, cwd, on_notice, has_files })
+        Ok(Self { factory: builder.open().await?, cwd, on_notice })
     }
 
     /// The same context, in another directory.

@@ -2,8 +2,10 @@
 
 use std::{ffi::OsString, path::Path};
 
-use retake::{PlanRequest, ResourceRequest, Result, SandboxStrategy, parse_resource};
-use retake_sandbox_core::text;
+use retake::{
+    PlanRequest, ResourceRequest, ResourceType, Result, SandboxStrategy, kind_of, parse_resource,
+};
+use retake_sandbox_core::{LocationForm, text};
 use serde_json::json;
 
 use crate::{
@@ -78,7 +80,7 @@ impl ProjectContext {
         if configured.is_empty() {
             return Ok(vec![retake::detect(default).await?.into()]);
         }
-        if !configured.iter().any(|request| (self.has_files)(&request.resource.resource_type)) {
+        if !configured.iter().any(|request| has_files(&request.resource.resource_type)) {
             self.notify(&format!(
                 "The files in {} are not covered, since retake.toml lists no directory. \
                  To cover them, add a `[[resource]]` with `location = \".\"`.",
@@ -206,6 +208,14 @@ fn apply_chosen_strategies(requests: &mut [ResourceRequest], choices: &[String])
         request.strategy = Some(parse_built_in(strategy)?);
     }
     Ok(())
+}
+
+/// Whether a resource of this type brings a directory of this machine into its plan.
+fn has_files(resource_type: &ResourceType) -> bool {
+    matches!(
+        kind_of(resource_type).location_form(),
+        LocationForm::Directory | LocationForm::Workspace
+    )
 }
 
 #[cfg(test)]

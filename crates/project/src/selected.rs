@@ -2,7 +2,7 @@
 
 use std::{env, path::Path};
 
-use retake::{Confirmation, Plan, PlanInfo, ResourceType, Result, SandboxStrategy};
+use retake::{Confirmation, Plan, PlanInfo, ResourceType, Result, SandboxStrategy, kind_of};
 
 use crate::metadata;
 
@@ -43,6 +43,13 @@ impl SelectedPlan {
             .filter(|sandbox| sandbox.strategy == SandboxStrategy::TransactionRollback)
             .map(|sandbox| &sandbox.resource.resource_type)
             .collect()
+    }
+
+    /// If an apply of the plan cannot be reverted, what has happened by then that is final.
+    pub fn why_apply_is_final(&self) -> Option<&'static str> {
+        self.info.sandboxes.iter().find_map(|sandbox| {
+            kind_of(&sandbox.resource.resource_type).why_apply_is_final(&sandbox.strategy)
+        })
     }
 
     /// The project directory, if this is a project's in-place plan.

@@ -19,12 +19,6 @@ impl GcRoots {
         Self(record.state_dir.join(DIRECTORY))
     }
 
-    // TEMPORARY
-    #[doc(hidden)]
-    pub fn by(record: &SandboxRecord) -> Self {
-        Self::of(record)
-    }
-
     /// All that the sandboxes of one plan hold, given the directory that has their own.
     pub fn of_plan(plan_directory: &Path) -> Result<Vec<ContentId>> {
         let mut snapshots = Vec::new();

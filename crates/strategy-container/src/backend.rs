@@ -213,7 +213,7 @@ impl Sandbox for ContainerSandbox {
         let from = from.clone();
         let to = to.clone();
         let path = change.path.clone();
-        self.on_states(move |states| states.patch([&from, &to], &path)).await
+        self.on_states(move |states| states.patch(&from, &to, &path)).await
     }
 
     async fn prepare(&self, transition: Transition) -> Result<Prepared> {

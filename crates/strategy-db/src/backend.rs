@@ -10,7 +10,7 @@ use retake_sandbox_core::{
     Prepared, ResourceType, Result, Rows, Sandbox, SandboxRecord, SandboxRequest, SandboxStrategy,
     SavedState, Side, Transition, Value, async_trait,
 };
-use retake_tree_store::{Store, blocking, sys};
+use retake_store::{Store, blocking, random};
 use serde::Deserialize;
 
 use crate::{
@@ -99,7 +99,8 @@ impl DatabaseSandbox {
         work: impl FnOnce(&dyn Strategy, &DatabaseContext) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let strategy = Arc::clone(&self.strategy);
-        let context = self.context.clone();
+        let store = self.context.store.for_this_operation();
+        let context = DatabaseContext { store, ..self.context.clone() };
         blocking(move || {
             work(&*strategy, &context)
                 .map_err(|error| error.with_resource(&context.record.resource.name))
@@ -229,7 +230,7 @@ fn prepare(
     prepared.conflicts = planned.conflicts;
     prepared.needs_conclusion = planned.replaces_database;
     let staged = Staged {
-        tag: sys::random()?,
+        tag: random()?,
         side: *side,
         from: present.clone(),
         to: planned.to,

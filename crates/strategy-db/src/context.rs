@@ -6,7 +6,7 @@ use std::{
 };
 
 use retake_sandbox_core::{Conflict, ContentId, Result, SandboxRecord, SavedState};
-use retake_tree_store::{Store, lock};
+use retake_store::{Store, lock};
 
 use crate::{report::Report, versions::Pair};
 

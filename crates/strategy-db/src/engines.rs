@@ -3,7 +3,7 @@
 use std::{ffi::OsString, io, sync::Arc};
 
 use retake_sandbox_core::Backend;
-use retake_tree_store::Store;
+use retake_store::Store;
 
 use crate::{
     backend::DatabaseBackend,

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use retake_sandbox_core::{Result, SavedState};
-use retake_tree_store::{
+use retake_store::{
     Batch, Snapshot, Store,
     tree::{Attributes, Content, Entry, FileNode, Node, Tree},
 };

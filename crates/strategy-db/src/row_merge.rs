@@ -1,6 +1,8 @@
 //! The rules and the messages that all engines share for merging a table's rows.
 
-use crate::{strategy::Purpose, versions::ThreeWay};
+use retake_tree_store::ThreeWay;
+
+use crate::strategy::Purpose;
 
 /// How many conflicting rows of a table are named.
 pub(crate) const NAMED_CONFLICTS: usize = 20;

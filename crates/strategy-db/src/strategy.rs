@@ -9,14 +9,10 @@ use retake_sandbox_core::{
     Conflict, Mount, Prefer, ResourceType, Result, Rows, SandboxRecord, SandboxRequest,
     SandboxStrategy, SavedState, Side, Value,
 };
+use retake_tree_store::ThreeWay;
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    cancel::Caller,
-    context::DatabaseContext,
-    report::Report,
-    versions::{Pair, ThreeWay},
-};
+use crate::{cancel::Caller, context::DatabaseContext, report::Report, versions::Pair};
 
 /// The methods mean what their namesakes in `Backend` and `Sandbox` mean.
 pub(crate) trait Strategy: Send + Sync + 'static {

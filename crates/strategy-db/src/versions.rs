@@ -1,4 +1,4 @@
-//! The versions of one thing that a comparison or a merge looks at.
+//! The two versions of one thing that a comparison looks at.
 
 use retake_sandbox_core::Result;
 
@@ -35,27 +35,5 @@ impl<T> Pair<Option<T>> {
     /// Which of the two versions are missing.
     pub(crate) fn absent(&self) -> Pair<bool> {
         self.as_ref().map(Option::is_none)
-    }
-}
-
-/// The versions in a three-way merge, which adds to `present` the changes from `base` to
-/// `incoming`.
-#[derive(Clone, Copy)]
-pub(crate) struct ThreeWay<T> {
-    pub(crate) base: T,
-    pub(crate) present: T,
-    pub(crate) incoming: T,
-}
-
-impl<T> ThreeWay<T> {
-    pub(crate) fn try_map<U, E>(
-        self,
-        mut change: impl FnMut(T) -> Result<U, E>,
-    ) -> Result<ThreeWay<U>, E> {
-        Ok(ThreeWay {
-            base: change(self.base)?,
-            present: change(self.present)?,
-            incoming: change(self.incoming)?,
-        })
     }
 }

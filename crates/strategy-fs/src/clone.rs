@@ -12,7 +12,9 @@ use retake_sandbox_core::{
     SavedState, text,
 };
 use retake_store::{Snapshot, Store, create_durable_directory, remove_tree};
-use retake_tree_store::{DirectoryStrategy, Fill, STATE_DIRECTORY_PREFIX, Site};
+use retake_tree_store::{
+    DirectoryContext, DirectoryStrategy, Fill, STATE_DIRECTORY_PREFIX, unique_name,
+};
 
 use crate::outside_repository;
 
@@ -36,8 +38,7 @@ impl DirectoryStrategy for CopyOnWrite {
         outside_repository::note_not_covered(record, original);
         let place = find_place(store, original)?;
         if place != store.home() {
-            let hidden =
-                place.join(format!("{STATE_DIRECTORY_PREFIX}{}", Site::unique_name(record)));
+            let hidden = place.join(format!("{STATE_DIRECTORY_PREFIX}{}", unique_name(record)));
             record.location = Location::Path(
                 hidden.join("tree").join(original.file_name().unwrap_or("root".as_ref())),
             );
@@ -45,17 +46,17 @@ impl DirectoryStrategy for CopyOnWrite {
         Ok(())
     }
 
-    fn create(&self, site: &Site, _: Option<&Snapshot>) -> Result<SavedState> {
-        if let Some(hidden) = hidden_directory(site) {
+    fn create(&self, context: &DirectoryContext, _: Option<&Snapshot>) -> Result<SavedState> {
+        if let Some(hidden) = hidden_directory(context) {
             create_durable_directory(hidden)?;
             // It may lie in a checkout, where `git status` should not list it.
             fs::write(hidden.join(".gitignore"), "*\n").context("write in", hidden)?;
         }
-        site.fill(Fill::Clone)
+        context.fill(Fill::Clone)
     }
 
-    fn destroy(&self, site: &Site) -> Result<()> {
-        match hidden_directory(site) {
+    fn destroy(&self, context: &DirectoryContext) -> Result<()> {
+        match hidden_directory(context) {
             Some(hidden) => remove_tree(hidden),
             None => Ok(()),
         }
@@ -63,9 +64,9 @@ impl DirectoryStrategy for CopyOnWrite {
 }
 
 /// The directory that holds the clone as `tree/NAME`, unless the clone is in `$RETAKE_HOME`.
-fn hidden_directory<'a>(site: &Site<'a>) -> Option<&'a Path> {
-    let name = format!("{STATE_DIRECTORY_PREFIX}{}", Site::unique_name(site.record));
-    site.sandbox.ancestors().nth(2).filter(|directory| directory.ends_with(&name))
+fn hidden_directory<'a>(context: &DirectoryContext<'a>) -> Option<&'a Path> {
+    let name = format!("{STATE_DIRECTORY_PREFIX}{}", unique_name(context.record));
+    context.sandbox.ancestors().nth(2).filter(|directory| directory.ends_with(&name))
 }
 
 /// The first directory that a file of `original` can really be cloned into.

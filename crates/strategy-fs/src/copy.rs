@@ -4,7 +4,7 @@ use std::path::Path;
 
 use retake_sandbox_core::{Result, SandboxRecord, SandboxRequest, SandboxStrategy, SavedState};
 use retake_store::{Snapshot, Store};
-use retake_tree_store::{DirectoryStrategy, Fill, Site};
+use retake_tree_store::{DirectoryContext, DirectoryStrategy, Fill};
 
 use crate::outside_repository;
 
@@ -25,10 +25,10 @@ impl DirectoryStrategy for FilesystemCopy {
         Ok(())
     }
 
-    fn create(&self, site: &Site, from: Option<&Snapshot>) -> Result<SavedState> {
+    fn create(&self, context: &DirectoryContext, from: Option<&Snapshot>) -> Result<SavedState> {
         match from {
-            Some(snapshot) => site.fill_with(snapshot, None),
-            None => site.fill(Fill::Copy),
+            Some(snapshot) => context.fill_with(snapshot, None),
+            None => context.fill(Fill::Copy),
         }
     }
 }

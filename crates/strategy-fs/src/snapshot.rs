@@ -6,7 +6,7 @@ use retake_sandbox_core::{
     Result, SandboxRecord, SandboxRequest, SandboxStrategy, SavedState, Side,
 };
 use retake_store::{Snapshot, Store};
-use retake_tree_store::{DirectoryStrategy, Fill, Site};
+use retake_tree_store::{DirectoryContext, DirectoryStrategy, Fill};
 
 use crate::outside_repository;
 
@@ -27,11 +27,11 @@ impl DirectoryStrategy for FromSnapshot {
         Ok(())
     }
 
-    fn create(&self, site: &Site, from: Option<&Snapshot>) -> Result<SavedState> {
+    fn create(&self, context: &DirectoryContext, from: Option<&Snapshot>) -> Result<SavedState> {
         match from {
-            Some(snapshot) => site.fill_with(snapshot, None),
-            None if site.record.in_place => self.scan(site, Side::Original),
-            None => site.fill(Fill::Store),
+            Some(snapshot) => context.fill_with(snapshot, None),
+            None if context.record.in_place => self.scan(context, Side::Original),
+            None => context.fill(Fill::Store),
         }
     }
 }

@@ -14,11 +14,11 @@ use retake_store::{
     Batch,
     tree::{FileNode, Node, nodes_match},
 };
+use retake_tree_store::ThreeWay;
 
 use crate::{
     repository::{Repository, Role, role},
     scratch::LazyScratch,
-    three_way::ThreeWay,
 };
 
 // Bits of an entry's `flags`.

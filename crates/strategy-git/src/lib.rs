@@ -14,7 +14,6 @@ mod refs;
 mod repository;
 mod runner;
 mod scratch;
-mod three_way;
 mod worktree;
 
 use std::{
@@ -23,9 +22,11 @@ use std::{
 };
 
 use retake_sandbox_core::{ContentId, Diff, Result};
-use retake_store::{Batch, Snapshot, Store};
-use retake_tree_store::{Differ, GitState, Merger, Site};
-use three_way::ThreeWay;
+use retake_store::{Batch, Store};
+use retake_tree_store::{
+    CommitRequest, Differ, DirectoryContext, GitState, Merger, RepositoryDiff, RepositoryMerge,
+    ThreeWay,
+};
 
 #[cfg(feature = "testing")]
 pub use refs::fuzz;
@@ -34,46 +35,47 @@ pub use worktree::GitWorktree;
 /// Compares and merges `.git` directories by their refs, objects and index, and not as files.
 pub struct Git;
 
-impl GitState for Git {
+impl RepositoryDiff for Git {
     fn diff(&self, differ: Differ, path: &Path, from: ContentId, to: ContentId) -> Result<Diff> {
         diff::repositories(differ, path, from, to)
-    }
-
-    fn merge(&self, merger: &mut Merger, path: &Path, trees: [ContentId; 3]) -> Result<ContentId> {
-        let [base, present, incoming] = trees;
-        merge::repositories(merger, path, ThreeWay { base, present, incoming })
-    }
-
-    fn mend_undo(
-        &self,
-        batch: &Batch,
-        trees: [ContentId; 3],
-        merged: ContentId,
-    ) -> Result<ContentId> {
-        // An undo is a merge that starts from what was written, and brings in what was there
-        // before.
-        let [written, present, former] = trees;
-        merge::undo::mend(batch, ThreeWay { base: written, present, incoming: former }, merged)
     }
 
     fn tracked(&self, store: &Store, repository: ContentId) -> Result<HashSet<PathBuf>> {
         index::paths(&repository::Repository::new(store, repository)?)
     }
+}
 
-    fn apply_and_commit(
+impl RepositoryMerge for Git {
+    fn merge(
         &self,
-        site: &Site,
-        snapshots: [&Snapshot; 3],
-        message_and_tag: (&str, u64),
-        apply: &dyn Fn() -> Result<()>,
-    ) -> Result<Vec<String>> {
-        let [present, merged, incoming] = snapshots;
-        let (message, tag) = message_and_tag;
-        let snapshots = commit::ApplySnapshots { present, merged, incoming };
-        commit::apply_and_commit(site, snapshots, message, tag, apply)
+        merger: &mut Merger,
+        path: &Path,
+        trees: ThreeWay<ContentId>,
+    ) -> Result<ContentId> {
+        merge::repositories(merger, path, trees)
     }
 
-    fn take_back_commit(&self, site: &Site, tag: u64) -> Result<()> {
-        commit::take_back(site, tag)
+    fn mend_undo(
+        &self,
+        batch: &Batch,
+        trees: ThreeWay<ContentId>,
+        merged: ContentId,
+    ) -> Result<ContentId> {
+        merge::undo::mend(batch, trees, merged)
+    }
+}
+
+impl GitState for Git {
+    fn apply_and_commit(
+        &self,
+        context: &DirectoryContext,
+        request: CommitRequest,
+        apply: &dyn Fn() -> Result<()>,
+    ) -> Result<Vec<String>> {
+        commit::apply_and_commit(context, request, apply)
+    }
+
+    fn take_back_commit(&self, context: &DirectoryContext, tag: u64) -> Result<()> {
+        commit::take_back(context, tag)
     }
 }

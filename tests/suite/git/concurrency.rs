@@ -8,7 +8,8 @@ use std::{
 
 use libtest_mimic::Trial;
 use retake::ErrorKind;
-use retake_tree_store::{Coverage, Settings, Store, Trust, populate, scan};
+use retake_store::{Settings, Store};
+use retake_tree_store::{Coverage, Trust, populate, scan};
 
 use super::{REPOSITORY, prefer_tool, repository, state};
 use crate::support::{World, text, wait_until};

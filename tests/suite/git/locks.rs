@@ -6,7 +6,8 @@ use std::{
 };
 
 use libtest_mimic::Trial;
-use retake_tree_store::{Coverage, Edits, Merger, Snapshot, Store, Trust, scan};
+use retake_store::{Edits, Snapshot, Store};
+use retake_tree_store::{Coverage, Merger, Trust, scan};
 
 use super::{checkout, repository, state, work};
 use crate::{

@@ -12,13 +12,6 @@ struct Check {
     problem: Option<Error>,
 }
 
-/// The resource types that depend on no directory, and what their `snapshot` needs.
-const SERVICES: [(ResourceType, &str); 3] = [
-    (ResourceType::Sqlite, "nothing more"),
-    (ResourceType::Postgres, "pg_dump, PostgreSQL 13, and a role with CREATEDB"),
-    (ResourceType::ContainerInstance, "a Docker engine, and for `exec` the docker program"),
-];
-
 fn needs(strategy: &SandboxStrategy) -> &'static str {
     match strategy {
         SandboxStrategy::CopyOnWrite => "a filesystem with reflinks, such as btrfs or XFS",
@@ -44,7 +37,9 @@ pub(super) async fn doctor(app: &App<'_>) -> Result {
         needs: "Landlock (Linux 6.2)",
         problem: probe_confinement(true).await.err(),
     });
-    for (resource_type, needs) in SERVICES {
+    for kind in retake::kinds() {
+        let Some(needs) = kind.machine_needs() else { continue };
+        let resource_type = kind.resource_type();
         let problem = app.context.factory.probe_machine(&resource_type).await.err();
         checks.push(Check { name: resource_type.to_string(), needs, problem });
     }

@@ -208,12 +208,12 @@ impl Action {
         };
         let transactions = selected.transactions();
         match self {
-            Self::Apply(_) if transactions.contains(&&retake::ResourceType::Postgres) => {
-                "A PostgreSQL transaction has committed, so this cannot be taken back.".to_owned()
-            }
-            Self::Apply(_) => {
-                format!("To take it back: {}", style::hint(format!("retake plan revert {id}")))
-            }
+            Self::Apply(_) => match selected.why_apply_is_final() {
+                Some(reason) => format!("{reason}, so this cannot be taken back."),
+                None => {
+                    format!("To take it back: {}", style::hint(format!("retake plan revert {id}")))
+                }
+            },
             Self::Rollback(..) | Self::Undo | Self::Redo | Self::Discard
                 if !transactions.is_empty() =>
             {

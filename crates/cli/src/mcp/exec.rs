@@ -2,7 +2,7 @@
 
 use std::{pin::pin, process::Stdio, time::Duration};
 
-use retake::{Command, Error, PlanInfo, ResourceType, Result, Running, probe_confinement};
+use retake::{Command, Error, PlanInfo, Result, Running, probe_confinement};
 use retake_project::{SelectedPlan, replies};
 use retake_wire::{Bounded, Executed};
 use schemars::JsonSchema;
@@ -65,12 +65,7 @@ impl Exec {
         let mut resources = plan.sandboxes.iter().map(|sandbox| &sandbox.resource);
         let start = resources
             .find(|resource| self.resource.as_ref().is_none_or(|name| *name == resource.name));
-        start.is_some_and(|start| {
-            matches!(
-                start.resource_type,
-                ResourceType::ContainerInstance | ResourceType::DevcontainerInstance
-            )
-        })
+        start.is_some_and(|start| retake::kind_of(&start.resource_type).hosts_commands())
     }
 
     fn command(self, scope: &Scope, is_strict: bool) -> Command {

@@ -81,8 +81,9 @@ impl ServerHandler for Server {
     ) -> Result<CallToolResponse, ErrorData> {
         let _under_way = self.0.calls_under_way.read().await;
         let arguments = Value::Object(request.arguments.unwrap_or_default());
-        let outcome =
-            catalog::call(&self.0, &request.name, arguments, context.ct.cancelled()).await;
+        // Each call is a task of its own, and so is not covered by what the server runs in.
+        let call = catalog::call(&self.0, &request.name, arguments, context.ct.cancelled());
+        let outcome = signals::cancellable(call).await;
         signals::obey_pending();
         let result = match outcome {
             None => {

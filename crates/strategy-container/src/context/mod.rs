@@ -36,7 +36,7 @@ pub(crate) struct ContainerContext<'a> {
 /// The name of an isolated sandbox's container or volume. It starts the names of all else that a
 /// sandbox makes.
 pub(crate) fn sandbox_name(record: &SandboxRecord) -> String {
-    format!("retake-{}", retake_tree_store::Site::unique_name(record))
+    format!("retake-{}", retake_tree_store::unique_name(record))
 }
 
 pub(crate) fn is_volume(record: &SandboxRecord) -> bool {

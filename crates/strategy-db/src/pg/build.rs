@@ -7,7 +7,7 @@ use std::{
 
 use postgres::{Client, error::SqlState};
 use retake_sandbox_core::{Error, ErrorKind, text};
-use retake_tree_store::{ContentReader, Store};
+use retake_store::{ContentReader, Store};
 
 use super::{
     capture,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use postgres::Client;
 use retake_sandbox_core::{Error, ErrorKind, SavedState, text};
-use retake_tree_store::{Batch, Store};
+use retake_store::{Batch, Store};
 
 use super::{
     application::{ApplicationSession, ApplicationSettings},

@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use retake_sandbox_core::{Result, SavedState};
-use retake_tree_store::Store;
+use retake_store::Store;
 
 use super::{
     ddl_equivalences::DdlEquivalences,

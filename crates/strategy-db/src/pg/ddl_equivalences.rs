@@ -11,7 +11,7 @@ use std::{
 };
 
 use retake_sandbox_core::{IoContext, Result};
-use retake_tree_store::{Store, create_private_directory};
+use retake_store::{Store, create_private_directory};
 
 use super::dump::{Entry, entries};
 

@@ -7,7 +7,7 @@ use std::{
 };
 
 use retake_sandbox_core::{IoContext, Result};
-use retake_tree_store::{ContentReader, Store};
+use retake_store::{ContentReader, Store};
 
 use super::{
     query::literal,

@@ -7,7 +7,7 @@ use std::{
 
 use postgres::{Client, fallible_iterator::FallibleIterator};
 use retake_sandbox_core::{Error, Result};
-use retake_tree_store::{Batch, ContentWriter, Cut, tree::Content};
+use retake_store::{Batch, ContentWriter, Cut, tree::Content};
 
 use super::{error::PgResult, pg_dump::Dump};
 

@@ -1,7 +1,8 @@
 //! The three-way merge of saved databases.
 
 use retake_sandbox_core::{Prefer, Result, Side};
-use retake_tree_store::{Batch, ContentWriter, Cut, Store, choose, tree::Content};
+use retake_store::{Batch, ContentWriter, Cut, Store, tree::Content};
+use retake_tree_store::ThreeWay;
 
 use super::{
     compare,
@@ -18,7 +19,7 @@ use crate::{
     report::WHOLE_DATABASE,
     row_merge::{NAMED_CONFLICTS, REPLACED_ON_BOTH_SIDES, RowCopies, kept_both_note, row_conflict},
     strategy::{Merge, Planned, Purpose},
-    versions::{Pair, ThreeWay},
+    versions::Pair,
 };
 
 pub(super) fn plan(context: &DatabaseContext, merge: &Merge) -> PgResult<Planned> {
@@ -90,8 +91,9 @@ fn merge_sequences(databases: ThreeWay<&SavedDatabase>, merged: &mut SavedDataba
         let Some(present) = databases.present.sequences.get(name) else { continue };
         let Some(incoming) = databases.incoming.sequences.get(name) else { continue };
         let base = databases.base.sequences.get(name);
-        let chosen =
-            base.and_then(|base| choose(base.position, present.position, incoming.position, None));
+        let chosen = base.and_then(|base| {
+            ThreeWay { base, present, incoming }.map(|side| side.position).choose(None)
+        });
         // A value that either side has handed out is never handed out again.
         sequence.position = chosen.unwrap_or(present.further(incoming.position));
     }
@@ -234,9 +236,9 @@ impl Merger<'_> {
         let mut conflicts = 0;
         walk_three_way(self.batch.store(), versions, |found| {
             let ThreeWay { base, present, incoming } = found;
-            if let Some(chosen) =
-                choose(&base.line, &present.line, &incoming.line, self.merge.prefer)
-            {
+            let lines =
+                ThreeWay { base: &base.line, present: &present.line, incoming: &incoming.line };
+            if let Some(chosen) = lines.choose(self.merge.prefer) {
                 return Ok(writer.write(chosen)?);
             }
             conflicts += 1;

@@ -56,7 +56,8 @@ use retake_sandbox_core::{
     Error, ErrorKind, ResourceType, Result, Rows, SandboxRecord, SandboxRequest, SandboxStrategy,
     SavedState, Side, Value, text,
 };
-use retake_tree_store::{read_note, write_note};
+use retake_store::{read_note, write_note};
+use retake_tree_store::ThreeWay;
 use rewrite::Rewrite;
 use server::{MONETARY_LOCALE, Server};
 use server_id::{ServerId, require_same_server};
@@ -73,7 +74,7 @@ use crate::{
     script::{self, ScriptMode},
     sql::quote,
     strategy::{Merge, Planned, Staged, Strategy},
-    versions::{Pair, ThreeWay},
+    versions::Pair,
 };
 
 const OLDEST_VERSION: u32 = 13;

@@ -7,7 +7,7 @@ use super::error::PgResult;
 
 /// Runs statements that make, change or drop a database.
 pub(super) fn alter(admin: &mut Client, sql: &str) -> PgResult<()> {
-    retake_tree_store::fault::point("alter a database")?;
+    retake_store::fault::point("alter a database")?;
     Ok(admin.batch_execute(sql)?)
 }
 

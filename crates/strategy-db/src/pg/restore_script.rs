@@ -8,7 +8,7 @@
 use std::collections::BTreeSet;
 
 use retake_sandbox_core::Result;
-use retake_tree_store::{Store, tree::Content};
+use retake_store::{Store, tree::Content};
 
 use super::{
     application::{ApplicationSession, ApplicationSettings},

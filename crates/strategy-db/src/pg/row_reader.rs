@@ -8,7 +8,7 @@ use std::{
 
 use postgres::Client;
 use retake_sandbox_core::{Error, ErrorKind};
-use retake_tree_store::{Batch, ContentWriter, Cut, tree::Content};
+use retake_store::{Batch, ContentWriter, Cut, tree::Content};
 use serde::Deserialize;
 
 use super::{

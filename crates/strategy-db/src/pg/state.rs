@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use postgres::Client;
 use retake_sandbox_core::{Error, ErrorKind, Result, SavedState};
-use retake_tree_store::{Batch, Store, tree::Content};
+use retake_store::{Batch, Store, tree::Content};
 use serde::{Deserialize, Serialize};
 
 use super::{

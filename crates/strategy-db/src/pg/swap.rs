@@ -8,7 +8,7 @@ use std::path::PathBuf;
 
 use postgres::{Client, error::SqlState};
 use retake_sandbox_core::{Error, ErrorKind, Side, text};
-use retake_tree_store::{read_note, remove_tree, write_note};
+use retake_store::{read_note, remove_tree, write_note};
 use serde::{Deserialize, Serialize};
 
 use super::{

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use postgres::Client;
-use retake_tree_store::tree::Content;
+use retake_store::tree::Content;
 use serde::{Deserialize, Serialize};
 
 use super::{error::PgResult, query::select_json};

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use postgres::Client;
 use retake_sandbox_core::{Error, ErrorKind, text};
-use retake_tree_store::{read_note, remove_tree, write_note};
+use retake_store::{read_note, remove_tree, write_note};
 
 use super::{
     build::{Builder, Differences, drop_database},

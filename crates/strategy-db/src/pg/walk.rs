@@ -3,13 +3,14 @@
 use std::io::BufRead;
 
 use retake_sandbox_core::{Error, ErrorKind};
-use retake_tree_store::{ContentReader, Store};
+use retake_store::{ContentReader, Store};
+use retake_tree_store::ThreeWay;
 
 use super::{
     error::PgResult,
     table::{SavedTable, Table},
 };
-use crate::versions::{Pair, ThreeWay};
+use crate::versions::Pair;
 
 /// What one version has for a key.
 #[derive(Default)]

@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, path::PathBuf, sync::Arc};
 
 use retake_sandbox_core::{Result, RowCounts, SavedState};
-use retake_tree_store::Store;
+use retake_store::Store;
 use rusqlite::Connection;
 
 use super::{

@@ -2,7 +2,7 @@
 
 use std::{path::Path, time::Duration};
 
-use retake_tree_store::database::{immutable_uri, sidecars};
+use retake_store::database::{immutable_uri, sidecars};
 use rusqlite::{
     Connection, OpenFlags, config::DbConfig, functions::FunctionFlags, types::ValueRef,
 };

@@ -8,7 +8,7 @@ use std::{
 };
 
 use retake_sandbox_core::{Error, ErrorKind, IoContext, Result, SavedState, text};
-use retake_tree_store::{
+use retake_store::{
     ContentWriter, Cut, Store,
     database::{SIDECAR_SUFFIXES, sidecars},
     tree::Content,

@@ -8,7 +8,7 @@ use std::{
 use retake_sandbox_core::{
     IoContext, LocationForm, ResourceKind, ResourceType, Result, SandboxStrategy,
 };
-use retake_tree_store::database::{immutable_uri, sidecars};
+use retake_store::database::{immutable_uri, sidecars};
 use rusqlite::{Connection, ErrorCode, OpenFlags};
 
 const USUAL_EXTENSIONS: [&str; 3] = ["db", "sqlite", "sqlite3"];

@@ -27,9 +27,8 @@ use retake_sandbox_core::{
     Error, ErrorKind, IoContext, Location, Mount, ResourceType, Result, Rows, SandboxRecord,
     SandboxRequest, SandboxStrategy, SavedState, Side, Value, text,
 };
-use retake_tree_store::{
-    create_durable_directory, database::sidecars, is_directory, read_note, sys,
-};
+use retake_store::{create_durable_directory, database::sidecars, random, read_note};
+use retake_tree_store::is_directory;
 use scratch::ScratchCopy;
 use statements::Session;
 
@@ -142,7 +141,7 @@ impl Strategy for Sqlite {
             }
         }
         if !record.in_place {
-            restore::replace_files(&context.store, path, &state, sys::random()?)?;
+            restore::replace_files(&context.store, path, &state, random()?)?;
         }
         Ok(state)
     }
@@ -229,7 +228,7 @@ impl Strategy for Sqlite {
         directory: &Path,
     ) -> Result<()> {
         let name = path_of(&context.record, Side::Original)?.file_name().unwrap_or_default();
-        restore::replace_files(&context.store, &directory.join(name), state, sys::random()?)
+        restore::replace_files(&context.store, &directory.join(name), state, random()?)
     }
 }
 

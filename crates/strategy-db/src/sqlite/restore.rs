@@ -11,12 +11,14 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use retake_os as os;
 use retake_sandbox_core::{Error, IoContext, Result, SavedState};
-use retake_tree_store::{
+use retake_store::{
     Store,
     database::{SIDECAR_SUFFIXES, sidecars},
-    fault, refuse_open_databases, sys, temporary_name,
+    fault, sync_directory,
 };
+use retake_tree_store::{DatabaseFile, refuse_open_databases, temporary_name};
 use rusqlite::{Connection, backup::Backup};
 
 use super::{
@@ -93,9 +95,10 @@ pub(super) fn replace_files(
     let files = StateFiles::load(store, state)?;
     let directory = path.parent().unwrap_or(path);
     let found = image::find(path)?;
-    refuse_open_databases(
-        found.iter().map(|found| ((found.dev(), found.ino()), path.to_owned())).collect(),
-    )?;
+    if let Some(found) = &found {
+        let identity = (found.dev(), found.ino());
+        refuse_open_databases(&[DatabaseFile { identity, path: path.to_owned() }])?;
+    }
     let main = files.get(DATABASE).or(files.get(RAW));
     if found.is_none() && main.is_none() {
         return Ok(());
@@ -126,7 +129,7 @@ pub(super) fn replace_files(
             fs::rename(&temporary, &sidecar).context("write", &sidecar)?;
         }
     }
-    sys::sync_directory(directory)
+    sync_directory(directory)
 }
 
 /// Makes `directory`, which is to hold `path`, unless a symlink would lead that elsewhere.
@@ -145,7 +148,7 @@ fn set_attributes(file: &File, state: &SavedState) -> std::io::Result<()> {
     let as_u32 = |value: &serde_json::Value| value.as_u64().map(|value| value as u32);
     if let Some(uid) = as_u32(&state.data["owner"][0])
         && let Some(gid) = as_u32(&state.data["owner"][1])
-        && sys::may_own(uid, gid)
+        && os::user::may_own(uid, gid)
     {
         fchown(file, Some(uid), Some(gid))?;
     }

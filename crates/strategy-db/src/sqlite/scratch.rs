@@ -3,13 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use retake_sandbox_core::{Error, ErrorKind, Result, SavedState};
-use retake_tree_store::{Scratch, Store};
+use retake_store::{Scratch, Store};
+use retake_tree_store::ThreeWay;
 
 use super::image::{DATABASE, write_out};
-use crate::{
-    files::StateFiles,
-    versions::{Pair, ThreeWay},
-};
+use crate::{files::StateFiles, versions::Pair};
 
 /// A copy of one saved database, which is removed when this is dropped.
 pub(super) struct ScratchCopy {

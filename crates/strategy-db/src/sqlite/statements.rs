@@ -6,7 +6,7 @@ use std::{
 };
 
 use retake_sandbox_core::{Error, ErrorKind, Result, Rows, Value};
-use retake_tree_store::lock;
+use retake_store::lock;
 use rusqlite::{
     Batch, Connection, ErrorCode, Statement,
     config::DbConfig,

@@ -9,7 +9,7 @@ use retake_sandbox_core::{
     Error, ErrorKind, Prefer, Result, Rows, SandboxRecord, SandboxRequest, SandboxStrategy,
     SavedState, Side, Value,
 };
-use retake_tree_store::lock;
+use retake_store::lock;
 use rusqlite::Connection;
 
 use super::{

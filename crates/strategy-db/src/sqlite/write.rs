@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use retake_sandbox_core::{Error, ErrorKind, Prefer, Result, Side, text};
-use retake_tree_store::write_note;
+use retake_store::write_note;
+use retake_tree_store::ThreeWay;
 
 use super::{
     compare,
@@ -18,7 +19,7 @@ use crate::{
     context::DatabaseContext,
     report::WHOLE_DATABASE,
     strategy::{Merge, Planned, Purpose, Staged},
-    versions::{Pair, ThreeWay},
+    versions::Pair,
 };
 
 pub(super) fn plan(context: &DatabaseContext, merge: &Merge) -> Result<Planned> {

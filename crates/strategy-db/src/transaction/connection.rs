@@ -1,13 +1,13 @@
 //! A client's end of a connection to a keeper, which does not wait for one that has been stopped.
 
 use std::{
-    fs,
     io::{self, Read, Write},
     net::Shutdown,
-    os::{fd::AsRawFd, unix::net::UnixStream},
+    os::unix::net::UnixStream,
     time::{Duration, Instant},
 };
 
+use retake_os::{process::Process, socket::peer_process};
 use retake_sandbox_core::{Error, ErrorKind};
 
 /// How often a waiting client looks at the keeper's process.
@@ -19,8 +19,8 @@ const POLLS_UNTIL_STOPPED: u32 = 12;
 pub(super) struct KeeperConnection<'a> {
     stream: &'a UnixStream,
     deadline: Option<Instant>,
-    /// The keeper's process id. It is unknown if the keeper is in another PID namespace.
-    keeper: Option<i32>,
+    /// The keeper's process. It is unknown if the keeper is in another PID namespace.
+    keeper: Option<Process>,
     times_seen_stopped: u32,
     has_given_up: bool,
 }
@@ -45,7 +45,8 @@ impl<'a> KeeperConnection<'a> {
     /// The error for a keeper that this connection has given up on.
     pub(super) fn unanswered(&self) -> Error {
         match self.keeper {
-            Some(id) if self.times_seen_stopped > 0 => {
+            Some(keeper) if self.times_seen_stopped > 0 => {
+                let id = keeper.id();
                 let message = format!("the transaction's keeper, process {id}, is stopped");
                 Error::new(ErrorKind::Busy, message)
                     .with_hint(format!("Let it go on with `kill -CONT {id}`, then try again."))
@@ -97,21 +98,7 @@ impl Write for KeeperConnection<'_> {
     }
 }
 
-/// rustix's version of this cannot hold the 0 that stands for a process in another namespace.
-#[allow(unsafe_code)]
-fn peer_process(stream: &UnixStream) -> Option<i32> {
-    let mut peer = libc::ucred { pid: 0, uid: 0, gid: 0 };
-    let mut length = size_of_val(&peer) as libc::socklen_t;
-    // SAFETY: the socket is open, and `length` is the size of what `peer` points to.
-    let status = unsafe {
-        let peer = (&raw mut peer).cast();
-        libc::getsockopt(stream.as_raw_fd(), libc::SOL_SOCKET, libc::SO_PEERCRED, peer, &mut length)
-    };
-    (status == 0 && peer.pid > 0).then_some(peer.pid)
-}
-
 /// Whether a signal or a debugger has stopped the process.
-fn is_stopped(id: i32) -> bool {
-    let status = fs::read_to_string(format!("/proc/{id}/status")).unwrap_or_default();
-    status.lines().any(|line| line.starts_with("State:\tT") || line.starts_with("State:\tt"))
+fn is_stopped(process: Process) -> bool {
+    process.status().is_some_and(|status| status.is_stopped)
 }

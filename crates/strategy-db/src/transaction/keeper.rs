@@ -6,21 +6,21 @@ use std::{
     net::Shutdown,
     os::unix::net::{UnixListener, UnixStream},
     path::PathBuf,
-    process::{Command, Stdio},
+    process::Stdio,
     sync::{Arc, Mutex, mpsc},
     thread,
     time::Duration,
 };
 
-use retake_sandbox_core::{Error, ErrorKind, IoContext, Result, SandboxRecord, Secret, Value};
-use retake_tree_store::{lock, write_note};
-use rustix::{
-    event::{PollFd, PollFlags, Timespec, poll},
-    net::sockopt::{Timeout, set_socket_timeout},
+use retake_os::{
+    background,
+    socket::{self, receive, send},
 };
+use retake_sandbox_core::{Error, ErrorKind, IoContext, Result, SandboxRecord, Secret, Value};
+use retake_store::{lock, write_note};
 use serde::{Deserialize, Serialize};
 
-use super::protocol::{Reply, Request, SOCKET, at_socket, gone, receive, send};
+use super::protocol::{Reply, Request, gone, socket_path};
 use crate::engine::{Engine, OpenTransaction};
 
 /// How often an idle keeper looks whether its plan's state is still there.
@@ -55,22 +55,17 @@ pub(super) fn start(
             .map_err(failed)?;
         return receiver.recv().map_err(|_| gone())?.into_result().map(drop);
     };
-    let mut command = Command::new(program);
-    command.args(arguments).arg(&record.state_dir).current_dir("/");
-    let mut child = command
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::null())
-        .spawn()
-        .map_err(failed)?;
-    let streams = child.stdin.take().zip(child.stdout.take()).ok_or_else(gone)?;
+    let mut command = background::command(program, arguments, &record.state_dir);
+    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().map_err(failed)?;
+    let input = child.stdin.take().ok_or_else(gone)?;
+    let output = child.stdout.take().ok_or_else(gone)?;
     // The password goes by the pipe, where no other process sees it.
     let job = (
         serde_json::to_string(record).map_err(|cause| failed(cause.into()))?,
         record.resource.secret.as_ref().map(Secret::expose),
     );
-    let reply: Reply = send(streams.0, &job).and_then(|()| receive(streams.1)).map_err(failed)?;
-    thread::Builder::new().spawn(move || child.wait()).map_err(failed)?;
+    let reply: Reply = send(input, &job).and_then(|()| receive(output)).map_err(failed)?;
+    background::release(child).map_err(failed)?;
     reply.into_result().map(drop)
 }
 
@@ -121,12 +116,10 @@ impl<'a> Keeper<'a> {
             ));
         };
         let transaction = engine.begin(record)?;
-        let listen = |path| {
-            let listener = UnixListener::bind(path)?;
-            set_socket_timeout(&listener, Timeout::Recv, Some(WATCH_INTERVAL))?;
-            Ok(listener)
-        };
-        let listener = at_socket(record, listen).context("listen in", &record.state_dir)?;
+        let listener =
+            socket::listen(&socket_path(record)).context("listen in", &record.state_dir)?;
+        socket::set_accept_timeout(&listener, WATCH_INTERVAL)
+            .context("listen in", &record.state_dir)?;
         Ok((
             Self {
                 record,
@@ -140,7 +133,7 @@ impl<'a> Keeper<'a> {
     }
 
     fn serve(mut self, listener: &UnixListener) {
-        while self.record.state_dir.join(SOCKET).exists() {
+        while socket_path(self.record).exists() {
             // A client that has gone away is no reason to give up the transaction.
             let Ok((stream, _)) = listener.accept() else { continue };
             let Ok(request) = stream.set_read_timeout(None).and_then(|()| receive(&stream)) else {
@@ -263,6 +256,5 @@ impl<'a> Keeper<'a> {
 
 /// A client sends nothing after its request, so all that there can be to read is the end.
 fn has_hung_up(client: &UnixStream) -> bool {
-    let mut watched = [PollFd::new(client, PollFlags::IN)];
-    poll(&mut watched, Some(&Timespec::default())).is_ok_and(|ready| ready > 0)
+    socket::await_input(client, None, Duration::ZERO).is_ok_and(|has_input| has_input)
 }

@@ -18,7 +18,7 @@ use retake_sandbox_core::{
     Error, ErrorKind, ResourceType, Result, Rows, SandboxRecord, SandboxRequest, SandboxStrategy,
     SavedState, Side, Value,
 };
-use retake_tree_store::{read_note, require_note, write_note};
+use retake_store::{read_note, require_note, write_note};
 
 use crate::{
     cancel::Caller,

@@ -2,22 +2,15 @@
 //!
 //! A keeper may be of an earlier release than its client, so variants are only ever appended.
 
-use std::{
-    fs::File,
-    io::{self, Read, Write},
-    net::Shutdown,
-    os::{fd::AsRawFd, unix::net::UnixStream},
-    path::PathBuf,
-    time::Duration,
-};
+use std::{io, net::Shutdown, path::PathBuf, time::Duration};
 
+use retake_os::socket::{connect, receive, send};
 use retake_sandbox_core::{Error, ErrorKind, Result, Rows, SandboxRecord, Value, text};
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::{Deserialize, Serialize};
 
 use super::connection::KeeperConnection;
 use crate::cancel::Caller;
 
-pub(super) const SOCKET: &str = "keeper.sock";
 /// A keeper that takes longer to answer is busy with a statement, and so is alive.
 const PING_PATIENCE: Duration = Duration::from_secs(1);
 /// How long a keeper may take to finish what an earlier client left it doing.
@@ -68,29 +61,9 @@ impl Reply {
     }
 }
 
-pub(super) fn send(mut stream: impl Write, message: &impl Serialize) -> io::Result<()> {
-    let bytes = postcard::to_stdvec(message).map_err(io::Error::other)?;
-    stream.write_all(&(bytes.len() as u64).to_le_bytes())?;
-    stream.write_all(&bytes)?;
-    stream.flush()
-}
-
-pub(super) fn receive<T: DeserializeOwned>(mut stream: impl Read) -> io::Result<T> {
-    let mut length = [0; 8];
-    let mut bytes = Vec::new();
-    stream.read_exact(&mut length)?;
-    stream.take(u64::from_le_bytes(length)).read_to_end(&mut bytes)?;
-    postcard::from_bytes(&bytes)
-        .map_err(|cause| io::Error::new(io::ErrorKind::UnexpectedEof, cause))
-}
-
-/// Calls `action` with a path of the socket that is short enough for a socket's address.
-pub(super) fn at_socket<T>(
-    record: &SandboxRecord,
-    action: impl FnOnce(String) -> io::Result<T>,
-) -> io::Result<T> {
-    let directory = File::open(&record.state_dir)?;
-    action(format!("/proc/self/fd/{}/{SOCKET}", directory.as_raw_fd()))
+/// Where the keeper of this sandbox listens.
+pub(super) fn socket_path(record: &SandboxRecord) -> PathBuf {
+    record.state_dir.join("keeper.sock")
 }
 
 pub(super) fn gone() -> Error {
@@ -105,7 +78,7 @@ fn exchange(
     patience: Option<Duration>,
     caller: Option<&Caller>,
 ) -> Result<Reply> {
-    let stream = at_socket(record, UnixStream::connect).map_err(|cause| failure(record, cause))?;
+    let stream = connect(&socket_path(record)).map_err(|cause| failure(record, cause))?;
     let mut connection =
         KeeperConnection::new(&stream, patience).map_err(|cause| failure(record, cause))?;
     let mut talk =

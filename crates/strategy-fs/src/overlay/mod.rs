@@ -20,8 +20,8 @@ use retake_store::{
     write_note,
 };
 use retake_tree_store::{
-    DirectoryStrategy, Part, Selection, Site, Trust, forget_directory, is_directory, open_root,
-    populate, scan, without_transient_files,
+    DirectoryContext, DirectoryStrategy, Part, Selection, Trust, forget_directory, is_directory,
+    open_root, populate, scan, unique_name, without_transient_files,
 };
 use show_through::Aligned;
 
@@ -39,39 +39,39 @@ const ROOTLESS_LIMIT: &str =
 /// An overlayfs upper layer over the original.
 pub struct OverlayLayer;
 
-fn upper_path(site: &Site) -> PathBuf {
-    site.record.state_dir.join("upper")
+fn upper_path(context: &DirectoryContext) -> PathBuf {
+    context.record.state_dir.join("upper")
 }
 
 /// The snapshot of the original that the layer was put on.
-fn lower(site: &Site) -> Result<Snapshot> {
-    Snapshot::load(site.store, GcRoots::of(site.record).get("lower")?)
+fn lower(context: &DirectoryContext) -> Result<Snapshot> {
+    Snapshot::load(context.store, GcRoots::of(context.record).get("lower")?)
 }
 
 /// The files that an overlay shows from the original are not read again by a checkpoint. So once
 /// the store has found damage, this scans the original anew, which stores what was lost. That has
 /// to wait while the original cannot be reached.
-fn mend_lower(site: &Site, can_reach_original: bool) -> Result<()> {
-    let note = site.record.state_dir.join("epoch");
-    let damage = site.store.batch()?.epoch()?.damage;
+fn mend_lower(context: &DirectoryContext, can_reach_original: bool) -> Result<()> {
+    let note = context.record.state_dir.join("epoch");
+    let damage = context.store.batch()?.epoch()?.damage;
     match read_note(&note)? {
         Some(known) if damage == known || !can_reach_original => return Ok(()),
-        Some(_) => drop(site.scan(Side::Original, Trust::Cache)?),
+        Some(_) => drop(context.scan(Side::Original, Trust::Cache)?),
         None => {}
     }
     write_note(&note, &damage)
 }
 
 /// Whether this process runs inside one of the sandbox's commands, where the overlay is mounted.
-fn is_inside_command(site: &Site) -> Result<bool> {
-    is_directory(site.sandbox)
+fn is_inside_command(context: &DirectoryContext) -> Result<bool> {
+    is_directory(context.sandbox)
 }
 
-fn overlay(site: &Site) -> Overlay {
-    let name = format!("retake-overlay-{}", Site::unique_name(site.record));
-    let layers = &site.record.state_dir;
-    let target = layers.join("inside").join(site.sandbox.file_name().unwrap_or_default());
-    Overlay::new(name, site.original.to_owned(), layers.clone(), target)
+fn overlay(context: &DirectoryContext) -> Overlay {
+    let name = format!("retake-overlay-{}", unique_name(context.record));
+    let layers = &context.record.state_dir;
+    let target = layers.join("inside").join(context.sandbox.file_name().unwrap_or_default());
+    Overlay::new(name, context.original.to_owned(), layers.clone(), target)
 }
 
 fn make_directories(overlay: &Overlay) -> Result<()> {
@@ -126,86 +126,92 @@ impl DirectoryStrategy for OverlayLayer {
         Ok(())
     }
 
-    fn create(&self, site: &Site, _: Option<&Snapshot>) -> Result<SavedState> {
+    fn create(&self, context: &DirectoryContext, _: Option<&Snapshot>) -> Result<SavedState> {
         // An overlay is not a snapshot, so the base is stored as for any other strategy.
-        let lower = site.scan(Side::Original, Trust::Cache)?;
-        make_directories(&overlay(site))?;
-        create_durable_directory(site.sandbox.parent().unwrap_or(site.sandbox))?;
+        let lower = context.scan(Side::Original, Trust::Cache)?;
+        make_directories(&overlay(context))?;
+        create_durable_directory(context.sandbox.parent().unwrap_or(context.sandbox))?;
         // The overlay's root takes its attributes from the upper layer.
-        let batch = site.store.batch()?;
+        let batch = context.store.batch()?;
         let top = Tree {
-            attributes: site.store.tree(lower.snapshot.root)?.attributes.clone(),
+            attributes: context.store.tree(lower.snapshot.root)?.attributes.clone(),
             entries: Vec::new(),
         };
         let top = Snapshot::of_tree(batch.put_tree(&top)?);
         batch.commit()?;
-        populate(site.store, &top, &upper_path(site), None)?;
-        GcRoots::of(site.record).set("lower", lower.id)?;
-        let mut state = self.scan(site, Side::Sandbox)?;
+        populate(context.store, &top, &upper_path(context), None)?;
+        GcRoots::of(context.record).set("lower", lower.id)?;
+        let mut state = self.scan(context, Side::Sandbox)?;
         state.not_covered = lower.omissions.describe();
         Ok(state)
     }
 
-    fn destroy(&self, site: &Site) -> Result<()> {
-        forget_directory(site.store, &upper_path(site))
+    fn destroy(&self, context: &DirectoryContext) -> Result<()> {
+        forget_directory(context.store, &upper_path(context))
     }
 
-    fn exists(&self, site: &Site) -> Result<bool> {
-        Ok(is_directory(&upper_path(site))? && is_directory(site.original)?)
+    fn exists(&self, context: &DirectoryContext) -> Result<bool> {
+        Ok(is_directory(&upper_path(context))? && is_directory(context.original)?)
     }
 
-    fn mounts(&self, site: &Site) -> Vec<Mount> {
-        let overlay = overlay(site);
-        let directory = &site.record.state_dir;
+    fn mounts(&self, context: &DirectoryContext) -> Vec<Mount> {
+        let overlay = overlay(context);
+        let directory = &context.record.state_dir;
         vec![
             Mount::Bind { source: directory.join("inside"), target: directory.join("tree") },
-            Mount::Bind { source: overlay.target.clone(), target: site.original.to_owned() },
+            Mount::Bind { source: overlay.target.clone(), target: context.original.to_owned() },
             Mount::Overlay(overlay),
         ]
     }
 
-    fn scan_sandbox(&self, site: &Site, _: Watch) -> Result<SavedState> {
+    fn scan_sandbox(&self, context: &DirectoryContext, _: Watch) -> Result<SavedState> {
         // Inside a command, the original's path leads to the overlay itself.
-        let original = if is_inside_command(site)? { None } else { Some(site.original) };
-        mend_lower(site, original.is_some())?;
-        let lower = lower(site)?;
-        let root = upper_path(site);
-        let upper = scan(site.store, &root, &site.coverage()?, Trust::Layer(lower.root))?;
-        let batch = site.store.batch()?;
-        let lower = match site.store.lookup(upper.snapshot.root, ".git")? {
-            Some(_) => show_through::with_new_objects(&batch, lower, site.original)?,
+        let original = if is_inside_command(context)? { None } else { Some(context.original) };
+        mend_lower(context, original.is_some())?;
+        let lower = lower(context)?;
+        let root = upper_path(context);
+        let upper = scan(context.store, &root, &context.coverage()?, Trust::Layer(lower.root))?;
+        let batch = context.store.batch()?;
+        let lower = match context.store.lookup(upper.snapshot.root, ".git")? {
+            Some(_) => show_through::with_new_objects(&batch, lower, context.original)?,
             None => lower,
         };
         let flattened = flatten::flatten(&batch, &lower, &upper.snapshot, &root, original)?;
         // The layer alone may have too little of a bare repository to show that it is one.
         let everything = Selection::default();
-        without_transient_files(site.store, &flattened, Some(lower.root), everything)?
+        without_transient_files(context.store, &flattened, Some(lower.root), everything)?
             .save(&batch, upper.omissions.describe())
     }
 
-    fn parts(&self, site: &Site, side: Side, snapshots: [&Snapshot; 2]) -> Result<Vec<Part>> {
+    fn parts(
+        &self,
+        context: &DirectoryContext,
+        side: Side,
+        from: &Snapshot,
+        to: &Snapshot,
+    ) -> Result<Vec<Part>> {
         if side == Side::Original {
-            return Ok(vec![Part::whole(site.root("tree", site.original)?, snapshots)]);
+            return Ok(vec![Part::whole(context.root("tree", context.original)?, from, to)]);
         }
         // The upper layer is written only through a mount, since a command may be using one.
-        let [from, to] = snapshots;
-        if is_inside_command(site)? {
+        if is_inside_command(context)? {
             let Aligned { from, to } =
-                show_through::align(&site.store.batch()?, from, to, &|_| false)?;
-            return Ok(vec![Part::whole(site.root("tree", site.sandbox)?, [&from, &to])]);
+                show_through::align(&context.store.batch()?, from, to, &|_| false)?;
+            return Ok(vec![Part::whole(context.root("tree", context.sandbox)?, &from, &to)]);
         }
-        let root = site.root_at("tree", site.sandbox, open_overlay(&overlay(site))?);
-        let original = open_root(site.original)?;
-        let lower = lower(site)?.root;
+        let root = context.root_at("tree", context.sandbox, open_overlay(&overlay(context))?);
+        let original = open_root(context.original)?;
+        let lower = lower(context)?.root;
         // A shared path is one that the original has gained, and that shows through.
         let is_shared = |path: &Path| {
-            let is_new = site.store.lookup(lower, path).is_ok_and(|node| node.is_none());
+            let is_new = context.store.lookup(lower, path).is_ok_and(|node| node.is_none());
             is_new
                 && [&original, &root.directory]
                     .iter()
                     .all(|top| os::fs::open_beneath(top, path).is_ok())
         };
-        let Aligned { from, to } = show_through::align(&site.store.batch()?, from, to, &is_shared)?;
-        Ok(vec![Part::whole(root, [&from, &to])])
+        let Aligned { from, to } =
+            show_through::align(&context.store.batch()?, from, to, &is_shared)?;
+        Ok(vec![Part::whole(root, &from, &to)])
     }
 }

@@ -17,11 +17,10 @@ use std::{
 use partial::PartialStager;
 use retake_sandbox_core::{Error, ErrorKind, IoContext, Result, text};
 use retake_store::{Snapshot, Store, fault};
-use retake_tree_store::{Differ, Site};
+use retake_tree_store::{CommitRequest, Differ, DirectoryContext};
 
 use crate::runner::GitRunner;
 
-pub(crate) use partial::ApplySnapshots;
 pub(crate) use pending::take_back;
 
 type Paths = BTreeSet<PathBuf>;
@@ -31,19 +30,18 @@ const UNFINISHED_OPERATIONS: [&str; 3] = ["MERGE_HEAD", "CHERRY_PICK_HEAD", "REV
 
 /// Calls `apply`, and commits the files that it changes. Returns sentences for the user.
 pub(crate) fn apply_and_commit(
-    site: &Site,
-    snapshots: ApplySnapshots,
-    message: &str,
-    tag: u64,
+    context: &DirectoryContext,
+    request: CommitRequest,
     apply: &dyn Fn() -> Result<()>,
 ) -> Result<Vec<String>> {
-    let store = site.store;
-    let git = GitRunner::in_checkout(site.original);
+    let CommitRequest { message, tag, .. } = request;
+    let store = context.store;
+    let git = GitRunner::in_checkout(context.original);
     let scratch = store.scratch()?;
     let mut notes = Vec::new();
-    let mut paths = changed_files(store, snapshots, &mut notes)?;
+    let mut paths = changed_files(store, request, &mut notes)?;
     let old_head = git.head()?;
-    let dirty = dirty_paths(&git, site.original, old_head.as_deref(), scratch.path())?;
+    let dirty = dirty_paths(&git, context.original, old_head.as_deref(), scratch.path())?;
     apply()?;
     refuse_unfinished_operation(&git)?;
 
@@ -61,8 +59,8 @@ pub(crate) fn apply_and_commit(
         staging.run("update-index --skip-worktree -z --stdin", &[], &join(absent))?;
     }
 
-    leave_out_ignored(&staging, store, snapshots.merged, &mut paths)?;
-    leave_out_untracked(store, snapshots.present, &tracked, &mut paths, &mut notes)?;
+    leave_out_ignored(&staging, store, request.merged, &mut paths)?;
+    leave_out_untracked(store, request.present, &tracked, &mut paths, &mut notes)?;
     let staged =
         split(&git.run("diff --cached --name-only -z --no-renames --no-relative", &[], b"")?);
     for path in staged.intersection(&dirty).filter(|path| paths.contains(*path)) {
@@ -72,11 +70,11 @@ pub(crate) fn apply_and_commit(
         ));
     }
 
-    stage_whole_files(&staging, store, snapshots.merged, paths.difference(&dirty))?;
+    stage_whole_files(&staging, store, request.merged, paths.difference(&dirty))?;
     let stager = PartialStager {
-        site,
+        context,
         git: &staging,
-        snapshots,
+        request,
         old_head: old_head.as_deref(),
         new_head: new_head.as_deref(),
     };
@@ -89,7 +87,7 @@ pub(crate) fn apply_and_commit(
         );
         return Ok(notes);
     }
-    pending::commit(site, &staging, tag, new_head.as_deref(), message)?;
+    pending::commit(context, &staging, tag, new_head.as_deref(), message)?;
     fault::point("bring the index up to a commit")?;
     notes.extend(finish_commit(&git, &paths));
     Ok(notes)
@@ -203,12 +201,8 @@ fn not_checked_out(git: &GitRunner) -> Result<Paths> {
 
 /// The files that the apply changes in this repository. It adds a note if files of nested
 /// repositories change too.
-fn changed_files(
-    store: &Store,
-    snapshots: ApplySnapshots,
-    notes: &mut Vec<String>,
-) -> Result<Paths> {
-    let ApplySnapshots { present, merged, .. } = snapshots;
+fn changed_files(store: &Store, request: CommitRequest, notes: &mut Vec<String>) -> Result<Paths> {
+    let CommitRequest { present, merged, .. } = request;
     let mut paths = Paths::new();
     let mut has_nested_changes = false;
     for change in Differ::plain(store).snapshots(present, merged)?.changes {

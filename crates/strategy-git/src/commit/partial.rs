@@ -4,26 +4,15 @@ use std::{ffi::OsStr, os::unix::ffi::OsStrExt, path::Path};
 
 use retake_sandbox_core::{Conflict, Error, Prefer, Result};
 use retake_store::{Snapshot, tree::Node};
-use retake_tree_store::{Site, merge_text, read_text};
+use retake_tree_store::{CommitRequest, DirectoryContext, merge_text, read_text};
 
 use crate::runner::GitRunner;
 
-/// The working files around an apply.
-#[derive(Clone, Copy)]
-pub(crate) struct ApplySnapshots<'a> {
-    /// The original before the apply.
-    pub(crate) present: &'a Snapshot,
-    /// The original after the apply.
-    pub(crate) merged: &'a Snapshot,
-    /// The sandbox.
-    pub(crate) incoming: &'a Snapshot,
-}
-
 pub(super) struct PartialStager<'a> {
-    pub(super) site: &'a Site<'a>,
+    pub(super) context: &'a DirectoryContext<'a>,
     /// Uses the index that the commit is made from.
     pub(super) git: &'a GitRunner,
-    pub(super) snapshots: ApplySnapshots<'a>,
+    pub(super) request: CommitRequest<'a>,
     /// The commit that was checked out before the apply.
     pub(super) old_head: Option<&'a OsStr>,
     /// The commit that is checked out after it, which differs if the sandbox made commits.
@@ -34,10 +23,10 @@ impl PartialStager<'_> {
     /// Stages the file with the plan's changes and without the user's, or fails with a conflict.
     pub(super) fn stage(&self, path: &Path) -> Result<()> {
         let content = self.content_to_stage(path)?;
-        let applied = self.site.store.lookup(self.snapshots.merged.root, path)?;
+        let applied = self.context.store.lookup(self.request.merged.root, path)?;
         let (Some(content), Some(Node::File(file))) = (content, applied) else {
             let reason = "it has uncommitted changes that the plan's cannot be told from";
-            let conflict = Conflict::new(&self.site.record.resource.name, path, reason);
+            let conflict = Conflict::new(&self.context.record.resource.name, path, reason);
             return Err(Error::conflict(vec![conflict]).with_hint(
                 "Commit or stash your own changes first, or apply without `--commit`.",
             ));
@@ -52,8 +41,8 @@ impl PartialStager<'_> {
     fn content_to_stage(&self, path: &Path) -> Result<Option<Vec<u8>>> {
         let in_old_head = self.committed_content(self.old_head, path)?;
         let in_new_head = self.committed_content(self.new_head, path)?;
-        let before = self.text_in(self.snapshots.present, path)?;
-        let after = self.text_in(self.snapshots.merged, path)?;
+        let before = self.text_in(self.request.present, path)?;
+        let after = self.text_in(self.request.merged, path)?;
         let (Some(in_old_head), Some(in_new_head), Some(before), Some(after)) =
             (in_old_head, in_new_head, before, after)
         else {
@@ -63,7 +52,7 @@ impl PartialStager<'_> {
             merge_text(&in_old_head, &in_new_head, &before, Some(Prefer::Original));
         if in_old_head != in_new_head && with_users_changes.as_ref() == Some(&in_new_head) {
             // The sandbox has committed the user's changes itself.
-            return self.text_in(self.snapshots.incoming, path);
+            return self.text_in(self.request.incoming, path);
         }
         // Make the plan's changes to the old commit's version, and carry them over to the new
         // commit's.
@@ -86,8 +75,8 @@ impl PartialStager<'_> {
     }
 
     fn text_in(&self, snapshot: &Snapshot, path: &Path) -> Result<Option<Vec<u8>>> {
-        match self.site.store.lookup(snapshot.root, path)? {
-            Some(Node::File(file)) => read_text(self.site.store, file.content),
+        match self.context.store.lookup(snapshot.root, path)? {
+            Some(Node::File(file)) => read_text(self.context.store, file.content),
             _ => Ok(None),
         }
     }

@@ -9,7 +9,7 @@ use std::{
 
 use retake_sandbox_core::{Error, ErrorKind, IoContext, Result};
 use retake_store::{read_note, write_note};
-use retake_tree_store::Site;
+use retake_tree_store::DirectoryContext;
 use serde::{Deserialize, Serialize};
 
 use crate::runner::GitRunner;
@@ -62,8 +62,8 @@ fn text(bytes: &[u8]) -> String {
 
 /// Takes the lock that `git commit` holds for as long as it runs, which may be longer than retake
 /// does.
-fn lock(site: &Site) -> Result<File> {
-    let path = site.record.state_dir.join("git-runs");
+fn lock(context: &DirectoryContext) -> Result<File> {
+    let path = context.record.state_dir.join("git-runs");
     let start = Instant::now();
     let file =
         File::options().read(true).append(true).create(true).open(&path).context("open", &path)?;
@@ -81,7 +81,7 @@ fn lock(site: &Site) -> Result<File> {
 
 /// Commits the index of `git`, after noting how to recognise the commit.
 pub(super) fn commit(
-    site: &Site,
+    context: &DirectoryContext,
     git: &GitRunner,
     tag: u64,
     parent: Option<&OsStr>,
@@ -93,17 +93,17 @@ pub(super) fn commit(
         tree: text(&git.run("write-tree", &[], b"")?),
         subject: message.trim().lines().next().unwrap_or_default().to_owned(),
     };
-    write_note(&site.record.state_dir.join(NOTE_FILE), &pending)?;
-    git.holding(lock(site)?).run("commit --quiet --message", &[message.as_ref()], b"").map(drop)
+    write_note(&context.record.state_dir.join(NOTE_FILE), &pending)?;
+    git.holding(lock(context)?).run("commit --quiet --message", &[message.as_ref()], b"").map(drop)
 }
 
 /// Takes back the commit of the apply `tag`, if it was made. A commit that others have built on
 /// since is left alone.
-pub(crate) fn take_back(site: &Site, tag: u64) -> Result<()> {
-    let pending = read_note::<PendingCommit>(&site.record.state_dir.join(NOTE_FILE))?;
+pub(crate) fn take_back(context: &DirectoryContext, tag: u64) -> Result<()> {
+    let pending = read_note::<PendingCommit>(&context.record.state_dir.join(NOTE_FILE))?;
     let Some(pending) = pending.filter(|pending| pending.tag == tag) else { return Ok(()) };
-    let _lock = lock(site)?;
-    let git = GitRunner::in_checkout(site.original);
+    let _lock = lock(context)?;
+    let git = GitRunner::in_checkout(context.original);
     let Some(made) = git.head()? else { return Ok(()) };
     let description = git.run("log -1 --no-show-signature --format=%P%n%T%n%B", &[&made], b"")?;
     if !pending.matches(&String::from_utf8_lossy(&description)) {

@@ -13,7 +13,7 @@ use retake_store::{
     Batch, Edits,
     tree::{Node, Tree, names_in},
 };
-use retake_tree_store::{Differ, GitMerge, Merger, Versions};
+use retake_tree_store::{Differ, GitMerge, Merger, ThreeWay, Versions};
 
 use crate::{
     diff, index,
@@ -25,7 +25,6 @@ use crate::{
     },
     repository::{REF_LISTING, Repository, Role, is_repository, role},
     scratch::LazyScratch,
-    three_way::ThreeWay,
 };
 
 /// What git keeps while a rebase, merge or the like waits for the user.

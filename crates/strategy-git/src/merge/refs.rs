@@ -4,12 +4,11 @@
 use std::path::{Path, PathBuf};
 
 use retake_sandbox_core::{PlanId, Result};
-use retake_tree_store::choose;
+use retake_tree_store::ThreeWay;
 
 use crate::{
     refs::{HEAD, RefValue, Refs, STASH, short_name},
     repository::KEPT_BY_JJ,
-    three_way::ThreeWay,
 };
 
 /// Reasons why a ref stays as it is. They complete "since it".
@@ -67,8 +66,7 @@ impl RefMerge<'_> {
     ) -> Result<Option<&'a RefValue>> {
         let values = sides.map(|refs| refs.get(name));
         let has_room = values.present.is_some() || merged.has_room_for(name);
-        if has_room && let Some(value) = choose(values.base, values.present, values.incoming, None)
-        {
+        if has_room && let Some(value) = values.choose(None) {
             if name == HEAD && value != values.present {
                 return self.merge_switched_head(sides, merged);
             }

@@ -5,9 +5,10 @@
 
 use retake_sandbox_core::{ContentId, Result};
 use retake_store::{Batch, Edits, tree::nodes_match};
+use retake_tree_store::ThreeWay;
 
 use super::objects::union;
-use crate::{index, repository::Repository, scratch::LazyScratch, three_way::ThreeWay};
+use crate::{index, repository::Repository, scratch::LazyScratch};
 
 /// Corrects the objects and the index of `merged`, which takes a write back file by file. The base
 /// of `trees` is what was written, and the incoming side is what was there before.

@@ -12,14 +12,13 @@ use std::{
 
 use retake_sandbox_core::{Result, Rules};
 use retake_store::{Batch, Edits, tree::Node};
-use retake_tree_store::{Coverage, Trust, forget_directory, scan};
+use retake_tree_store::{Coverage, ThreeWay, Trust, forget_directory, scan};
 
 use super::{HEAD, RefUpdates, RefValue, Refs, STASH, ref_name, value_of};
 use crate::{
     repository::Repository,
     runner::GitRunner,
     scratch::{LazyScratch, ScratchRepository},
-    three_way::ThreeWay,
 };
 
 const TABLES: &str = "reftable";

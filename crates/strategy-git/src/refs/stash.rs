@@ -4,9 +4,10 @@ use std::path::Path;
 
 use retake_sandbox_core::Result;
 use retake_store::{Batch, Edits, tree::Node};
+use retake_tree_store::ThreeWay;
 
 use super::{RefValue, Refs, STASH, reftable::Tables};
-use crate::{repository::Repository, three_way::ThreeWay};
+use crate::repository::Repository;
 
 const LOG: &str = "logs/refs/stash";
 

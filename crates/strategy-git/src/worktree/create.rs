@@ -15,7 +15,9 @@ use retake_store::{
     Batch, Edits, GcRoots, Snapshot, create_private_directory, remove_tree, replace_file,
     tree::{Node, Tree},
 };
-use retake_tree_store::{Origin, Site, Trust, forget_directory, is_directory, populate};
+use retake_tree_store::{
+    DirectoryContext, Origin, Trust, forget_directory, is_directory, populate,
+};
 
 use super::{
     head,
@@ -37,17 +39,17 @@ const SETTINGS: [&str; 2] = [WORKTREE_CONFIG, "info/sparse-checkout"];
 const WORKTREE_CONFIG: &str = "config.worktree";
 
 /// Makes the worktree from a saved state, or else from the original as it stands.
-pub(super) fn create(site: &Site, from: Option<&Snapshot>) -> Result<SavedState> {
-    let store = site.store;
-    let paths = WorktreePaths::of(site);
+pub(super) fn create(context: &DirectoryContext, from: Option<&Snapshot>) -> Result<SavedState> {
+    let store = context.store;
+    let paths = WorktreePaths::of(context);
     let layout = paths.layout()?;
     let (found, snapshot) = match from {
         Some(snapshot) => (None, snapshot.clone()),
-        None => original::scan(site).map(|(scanned, snapshot)| (Some(scanned), snapshot))?,
+        None => original::scan(context).map(|(scanned, snapshot)| (Some(scanned), snapshot))?,
     };
     let repository = Repository::of_checkout(store, snapshot.root)?;
     let submodules =
-        submodules::find(store, snapshot.root, Path::new(""), site.original, &layout.own)?;
+        submodules::find(store, snapshot.root, Path::new(""), context.original, &layout.own)?;
 
     let batch = store.batch()?;
     let start = Repository::at(store, repository.id, state::extra("template"))?
@@ -62,35 +64,40 @@ pub(super) fn create(site: &Site, from: Option<&Snapshot>) -> Result<SavedState>
         links: snapshot.links.clone(),
     };
     let origin =
-        found.as_ref().map(|scanned| Origin { root: site.original, scanned, clone: false });
-    site.fill_with(&files, origin)?;
+        found.as_ref().map(|scanned| Origin { root: context.original, scanned, reflink: false });
+    context.fill_with(&files, origin)?;
 
     make_link(&paths, &layout)?;
     if from.is_some() {
-        state::restore_objects(site, &repository)?;
+        state::restore_objects(context, &repository)?;
     }
-    register(site, &layout, &private, read_refs(&start)?.head())?;
-    replace_file(&site.sandbox.join(".git"), &link_to(&paths.own_git_directory()))?;
-    submodules.iter().try_for_each(|submodule| submodules::adopt(site, submodule))?;
+    register(context, &layout, &private, read_refs(&start)?.head())?;
+    replace_file(&context.sandbox.join(".git"), &link_to(&paths.own_git_directory()))?;
+    submodules.iter().try_for_each(|submodule| submodules::adopt(context, submodule))?;
 
-    let link = store.lookup(site.scan(Side::Sandbox, Trust::Cache)?.snapshot.root, ".git")?;
-    let link =
-        link.ok_or_else(|| Error::io("read", site.sandbox.join(".git"), io::ErrorKind::NotFound))?;
-    hold_setup_objects(site, &batch, template, &link)?;
-    Setup { template, link, submodules }.save(site)?;
-    let mut state = state::scan(site, Watch::Off)?;
+    let link = store.lookup(context.scan(Side::Sandbox, Trust::Cache)?.snapshot.root, ".git")?;
+    let link = link
+        .ok_or_else(|| Error::io("read", context.sandbox.join(".git"), io::ErrorKind::NotFound))?;
+    hold_setup_objects(context, &batch, template, &link)?;
+    Setup { template, link, submodules }.save(context)?;
+    let mut state = state::scan(context, Watch::Off)?;
     state.not_covered = found.map(|scanned| scanned.omissions.describe()).unwrap_or_default();
     Ok(state)
 }
 
 /// Keeps garbage collection away from the stored objects that the [`Setup`] names.
-fn hold_setup_objects(site: &Site, batch: &Batch, template: ContentId, link: &Node) -> Result<()> {
+fn hold_setup_objects(
+    context: &DirectoryContext,
+    batch: &Batch,
+    template: ContentId,
+    link: &Node,
+) -> Result<()> {
     let mut needed = Tree::default();
     needed.set(b"link", Some(link.clone()));
     needed.set(b"template", Some(Node::Directory(template)));
     let needed = Snapshot::of_tree(batch.put_tree(&needed)?).put(batch)?;
     batch.commit()?;
-    GcRoots::of(site.record).set("setup", needed)
+    GcRoots::of(context.record).set("setup", needed)
 }
 
 fn make_link(paths: &WorktreePaths, layout: &Layout) -> Result<()> {
@@ -101,8 +108,13 @@ fn make_link(paths: &WorktreePaths, layout: &Layout) -> Result<()> {
 }
 
 /// Makes the sandbox's own git directory, with the files `private`, and its branch at `commit`.
-fn register(site: &Site, layout: &Layout, private: &Snapshot, commit: Option<&str>) -> Result<()> {
-    let paths = WorktreePaths::of(site);
+fn register(
+    context: &DirectoryContext,
+    layout: &Layout,
+    private: &Snapshot,
+    commit: Option<&str>,
+) -> Result<()> {
+    let paths = WorktreePaths::of(context);
     let own = layout.common.join(paths.registration());
     let branch = paths.branch();
     create_registration_directory(&own)?;
@@ -110,9 +122,9 @@ fn register(site: &Site, layout: &Layout, private: &Snapshot, commit: Option<&st
     // there.
     replace_file(
         &own.join("locked"),
-        format!("the sandbox of retake's plan {}\n", site.record.plan_id).as_bytes(),
+        format!("the sandbox of retake's plan {}\n", context.record.plan_id).as_bytes(),
     )?;
-    populate(site.store, private, &own, None)?;
+    populate(context.store, private, &own, None)?;
     replace_file(&own.join("commondir"), b"../..\n")?;
     if let Some(commit) = commit {
         head::set(
@@ -122,10 +134,10 @@ fn register(site: &Site, layout: &Layout, private: &Snapshot, commit: Option<&st
         )?;
     }
     replace_file(&own.join("HEAD"), &RefValue::Symbolic(branch).to_file())?;
-    copy_settings(site, layout, &own)?;
+    copy_settings(context, layout, &own)?;
     replace_file(
         &own.join("gitdir"),
-        &[site.sandbox.join(".git").as_os_str().as_bytes(), b"\n"].concat(),
+        &[context.sandbox.join(".git").as_os_str().as_bytes(), b"\n"].concat(),
     )
 }
 
@@ -140,7 +152,7 @@ fn create_registration_directory(own: &Path) -> Result<()> {
 }
 
 /// Copies the original's [`SETTINGS`] to the sandbox's git directory `own`.
-fn copy_settings(site: &Site, layout: &Layout, own: &Path) -> Result<()> {
+fn copy_settings(context: &DirectoryContext, layout: &Layout, own: &Path) -> Result<()> {
     for name in SETTINGS.into_iter().filter(|name| layout.own.join(name).exists()) {
         let copy = own.join(name);
         fs::create_dir_all(copy.parent().unwrap_or(own))
@@ -153,7 +165,7 @@ fn copy_settings(site: &Site, layout: &Layout, own: &Path) -> Result<()> {
     })?;
     if has_worktree_config {
         edit_config(&own.join(WORKTREE_CONFIG), |config| {
-            config.set_str("core.worktree", &site.sandbox.to_string_lossy())?;
+            config.set_str("core.worktree", &context.sandbox.to_string_lossy())?;
             config.set_bool("core.bare", false)
         })?;
     }
@@ -161,8 +173,8 @@ fn copy_settings(site: &Site, layout: &Layout, own: &Path) -> Result<()> {
 }
 
 /// Removes the sandbox's branch and its registration from the repository, if that still exists.
-pub(super) fn destroy(site: &Site) -> Result<()> {
-    let paths = WorktreePaths::of(site);
+pub(super) fn destroy(context: &DirectoryContext) -> Result<()> {
+    let paths = WorktreePaths::of(context);
     let common = paths.layout()?.common;
     let own = common.join(paths.registration());
     if !is_directory(&common.join("objects"))? {
@@ -171,7 +183,7 @@ pub(super) fn destroy(site: &Site) -> Result<()> {
     head::set(&GitRunner::in_git_directory(&common), &paths.branch(), None)?;
     remove_tree(&own.join("gitdir"))?;
     remove_tree(&own)?;
-    forget_directory(site.store, &own)?;
+    forget_directory(context.store, &own)?;
     let worktrees = common.join("worktrees");
     match fs::remove_dir(&worktrees) {
         Err(error)

@@ -12,7 +12,7 @@ use retake_store::{
     Batch, Snapshot, Store,
     tree::{Attributes, Tree},
 };
-use retake_tree_store::{Coverage, Part, Site, Trust, scan};
+use retake_tree_store::{Coverage, DirectoryContext, Part, Trust, scan};
 use serde::{Deserialize, Serialize};
 
 use crate::repository::{EXTRAS, Repository};
@@ -113,14 +113,14 @@ pub(super) fn put_filtered(
 
 /// The rewrite of those entries of the git directory `directory` that pass `keep`.
 pub(super) fn git_part(
-    site: &Site,
+    context: &DirectoryContext,
     role: &str,
     directory: &Path,
     from: &Tree,
     to: &Tree,
     keep: impl Fn(&[u8]) -> bool,
 ) -> Result<Part> {
-    let batch = site.store.batch()?;
+    let batch = context.store.batch()?;
     // With equal attributes, the directory's own are left alone.
     let attributes = Attributes { mode: 0o700, ..Attributes::default() };
     let filtered = |tree: &Tree| {
@@ -130,7 +130,7 @@ pub(super) fn git_part(
     let from = filtered(from)?;
     let to = filtered(to)?;
     batch.commit()?;
-    Ok(Part { root: site.root(role, directory)?, place: ".git".into(), from, to })
+    Ok(Part { root: context.root(role, directory)?, place: ".git".into(), from, to })
 }
 
 /// Reads or changes one config file.

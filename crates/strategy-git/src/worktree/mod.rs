@@ -18,7 +18,7 @@ use retake_sandbox_core::{
     SavedState, Side, Watch,
 };
 use retake_store::{Snapshot, Store};
-use retake_tree_store::{DirectoryStrategy, Part, Site, is_directory};
+use retake_tree_store::{DirectoryContext, DirectoryStrategy, Part, is_directory};
 
 use crate::runner::GitRunner;
 
@@ -53,40 +53,52 @@ impl DirectoryStrategy for GitWorktree {
         Ok(())
     }
 
-    fn create(&self, site: &Site, from: Option<&Snapshot>) -> Result<SavedState> {
-        create::create(site, from)
+    fn create(&self, context: &DirectoryContext, from: Option<&Snapshot>) -> Result<SavedState> {
+        create::create(context, from)
     }
 
-    fn destroy(&self, site: &Site) -> Result<()> {
-        create::destroy(site)
+    fn destroy(&self, context: &DirectoryContext) -> Result<()> {
+        create::destroy(context)
     }
 
-    fn exists(&self, site: &Site) -> Result<bool> {
-        Ok(is_directory(site.sandbox)?
-            && is_directory(&WorktreePaths::of(site).own_git_directory())?)
+    fn exists(&self, context: &DirectoryContext) -> Result<bool> {
+        Ok(is_directory(context.sandbox)?
+            && is_directory(&WorktreePaths::of(context).own_git_directory())?)
     }
 
-    fn mounts(&self, site: &Site) -> Vec<Mount> {
-        WorktreePaths::of(site).mounts()
+    fn mounts(&self, context: &DirectoryContext) -> Vec<Mount> {
+        WorktreePaths::of(context).mounts()
     }
 
-    fn scan_sandbox(&self, site: &Site, watch: Watch) -> Result<SavedState> {
-        state::scan(site, watch)
+    fn scan_sandbox(&self, context: &DirectoryContext, watch: Watch) -> Result<SavedState> {
+        state::scan(context, watch)
     }
 
-    fn scan_original(&self, site: &Site) -> Result<SavedState> {
-        let (scanned, snapshot) = original::scan(site)?;
-        snapshot.save(&site.store.batch()?, scanned.omissions.describe())
+    fn scan_original(&self, context: &DirectoryContext) -> Result<SavedState> {
+        let (scanned, snapshot) = original::scan(context)?;
+        snapshot.save(&context.store.batch()?, scanned.omissions.describe())
     }
 
-    fn parts(&self, site: &Site, side: Side, [from, to]: [&Snapshot; 2]) -> Result<Vec<Part>> {
+    fn parts(
+        &self,
+        context: &DirectoryContext,
+        side: Side,
+        from: &Snapshot,
+        to: &Snapshot,
+    ) -> Result<Vec<Part>> {
         match side {
-            Side::Sandbox => state::parts(site, from, to),
-            Side::Original => original::parts(site, from, to),
+            Side::Sandbox => state::parts(context, from, to),
+            Side::Original => original::parts(context, from, to),
         }
     }
 
-    fn finish_write(&self, site: &Site, side: Side, [from, to]: [&Snapshot; 2]) -> Result<()> {
-        if side == Side::Sandbox { state::finish_write(site, from, to) } else { Ok(()) }
+    fn finish_write(
+        &self,
+        context: &DirectoryContext,
+        side: Side,
+        from: &Snapshot,
+        to: &Snapshot,
+    ) -> Result<()> {
+        if side == Side::Sandbox { state::finish_write(context, from, to) } else { Ok(()) }
     }
 }

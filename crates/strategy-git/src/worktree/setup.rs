@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use retake_sandbox_core::{ContentId, Result, text};
 use retake_store::{require_note, tree::Node, write_note};
-use retake_tree_store::Site;
+use retake_tree_store::DirectoryContext;
 use serde::{Deserialize, Serialize};
 
 const FILE_NAME: &str = "worktree";
@@ -31,11 +31,11 @@ pub(super) struct Submodule {
 }
 
 impl Setup {
-    pub(super) fn load(site: &Site) -> Result<Self> {
-        require_note(&site.record.state_dir.join(FILE_NAME))
+    pub(super) fn load(context: &DirectoryContext) -> Result<Self> {
+        require_note(&context.record.state_dir.join(FILE_NAME))
     }
 
-    pub(super) fn save(&self, site: &Site) -> Result<()> {
-        write_note(&site.record.state_dir.join(FILE_NAME), self)
+    pub(super) fn save(&self, context: &DirectoryContext) -> Result<()> {
+        write_note(&context.record.state_dir.join(FILE_NAME), self)
     }
 }

@@ -16,7 +16,7 @@ use retake_store::{
     Snapshot,
     tree::{Node, Tree, nodes_match},
 };
-use retake_tree_store::{Part, Rewrite, Site, Trust};
+use retake_tree_store::{DirectoryContext, Part, Rewrite, Trust};
 
 use super::{
     head,
@@ -43,14 +43,14 @@ pub(super) fn extra(name: &str) -> PathBuf {
 }
 
 /// Saves the sandbox as a plain checkout.
-pub(super) fn scan(site: &Site, watch: Watch) -> Result<SavedState> {
-    let store = site.store;
-    let paths = WorktreePaths::of(site);
-    let mut setup = Setup::load(site)?;
+pub(super) fn scan(context: &DirectoryContext, watch: Watch) -> Result<SavedState> {
+    let store = context.store;
+    let paths = WorktreePaths::of(context);
+    let mut setup = Setup::load(context)?;
     let directory = paths.common_git_directory()?;
-    let mut files = site.scan_watched(watch)?;
-    if submodules::adopt_new(site, &mut setup, files.snapshot.root)? {
-        files = site.scan(Side::Sandbox, Trust::Cache)?;
+    let mut files = context.scan_watched(watch)?;
+    if submodules::adopt_new(context, &mut setup, files.snapshot.root)? {
+        files = context.scan(Side::Sandbox, Trust::Cache)?;
     }
     // Objects come last, so that they include all that the others name.
     let own = scan_git(store, &directory.join(paths.registration()))?;
@@ -98,10 +98,14 @@ pub(super) fn scan(site: &Site, watch: Watch) -> Result<SavedState> {
 }
 
 /// The directories to write, to take the sandbox from one state to another.
-pub(super) fn parts(site: &Site, from: &Snapshot, to: &Snapshot) -> Result<Vec<Part>> {
-    let store = site.store;
-    let paths = WorktreePaths::of(site);
-    let setup = Setup::load(site)?;
+pub(super) fn parts(
+    context: &DirectoryContext,
+    from: &Snapshot,
+    to: &Snapshot,
+) -> Result<Vec<Part>> {
+    let store = context.store;
+    let paths = WorktreePaths::of(context);
+    let setup = Setup::load(context)?;
     let batch = store.batch()?;
     let on_disk = |snapshot: &Snapshot| {
         let mut edits = submodules::convert(
@@ -124,38 +128,44 @@ pub(super) fn parts(site: &Site, from: &Snapshot, to: &Snapshot) -> Result<Vec<P
     let new = Repository::of_checkout(store, to.root)?;
     let own = paths.common_git_directory()?.join(paths.registration());
     Ok(vec![
-        Part::whole(site.root("tree", site.sandbox)?, [&on_disk(from)?, &on_disk(to)?]),
-        git_part(site, "own", &own, &old.tree, &new.tree, is_private)?,
+        Part::whole(context.root("tree", context.sandbox)?, &on_disk(from)?, &on_disk(to)?),
+        git_part(context, "own", &own, &old.tree, &new.tree, is_private)?,
     ])
 }
 
 /// Brings back the objects and the `HEAD` of `to`.
-pub(super) fn finish_write(site: &Site, from: &Snapshot, to: &Snapshot) -> Result<()> {
-    let old = Repository::of_checkout(site.store, from.root)?;
-    let new = Repository::of_checkout(site.store, to.root)?;
+pub(super) fn finish_write(
+    context: &DirectoryContext,
+    from: &Snapshot,
+    to: &Snapshot,
+) -> Result<()> {
+    let old = Repository::of_checkout(context.store, from.root)?;
+    let new = Repository::of_checkout(context.store, to.root)?;
     let old_refs = read_refs(&old)?;
     let new_refs = read_refs(&new)?;
     if old_refs.by_name != new_refs.by_name || !nodes_match(old.get("index"), new.get("index")) {
-        restore_objects(site, &new)?;
+        restore_objects(context, &new)?;
     }
-    let template = Repository::new(site.store, Setup::load(site)?.template)?;
-    head::write(&WorktreePaths::of(site), &read_refs(&template)?, &old_refs, &new_refs)
+    let template = Repository::new(context.store, Setup::load(context)?.template)?;
+    head::write(&WorktreePaths::of(context), &read_refs(&template)?, &old_refs, &new_refs)
 }
 
 /// Adds to the shared repository whichever objects of `state` it has lost.
-pub(super) fn restore_objects(site: &Site, state: &Repository) -> Result<()> {
-    let store = site.store;
-    let directory = WorktreePaths::of(site).common_git_directory()?;
+pub(super) fn restore_objects(context: &DirectoryContext, state: &Repository) -> Result<()> {
+    let store = context.store;
+    let directory = WorktreePaths::of(context).common_git_directory()?;
     let present = scan_git(store, &directory)?;
     let batch = store.batch()?;
     let mut complete = Tree::clone(&present.tree);
     complete.set(b"objects", union(&batch, present.get("objects"), state.get("objects"))?);
     batch.commit()?;
     let Part { root, from, to, .. } =
-        git_part(site, "objects", &directory, &present.tree, &complete, |name| name == b"objects")?;
+        git_part(context, "objects", &directory, &present.tree, &complete, |name| {
+            name == b"objects"
+        })?;
     let rewrite = Rewrite::new(store, &to, &to)?.keeping_times();
-    let written =
-        rewrite.write(store, &root, [&from, &to], &|_, _, _| Ok(retake_tree_store::Role::Source));
+    let written = rewrite
+        .write(store, &root, &from, &to, &|_, _, _| Ok(retake_tree_store::BuildRole::Source));
     if written.is_err() {
         rewrite.clean_up(store, &root, &from, &to)?;
     }

@@ -14,7 +14,7 @@ use retake_store::{
     Batch, Edits, Store, replace_file,
     tree::{FileNode, Node},
 };
-use retake_tree_store::Site;
+use retake_tree_store::DirectoryContext;
 
 use super::{
     layout::edit_config,
@@ -135,9 +135,9 @@ pub(super) fn convert(
 
 /// Points a submodule at the sandbox's copy of its git directory, and removes from that copy the
 /// `core.worktree` that leads to the original.
-pub(super) fn adopt(site: &Site, submodule: &Submodule) -> Result<()> {
-    let own = WorktreePaths::of(site).own_git_directory().join(&submodule.git_directory);
-    replace_file(&site.sandbox.join(&submodule.link), &link_to(&own))?;
+pub(super) fn adopt(context: &DirectoryContext, submodule: &Submodule) -> Result<()> {
+    let own = WorktreePaths::of(context).own_git_directory().join(&submodule.git_directory);
+    replace_file(&context.sandbox.join(&submodule.link), &link_to(&own))?;
     for file in
         ["config", "config.worktree"].map(|name| own.join(name)).iter().filter(|file| file.exists())
     {
@@ -152,21 +152,25 @@ pub(super) fn adopt(site: &Site, submodule: &Submodule) -> Result<()> {
 /// Adopts the submodules in the tree `root` that git has checked out since the sandbox was
 /// made, and says whether there were any. git links them by relative paths, which hold only
 /// inside a command, and would be dead links in the original.
-pub(super) fn adopt_new(site: &Site, setup: &mut Setup, root: ContentId) -> Result<bool> {
-    let paths = WorktreePaths::of(site);
+pub(super) fn adopt_new(
+    context: &DirectoryContext,
+    setup: &mut Setup,
+    root: ContentId,
+) -> Result<bool> {
+    let paths = WorktreePaths::of(context);
     if !paths.own_git_directory().join("modules").exists() {
         return Ok(false);
     }
-    let mut new = find(site.store, root, Path::new(""), site.sandbox, &paths.registration())?;
+    let mut new = find(context.store, root, Path::new(""), context.sandbox, &paths.registration())?;
     new.retain(|found| !setup.submodules.contains(found));
     if new.is_empty() {
         return Ok(false);
     }
     for submodule in &new {
-        adopt(site, submodule)?;
+        adopt(context, submodule)?;
     }
     setup.submodules.extend(new);
-    setup.save(site)?;
+    setup.save(context)?;
     Ok(true)
 }
 

@@ -1,6 +1,7 @@
 //! Listing what differs between two snapshots. The cost follows the size of the change.
 
 mod detail;
+mod jj;
 pub(crate) mod patch;
 #[cfg(test)]
 mod tests;
@@ -11,16 +12,16 @@ use std::{
 };
 
 use retake_os as os;
-use retake_sandbox_core::{Change, ChangeKind, Diff, Difference, Result, text};
+use retake_sandbox_core::{Change, ChangeKind, ContentId, Diff, Difference, Result, text};
 use retake_store::{
     Links, Snapshot, Store,
     tree::{Node, nodes_match},
 };
 
 use crate::{
-    Derived, GitState, Selection,
+    Derived, Selection,
     entries::{is_git_directory, is_in_git_directory},
-    repositories::{is_jj_directory, jj},
+    repositories::is_jj_directory,
 };
 
 /// How many paths that are no longer covered are named in notes.
@@ -36,9 +37,9 @@ pub struct Differ<'a> {
     /// What to compare.
     pub selection: Selection<'a>,
     /// Whether `.git` and `.jj` directories are summarised, and not listed file by file.
-    pub hide_git: bool,
+    pub summarise_repositories: bool,
     /// Summarises a `.git` directory by its refs and index. Without it, the summary is one line.
-    pub git: Option<&'a dyn GitState>,
+    pub git: Option<&'a dyn RepositoryDiff>,
     /// The derived paths. A change to one is listed, but is not a real difference.
     pub derived: Option<&'a Derived>,
 }
@@ -47,7 +48,14 @@ impl<'a> Differ<'a> {
     /// Compares everything, and hides nothing.
     pub fn plain(store: &'a Store) -> Self {
         let selection = Selection::default();
-        Self { store, resource: "", selection, hide_git: false, git: None, derived: None }
+        Self {
+            store,
+            resource: "",
+            selection,
+            summarise_repositories: false,
+            git: None,
+            derived: None,
+        }
     }
 
     /// What differs between two snapshots.
@@ -58,7 +66,7 @@ impl<'a> Differ<'a> {
         let listed: HashSet<PathBuf> =
             diff.changes.iter().map(|change| change.path.clone()).collect();
         for path in self.relinked(from, to)? {
-            let hidden = self.hide_git && is_in_git_directory(&path);
+            let hidden = self.summarise_repositories && is_in_git_directory(&path);
             if self.selection.includes(&path) && !hidden && !listed.contains(&path) {
                 self.push(
                     &mut diff,
@@ -114,8 +122,10 @@ impl<'a> Differ<'a> {
         }
         match (from.filter(|node| !is_leaf(node)), to.filter(|node| !is_leaf(node))) {
             (None, None) => Ok(()),
-            (from, to) if self.hide_git && is_git_directory(path) => self.git(diff, path, from, to),
-            (from, to) if self.hide_git && is_jj_directory(path) => {
+            (from, to) if self.summarise_repositories && is_git_directory(path) => {
+                self.git(diff, path, from, to)
+            }
+            (from, to) if self.summarise_repositories && is_jj_directory(path) => {
                 jj::diff(self, path, from, to).map(|found| diff.absorb(found))
             }
             (from, to) => self.directory(diff, path, from, to),
@@ -157,10 +167,15 @@ impl<'a> Differ<'a> {
         if let (Some(git), Some(Node::Directory(from)), Some(Node::Directory(to))) =
             (self.git, from, to)
         {
-            diff.absorb(git.diff(Self { hide_git: false, ..self }, path, *from, *to)?);
+            diff.absorb(git.diff(
+                Self { summarise_repositories: false, ..self },
+                path,
+                *from,
+                *to,
+            )?);
             return Ok(());
         }
-        let inside = Self { hide_git: false, ..self }.nodes(path, from, to)?;
+        let inside = Self { summarise_repositories: false, ..self }.nodes(path, from, to)?;
         if inside.changes.is_empty() {
             return Ok(());
         }
@@ -236,4 +251,13 @@ pub fn kind_of<T>(from: Option<T>, to: Option<T>) -> ChangeKind {
         (_, None) => ChangeKind::Deleted,
         _ => ChangeKind::Modified,
     }
+}
+
+/// Compares `.git` directories by their meaning. Without one, each is compared as one unit.
+pub trait RepositoryDiff: Send + Sync {
+    /// What differs between two states of the git directory at `path`, in terms of refs and the index.
+    fn diff(&self, differ: Differ, path: &Path, from: ContentId, to: ContentId) -> Result<Diff>;
+
+    /// The paths in the index of a repository; none if that cannot be read.
+    fn tracked(&self, store: &Store, repository: ContentId) -> Result<HashSet<PathBuf>>;
 }

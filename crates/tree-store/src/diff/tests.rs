@@ -116,7 +116,7 @@ fn a_hidden_repository_still_shows_its_hooks() {
         (".git/index", File("1")),
         (".git/hooks/pre-push", File("1")),
     ]);
-    let differ = Differ { hide_git: true, ..Differ::plain(&fixture.store) };
+    let differ = Differ { summarise_repositories: true, ..Differ::plain(&fixture.store) };
     let diff = differ.snapshots(&from, &to).unwrap();
     assert_eq!(lines(&diff), ["Modified .git (git repository)", "Added .git/hooks/pre-push"]);
     assert_eq!(diff.difference, Difference::Real);

@@ -58,7 +58,7 @@ impl Merger<'_> {
         base: Option<&Node>,
     ) -> Result<()> {
         let had_content = !self.batch.store().tree_or_empty(base)?.entries.is_empty();
-        let would_be_lost = self.incoming_is_doomed && self.prefer.is_none();
+        let would_be_lost = self.incoming_will_be_deleted && self.prefer.is_none();
         match reason {
             Reason::Unreadable if would_be_lost => self.conflict(
                 path,
@@ -86,7 +86,7 @@ impl Merger<'_> {
             }
             Reason::Cache => !is_dir,
             // A rollback's version stays in its checkpoint, but an apply would drop work.
-            Reason::Unreadable => self.incoming_is_doomed,
+            Reason::Unreadable => self.incoming_will_be_deleted,
             Reason::Mount | Reason::Special | Reason::State | Reason::Ceded => true,
         }
     }

@@ -20,19 +20,21 @@ mod three_way;
 
 use std::path::Path;
 
-use retake_sandbox_core::{Conflict, PlanId, Prefer, Result};
+use retake_sandbox_core::{Conflict, ContentId, PlanId, Prefer, Result};
 use retake_store::{
     Batch, Snapshot,
     tree::{Node, nodes_match},
 };
 
 use self::repository::DirectoryKind;
-use crate::{Coverage, GitState, Selection, diff::Differ, repositories::without_transient_files};
+use crate::{
+    Coverage, RepositoryDiff, Selection, diff::Differ, repositories::without_transient_files,
+};
 
 pub(crate) use bytecode::drop_stale_bytecode;
 pub(crate) use derived::drop_conflicting_derived_files;
 pub use text::merge as merge_text;
-pub use three_way::{ThreeWay, Versions, choose};
+pub use three_way::{ThreeWay, Versions};
 
 /// How a `.git` directory is merged.
 #[derive(Clone, Copy)]
@@ -40,7 +42,7 @@ pub enum GitMerge<'a> {
     /// Objects, refs and the index each by its own rule.
     Meaning {
         /// Merges the objects, the refs and the index.
-        git: &'a dyn GitState,
+        git: &'a dyn RepositoryMerge,
         /// Names the branch that keeps commits which cannot be merged.
         plan: &'a PlanId,
     },
@@ -50,7 +52,7 @@ pub enum GitMerge<'a> {
     Files,
     /// Like any other directory, and then repaired if git has run there since the write that is
     /// being undone.
-    Undo(&'a dyn GitState),
+    Undo(&'a dyn RepositoryMerge),
 }
 
 /// A merge in progress, with what it has to report.
@@ -69,7 +71,7 @@ pub struct Merger<'a> {
     pub coverage: Option<&'a Coverage>,
     /// Whether the incoming sandbox is deleted after the merge, as in an apply. Whatever its state
     /// left out is then lost.
-    pub incoming_is_doomed: bool,
+    pub incoming_will_be_deleted: bool,
     /// The paths that could not be merged. They keep their present version.
     pub conflicts: Vec<Conflict>,
     /// Sentences for the user.
@@ -85,7 +87,7 @@ impl<'a> Merger<'a> {
             prefer: None,
             git: GitMerge::Files,
             coverage: None,
-            incoming_is_doomed: false,
+            incoming_will_be_deleted: false,
             selection: Selection::default(),
             conflicts: Vec::new(),
             notes: Vec::new(),
@@ -173,4 +175,24 @@ impl<'a> Merger<'a> {
         let path = if path.as_os_str().is_empty() { Path::new(".") } else { path };
         self.conflicts.push(Conflict::new(self.resource, path, reason));
     }
+}
+
+/// Merges `.git` directories by their meaning. Without one, each is merged as one unit.
+pub trait RepositoryMerge: RepositoryDiff {
+    /// Merges three states of the git directory at `path`.
+    fn merge(
+        &self,
+        merger: &mut Merger,
+        path: &Path,
+        trees: ThreeWay<ContentId>,
+    ) -> Result<ContentId>;
+
+    /// Mends `merged`, which takes a write back file by file, for what git has done since. The base
+    /// is what was written, and what comes in is what was there before.
+    fn mend_undo(
+        &self,
+        batch: &Batch,
+        trees: ThreeWay<ContentId>,
+        merged: ContentId,
+    ) -> Result<ContentId>;
 }

@@ -5,9 +5,9 @@ use std::path::Path;
 use retake_sandbox_core::{Difference, Result};
 use retake_store::tree::{Node, Tree};
 
-use super::{GitMerge, Merger, ThreeWay, Versions};
+use super::{GitMerge, Merger, RepositoryMerge, ThreeWay, Versions};
 use crate::{
-    Differ, GitState,
+    Differ, RepositoryDiff,
     entries::is_git_directory,
     repositories::{TABLE_LIST, is_jj_directory, is_repository},
 };
@@ -74,7 +74,7 @@ impl Merger<'_> {
             && let Some(ThreeWay { base, present, incoming }) = versions.directories()
             && self.selection.includes(path)
         {
-            let merged = git.merge(self, path, [base, present, incoming])?;
+            let merged = git.merge(self, path, ThreeWay { base, present, incoming })?;
             return Ok(Some(Node::Directory(merged)));
         }
         self.whole_repository(path, versions)
@@ -83,7 +83,7 @@ impl Merger<'_> {
     /// In an undo, the base is what was written, and the incoming side is what was there before.
     fn undo_git_directory(
         &mut self,
-        git: &dyn GitState,
+        git: &dyn RepositoryMerge,
         path: &Path,
         versions: Versions,
     ) -> Result<Option<Node>> {
@@ -95,7 +95,8 @@ impl Merger<'_> {
         }
         self.batch.commit()?;
         let ThreeWay { base, present, incoming } = trees;
-        let mended = git.mend_undo(self.batch, [base, present, incoming], merged_tree)?;
+        let mended =
+            git.mend_undo(self.batch, ThreeWay { base, present, incoming }, merged_tree)?;
         Ok(Some(Node::Directory(mended)))
     }
 
@@ -107,10 +108,10 @@ impl Merger<'_> {
     ) -> Result<Option<Node>> {
         let Versions { base, present, incoming } = versions;
         let git = match self.git {
-            GitMerge::Meaning { git, .. } => Some(git),
+            GitMerge::Meaning { git, .. } => Some(git as &dyn RepositoryDiff),
             GitMerge::Unit | GitMerge::Files | GitMerge::Undo(_) => None,
         };
-        let differ = Differ { hide_git: true, git, ..self.differ() };
+        let differ = Differ { summarise_repositories: true, git, ..self.differ() };
         let same = |a, b| differ.nodes(path, a, b).map(|diff| diff.difference != Difference::Real);
         if same(base, incoming)? || same(present, incoming)? {
             Ok(present.cloned())

@@ -13,7 +13,7 @@ const NONE: [&str; 0] = [];
 struct Options {
     prefer: Option<Prefer>,
     selected: &'static [&'static str],
-    incoming_is_doomed: bool,
+    incoming_will_be_deleted: bool,
     git_as_unit: bool,
     /// Whether derived files are dropped before and after the merge, as in an apply.
     drops_derived: bool,
@@ -50,7 +50,7 @@ fn merge_snapshots(fixture: Fixture, sides: ThreeWay<Snapshot>, options: Options
     let mut merger = Merger {
         prefer: options.prefer,
         selection,
-        incoming_is_doomed: options.incoming_is_doomed,
+        incoming_will_be_deleted: options.incoming_will_be_deleted,
         git: if options.git_as_unit { GitMerge::Unit } else { GitMerge::Files },
         ..Merger::new(&batch, "project")
     };
@@ -410,7 +410,7 @@ fn unsaved_work_in_a_sandbox_that_will_be_deleted_conflicts() {
         present: &[("a", File("1"))],
         incoming: &[("a", LeftOut(Reason::Unreadable))],
     };
-    let merged = merge(sides, Options { incoming_is_doomed: true, ..Options::default() });
+    let merged = merge(sides, Options { incoming_will_be_deleted: true, ..Options::default() });
     merged.assert_holds(&[("a", File("1"))]);
     assert_eq!(
         merged.conflicts,

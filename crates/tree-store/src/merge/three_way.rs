@@ -33,7 +33,10 @@ impl<T> ThreeWay<T> {
     }
 
     /// Converts each side, and stops at the first error.
-    pub fn try_map<U>(self, mut convert: impl FnMut(T) -> Result<U>) -> Result<ThreeWay<U>> {
+    pub fn try_map<U, E>(
+        self,
+        mut convert: impl FnMut(T) -> Result<U, E>,
+    ) -> Result<ThreeWay<U>, E> {
         Ok(ThreeWay {
             base: convert(self.base)?,
             present: convert(self.present)?,
@@ -83,9 +86,4 @@ impl Versions<'_> {
     pub(super) fn are_directories(self) -> ThreeWay<bool> {
         self.map(|node| matches!(node, Some(Node::Directory(_))))
     }
-}
-
-/// [`ThreeWay::choose`] for three separate values.
-pub fn choose<T: PartialEq>(base: T, present: T, incoming: T, prefer: Option<Prefer>) -> Option<T> {
-    ThreeWay { base, present, incoming }.choose(prefer)
 }

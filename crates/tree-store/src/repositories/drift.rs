@@ -19,7 +19,7 @@ use super::{
     layout::{GIT_SUBDIRECTORIES, TABLE_LIST, is_jj_directory},
     transient::is_transient_entry,
 };
-use crate::{open_root, read_text, scan::leaf::was_replaced, write::is_temporary_name};
+use crate::{entries::was_replaced, open_root, own_names::is_temporary_name, read_text};
 
 /// Files whose saved version fits only the loose refs or the objects of its own moment.
 const SUMMARIES: [&[u8]; 2] = [b"packed-refs", b"shallow"];

@@ -8,23 +8,15 @@ use std::{
     path::Path,
 };
 
-use retake_os as os;
-use retake_sandbox_core::{Change, ChangeKind, ContentId, Diff, Difference, Result};
-use retake_store::{
-    Store,
-    tree::{Node, nodes_match},
-};
-
-use crate::{Differ, kind_of};
+use retake_sandbox_core::{ContentId, Result};
+use retake_store::{Store, tree::Node};
 
 /// The operations in which jj catches up with git, as it does by itself in a colocated repository.
 const IMPORTS: [&[u8]; 2] = [b"import git head", b"import git refs"];
 /// A file that is larger is no operation.
 const MAX_OPERATION_BYTES: u64 = 16 << 20;
-/// Older versions keep the repository's settings here. They can run code.
-const SETTINGS: [&str; 2] = ["repo/config.toml", "workspace-config.toml"];
 
-const GIT_DIRECTORY: &str = "repo/store/git";
+pub(crate) const GIT_DIRECTORY: &str = "repo/store/git";
 const OPERATION_HEADS: &str = "repo/op_heads/heads";
 
 /// What a path in `.jj` is for.
@@ -134,74 +126,4 @@ fn fields(mut message: &[u8]) -> Option<Vec<Field<'_>>> {
         });
     }
     Some(found)
-}
-
-/// Shows the `.jj` at `path` as one line, plus the files in it that can run code.
-pub(crate) fn diff(
-    differ: Differ,
-    path: &Path,
-    from: Option<&Node>,
-    to: Option<&Node>,
-) -> Result<Diff> {
-    let plain = Differ { hide_git: false, ..differ };
-    let mut files = plain.nodes(path, from, to)?.changes;
-    let mut diff = Diff::default();
-    if files.is_empty() {
-        return Ok(diff);
-    }
-    let is_real = match (from, to) {
-        (Some(Node::Directory(from)), Some(Node::Directory(to))) => {
-            is_real(plain, path, *from, *to, &files)?
-        }
-        _ => true,
-    };
-    if !is_real {
-        diff.difference = Difference::Incidental;
-        return Ok(diff);
-    }
-    diff.difference = Difference::Real;
-    let mut change = Change::new(differ.resource, path, kind_of(from, to));
-    change.detail = Some("jj repository".into());
-    diff.changes.push(change);
-    files.retain(|file| to.is_some() && SETTINGS.iter().any(|name| file.path == path.join(name)));
-    diff.changes.extend(files);
-    Ok(diff)
-}
-
-/// Whether the changed `files` of a `.jj` come from something that a person did.
-fn is_real(
-    differ: Differ,
-    path: &Path,
-    from: ContentId,
-    to: ContentId,
-    files: &[Change],
-) -> Result<bool> {
-    let store = differ.store;
-    let has_moved = heads(store, from)? != heads(store, to)?;
-    if has_moved && deliberate_heads(store, from)? != deliberate_heads(store, to)? {
-        return Ok(true);
-    }
-    let old = store.lookup(from, GIT_DIRECTORY)?;
-    let new = store.lookup(to, GIT_DIRECTORY)?;
-    let git_differs = match (differ.git, old, new) {
-        (_, old, new) if nodes_match(old.as_ref(), new.as_ref()) => false,
-        (Some(git), Some(Node::Directory(old)), Some(Node::Directory(new))) => {
-            let place = os::fs::join(path, GIT_DIRECTORY.as_bytes());
-            git.diff(differ, &place, old, new)?.difference == Difference::Real
-        }
-        (_, old, new) => !has_moved && !differ.same(old.as_ref(), new.as_ref())?,
-    };
-    let counts = |file: &Change| {
-        let inside = file.path.strip_prefix(path).unwrap_or(&file.path);
-        match role(inside) {
-            Role::Plain | Role::Parent => true,
-            Role::Git => false,
-            // jj rebuilds these when it reads.
-            _ if inside.starts_with("repo/index") || inside.starts_with("repo/store") => false,
-            // With no operation to explain it, a file that comes or goes is damage or its repair.
-            Role::Position | Role::Store => !has_moved && file.kind != ChangeKind::Modified,
-            Role::SettingsId => file.kind != ChangeKind::Modified,
-        }
-    };
-    Ok(git_differs || files.iter().any(counts))
 }

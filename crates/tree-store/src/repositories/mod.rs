@@ -2,10 +2,9 @@
 
 mod changed;
 mod drift;
-pub(crate) mod in_use;
 pub(crate) mod jj;
 mod layout;
-mod processes;
+pub(crate) mod processes;
 mod transient;
 mod worktrees;
 

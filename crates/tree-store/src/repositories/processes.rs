@@ -28,46 +28,46 @@ const OPTIONS_WITH_VALUES: &str =
     "-c -C -R --git-dir --work-tree --namespace --repository --config";
 
 /// A device and an inode. Paths cannot be compared, since a plan's command has mounts of its own.
-pub(super) type Identity = (u64, u64);
+pub(crate) type Identity = (u64, u64);
 
-pub(super) fn identity_of(path: &Path) -> Option<Identity> {
+pub(crate) fn identity_of(path: &Path) -> Option<Identity> {
     path.metadata().ok().map(|metadata| (metadata.dev(), metadata.ino()))
 }
 
 /// A running git or jj that may write.
-pub(super) struct Process {
+pub(crate) struct Process {
     id: u32,
     program: String,
     command: Vec<u8>,
-    pub(super) user: u32,
-    pub(super) started: SystemTime,
+    pub(crate) user: u32,
+    pub(crate) started: SystemTime,
     /// Whether retake runs below it, as in a hook.
     is_ancestor: bool,
     /// Absent if this user may not know.
-    pub(super) whereabouts: Option<Whereabouts>,
+    pub(crate) whereabouts: Option<Whereabouts>,
 }
 
 #[derive(Default)]
-pub(super) struct Whereabouts {
+pub(crate) struct Whereabouts {
     /// Its working directory, and those above.
-    pub(super) directories: Vec<Identity>,
+    pub(crate) directories: Vec<Identity>,
     /// The git directories or the `.jj` that it works on, by paths that lead there from here.
-    pub(super) repositories: Vec<PathBuf>,
+    pub(crate) repositories: Vec<PathBuf>,
 }
 
 impl Process {
     /// Whether its command would fail or do harm if the repository changed under it.
-    pub(super) fn is_writer(&self) -> bool {
+    pub(crate) fn is_writer(&self) -> bool {
         !self.is_ancestor && is_among(WRITERS, &self.command)
     }
 
-    pub(super) fn works_on(&self, repository: Identity) -> bool {
+    pub(crate) fn works_on(&self, repository: Identity) -> bool {
         let mut repositories = self.whereabouts.iter().flat_map(|known| &known.repositories);
         repositories.any(|path| identity_of(path) == Some(repository))
     }
 
     /// As people know it.
-    pub(super) fn describe(&self) -> String {
+    pub(crate) fn describe(&self) -> String {
         let words = format!("{} {}", text::escape(&self.program), text::escape(&self.command));
         format!("`{}` (process {})", words.trim_end(), self.id)
     }
@@ -78,7 +78,7 @@ fn is_among(words: &str, word: &[u8]) -> bool {
 }
 
 /// Those that this process can see.
-pub(super) fn running() -> Result<Vec<Process>> {
+pub(crate) fn running() -> Result<Vec<Process>> {
     let processes = os::process::all().context("read", os::process::TABLE)?;
     Ok(processes.into_iter().filter_map(inspect).collect())
 }
@@ -171,7 +171,7 @@ fn whereabouts_of(
 }
 
 /// What the `.git` of `checkout` is or leads to, for a process whose `/` is at `root`.
-pub(super) fn git_directory_of(checkout: &Path, root: &Path) -> Option<PathBuf> {
+pub(crate) fn git_directory_of(checkout: &Path, root: &Path) -> Option<PathBuf> {
     let link = checkout.join(".git");
     let metadata = link.metadata().ok()?;
     if metadata.is_dir() {

@@ -26,14 +26,15 @@ impl Worktrees {
         &mut self,
         batch: &Batch,
         path: PathBuf,
-        [present, restored]: [ContentId; 2],
+        present: ContentId,
+        restored: ContentId,
     ) -> Result<()> {
         let store = batch.store();
         let (now, then) = (store.tree(present)?, store.tree(restored)?);
         if !is_git_directory(&path) {
             for (name, now, then) in now.pair_with(&then).filter(|(_, now, then)| now != then) {
                 if let (Some(Node::Directory(now)), Some(Node::Directory(then))) = (now, then) {
-                    self.visit(batch, os::fs::join(&path, name), [*now, *then])?;
+                    self.visit(batch, os::fs::join(&path, name), *now, *then)?;
                 }
             }
             return Ok(());

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use retake_sandbox_core::{Result, SandboxRecord};
 use retake_store::Store;
 
-use super::{site::Site, states::States, strategy::DirectoryStrategy};
+use super::{context::DirectoryContext, states::States, strategy::DirectoryStrategy};
 use crate::{GitState, Watching};
 
 /// Runs a [`DirectoryStrategy`] as a [`Backend`](retake_sandbox_core::Backend).
@@ -29,20 +29,20 @@ impl DirectoryBackend {
         Self { store, watching, strategy: Arc::new(strategy), git }
     }
 
-    pub(crate) fn states<'a>(&self, site: &Site<'a>) -> States<'a> {
-        States { store: site.store, record: site.record, git: self.git }
+    pub(crate) fn states<'a>(&self, context: &DirectoryContext<'a>) -> States<'a> {
+        States { store: context.store, record: context.record, git: self.git }
     }
 
     /// Runs blocking work on the sandbox of `record`.
     pub(crate) async fn run<T: Send + 'static>(
         &self,
         record: &SandboxRecord,
-        work: impl FnOnce(&Self, &Site) -> Result<T> + Send + 'static,
+        work: impl FnOnce(&Self, &DirectoryContext) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let backend = self.clone();
         let record = record.clone();
         let work = move |store: &Store| {
-            work(&backend, &Site::new(store, &record, backend.watching.as_ref())?)
+            work(&backend, &DirectoryContext::new(store, &record, backend.watching.as_ref())?)
                 .map_err(|error| error.with_resource(&record.resource.name))
         };
         self.store.run(work).await

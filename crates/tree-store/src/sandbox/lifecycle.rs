@@ -9,7 +9,7 @@ use retake_sandbox_core::{
 use retake_store::Store;
 
 use super::{
-    backend::DirectoryBackend, opened::DirectorySandbox, site::path_of, transition::restore,
+    backend::DirectoryBackend, context::path_of, opened::DirectorySandbox, transition::restore,
 };
 use crate::{Coverage, forget_directory, repositories::snapshot_to_write_out};
 
@@ -59,11 +59,11 @@ impl Backend for DirectoryBackend {
         from: Option<&SavedState>,
     ) -> Result<SavedState> {
         let from = from.cloned();
-        self.run(record, move |backend, site| {
-            let Some(from) = from else { return backend.strategy.create(site, None) };
-            let snapshot = snapshot_to_write_out(site.store, &from)?;
-            let created = backend.strategy.create(site, Some(&snapshot))?;
-            restore(backend, site, created, from)
+        self.run(record, move |backend, context| {
+            let Some(from) = from else { return backend.strategy.create(context, None) };
+            let snapshot = snapshot_to_write_out(context.store, &from)?;
+            let created = backend.strategy.create(context, Some(&snapshot))?;
+            restore(backend, context, created, from)
         })
         .await
     }
@@ -73,9 +73,13 @@ impl Backend for DirectoryBackend {
     }
 
     async fn destroy(&self, record: &SandboxRecord) -> Result<()> {
-        self.run(record, |backend, site| {
-            backend.strategy.destroy(site)?;
-            if site.record.in_place { Ok(()) } else { forget_directory(site.store, site.sandbox) }
+        self.run(record, |backend, context| {
+            backend.strategy.destroy(context)?;
+            if context.record.in_place {
+                Ok(())
+            } else {
+                forget_directory(context.store, context.sandbox)
+            }
         })
         .await
     }

@@ -12,7 +12,7 @@ use retake_store::{
 };
 use serde_json::json;
 
-use super::site::Site;
+use super::context::DirectoryContext;
 
 /// The key in a state's data that marks it as missing.
 const KEY: &str = "root_is_missing";
@@ -25,16 +25,16 @@ pub fn is_missing(state: &SavedState) -> bool {
 }
 
 /// Whether the sandbox is the original, and nothing is at its path.
-pub(crate) fn is_gone(site: &Site) -> bool {
-    site.record.in_place
-        && site.sandbox.symlink_metadata().is_err_and(|error| error.kind() == IoKind::NotFound)
+pub(crate) fn is_gone(context: &DirectoryContext) -> bool {
+    context.record.in_place
+        && context.sandbox.symlink_metadata().is_err_and(|error| error.kind() == IoKind::NotFound)
 }
 
 /// Saves the state of a directory that does not exist.
-pub(crate) fn state(site: &Site) -> Result<SavedState> {
+pub(crate) fn state(context: &DirectoryContext) -> Result<SavedState> {
     let owner = (os::user::uid(), os::user::gid());
     let attributes = Attributes { mode: MODE, owner, ..Attributes::default() };
-    let batch = site.store.batch()?;
+    let batch = context.store.batch()?;
     let root = batch.put_tree(&Tree { attributes, entries: Vec::new() })?;
     let mut state = Snapshot::of_tree(root).save(&batch, Vec::new())?;
     state.data = json!({ KEY: true });

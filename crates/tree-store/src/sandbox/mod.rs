@@ -1,27 +1,30 @@
 //! The backend and the sandbox that all directory strategies share.
 //!
-//! From the bottom up: a [`Site`] is one sandbox's paths and record, and a [`DirectoryStrategy`] is
+//! From the bottom up: a [`DirectoryContext`] is one sandbox's paths and record, and a [`DirectoryStrategy`] is
 //! what differs between strategies. [`States`] compares and merges saved states, and `transition`
 //! writes the result to disk. `opened` and `lifecycle` implement the traits of `sandbox-core`.
 
 mod backend;
+mod context;
+mod git;
 mod identity;
+mod in_use;
 mod kinds;
 mod lifecycle;
 mod missing_root;
 mod opened;
 mod protected;
-mod site;
 mod states;
 mod strategy;
 mod transition;
 mod uncovered;
 
 pub use backend::DirectoryBackend;
+pub use context::{DirectoryContext, Fill, unique_name};
+pub use git::{CommitRequest, GitState};
 pub use identity::{Identity, Whereabouts, resembles};
 pub use kinds::KINDS;
 pub use missing_root::is_missing;
-pub use site::{Fill, Site};
 pub use states::{Merged, States};
 pub use strategy::{DirectoryStrategy, Part};
 pub use uncovered::{Uncovered, uncovered};

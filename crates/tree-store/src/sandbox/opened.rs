@@ -9,14 +9,11 @@ use retake_sandbox_core::{
 
 use super::{
     backend::DirectoryBackend,
+    context::DirectoryContext,
     missing_root,
-    site::Site,
     transition::{self, Staged},
 };
-use crate::{
-    populate,
-    repositories::{in_use::refuse_removal, snapshot_to_write_out},
-};
+use crate::{populate, repositories::snapshot_to_write_out, sandbox::in_use::refuse_removal};
 
 pub(crate) struct DirectorySandbox {
     pub(crate) backend: DirectoryBackend,
@@ -36,39 +33,41 @@ impl Sandbox for DirectorySandbox {
 
     async fn exists(&self) -> Result<bool> {
         // In place, a directory that has been removed is a state like any other.
-        let exists = |backend: &DirectoryBackend, site: &Site| {
-            Ok(missing_root::is_gone(site) || backend.strategy.exists(site)?)
+        let exists = |backend: &DirectoryBackend, context: &DirectoryContext| {
+            Ok(missing_root::is_gone(context) || backend.strategy.exists(context)?)
         };
         self.backend.run(&self.record, exists).await
     }
 
     async fn require_unused(&self) -> Result<()> {
-        self.backend.run(&self.record, |_, site| refuse_removal(site)).await
+        self.backend.run(&self.record, |_, context| refuse_removal(context)).await
     }
 
     async fn mounts(&self) -> Result<Vec<Mount>> {
         if self.record.in_place {
             return Ok(Vec::new());
         }
-        self.backend.run(&self.record, |backend, site| Ok(backend.strategy.mounts(site))).await
+        self.backend
+            .run(&self.record, |backend, context| Ok(backend.strategy.mounts(context)))
+            .await
     }
 
     async fn save(&self, side: Side) -> Result<SavedState> {
-        let save = move |backend: &DirectoryBackend, site: &Site| {
-            if missing_root::is_gone(site) {
-                return missing_root::state(site);
+        let save = move |backend: &DirectoryBackend, context: &DirectoryContext| {
+            if missing_root::is_gone(context) {
+                return missing_root::state(context);
             }
-            backend.strategy.scan(site, side)
+            backend.strategy.scan(context, side)
         };
         self.backend.run(&self.record, save).await
     }
 
     async fn save_watched(&self, watch: Watch) -> Result<SavedState> {
-        let save = move |backend: &DirectoryBackend, site: &Site| {
-            if missing_root::is_gone(site) {
-                return missing_root::state(site);
+        let save = move |backend: &DirectoryBackend, context: &DirectoryContext| {
+            if missing_root::is_gone(context) {
+                return missing_root::state(context);
             }
-            backend.strategy.scan_sandbox(site, watch)
+            backend.strategy.scan_sandbox(context, watch)
         };
         self.backend.run(&self.record, save).await
     }
@@ -78,7 +77,9 @@ impl Sandbox for DirectorySandbox {
         let to = to.clone();
         let paths = paths.to_vec();
         self.backend
-            .run(&self.record, move |backend, site| backend.states(site).diff(&from, &to, &paths))
+            .run(&self.record, move |backend, context| {
+                backend.states(context).diff(&from, &to, &paths)
+            })
             .await
     }
 
@@ -87,31 +88,37 @@ impl Sandbox for DirectorySandbox {
         let to = to.clone();
         let path = change.path.clone();
         self.backend
-            .run(&self.record, move |backend, site| backend.states(site).patch([&from, &to], &path))
+            .run(&self.record, move |backend, context| {
+                backend.states(context).patch(&from, &to, &path)
+            })
             .await
     }
 
     async fn prepare(&self, request: Transition) -> Result<Prepared> {
         self.backend
-            .run(&self.record, move |backend, site| transition::prepare(backend, site, &request))
+            .run(&self.record, move |backend, context| {
+                transition::prepare(backend, context, &request)
+            })
             .await
     }
 
     async fn commit(&self, staged: &serde_json::Value) -> Result<Committed> {
         let staged = Staged::parse(staged)?;
-        self.backend.run(&self.record, move |backend, site| staged.commit(backend, site)).await
+        self.backend
+            .run(&self.record, move |backend, context| staged.commit(backend, context))
+            .await
     }
 
     async fn undo(&self, staged: &serde_json::Value) -> Result<()> {
         let staged = Staged::parse(staged)?;
-        self.backend.run(&self.record, move |backend, site| staged.undo(backend, site)).await
+        self.backend.run(&self.record, move |backend, context| staged.undo(backend, context)).await
     }
 
     async fn export(&self, state: &SavedState, directory: &Path) -> Result<()> {
         let state = state.clone();
         let directory = directory.to_owned();
         self.backend
-            .run(&self.record, move |_, Site { store, .. }| {
+            .run(&self.record, move |_, DirectoryContext { store, .. }| {
                 populate(store, &snapshot_to_write_out(store, &state)?, &directory, None)
             })
             .await

@@ -13,7 +13,7 @@ use super::{
     protected::keep_protected,
 };
 use crate::{
-    Coverage, Derived, Differ, GitMerge, GitState, Merger, Presence, Selection,
+    Coverage, Derived, Differ, GitMerge, GitState, Merger, Presence, RepositoryDiff, Selection,
     diff::{patch::patch, runs_code},
     entries::is_in_git_directory,
     merge::{drop_conflicting_derived_files, drop_stale_bytecode},
@@ -49,8 +49,8 @@ impl<'a> States<'a> {
             store: self.store,
             resource: &self.record.resource.name,
             selection,
-            hide_git: true,
-            git: self.git,
+            summarise_repositories: true,
+            git: self.git.map(|git| git as &dyn RepositoryDiff),
             derived: Some(derived),
         }
     }
@@ -79,7 +79,7 @@ impl<'a> States<'a> {
     }
 
     /// The content of the change to `path`.
-    pub fn patch(self, [from, to]: [&SavedState; 2], path: &Path) -> Result<Patch> {
+    pub fn patch(self, from: &SavedState, to: &SavedState, path: &Path) -> Result<Patch> {
         // A ref may be kept in any of several files, and its change's detail says it all.
         if is_in_git_directory(path) && !runs_code(path) {
             return Ok(Patch::Text(Vec::new()));
@@ -127,7 +127,7 @@ impl<'a> States<'a> {
                 None => GitMerge::Unit,
             };
             merger.prefer = prefer;
-            merger.incoming_is_doomed = transition.side == Side::Original;
+            merger.incoming_will_be_deleted = transition.side == Side::Original;
             if !paths.is_empty() {
                 // A later merge must not bring the selected changes in again.
                 let next_base = new_merger().snapshots(&base, &base, &incoming)?;
@@ -176,7 +176,7 @@ fn keep_worktrees_working(
     result: &mut Snapshot,
 ) -> Result<Vec<String>> {
     let mut worktrees = Worktrees::default();
-    worktrees.visit(batch, PathBuf::new(), [present.root, result.root])?;
+    worktrees.visit(batch, PathBuf::new(), present.root, result.root)?;
     if !worktrees.edits.is_empty() {
         result.root = batch.edit(result.root, &worktrees.edits)?;
     }

@@ -7,7 +7,7 @@ use retake_sandbox_core::{
 };
 use retake_store::{Snapshot, Store};
 
-use super::site::{MAIN_ROOT, Site};
+use super::context::{DirectoryContext, MAIN_ROOT};
 use crate::{Root, Trust, entries::is_directory};
 
 /// What sets one directory strategy apart. Its methods block, on the store's threads.
@@ -26,49 +26,64 @@ pub trait DirectoryStrategy: Send + Sync + 'static {
 
     /// Makes the sandbox with what the original holds now. For a fork it may start with `from`
     /// instead. If it does not, the backend restores `from` afterwards.
-    fn create(&self, site: &Site, from: Option<&Snapshot>) -> Result<SavedState>;
+    fn create(&self, context: &DirectoryContext, from: Option<&Snapshot>) -> Result<SavedState>;
 
     /// Removes what `create` made outside the record's `state_dir`.
-    fn destroy(&self, _site: &Site) -> Result<()> {
+    fn destroy(&self, _context: &DirectoryContext) -> Result<()> {
         Ok(())
     }
 
     /// Whether the sandbox is still there.
-    fn exists(&self, site: &Site) -> Result<bool> {
-        is_directory(site.sandbox)
+    fn exists(&self, context: &DirectoryContext) -> Result<bool> {
+        is_directory(context.sandbox)
     }
 
     /// The mounts that put an isolated sandbox in its original's place.
-    fn mounts(&self, site: &Site) -> Vec<Mount> {
-        vec![Mount::Bind { source: site.sandbox.to_owned(), target: site.original.to_owned() }]
+    fn mounts(&self, context: &DirectoryContext) -> Vec<Mount> {
+        vec![Mount::Bind {
+            source: context.sandbox.to_owned(),
+            target: context.original.to_owned(),
+        }]
     }
 
     /// Saves the original.
-    fn scan_original(&self, site: &Site) -> Result<SavedState> {
-        Ok(site.scan(Side::Original, Trust::Cache)?.state())
+    fn scan_original(&self, context: &DirectoryContext) -> Result<SavedState> {
+        Ok(context.scan(Side::Original, Trust::Cache)?.state())
     }
 
     /// Saves the sandbox, with such help from a watcher as `watch` allows.
-    fn scan_sandbox(&self, site: &Site, watch: Watch) -> Result<SavedState> {
-        Ok(site.scan_watched(watch)?.state())
+    fn scan_sandbox(&self, context: &DirectoryContext, watch: Watch) -> Result<SavedState> {
+        Ok(context.scan_watched(watch)?.state())
     }
 
     /// Saves one side, looking at every entry.
-    fn scan(&self, site: &Site, side: Side) -> Result<SavedState> {
+    fn scan(&self, context: &DirectoryContext, side: Side) -> Result<SavedState> {
         match side {
-            Side::Original => self.scan_original(site),
-            Side::Sandbox => self.scan_sandbox(site, Watch::Off),
+            Side::Original => self.scan_original(context),
+            Side::Sandbox => self.scan_sandbox(context, Watch::Off),
         }
     }
 
     /// The directories to rewrite, in order, to turn one side from one snapshot into
     /// another. The same snapshots must give the same parts.
-    fn parts(&self, site: &Site, side: Side, [from, to]: [&Snapshot; 2]) -> Result<Vec<Part>> {
-        Ok(vec![Part::whole(site.root(MAIN_ROOT, site.path(side))?, [from, to])])
+    fn parts(
+        &self,
+        context: &DirectoryContext,
+        side: Side,
+        from: &Snapshot,
+        to: &Snapshot,
+    ) -> Result<Vec<Part>> {
+        Ok(vec![Part::whole(context.root(MAIN_ROOT, context.path(side))?, from, to)])
     }
 
     /// Does whatever rewriting the parts has left to do.
-    fn finish_write(&self, _site: &Site, _side: Side, _snapshots: [&Snapshot; 2]) -> Result<()> {
+    fn finish_write(
+        &self,
+        _context: &DirectoryContext,
+        _side: Side,
+        _from: &Snapshot,
+        _to: &Snapshot,
+    ) -> Result<()> {
         Ok(())
     }
 }
@@ -87,7 +102,7 @@ pub struct Part {
 
 impl Part {
     /// The top directory.
-    pub fn whole(root: Root, [from, to]: [&Snapshot; 2]) -> Self {
+    pub fn whole(root: Root, from: &Snapshot, to: &Snapshot) -> Self {
         Self { root, place: PathBuf::new(), from: from.clone(), to: to.clone() }
     }
 }

@@ -14,8 +14,7 @@ use retake_store::{
 };
 
 use super::{cache::Stamp, unreadable::unreadable};
-use crate::entries::read_attributes;
-pub(crate) use crate::entries::was_replaced;
+use crate::entries::{read_attributes, was_replaced};
 
 const SQLITE_HEADER: &[u8; 16] = b"SQLite format 3\0";
 

@@ -16,13 +16,13 @@ use std::{
 };
 
 use retake_os::{self as os, socket::connect_without_waiting};
-use retake_sandbox_core::{IoContext, Result, Side, Watch, text};
-use retake_store::object::encode;
+use retake_sandbox_core::{IoContext, Result, Rules, Watch, text};
+use retake_store::{Store, object::encode};
 
 use self::protocol::{Reply, Request, SinceScan, Subject, receive, send};
 use crate::{
-    Scanned, Site, Trust,
-    scan::{Baseline, revisit},
+    Coverage, Scanned, Trust,
+    scan::{Baseline, revisit, scan},
 };
 
 pub use server::serve_stdin;
@@ -39,19 +39,23 @@ pub struct Watching {
     pub may_start: bool,
 }
 
-impl Site<'_> {
-    /// Saves the sandbox, reading only what its watcher has seen change, if it has one.
-    pub fn scan_watched(&self, watch: Watch) -> Result<Scanned> {
-        let watching = match self.watching {
-            Some(watching) if watch != Watch::Off && !self.store.rehashes() => watching,
-            _ => return self.scan(Side::Sandbox, Trust::Cache),
-        };
-        let socket = self.record.state_dir.join("watcher");
-        let connection = connect_without_waiting(&socket);
+/// A directory that may have a watcher.
+pub(crate) struct WatchedDirectory<'a> {
+    pub(crate) store: &'a Store,
+    pub(crate) root: &'a Path,
+    pub(crate) rules: &'a Rules,
+    /// What other sandboxes look after, relative to `root`.
+    pub(crate) ceded: Vec<&'a Path>,
+}
+
+impl WatchedDirectory<'_> {
+    /// Saves it, reading only what has changed if a watcher listens at `socket` and knows that.
+    pub(crate) fn scan(&self, watching: &Watching, watch: Watch, socket: &Path) -> Result<Scanned> {
+        let connection = connect_without_waiting(socket);
         if let Err(error) = &connection
             && matches!(error.kind(), IoKind::NotFound | IoKind::ConnectionRefused)
         {
-            return self.scan_and_start(watching, watch, &socket);
+            return self.scan_and_start(watching, watch, socket);
         }
         let request = Request::Ask { subject: self.subject()?, may_restart: watching.may_start };
         let reply = connection.and_then(|stream| {
@@ -64,21 +68,21 @@ impl Site<'_> {
                 let baseline = encode(&scanned.baseline())?.into();
                 let request = Request::Tell { token, baseline };
                 // If this is lost, the watcher goes on from the scan before.
-                connect_without_waiting(&socket).and_then(|stream| send(&stream, &request)).ok();
+                connect_without_waiting(socket).and_then(|stream| send(&stream, &request)).ok();
                 Ok(scanned)
             }
             Ok(Reply::Unable(reason)) => {
                 self.cannot_watch(&reason);
-                self.scan(Side::Sandbox, Trust::Cache)
+                self.scan_everything()
             }
             // One that is busy, stopped or dying costs a full scan, and no more.
-            Ok(Reply::Unsure) | Err(_) => self.scan(Side::Sandbox, Trust::Cache),
+            Ok(Reply::Unsure) | Err(_) => self.scan_everything(),
         }
     }
 
     /// Scans a sandbox that has no watcher, and starts one if that is worthwhile.
     fn scan_and_start(&self, watching: &Watching, watch: Watch, socket: &Path) -> Result<Scanned> {
-        let scanned = self.scan(Side::Sandbox, Trust::Cache)?;
+        let scanned = self.scan_everything()?;
         if watching.may_start
             && (watch == Watch::On || scanned.entries > LARGE_TREE)
             && let Err(error) = start(watching, socket, self.subject()?)
@@ -95,11 +99,19 @@ impl Site<'_> {
         {
             let paths = changed.into_iter().map(|change| (change.path.0, change.is_deep)).collect();
             let coverage = self.coverage()?;
-            if let Some(scanned) = revisit(self.store, self.sandbox, &coverage, baseline, paths)? {
+            if let Some(scanned) = revisit(self.store, self.root, &coverage, baseline, paths)? {
                 return Ok(scanned);
             }
         }
-        self.scan(Side::Sandbox, Trust::Cache)
+        self.scan_everything()
+    }
+
+    fn scan_everything(&self) -> Result<Scanned> {
+        scan(self.store, self.root, &self.coverage()?, Trust::Cache)
+    }
+
+    fn coverage(&self) -> Result<Coverage> {
+        Ok(Coverage::new(self.rules)?.ceding(self.ceded.iter().copied()))
     }
 
     fn subject(&self) -> Result<Subject> {
@@ -108,24 +120,23 @@ impl Site<'_> {
             stat.map(|stat| stat.identity).context("read", path)
         };
         // Mounting causes no event, so the watcher has to be told.
-        let mounts =
-            os::mounts::targets_below(self.sandbox).context("read", os::mounts::OWN_TABLE)?;
+        let mounts = os::mounts::targets_below(self.root).context("read", os::mounts::OWN_TABLE)?;
         Ok(Subject {
-            root: self.sandbox.into(),
-            identity: identity(self.sandbox)?,
+            root: self.root.into(),
+            identity: identity(self.root)?,
             home: identity(self.store.home())?,
-            rules: self.record.rules.clone(),
-            ceded: self.ceded().map(Into::into).collect(),
+            rules: self.rules.clone(),
+            ceded: self.ceded.iter().copied().map(Into::into).collect(),
             mounts: mounts
                 .iter()
-                .flat_map(|path| path.strip_prefix(self.sandbox))
+                .flat_map(|path| path.strip_prefix(self.root))
                 .map(Into::into)
                 .collect(),
         })
     }
 
     fn cannot_watch(&self, reason: &str) {
-        let root = text::path(self.sandbox);
+        let root = text::path(self.root);
         self.store
             .notice(&format!("{root} is not watched, so checkpoints scan all of it: {reason}."));
     }

@@ -64,7 +64,7 @@ fn is_absent(error: &io::Error) -> bool {
 pub(super) struct Checker<'a> {
     store: &'a Store,
     /// The SQLite databases that it came across: device and inode, and the path for messages.
-    databases: Mutex<Vec<((u64, u64), PathBuf)>>,
+    databases: Mutex<Vec<DatabaseFile>>,
 }
 
 impl<'a> Checker<'a> {
@@ -153,7 +153,8 @@ impl<'a> Checker<'a> {
                 .and_then(|file| is_database(&file, stat.size))
                 .context("read", path)?
         {
-            lock(&self.databases).push((stat.identity, path.to_owned()));
+            lock(&self.databases)
+                .push(DatabaseFile { identity: stat.identity, path: path.to_owned() });
         }
         Ok(())
     }
@@ -161,24 +162,32 @@ impl<'a> Checker<'a> {
     /// Fails if a process has one of the noted databases open. It would go on using the
     /// replaced file, or pair the new one with an old journal.
     pub(super) fn refuse_open_databases(self) -> Result<()> {
-        refuse_open_databases(std::mem::take(&mut lock(&self.databases)))
+        refuse_open_databases(&lock(&self.databases))
     }
 }
 
-/// Fails if a process has one of these files open. Each is given by device and inode, and path.
-pub fn refuse_open_databases(databases: Vec<((u64, u64), PathBuf)>) -> Result<()> {
-    let (identities, paths): (Vec<_>, Vec<_>) = databases.into_iter().unzip();
+/// A SQLite database that is about to be replaced.
+pub struct DatabaseFile {
+    /// Its device and inode numbers.
+    pub identity: (u64, u64),
+    /// What messages call it.
+    pub path: PathBuf,
+}
+
+/// Fails if a process has one of these files open.
+pub fn refuse_open_databases(databases: &[DatabaseFile]) -> Result<()> {
+    let identities: Vec<_> = databases.iter().map(|database| database.identity).collect();
     if identities.is_empty() {
         return Ok(());
     }
-    let Some(Holder { file: index, id: pid, program: name }) =
-        os::process::find_holder(&identities).context("read", "/proc")?
+    let Some(Holder { file, id, program }) =
+        os::process::find_holder(&identities).context("read", os::process::TABLE)?
     else {
         return Ok(());
     };
-    let path = &paths[index];
+    let path = &databases[file].path;
     let message = format!(
-        "{} belongs to a SQLite database that {name} (process {pid}) has open",
+        "{} belongs to a SQLite database that {program} (process {id}) has open",
         text::path(path)
     );
     Err(Error::new(ErrorKind::Busy, message)

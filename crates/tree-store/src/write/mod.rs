@@ -24,10 +24,8 @@ mod sync;
 mod times;
 
 pub use build::{Origin, populate};
-pub use check::refuse_open_databases;
+pub use check::{DatabaseFile, refuse_open_databases};
 pub(crate) use foreign::spare_foreign_directories;
 pub use rewrite::Rewrite;
 pub use root::Root;
-pub use times::{Judge, Role};
-
-pub(crate) use crate::own_names::is_temporary_name;
+pub use times::{BuildRole, BuildRoleOf};

@@ -34,7 +34,7 @@ pub(super) struct Ignores {
 
 /// What a file is to a build.
 #[derive(Clone, Copy)]
-pub enum Role {
+pub enum BuildRole {
     /// It gets a fresh time, so that what was built from it is built again.
     Source,
     /// The same, but no later than the other sources, in case it is built from those after all.
@@ -44,7 +44,7 @@ pub enum Role {
 }
 
 /// Gives the role of a file. The last argument says whether one of git's ignore rules matches it.
-pub type Judge<'a> = &'a (dyn Fn(&Path, &FileNode, bool) -> Result<Role> + Sync);
+pub type BuildRoleOf<'a> = &'a (dyn Fn(&Path, &FileNode, bool) -> Result<BuildRole> + Sync);
 
 /// The points in time from which one rewrite derives the times of files.
 #[derive(Clone, Copy)]
@@ -60,7 +60,7 @@ pub(super) enum Times {
     /// Files keep their saved time. This is for new trees, and for `.git`, where git
     /// compares the time of the index with those in it.
     Keep,
-    /// Files get a time by their [`Role`].
+    /// Files get a time by their [`BuildRole`].
     Fresh { ignores: Vec<Arc<Ignores>>, moments: Moments },
     /// The same, where git ignores everything.
     Ignored { moments: Moments },
@@ -126,7 +126,7 @@ impl Times {
         path: &Path,
         file: &FileNode,
         replaced: Option<&FileNode>,
-        judge: Judge,
+        role_of: BuildRoleOf,
     ) -> Result<Time> {
         if let Some(replaced) = replaced.filter(|replaced| replaced.content == file.content) {
             return Ok(replaced.attributes.mtime);
@@ -141,10 +141,10 @@ impl Times {
             Self::Fresh { moments, .. } => (moments, false),
             Self::Ignored { moments } => (moments, true),
         };
-        let fresh = match judge(path, file, is_ignored)? {
-            Role::Source => os::clock::now(),
-            Role::IgnoredSource => moments.started,
-            Role::Output => {
+        let fresh = match role_of(path, file, is_ignored)? {
+            BuildRole::Source => os::clock::now(),
+            BuildRole::IgnoredSource => moments.started,
+            BuildRole::Output => {
                 let time = match moments.built_before {
                     Some(limit) => saved.min(limit),
                     None => saved,

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use retake_tree_store::choose;
+use retake_tree_store::ThreeWay;
 
 use super::{Merger, Schemas};
 use crate::sqlite::{
@@ -17,7 +17,8 @@ impl Merger<'_> {
             let base = schemas.base.pragma(db, pragma)?;
             let present = schemas.present.pragma(db, pragma)?;
             let incoming = schemas.incoming.pragma(db, pragma)?;
-            match choose(base, present, incoming, self.prefer) {
+            let values = ThreeWay { base, present, incoming };
+            match values.choose(self.prefer) {
                 Some(value) if value == present => {}
                 Some(value) => db.execute_batch(&format!("PRAGMA main.{pragma} = {value}"))?,
                 None => self.conflict(
@@ -47,8 +48,9 @@ impl Merger<'_> {
             let in_present = present.get(name);
             let in_incoming = incoming.get(name);
             // An id that either side has handed out is never handed out again.
-            let value = choose(base.get(name), in_present, in_incoming, None)
-                .unwrap_or(in_present.max(in_incoming));
+            let values =
+                ThreeWay { base: base.get(name), present: in_present, incoming: in_incoming };
+            let value = values.choose(None).unwrap_or(in_present.max(in_incoming));
             let table = merged_schema.table(&table_key(name));
             if value != after_writing.get(name)
                 && table.is_some_and(|table| table.mentions("autoincrement"))

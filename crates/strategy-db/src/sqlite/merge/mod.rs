@@ -13,6 +13,7 @@ use std::{
 
 use orphans::{Orphan, Orphans};
 use retake_sandbox_core::{Conflict, Prefer};
+use retake_tree_store::ThreeWay;
 use rusqlite::{Connection, ErrorCode};
 
 use super::{
@@ -22,7 +23,7 @@ use super::{
     schema::{Kind, Object, ObjectKey, Schema},
     shape::TableShape,
 };
-use crate::{context::DatabaseContext, sql::quote, strategy::Purpose, versions::ThreeWay};
+use crate::{context::DatabaseContext, sql::quote, strategy::Purpose};
 
 /// Merges into the database that `db` has open as `main`, which holds the present version.
 pub(super) struct Merger<'a> {

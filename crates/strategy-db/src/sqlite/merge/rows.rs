@@ -1,6 +1,7 @@
 //! Merging the rows of a table that all three versions define alike.
 
 use retake_sandbox_core::Prefer;
+use retake_tree_store::ThreeWay;
 use rusqlite::ErrorCode;
 
 use super::{Merger, Schemas};
@@ -12,7 +13,6 @@ use crate::{
         rows::{Changes, RowMatcher, describe_rows, temporary_table},
         shape::{Column, column_list},
     },
-    versions::ThreeWay,
 };
 
 /// The numbers that stand for the versions in the temporary tables of a merge without a key.

@@ -13,62 +13,72 @@ use super::{
     staged::{GitCommit, Staged},
 };
 use crate::{
-    Differ, GitState, Rewrite,
-    sandbox::{backend::DirectoryBackend, missing_root, site::Site, strategy::Part},
+    CommitRequest, Differ, GitState, Rewrite,
+    sandbox::{backend::DirectoryBackend, context::DirectoryContext, missing_root, strategy::Part},
 };
 
 impl Staged {
-    pub(crate) fn commit(&self, backend: &DirectoryBackend, site: &Site) -> Result<Committed> {
+    pub(crate) fn commit(
+        &self,
+        backend: &DirectoryBackend,
+        context: &DirectoryContext,
+    ) -> Result<Committed> {
         if self.was_missing && self.ends_missing {
-            return Ok(missing_root::state(site)?.into());
+            return Ok(missing_root::state(context)?.into());
         }
         if self.was_missing {
-            missing_root::create(site.sandbox)?;
+            missing_root::create(context.sandbox)?;
         }
-        let committed = self.commit_entries(backend, site)?;
+        let committed = self.commit_entries(backend, context)?;
         if self.ends_missing {
-            missing_root::remove(site.sandbox)?;
-            return Ok(missing_root::state(site)?.into());
+            missing_root::remove(context.sandbox)?;
+            return Ok(missing_root::state(context)?.into());
         }
         Ok(committed)
     }
 
-    fn commit_entries(&self, backend: &DirectoryBackend, site: &Site) -> Result<Committed> {
-        let from = Snapshot::load(site.store, self.from)?;
-        let to = Snapshot::load(site.store, self.to)?;
+    fn commit_entries(
+        &self,
+        backend: &DirectoryBackend,
+        context: &DirectoryContext,
+    ) -> Result<Committed> {
+        let from = Snapshot::load(context.store, self.from)?;
+        let to = Snapshot::load(context.store, self.to)?;
         if let Some(request) = &self.git_commit
             && let Some(git) = backend.git
         {
-            return self.write_and_commit_to_git(backend, site, git, request, &from, &to);
+            return self.write_and_commit_to_git(backend, context, git, request, &from, &to);
         }
-        self.write(backend, site, self.rewrite, &from, &to)?;
-        Ok(state_of(self.as_written(site)?).into())
+        self.write(backend, context, self.rewrite, &from, &to)?;
+        Ok(state_of(self.as_written(context)?).into())
     }
 
     /// Turns this transition's side from `from` into `to`, one part after the other.
     pub(super) fn write(
         &self,
         backend: &DirectoryBackend,
-        site: &Site,
+        context: &DirectoryContext,
         rewrite: Rewrite,
         from: &Snapshot,
         to: &Snapshot,
     ) -> Result<()> {
-        let outputs = Outputs::new(site, backend.git, to)?;
-        let judge =
-            |path: &Path, file: &FileNode, is_ignored| outputs.judge(path, file, is_ignored);
-        for Part { root, place, from, to } in backend.strategy.parts(site, self.side, [from, to])? {
+        let outputs = Outputs::new(context, backend.git, to)?;
+        let role_of =
+            |path: &Path, file: &FileNode, is_ignored| outputs.role_of(path, file, is_ignored);
+        for Part { root, place, from, to } in
+            backend.strategy.parts(context, self.side, from, to)?
+        {
             let is_top = place.as_os_str().is_empty();
             let rewrite = if is_top { rewrite } else { rewrite.keeping_times() };
-            rewrite.write(site.store, &root, [&from, &to], &judge)?;
+            rewrite.write(context.store, &root, &from, &to, &role_of)?;
         }
-        backend.strategy.finish_write(site, self.side, [from, to])
+        backend.strategy.finish_write(context, self.side, from, to)
     }
 
     fn write_and_commit_to_git(
         &self,
         backend: &DirectoryBackend,
-        site: &Site,
+        context: &DirectoryContext,
         git: &dyn GitState,
         request: &GitCommit,
         from: &Snapshot,
@@ -76,23 +86,28 @@ impl Staged {
     ) -> Result<Committed> {
         let is_written = Cell::new(false);
         let write = || {
-            self.write(backend, site, self.rewrite, from, to)?;
+            self.write(backend, context, self.rewrite, from, to)?;
             is_written.set(true);
             Ok(())
         };
-        let incoming = Snapshot::load(site.store, request.incoming)?;
-        let message_and_tag = (request.message.as_str(), self.rewrite.tag());
-        let notes = match git.apply_and_commit(site, [from, to, &incoming], message_and_tag, &write)
-        {
+        let incoming = Snapshot::load(context.store, request.incoming)?;
+        let request = CommitRequest {
+            present: from,
+            merged: to,
+            incoming: &incoming,
+            message: &request.message,
+            tag: self.rewrite.tag(),
+        };
+        let notes = match git.apply_and_commit(context, request, &write) {
             Ok(notes) => notes,
             Err(error) => {
                 if is_written.get() {
-                    self.note_hook_edits(backend, site, from, to)?;
+                    self.note_hook_edits(backend, context, from, to)?;
                 }
                 return Err(error);
             }
         };
-        let reached = self.note_git_directory(backend, site)?;
+        let reached = self.note_git_directory(backend, context)?;
         let mut committed = Committed::from(state_of(reached));
         committed.notes = notes;
         Ok(committed)
@@ -100,16 +115,20 @@ impl Staged {
 
     /// Counts what git did to `.git` as part of the write, so that an undo or a revert takes the
     /// commit back too. Returns the snapshot that was reached.
-    fn note_git_directory(&self, backend: &DirectoryBackend, site: &Site) -> Result<ContentId> {
-        let store = site.store;
-        let written = Snapshot::load(store, self.as_written(site)?)?;
-        let on_disk = Snapshot::root_of(store, &backend.strategy.scan(site, self.side)?)?;
+    fn note_git_directory(
+        &self,
+        backend: &DirectoryBackend,
+        context: &DirectoryContext,
+    ) -> Result<ContentId> {
+        let store = context.store;
+        let written = Snapshot::load(store, self.as_written(context)?)?;
+        let on_disk = Snapshot::root_of(store, &backend.strategy.scan(context, self.side)?)?;
         let batch = store.batch()?;
         let edits = Edits::from([(".git".into(), store.lookup(on_disk, ".git")?)]);
         let root = batch.edit(written.root, &edits)?;
         let reached = Snapshot { root, ..written }.put(&batch)?;
         batch.commit()?;
-        self.note_reached(site, reached)?;
+        self.note_reached(context, reached)?;
         Ok(reached)
     }
 
@@ -118,13 +137,13 @@ impl Staged {
     fn note_hook_edits(
         &self,
         backend: &DirectoryBackend,
-        site: &Site,
+        context: &DirectoryContext,
         from: &Snapshot,
         to: &Snapshot,
     ) -> Result<()> {
-        let store = site.store;
+        let store = context.store;
         let batch = store.batch()?;
-        let on_disk = Snapshot::root_of(store, &backend.strategy.scan(site, self.side)?)?;
+        let on_disk = Snapshot::root_of(store, &backend.strategy.scan(context, self.side)?)?;
         let mut edits = Edits::new();
         for change in Differ::plain(store).snapshots(from, to)?.changes {
             if let Some(file @ Node::File(_)) = store.lookup(on_disk, &change.path)?
@@ -136,6 +155,6 @@ impl Staged {
         let root = batch.edit(to.root, &edits)?;
         let reached = Snapshot { root, links: to.links.clone() }.put(&batch)?;
         batch.commit()?;
-        self.note_reached(site, reached)
+        self.note_reached(context, reached)
     }
 }

@@ -10,42 +10,42 @@ use retake_sandbox_core::{Error, Goal, Prepared, Result, SavedState, Side, Trans
 use self::staged::GitCommit;
 use super::{
     backend::DirectoryBackend,
+    context::DirectoryContext,
     missing_root::{self, is_missing},
-    site::Site,
     states::Merged,
 };
-use crate::{Rewrite, repositories::in_use::refuse_write};
+use crate::{Rewrite, sandbox::in_use::refuse_write};
 
 pub(super) use staged::Staged;
 
 /// Works out a transition and stages it. Nothing outside the store is written.
 pub(super) fn prepare(
     backend: &DirectoryBackend,
-    site: &Site,
+    context: &DirectoryContext,
     transition: &Transition,
 ) -> Result<Prepared> {
     let (mut prepared, Merged { present, incoming, result }) =
-        backend.states(site).merge(transition, Some(&site.coverage()?))?;
-    refuse_write(backend, site, transition.side, [&present, &result])?;
+        backend.states(context).merge(transition, Some(&context.coverage()?))?;
+    refuse_write(backend, context, transition.side, &present, &result)?;
 
-    let batch = site.store.batch()?;
+    let batch = context.store.batch()?;
     let was_missing = is_missing(&transition.present);
     let should_be_missing = match &transition.goal {
         Goal::Restore(target) if transition.paths.is_empty() => is_missing(target),
         _ => was_missing,
     };
-    let ends_missing = should_be_missing && site.store.tree(result.root)?.entries.is_empty();
-    let resource = &site.record.resource.name;
+    let ends_missing = should_be_missing && context.store.tree(result.root)?.entries.is_empty();
+    let resource = &context.record.resource.name;
     missing_root::describe(&mut prepared.diff, resource, was_missing, ends_missing);
     if was_missing && !ends_missing {
-        let root = text::path(site.sandbox);
+        let root = text::path(context.sandbox);
         let note = format!("{root} is made anew, so a shell that was in it has to enter it again.");
         prepared.diff.notes.push(note);
     }
 
     let from = present.put(&batch)?;
     let to = result.put(&batch)?;
-    let rewrite = Rewrite::new(site.store, &incoming, &result)?;
+    let rewrite = Rewrite::new(context.store, &incoming, &result)?;
     let incoming = incoming.put(&batch)?;
     batch.commit()?;
     let staged = Staged {
@@ -65,16 +65,16 @@ pub(super) fn prepare(
 /// nothing refers to the sandbox yet.
 pub(super) fn restore(
     backend: &DirectoryBackend,
-    site: &Site,
+    context: &DirectoryContext,
     present: SavedState,
     target: SavedState,
 ) -> Result<SavedState> {
     let transition = Transition::new(Side::Sandbox, present, Goal::Restore(target));
-    let prepared = prepare(backend, site, &transition)?;
+    let prepared = prepare(backend, context, &transition)?;
     if !prepared.conflicts.is_empty() {
         return Err(Error::conflict(prepared.conflicts)
             .with_hint("`retake plan export` writes the checkpoint out."));
     }
-    Staged::parse(&prepared.staged)?.commit(backend, site)?;
-    backend.strategy.scan(site, Side::Sandbox)
+    Staged::parse(&prepared.staged)?.commit(backend, context)?;
+    backend.strategy.scan(context, Side::Sandbox)
 }

@@ -13,7 +13,7 @@ use std::{
 use retake_sandbox_core::{IoContext, Result};
 use retake_store::{ContentReader, Snapshot, Store, lock, tree::FileNode};
 
-use crate::{Derived, GitState, Site, write::Role};
+use crate::{Derived, DirectoryContext, GitState, write::BuildRole};
 
 /// What builds call their output, and the directories that they put it in.
 const OUTPUT_NAMES: [&str; 9] =
@@ -35,31 +35,36 @@ pub(super) struct Outputs<'a> {
 
 impl<'a> Outputs<'a> {
     pub(super) fn new(
-        site: &Site<'a>,
+        context: &DirectoryContext<'a>,
         git: Option<&'a dyn GitState>,
         snapshot: &'a Snapshot,
     ) -> Result<Self> {
-        let derived = Derived::new(&site.record.rules)?;
-        Ok(Self { store: site.store, git, snapshot, derived, tracked: Mutex::default() })
+        let derived = Derived::new(&context.record.rules)?;
+        Ok(Self { store: context.store, git, snapshot, derived, tracked: Mutex::default() })
     }
 
     /// The role of `file`. `is_ignored` says whether one of git's ignore rules matches it.
-    pub(super) fn judge(&self, path: &Path, file: &FileNode, is_ignored: bool) -> Result<Role> {
+    pub(super) fn role_of(
+        &self,
+        path: &Path,
+        file: &FileNode,
+        is_ignored: bool,
+    ) -> Result<BuildRole> {
         if self.derived.includes(path, false) {
-            return Ok(Role::Output);
+            return Ok(BuildRole::Output);
         }
         // As in git, no rule ignores a file that is tracked.
         if !is_ignored || self.is_tracked(path)? {
-            return Ok(Role::Source);
+            return Ok(BuildRole::Source);
         }
         let extension = path.extension().and_then(OsStr::to_str).unwrap_or_default();
         if INPUT_EXTENSIONS.contains(&extension) {
-            return Ok(Role::IgnoredSource);
+            return Ok(BuildRole::IgnoredSource);
         }
         let is_output = path.iter().any(|part| OUTPUT_NAMES.iter().any(|name| part == *name))
             || OUTPUT_EXTENSIONS.contains(&extension)
             || self.is_compiled_program(path, file)?;
-        Ok(if is_output { Role::Output } else { Role::IgnoredSource })
+        Ok(if is_output { BuildRole::Output } else { BuildRole::IgnoredSource })
     }
 
     fn is_tracked(&self, path: &Path) -> Result<bool> {

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Rewrite,
-    sandbox::site::{MAIN_ROOT, Site},
+    sandbox::context::{DirectoryContext, MAIN_ROOT},
 };
 
 /// The file in the sandbox's state directory that holds [`Reached`].
@@ -69,18 +69,22 @@ impl Staged {
     }
 
     /// The snapshot `to`, with the attributes that its files really got.
-    pub(super) fn as_written(&self, site: &Site) -> Result<ContentId> {
-        self.rewrite.as_written(site.store, &site.marker(MAIN_ROOT), self.to)
+    pub(super) fn as_written(&self, context: &DirectoryContext) -> Result<ContentId> {
+        self.rewrite.as_written(context.store, &context.marker(MAIN_ROOT), self.to)
     }
 
-    pub(super) fn note_reached(&self, site: &Site, snapshot: ContentId) -> Result<()> {
+    pub(super) fn note_reached(
+        &self,
+        context: &DirectoryContext,
+        snapshot: ContentId,
+    ) -> Result<()> {
         let note = Reached { rewrite: self.rewrite.tag(), snapshot };
-        write_note(&site.record.state_dir.join(REACHED_NOTE), &note)
+        write_note(&context.record.state_dir.join(REACHED_NOTE), &note)
     }
 
     /// What [`Staged::note_reached`] noted for this transition, if anything.
-    pub(super) fn read_reached(&self, site: &Site) -> Result<Option<ContentId>> {
-        Ok(match read_note(&site.record.state_dir.join(REACHED_NOTE))? {
+    pub(super) fn read_reached(&self, context: &DirectoryContext) -> Result<Option<ContentId>> {
+        Ok(match read_note(&context.record.state_dir.join(REACHED_NOTE))? {
             Some(Reached { rewrite, snapshot }) if rewrite == self.rewrite.tag() => Some(snapshot),
             _ => None,
         })

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::staged::Staged;
 use crate::{
     GitMerge, Merger, Rewrite, Selection,
-    sandbox::{backend::DirectoryBackend, missing_root, site::Site},
+    sandbox::{backend::DirectoryBackend, context::DirectoryContext, missing_root},
 };
 
 /// The file in the sandbox's state directory that holds [`Undoing`].
@@ -46,34 +46,38 @@ impl From<AttemptSnapshots> for [ContentId; 2] {
 }
 
 impl Staged {
-    pub(crate) fn undo(&self, backend: &DirectoryBackend, site: &Site) -> Result<()> {
+    pub(crate) fn undo(
+        &self,
+        backend: &DirectoryBackend,
+        context: &DirectoryContext,
+    ) -> Result<()> {
         if self.ends_missing && !self.was_missing {
-            missing_root::create(site.sandbox)?;
+            missing_root::create(context.sandbox)?;
         }
         // The directory was never made, or has been removed since with all that was written.
-        if missing_root::is_gone(site) {
+        if missing_root::is_gone(context) {
             return Ok(());
         }
-        self.undo_entries(backend, site)?;
+        self.undo_entries(backend, context)?;
         if self.was_missing {
-            missing_root::remove(site.sandbox)?;
+            missing_root::remove(context.sandbox)?;
         }
         Ok(())
     }
 
     /// Merges the inverse of what was written into whatever is there now. Later edits win.
-    fn undo_entries(&self, backend: &DirectoryBackend, site: &Site) -> Result<()> {
-        let store = site.store;
+    fn undo_entries(&self, backend: &DirectoryBackend, context: &DirectoryContext) -> Result<()> {
+        let store = context.store;
         let from = Snapshot::load(store, self.from)?;
         let to = Snapshot::load(store, self.to)?;
-        self.clean_up_earlier_undo(backend, site)?;
-        let reached = self.reached(backend, site, &from, &to)?;
+        self.clean_up_earlier_undo(backend, context)?;
+        let reached = self.reached(backend, context, &from, &to)?;
         // A temporary entry that cannot be removed is an error, but the files are restored first.
-        let cleaned = self.clean_up(backend, site, self.rewrite, &from, &to);
+        let cleaned = self.clean_up(backend, context, self.rewrite, &from, &to);
 
-        let present = Snapshot::of_state(store, &backend.strategy.scan(site, self.side)?)?;
+        let present = Snapshot::of_state(store, &backend.strategy.scan(context, self.side)?)?;
         let batch = store.batch()?;
-        let mut merger = Merger::new(&batch, &site.record.resource.name);
+        let mut merger = Merger::new(&batch, &context.record.resource.name);
         merger.prefer = Some(Prefer::Original);
         if let Some(git) = backend.git {
             merger.git = GitMerge::Undo(git);
@@ -84,23 +88,27 @@ impl Staged {
 
         let attempt = self.rewrite.reversed()?;
         let note = Undoing { rewrite: self.rewrite.tag(), attempt, snapshots };
-        write_note(&site.record.state_dir.join(UNDOING_NOTE), &note)?;
-        if let Err(error) = self.write(backend, site, attempt, &present, &restored) {
-            self.clean_up(backend, site, attempt, &present, &restored)?;
+        write_note(&context.record.state_dir.join(UNDOING_NOTE), &note)?;
+        if let Err(error) = self.write(backend, context, attempt, &present, &restored) {
+            self.clean_up(backend, context, attempt, &present, &restored)?;
             return Err(error);
         }
         cleaned
     }
 
     /// An earlier undo of this transition may have been cut short too.
-    fn clean_up_earlier_undo(&self, backend: &DirectoryBackend, site: &Site) -> Result<()> {
-        let note: Option<Undoing> = read_note(&site.record.state_dir.join(UNDOING_NOTE))?;
+    fn clean_up_earlier_undo(
+        &self,
+        backend: &DirectoryBackend,
+        context: &DirectoryContext,
+    ) -> Result<()> {
+        let note: Option<Undoing> = read_note(&context.record.state_dir.join(UNDOING_NOTE))?;
         if let Some(note) = note
             && note.rewrite == self.rewrite.tag()
         {
-            let from = Snapshot::load(site.store, note.snapshots.from)?;
-            let to = Snapshot::load(site.store, note.snapshots.to)?;
-            self.clean_up(backend, site, note.attempt, &from, &to)?;
+            let from = Snapshot::load(context.store, note.snapshots.from)?;
+            let to = Snapshot::load(context.store, note.snapshots.to)?;
+            self.clean_up(backend, context, note.attempt, &from, &to)?;
         }
         Ok(())
     }
@@ -109,13 +117,13 @@ impl Staged {
     fn clean_up(
         &self,
         backend: &DirectoryBackend,
-        site: &Site,
+        context: &DirectoryContext,
         rewrite: Rewrite,
         from: &Snapshot,
         to: &Snapshot,
     ) -> Result<()> {
-        for part in &backend.strategy.parts(site, self.side, [from, to])? {
-            rewrite.clean_up(site.store, &part.root, &part.from, &part.to)?;
+        for part in &backend.strategy.parts(context, self.side, from, to)? {
+            rewrite.clean_up(context.store, &part.root, &part.from, &part.to)?;
         }
         Ok(())
     }
@@ -128,28 +136,28 @@ impl Staged {
     fn reached(
         &self,
         backend: &DirectoryBackend,
-        site: &Site,
+        context: &DirectoryContext,
         from: &Snapshot,
         to: &Snapshot,
     ) -> Result<Snapshot> {
-        let store = site.store;
-        if let Some(noted) = self.read_reached(site)? {
+        let store = context.store;
+        if let Some(noted) = self.read_reached(context)? {
             return Snapshot::load(store, noted);
         }
         if self.git_commit.is_some()
             && let Some(git) = backend.git
         {
-            git.take_back_commit(site, self.rewrite.tag())?;
+            git.take_back_commit(context, self.rewrite.tag())?;
         }
         let mut unreached = BTreeSet::new();
-        for part in backend.strategy.parts(site, self.side, [from, to])? {
+        for part in backend.strategy.parts(context, self.side, from, to)? {
             let paths = self.rewrite.unreached(store, &part.root, &part.from, &part.to)?;
             unreached.extend(paths.iter().map(|path| part.place.join(path)));
         }
-        let written_id = self.as_written(site)?;
+        let written_id = self.as_written(context)?;
         let written = Snapshot::load(store, written_id)?;
         if unreached.is_empty() {
-            self.note_reached(site, written_id)?;
+            self.note_reached(context, written_id)?;
             return Ok(written);
         }
         let batch = store.batch()?;
@@ -158,7 +166,7 @@ impl Staged {
         let reached = merger.snapshots(&written, &written, from)?;
         let reached_id = reached.put(&batch)?;
         batch.commit()?;
-        self.note_reached(site, reached_id)?;
+        self.note_reached(context, reached_id)?;
         Ok(reached)
     }
 }

@@ -295,7 +295,7 @@ impl Inodes {
         let root = os::fs::open_directory_path(&self.subject.root.0);
         let opened =
             match root.and_then(|root| os::fs::open_beneath(&root, &self.path_of(directory))) {
-                Err(error) if crate::scan::leaf::was_replaced(&error) => return Ok(None),
+                Err(error) if crate::entries::was_replaced(&error) => return Ok(None),
                 // A new run stops where the tree has become unreadable.
                 Err(error) if walk::is_denied(&error) => return Err(Breakdown::LostTrack),
                 opened => opened?,

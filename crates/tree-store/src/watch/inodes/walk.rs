@@ -10,9 +10,10 @@ use retake_os::{
 
 use super::{Breakdown, Directory, Id, Inode, Inodes, Kind, Name};
 use crate::{
+    entries::was_replaced,
+    own_names::is_temporary_name,
     rules::{Scope, marks_caches},
-    scan::{cache::Stamp, leaf::was_replaced, unreadable::open_readable_directory},
-    write::is_temporary_name,
+    scan::{cache::Stamp, unreadable::open_readable_directory},
 };
 
 const DIRECTORY_EVENTS: Events = Events::IN_CREATE

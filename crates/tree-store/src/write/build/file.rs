@@ -90,7 +90,7 @@ impl Builder<'_> {
         if !self.copy_from_origin(out, target, file, full_path)? {
             copy_from_store(self.store, out, file, full_path)?;
         }
-        let mtime = target.times.of_file(&target.path, file, target.replaced, self.judge)?;
+        let mtime = target.times.of_file(&target.path, file, target.replaced, self.role_of)?;
         let losses = attributes::set_on_new(out, &file.attributes, mtime, target.plain_owner)
             .context("set the attributes of", full_path)?;
         if !losses.is_empty() {
@@ -117,15 +117,15 @@ impl Builder<'_> {
     ) -> Result<bool> {
         let Some(OpenOrigin { origin, .. }) = &self.origin else { return Ok(false) };
         // A plain copy would fill the holes.
-        if file.sparse && !origin.clone {
+        if file.sparse && !origin.reflink {
             return Ok(false);
         }
         // The origin is in use, so its file may be gone or be something else by now.
         let Some(directory) = target.source else { return Ok(false) };
         let Ok(source) = os::fs::open_file(directory, target.name) else { return Ok(false) };
         let size = file.content.size;
-        let action = if origin.clone { "reflink" } else { "copy to" };
-        let copied = if origin.clone {
+        let action = if origin.reflink { "reflink" } else { "copy to" };
+        let copied = if origin.reflink {
             os::data::clone_file(&source, out)
         } else {
             os::data::copy_file(&source, out, size).map(drop)

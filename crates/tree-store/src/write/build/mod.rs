@@ -26,7 +26,7 @@ use super::{
     losses::Losses,
     names::{creation_error, symlink_error},
     sync::Syncer,
-    times::{Judge, Role, Times},
+    times::{BuildRole, BuildRoleOf, Times},
 };
 use crate::{
     Scanned,
@@ -42,7 +42,7 @@ pub struct Origin<'a> {
     /// The scan of it that gave the snapshot.
     pub scanned: &'a Scanned,
     /// Whether files are reflinked. Cache directories then cost no space, and are cloned too.
-    pub clone: bool,
+    pub reflink: bool,
 }
 
 /// An [`Origin`] whose directory is open.
@@ -113,7 +113,7 @@ pub(super) struct Builder<'a> {
     first_links: Vec<Mutex<Option<PathBuf>>>,
     losses: &'a Losses,
     pub(super) deviations: Mutex<Vec<Deviation>>,
-    pub(super) judge: Judge<'a>,
+    pub(super) role_of: BuildRoleOf<'a>,
     pub(super) syncer: Syncer,
 }
 
@@ -135,7 +135,7 @@ impl<'a> Builder<'a> {
             first_links,
             losses,
             deviations: Mutex::default(),
-            judge: &|_, _, _| Ok(Role::Source),
+            role_of: &|_, _, _| Ok(BuildRole::Source),
             syncer: Syncer::default(),
         }
     }
@@ -148,7 +148,7 @@ impl<'a> Builder<'a> {
         match node {
             Node::LeftOut(reason) => {
                 if let Some(OpenOrigin { origin, directory }) = &self.origin
-                    && origin.clone
+                    && origin.reflink
                     && *reason == Reason::Cache
                 {
                     let source = os::fs::open_beneath(directory, path.parent().unwrap_or(path))

@@ -10,7 +10,7 @@ use crate::{
     write::{
         in_place::InPlace,
         plan::{DirectoryEdit, Method, Replacement},
-        times::Judge,
+        times::BuildRoleOf,
     },
 };
 
@@ -35,13 +35,13 @@ impl Work<'_> {
         if paths.is_empty() { Ok(()) } else { self.notes.list(paths.into_iter()) }
     }
 
-    pub(super) fn write_in_place(&self, store: &Store, judge: Judge) -> Result<()> {
+    pub(super) fn write_in_place(&self, store: &Store, role_of: BuildRoleOf) -> Result<()> {
         for (position, (edit, replacement)) in self.in_place().enumerate() {
             let directory = self.open(edit)?;
             let path = self.path_of(edit, replacement);
             if let Some(file) = InPlace::of(store, &directory, replacement, path.clone()) {
                 let place = os::fs::join(&edit.path, &replacement.name);
-                let mtime = edit.times.of_file(&place, file.new, Some(file.old), judge)?;
+                let mtime = edit.times.of_file(&place, file.new, Some(file.old), role_of)?;
                 let begin = || self.notes.begin(position);
                 self.losses.add(file.write(replacement.expected, mtime, begin)?, &path);
             }

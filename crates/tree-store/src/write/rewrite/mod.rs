@@ -20,7 +20,7 @@ use super::{
     as_written,
     plan::plan,
     root::Root,
-    times::{Judge, Times, built_before},
+    times::{BuildRoleOf, Times, built_before},
 };
 
 /// The settings of one rewrite. They go in the journal with it.
@@ -77,8 +77,9 @@ impl Rewrite {
         self,
         store: &Store,
         root: &Root,
-        [from, to]: [&Snapshot; 2],
-        judge: Judge,
+        from: &Snapshot,
+        to: &Snapshot,
+        role_of: BuildRoleOf,
     ) -> Result<()> {
         let times = if self.keep_times {
             Times::Keep
@@ -91,11 +92,11 @@ impl Rewrite {
             return Ok(());
         }
         work.check(store, from, to)?;
-        let deviations = work.stage(store, to, judge)?;
+        let deviations = work.stage(store, to, role_of)?;
         as_written::record(&root.marker, self.tag, deviations)?;
         work.prepare_in_place(store)?;
         write_note(&root.marker, &self.tag)?;
-        work.swap_all(store, || work.write_in_place(store, judge))?;
+        work.swap_all(store, || work.write_in_place(store, role_of))?;
         work.finish()?;
         work.losses.announce(store);
         Ok(())

@@ -25,7 +25,7 @@ use crate::write::{
     root::Root,
     swap::{Swapped, confirm, swap, swap_back},
     sync::Syncer,
-    times::Judge,
+    times::BuildRoleOf,
 };
 
 /// The permissions that a read-only directory is given while its entries are replaced.
@@ -99,10 +99,10 @@ impl<'a> Work<'a> {
         &self,
         store: &Store,
         to: &Snapshot,
-        judge: Judge,
+        role_of: BuildRoleOf,
     ) -> Result<Vec<Deviation>> {
         let mut builder = Builder::new(store, self.path, self.root, &to.links, &self.losses);
-        builder.judge = judge;
+        builder.role_of = role_of;
         self.edits.par_iter().try_for_each(|edit| self.stage_directory(&builder, edit))?;
         builder.syncer.finish(self.root).context("sync", self.path)?;
         Ok(std::mem::take(&mut lock(&builder.deviations)))

@@ -11,13 +11,14 @@ use retake_os::{self as os, process::Holder};
 use retake_sandbox_core::{Error, ErrorKind, IoContext, Result, Side, text};
 use retake_store::{Snapshot, Store, tree::Node};
 
-use super::{
-    layout::{is_jj_directory, is_repository},
-    processes::{self, Process, git_directory_of, identity_of},
-    transient::is_transient_entry,
-};
 use crate::{
-    DirectoryBackend, Part, Site, belongs_to_a_sandbox, entries::is_git_directory, is_directory,
+    DirectoryBackend, DirectoryContext, Part, belongs_to_a_sandbox,
+    entries::is_git_directory,
+    is_directory,
+    repositories::{
+        is_jj_directory, is_repository, is_transient_entry,
+        processes::{self, Process, git_directory_of, identity_of},
+    },
 };
 
 const INDEX_LOCK: &str = "index.lock";
@@ -35,23 +36,24 @@ const IDLE_ENTRIES: [&str; 3] = ["fsmonitor--daemon", "fsmonitor--daemon.ipc", "
 /// snapshot into the other would write.
 pub(crate) fn refuse_write(
     backend: &DirectoryBackend,
-    site: &Site,
+    context: &DirectoryContext,
     side: Side,
-    snapshots: [&Snapshot; 2],
+    from: &Snapshot,
+    to: &Snapshot,
 ) -> Result<()> {
     let exists = match side {
-        Side::Sandbox => backend.strategy.exists(site)?,
-        Side::Original => is_directory(site.original)?,
+        Side::Sandbox => backend.strategy.exists(context)?,
+        Side::Original => is_directory(context.original)?,
     };
-    if !exists || snapshots[0] == snapshots[1] {
+    if !exists || from == to {
         return Ok(());
     }
-    let parts = backend.strategy.parts(site, side, snapshots)?;
+    let parts = backend.strategy.parts(context, side, from, to)?;
     let mut affected = Vec::new();
     for part in &parts {
         let from = Node::Directory(part.from.root);
         let to = Node::Directory(part.to.root);
-        find_affected(site.store, part, Path::new(""), Some(&from), Some(&to), &mut affected)?;
+        find_affected(context.store, part, Path::new(""), Some(&from), Some(&to), &mut affected)?;
     }
     if affected.is_empty() {
         return Ok(());
@@ -61,14 +63,14 @@ pub(crate) fn refuse_write(
 }
 
 /// Fails if git or jj is in the middle of a command in a sandbox that is about to be removed.
-pub(crate) fn refuse_removal(site: &Site) -> Result<()> {
-    let Some(sandbox) = identity_of(site.sandbox) else { return Ok(()) };
+pub(crate) fn refuse_removal(context: &DirectoryContext) -> Result<()> {
+    let Some(sandbox) = identity_of(context.sandbox) else { return Ok(()) };
     for process in processes::running()?.iter().filter(|process| process.is_writer()) {
         let Some(whereabouts) = &process.whereabouts else { continue };
         if whereabouts.directories.contains(&sandbox) {
             let lock = whereabouts.repositories.first().map(|own| own.join(INDEX_LOCK));
             let lock = lock.and_then(|lock| lock.canonicalize().ok());
-            return Err(at_work(&process.describe(), site.sandbox, lock.as_deref()));
+            return Err(at_work(&process.describe(), context.sandbox, lock.as_deref()));
         }
     }
     Ok(())

@@ -2,12 +2,17 @@
 
 use std::path::{Path, PathBuf};
 
-use retake_sandbox_core::{Error, ErrorKind, Location, Result, SandboxRecord, SavedState, Side};
+use retake_sandbox_core::{
+    Error, ErrorKind, Location, Result, SandboxRecord, SavedState, Side, Watch,
+};
 use retake_store::{Snapshot, Store, create_durable_directory};
 
-use crate::{Coverage, Origin, Root, Scanned, Trust, Watching, open_root, populate, scan};
+use crate::{
+    Coverage, Origin, Root, Scanned, Trust, Watching, open_root, populate, scan,
+    watch::WatchedDirectory,
+};
 
-/// The role, in [`Site::root`], of the directory that is the resource itself.
+/// The role, in [`DirectoryContext::root`], of the directory that is the resource itself.
 pub(super) const MAIN_ROOT: &str = "tree";
 
 /// Where the files of a new sandbox come from.
@@ -22,7 +27,7 @@ pub enum Fill {
 }
 
 /// One directory sandbox.
-pub struct Site<'a> {
+pub struct DirectoryContext<'a> {
     /// Where its states are.
     pub store: &'a Store,
     /// Its record.
@@ -35,7 +40,7 @@ pub struct Site<'a> {
     pub(crate) watching: Option<&'a Watching>,
 }
 
-impl<'a> Site<'a> {
+impl<'a> DirectoryContext<'a> {
     pub(crate) fn new(
         store: &'a Store,
         record: &'a SandboxRecord,
@@ -52,11 +57,6 @@ impl<'a> Site<'a> {
             Side::Sandbox => self.sandbox,
             Side::Original => self.original,
         }
-    }
-
-    /// A name that no other sandbox has: its plan's id, and its place in the plan.
-    pub fn unique_name(record: &SandboxRecord) -> String {
-        format!("{}-{}", record.plan_id, record.state_dir.file_name().unwrap_or_default().display())
     }
 
     /// The sandbox's rules.
@@ -76,12 +76,28 @@ impl<'a> Site<'a> {
         scan(self.store, self.path(side), &self.coverage()?, trust)
     }
 
+    /// Saves the sandbox, reading only what its watcher has seen change, if it has one.
+    pub fn scan_watched(&self, watch: Watch) -> Result<Scanned> {
+        match self.watching {
+            Some(watching) if watch != Watch::Off && !self.store.rehashes() => {
+                let directory = WatchedDirectory {
+                    store: self.store,
+                    root: self.sandbox,
+                    rules: &self.record.rules,
+                    ceded: self.ceded().collect(),
+                };
+                directory.scan(watching, watch, &self.record.state_dir.join("watcher"))
+            }
+            _ => self.scan(Side::Sandbox, Trust::Cache),
+        }
+    }
+
     /// Opens a directory for rewriting. One write may rewrite several, each with its own `role`.
     pub fn root(&self, role: &str, path: &Path) -> Result<Root> {
         Ok(self.root_at(role, path, open_root(path)?))
     }
 
-    /// [`Site::root`] for a directory that is open already.
+    /// [`DirectoryContext::root`] for a directory that is open already.
     pub fn root_at(&self, role: &str, path: &Path, directory: std::fs::File) -> Root {
         let marker = self.marker(role);
         Root { directory, path: path.to_owned(), original: self.original.to_owned(), marker }
@@ -97,8 +113,8 @@ impl<'a> Site<'a> {
         let scanned = self.scan(Side::Original, Trust::Cache)?;
         let origin = match method {
             Fill::Store => None,
-            Fill::Copy => Some(Origin { root: self.original, scanned: &scanned, clone: false }),
-            Fill::Clone => Some(Origin { root: self.original, scanned: &scanned, clone: true }),
+            Fill::Copy => Some(Origin { root: self.original, scanned: &scanned, reflink: false }),
+            Fill::Clone => Some(Origin { root: self.original, scanned: &scanned, reflink: true }),
         };
         let mut state = self.fill_with(&scanned.snapshot, origin)?;
         state.not_covered = scanned.omissions.describe();
@@ -113,6 +129,11 @@ impl<'a> Site<'a> {
         // set. Scanning it also fills its stat cache.
         Ok(self.scan(Side::Sandbox, Trust::Written(snapshot.root))?.state())
     }
+}
+
+/// A name that no other sandbox has: its plan's id, and its place in the plan.
+pub fn unique_name(record: &SandboxRecord) -> String {
+    format!("{}-{}", record.plan_id, record.state_dir.file_name().unwrap_or_default().display())
 }
 
 pub(crate) fn path_of(location: &Location) -> Result<&Path> {
