@@ -7,16 +7,17 @@ use std::{
 };
 
 use retake_confine::Cover;
-use retake_sandbox_core::{Error, ErrorKind, PlanId, PlanStatus, ProtectedFile, Resource, Result};
-use retake_store::{Store, as_operation, joined};
+use retake_sandbox_core::{
+    Error, ErrorKind, PlanId, PlanStatus, ProtectedFile, Resource, Result, text,
+};
+use retake_store::Store;
 
 use crate::{
-    PlanInfo, Policy,
-    brief::briefly,
+    blocking::blocking_short,
     catalog::{Catalog, Limits, PlanRecord},
-    confinement::hidden_error,
-    lock::Lock,
-    ownership::Owner,
+    home::{Lock, Owner},
+    info::PlanInfo,
+    model::{CheckpointedSandbox, Policy},
     registry::Registry,
 };
 
@@ -27,12 +28,12 @@ pub(crate) struct Context {
     pub(crate) catalog: Catalog,
     pub(crate) registry: Registry,
     pub(crate) policy: Option<PolicyCallback>,
-    /// Whose policy that is.
+    /// The name of the program that `policy` belongs to.
     pub(crate) program: String,
     /// What every plan that this factory works on is to protect.
     pub(crate) protected_files: Vec<ProtectedFile>,
     /// The user whose store it is, if this process is root and that is someone else.
-    pub(crate) host: Option<Owner>,
+    pub(crate) other_owner: Option<Owner>,
     /// The command that starts a keeper.
     pub(crate) keeper: Option<Vec<OsString>>,
     /// The originals that are hidden from this process, because a plan's command started it.
@@ -40,7 +41,7 @@ pub(crate) struct Context {
     /// Whether a plan's command started it, with originals hidden or not.
     pub(crate) is_nested: bool,
     /// The plan whose strict command started it.
-    pub(crate) only_plan: Option<String>,
+    pub(crate) strict_plan: Option<String>,
 }
 
 impl Context {
@@ -65,17 +66,38 @@ impl Context {
             .covers
             .iter()
             .find(|cover| path.starts_with(&cover.path) || cover.path.starts_with(path));
-        cover.map_or(Ok(()), |cover| Err(hidden_error(&cover.path, &cover.plan)))
+        match cover {
+            Some(cover) => Err(hidden_error(&cover.path, &cover.plan)),
+            None => Ok(()),
+        }
     }
 
-    /// Fails inside a strict command of another plan than this, or of any if it is to be a new one.
-    pub(crate) fn require_reach(&self, plan: Option<&PlanId>) -> Result<()> {
-        let is_other = |only: &&String| plan.is_none_or(|plan| plan.as_str() != *only);
-        self.only_plan.as_ref().filter(is_other).map_or(Ok(()), |only| {
-            let message = format!("a strict command of plan {only} can work on no other plan");
-            Err(Error::new(ErrorKind::Unsupported, message)
-                .with_hint("Leave that command, and do this from outside."))
-        })
+    /// Whether no sandbox hides any of the plan's originals from this process.
+    pub(crate) fn can_see_originals(&self, plan: &PlanRecord) -> bool {
+        plan.sandboxes.iter().all(|entry| self.require_visible(&entry.record.resource).is_ok())
+    }
+
+    /// Describes `plan`, whose latest checkpoint holds `saved`.
+    pub(crate) fn info(
+        &self,
+        plan: PlanRecord,
+        status: PlanStatus,
+        saved: &[CheckpointedSandbox],
+    ) -> PlanInfo {
+        let is_inside = self.is_inside(&plan.id);
+        PlanInfo::of(plan, status, saved, is_inside)
+    }
+
+    /// A strict command may work only on its own plan. This fails inside one, unless `plan` is that
+    /// plan. `None` stands for a new plan.
+    pub(crate) fn require_allowed_plan(&self, plan: Option<&PlanId>) -> Result<()> {
+        let Some(only) = &self.strict_plan else { return Ok(()) };
+        if plan.is_some_and(|plan| plan.as_str() == only) {
+            return Ok(());
+        }
+        let message = format!("a strict command of plan {only} can work on no other plan");
+        Err(Error::new(ErrorKind::Unsupported, message)
+            .with_hint("Leave that command, and do this from outside."))
     }
 
     /// Tells the user of something that they did not ask about.
@@ -94,8 +116,8 @@ impl Context {
         let asked = match self.policy.clone() {
             Some(callback) => {
                 let status = plan.status.unwrap_or(PlanStatus::Errored);
-                let info = PlanInfo::of(self, plan.clone(), status, &[]);
-                briefly(move || Ok(callback(&info))).await?
+                let info = self.info(plan.clone(), status, &[]);
+                blocking_short(move || Ok(callback(&info))).await?
             }
             None => Ok(Policy::default()),
         };
@@ -114,10 +136,13 @@ impl Context {
         };
         // Root's config is not that of the user whose plan it is.
         let may_set = self.policy.is_some()
-            && self.host.is_none()
+            && self.other_owner.is_none()
             && plan.limits.as_ref().is_none_or(|limits| limits.set_by == self.program);
         if !may_set {
-            return Ok(plan.limits.as_ref().map_or(policy, |limits| limits.raise(policy)));
+            return Ok(match &plan.limits {
+                Some(limits) => limits.raise(policy),
+                None => policy,
+            });
         }
         let limits = Limits::of(&policy, &self.program);
         if plan.limits.as_ref() != Some(&limits) {
@@ -131,20 +156,21 @@ impl Context {
     }
 
     /// Gives what this process has made in another user's store to that user. The work before it
-    /// stands, so a failure here is only told.
+    /// stands, so a failure here is only a notice.
     pub(crate) async fn hand_back(&self) {
-        let Some(owner) = self.host else { return };
+        let Some(owner) = self.other_owner else { return };
         let home = self.home().to_owned();
-        if let Err(error) = briefly(move || owner.hand_back(&home)).await {
+        if let Err(error) = blocking_short(move || owner.hand_back(&home)).await {
             self.notice(&format!("Root keeps part of another user's store: {}.", error.describe()));
         }
     }
 }
 
-/// Runs `operation` to its end even if the caller stops waiting. Otherwise its locks would
-/// be released while its blocking work went on.
-pub(crate) async fn to_completion<T: Send + 'static>(
-    operation: impl Future<Output = Result<T>> + Send + 'static,
-) -> Result<T> {
-    joined(tokio::spawn(as_operation(operation))).await
+/// The error for a `path` that a sandbox of `plan` hides from this process.
+pub(crate) fn hidden_error(path: &Path, plan: &str) -> Error {
+    let message =
+        format!("{} is hidden here: this runs inside a command of plan {plan}", text::path(path));
+    Error::new(ErrorKind::Unsupported, message)
+        .with_path(path)
+        .with_hint("Leave that command, and do this from outside.")
 }

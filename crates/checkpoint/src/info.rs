@@ -1,18 +1,16 @@
 //! What a plan and its sandboxes are, for the caller to read.
 
-use std::{collections::BTreeMap, sync::Arc, time::SystemTime};
+use std::{collections::BTreeMap, time::SystemTime};
 
 use retake_sandbox_core::{
-    CheckpointId, Location, PlanId, PlanStatus, Resource, Result, Rules, SandboxStrategy,
+    CheckpointId, Location, PlanId, PlanStatus, Resource, Rules, SandboxStrategy,
 };
-use serde::{Deserialize, Serialize};
 
 use crate::{
-    CheckpointedSandbox,
-    catalog::{PlanRecord, UnknownPlan},
-    context::Context,
-    secrets,
-    session::Session,
+    catalog::{PlanRecord, SandboxEntry, UnknownPlan},
+    home::secrets,
+    model::CheckpointedSandbox,
+    registry::PassedOver,
 };
 
 /// A plan at one moment.
@@ -63,52 +61,30 @@ pub struct SandboxInfo {
 }
 
 impl SandboxInfo {
-    /// The location as a program needs it: a URL has its password.
-    pub fn location_with_secret(&self) -> Location {
-        secrets::hand_over(&self.location, self.resource.secret.as_ref())
-    }
-}
-
-/// A strategy that was not chosen as the default.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct PassedOver {
-    /// The strategy.
-    pub strategy: SandboxStrategy,
-    /// What it lacked.
-    pub reason: String,
-}
-
-/// Describes a plan. With `look`, it finds out whether its sandboxes are still there.
-pub(crate) async fn describe(
-    context: &Arc<Context>,
-    mut plan: PlanRecord,
-    look: bool,
-) -> Result<PlanInfo> {
-    secrets::load(context.home(), &mut plan).await?;
-    let mut status = plan.status.unwrap_or(PlanStatus::Errored);
-    let mut is_displaced = false;
-    if look {
-        let looked = async {
-            let session = Session::read(context, plan.clone()).await?;
-            is_displaced = session.is_displaced().await?;
-            session.status().await
-        };
-        match looked.await {
-            Ok(found) => status = found,
-            // Its server may be down, or its backend another program's. That loses nothing.
-            Err(error) => context.notice(&format!(
-                "The sandboxes of plan {} cannot be checked: {}.",
-                plan.id,
-                error.describe()
-            )),
+    fn of(entry: SandboxEntry, saved: &[CheckpointedSandbox], is_inside: bool) -> Self {
+        let record = entry.record;
+        let latest = saved.iter().filter(|sandbox| sandbox.name == record.resource.name);
+        let not_saved = latest.flat_map(|sandbox| &sandbox.state.not_covered);
+        let mut not_covered = record.not_covered;
+        for line in entry.left_behind.iter().chain(not_saved) {
+            if !not_covered.contains(line) {
+                not_covered.push(line.clone());
+            }
+        }
+        Self {
+            resource: record.resource,
+            strategy: record.strategy,
+            location: record.location,
+            reachable: !record.only_in_commands || is_inside,
+            not_covered,
+            passed_over: entry.passed_over,
         }
     }
-    let saved = match &plan.head {
-        Some(head) => context.catalog.checkpoint(head).await?.sandboxes,
-        None => Vec::new(),
-    };
-    Ok(PlanInfo { is_displaced, ..PlanInfo::of(context, plan, status, &saved) })
+
+    /// The location as a program needs it: a URL has its password.
+    pub fn location_with_secret(&self) -> Location {
+        secrets::with_password(&self.location, self.resource.secret.as_ref())
+    }
 }
 
 impl PlanInfo {
@@ -128,51 +104,28 @@ impl PlanInfo {
         }
     }
 
-    /// `saved` is of its latest checkpoint.
+    /// Describes `plan`, whose latest checkpoint holds `saved`. `is_inside` says whether one of its
+    /// commands started this process.
     pub(crate) fn of(
-        context: &Context,
         plan: PlanRecord,
         status: PlanStatus,
         saved: &[CheckpointedSandbox],
+        is_inside: bool,
     ) -> Self {
         let first = plan.sandboxes.first().map(|entry| &entry.record);
-        let (in_place, rules) =
-            first.map(|record| (record.in_place, record.rules.clone())).unwrap_or_default();
-        let sandboxes = plan.sandboxes.into_iter().map(|entry| {
-            let record = entry.record;
-            let latest = saved.iter().filter(|sandbox| sandbox.name == record.resource.name);
-            let mut not_covered = record.not_covered;
-            for line in entry
-                .left_behind
-                .iter()
-                .chain(latest.flat_map(|sandbox| &sandbox.state.not_covered))
-            {
-                if !not_covered.contains(line) {
-                    not_covered.push(line.clone());
-                }
-            }
-            let reachable = !record.only_in_commands || context.is_inside(&record.plan_id);
-            let (resource, strategy, location) =
-                (record.resource, record.strategy, record.location);
-            SandboxInfo {
-                resource,
-                strategy,
-                location,
-                reachable,
-                not_covered,
-                passed_over: entry.passed_over,
-            }
-        });
-        let PlanRecord { id, name, created_at, metadata, head, .. } = plan;
+        let in_place = first.is_some_and(|record| record.in_place);
+        let rules = first.map(|record| record.rules.clone()).unwrap_or_default();
+        let sandboxes =
+            plan.sandboxes.into_iter().map(|entry| SandboxInfo::of(entry, saved, is_inside));
         Self {
-            id,
-            name,
+            id: plan.id,
+            name: plan.name,
             status,
-            created_at,
+            created_at: plan.created_at,
             in_place,
             rules,
-            metadata,
-            head,
+            metadata: plan.metadata,
+            head: plan.head,
             sandboxes: sandboxes.collect(),
             unknown: None,
             is_displaced: false,

@@ -7,13 +7,17 @@ use std::{
 };
 
 use retake_os as os;
+use retake_sandbox_core::Result;
 
 /// What a keeper is started for. Its last argument is the path that this concerns.
 #[doc(hidden)]
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Role {
+    /// Holds a database transaction open.
     Transaction,
+    /// Follows the changes to a directory.
     Watcher,
+    /// Runs the retention that is due, and ends.
     Retention,
 }
 
@@ -41,22 +45,20 @@ impl Role {
     /// # Safety
     /// The process must have just started: one thread, and no descriptor of its own.
     #[allow(unsafe_code)]
-    pub unsafe fn run(
-        self,
-        path: &Path,
-        retention: impl FnOnce() -> crate::Result<()>,
-    ) -> ExitCode {
+    pub unsafe fn run(self, path: &Path, retention: impl FnOnce() -> Result<()>) -> ExitCode {
         // SAFETY: that is this function's own condition.
-        let has_worked = unsafe { os::background::detach() }.is_ok()
-            && match self {
-                #[cfg(feature = "database-backends")]
-                Self::Transaction => retake_strategy_db::keep().is_ok(),
-                #[cfg(not(feature = "database-backends"))]
-                Self::Transaction => false,
-                Self::Watcher => retake_tree_store::serve_watcher(path).is_ok(),
-                // Opening a state that has been removed would make it anew.
-                Self::Retention => path.join("catalog.db").exists() && retention().is_ok(),
-            };
+        if unsafe { os::background::detach() }.is_err() {
+            return ExitCode::FAILURE;
+        }
+        let has_worked = match self {
+            #[cfg(feature = "database-backends")]
+            Self::Transaction => retake_strategy_db::keep().is_ok(),
+            #[cfg(not(feature = "database-backends"))]
+            Self::Transaction => false,
+            Self::Watcher => retake_tree_store::serve_watcher(path).is_ok(),
+            // Opening a state that has been removed would make it anew.
+            Self::Retention => path.join("catalog.db").exists() && retention().is_ok(),
+        };
         if has_worked { ExitCode::SUCCESS } else { ExitCode::FAILURE }
     }
 }

@@ -1,6 +1,6 @@
 //! Looking up what the strategy crates know about each type of resource.
 
-use retake_sandbox_core::{ResourceKind, ResourceType};
+use retake_sandbox_core::{ResourceKind, ResourceType, WriteRank};
 
 /// Every built-in kind. A path is taken for the first that detects it.
 #[doc(hidden)]
@@ -15,6 +15,22 @@ pub fn kinds() -> impl Iterator<Item = &'static dyn ResourceKind> {
 #[doc(hidden)]
 pub fn kind_of(resource_type: &ResourceType) -> &'static dyn ResourceKind {
     kinds().find(|kind| kind.resource_type() == *resource_type).unwrap_or(&CustomKind)
+}
+
+/// A database's file, as an example in a hint.
+pub(crate) const EXAMPLE_DATABASE: &str = "db.sqlite3";
+
+/// The positions of `sandboxes`, in the order in which an operation writes them. Each is given by
+/// its type, and whether it is a transaction. Equal ranks keep the order that they are given in.
+pub(crate) fn write_order<'a>(
+    sandboxes: impl Iterator<Item = (&'a ResourceType, bool)>,
+) -> Vec<usize> {
+    let ranks: Vec<WriteRank> = sandboxes
+        .map(|(resource_type, is_transaction)| kind_of(resource_type).write_rank(is_transaction))
+        .collect();
+    let mut order: Vec<usize> = (0..ranks.len()).collect();
+    order.sort_by_key(|index| ranks[*index]);
+    order
 }
 
 /// Stands for every custom type.
@@ -42,6 +58,37 @@ mod tests {
             let is_directory = kind.location_form() == LocationForm::Directory;
             assert_eq!(is_directory, row.resource_type.is_directory());
         }
+    }
+
+    #[test]
+    fn directories_are_written_first_and_transactions_last() {
+        let sandboxes = [
+            (&ResourceType::Sqlite, true),
+            (&ResourceType::Postgres, true),
+            (&ResourceType::Postgres, false),
+            (&ResourceType::Sqlite, false),
+            (&ResourceType::FsDirectory, false),
+        ];
+        assert_eq!(write_order(sandboxes.into_iter()), [4, 3, 2, 1, 0]);
+    }
+
+    #[test]
+    fn equal_ranks_keep_the_order_of_the_plan() {
+        let mut types = [
+            ResourceType::ContainerVolume,
+            ResourceType::FsMount,
+            ResourceType::Custom("queue".into()),
+            ResourceType::Postgres,
+            ResourceType::GitCheckout,
+            ResourceType::DevcontainerInstance,
+            ResourceType::Sqlite,
+            ResourceType::FsDirectory,
+            ResourceType::ContainerInstance,
+        ];
+        let order = |types: &[ResourceType]| write_order(types.iter().map(|each| (each, false)));
+        assert_eq!(order(&types), [1, 4, 7, 6, 0, 2, 3, 5, 8]);
+        types.reverse();
+        assert_eq!(order(&types), [1, 4, 7, 2, 0, 3, 5, 6, 8]);
     }
 
     #[test]

@@ -34,62 +34,54 @@
 //!
 //! The library never prints, prompts or reads a config file.
 
-mod brief;
-mod cancellation;
+// The modules form layers. Each uses only those that are listed before it:
+//
+// blocking, mask, kinds, keeper, registry   small tools, and the backends of this build
+// model                                     the values that callers pass in and get back
+// catalog, home, info, context              what is stored, and what a factory's handles share
+// session                                   one open plan
+// journal                                   writing all or nothing, and recovery
+// operations, upkeep                        apply, rollback and the others; retention
+// handle, run                               running an operation; running a command
+// api                                       the factory, and the public handles on a plan
+
+mod api;
+mod blocking;
 mod catalog;
-mod checkpoint;
-mod command;
-mod confinement;
-mod confirmation;
 mod context;
-mod database;
-mod diff;
-mod factory;
+#[cfg(test)]
+mod fixtures;
+mod handle;
+mod home;
 mod info;
+mod journal;
 mod keeper;
 mod kinds;
-mod lock;
-mod manager;
 mod mask;
-mod moved;
+mod model;
 mod operations;
-mod options;
-mod ownership;
-mod plan;
 mod registry;
-mod request;
-mod resolve;
-mod resource;
-mod running;
-mod secrets;
+mod run;
 mod session;
 mod upkeep;
 
+pub use api::{Cancellation, CheckpointManager, Database, FactoryBuilder, Plan, SandboxFactory};
 #[doc(hidden)]
-pub use brief::dedicate_this_thread;
-pub use cancellation::Cancellation;
-pub use checkpoint::{ChangeCounts, Checkpoint, CheckpointedSandbox, Trigger};
-pub use command::Command;
-pub use confinement::probe_confinement;
-pub use confirmation::Confirmation;
-pub use database::Database;
-pub use diff::PlanDiff;
-pub use factory::{FactoryBuilder, SandboxFactory};
-pub use info::{PassedOver, PlanInfo, SandboxInfo};
+pub use blocking::dedicate_this_thread;
+pub use info::{PlanInfo, SandboxInfo};
 #[doc(hidden)]
 pub use keeper::Role;
 #[doc(hidden)]
 pub use kinds::{kind_of, kinds};
-pub use manager::CheckpointManager;
 #[doc(hidden)]
 pub use mask::mask_secrets;
-pub use options::{
-    ApplyOptions, CheckpointOptions, DiffOptions, ForkOptions, Outcome, ResourcePath,
-    RollbackOptions, WriteOptions,
+pub use model::{
+    ApplyOptions, ChangeCounts, Checkpoint, CheckpointOptions, CheckpointedSandbox, Confirmation,
+    DiffOptions, ForkOptions, Outcome, PlanRequest, Policy, ResourcePath, ResourceRequest,
+    RollbackOptions, Trigger, WriteOptions, detect, parse_resource,
 };
-pub use plan::Plan;
-pub use request::{PlanRequest, ResourceRequest};
-pub use resource::{detect, parse_resource};
+pub use operations::PlanDiff;
+pub use registry::PassedOver;
 #[doc(hidden)]
 pub use retake_os::open_files::raise_open_file_limit;
 pub use retake_sandbox_core::{
@@ -97,8 +89,8 @@ pub use retake_sandbox_core::{
     PlanStatus, Prefer, Progress, Resource, ResourceType, Result, RowCounts, Rows, Rules,
     SUPPORT_TABLE, SandboxStrategy, Secret, Side, Support, Value, Watch,
 };
-pub use running::{Finished, Running};
-pub use upkeep::{Collected, Damage, GcOptions, Policy, Verification};
+pub use run::{Command, Finished, Running, probe_confinement};
+pub use upkeep::{Collected, Damage, GcOptions, Verification};
 
 /// What it takes to write a strategy of your own. Register it with
 /// [`FactoryBuilder::backend`].

@@ -9,7 +9,7 @@ const MASK: &str = "***";
 const SECRET_NAME: &str =
     "(?:password|passwd|_pwd|_pass|secret|token|api[_-]?key|(?:secret|access)_key|(?-i:_KEY))";
 
-/// In each, the group `before` stays, and the rest of the match, but for `after`, is the secret.
+/// In each pattern, the groups `before` and `after` stay, and the rest of the match is the secret.
 static PATTERNS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
     let quoted = r#"(?:'[^']*'|"[^"]*"|\\"[^"]*")"#;
     let value = format!(r#"(?:{quoted}|[^\s&;'"]+)"#);
@@ -52,6 +52,7 @@ pub(crate) fn mask_command(words: &[String]) -> Vec<String> {
         let in_context = |word: &str| {
             mask_secrets(&format!("{context}{word}")).strip_prefix(&context).map(str::to_owned)
         };
+        // If any word at all would be masked here, the whole of this one is a secret.
         if in_context("x").as_deref() == Some(MASK) {
             masked.push(MASK.to_owned());
         } else {

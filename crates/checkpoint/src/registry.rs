@@ -8,8 +8,19 @@ use retake_sandbox_core::{
 };
 use retake_store::Store;
 use retake_tree_store::{DirectoryBackend, DirectoryStrategy, GitState, Watching};
+use serde::{Deserialize, Serialize};
 
-use crate::{PassedOver, kinds::kind_of};
+use crate::kinds::kind_of;
+
+/// A strategy that was not chosen as the default.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct PassedOver {
+    /// The strategy.
+    pub strategy: SandboxStrategy,
+    /// What it lacked.
+    pub reason: String,
+}
 
 pub(crate) struct Registry(Vec<Arc<dyn Backend>>);
 
@@ -89,14 +100,17 @@ impl Registry {
         asked: Option<SandboxStrategy>,
     ) -> Result<(SandboxRecord, Vec<PassedOver>)> {
         let resource = &request.resource;
-        let (strategy, passed_over) =
-            match asked.or(request.in_place.then_some(SandboxStrategy::Snapshot)) {
-                Some(strategy) => {
-                    self.probe(request, &strategy).await?;
-                    (strategy, Vec::new())
-                }
-                None => self.choose(request).await?,
-            };
+        let asked = match asked {
+            None if request.in_place => Some(SandboxStrategy::Snapshot),
+            asked => asked,
+        };
+        let (strategy, passed_over) = match asked {
+            Some(strategy) => {
+                self.probe(request, &strategy).await?;
+                (strategy, Vec::new())
+            }
+            None => self.choose(request).await?,
+        };
         if strategy != SandboxStrategy::None {
             return Ok((
                 self.find(&resource.resource_type, &strategy)?.reserve(request).await?,
@@ -113,7 +127,8 @@ impl Registry {
 
     async fn choose(&self, request: &SandboxRequest) -> Result<(SandboxStrategy, Vec<PassedOver>)> {
         let resource = &request.resource;
-        let (mut passed_over, mut last) = (Vec::new(), None);
+        let mut passed_over = Vec::new();
+        let mut last = None;
         for strategy in self.strategies(&resource.resource_type) {
             match self.probe(request, &strategy).await {
                 Ok(()) => return Ok((strategy, passed_over)),
@@ -125,8 +140,8 @@ impl Registry {
             }
         }
         // One cause for all, such as a server that is down, speaks for itself.
-        if let Some(error) =
-            last.filter(|last| passed_over.iter().all(|passed| passed.reason == last.describe()))
+        if let Some(error) = last
+            && passed_over.iter().all(|passed| passed.reason == error.describe())
         {
             return Err(error);
         }

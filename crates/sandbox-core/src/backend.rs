@@ -9,9 +9,9 @@ use std::{
 use async_trait::async_trait;
 
 use crate::{
-    Change, Committed, Diff, Error, ErrorKind, Location, Mount, Patch, PlanId, Prepared, Resource,
-    ResourceType, Result, Rows, Rules, SandboxRecord, SandboxStrategy, SavedState, Side,
-    Transition, Value, Watch,
+    Change, Committed, Diff, Error, ErrorKind, Mount, Patch, Prepared, Resource, ResourceType,
+    Result, Rows, SandboxRecord, SandboxRequest, SandboxStrategy, SavedState, Side, Transition,
+    Value, Watch,
 };
 
 /// Makes and unmakes the sandboxes of one strategy.
@@ -122,7 +122,9 @@ pub trait Sandbox: Send + Sync {
     /// Makes a prepared transition, durably.
     ///
     /// Whatever it replaces must still be as `Transition::present` has it; if not, it
-    /// fails with [`Busy`](crate::ErrorKind::Busy) rather than overwrite unsaved work, or saves that as [`Committed::replaced`].
+    /// fails with [`Busy`](crate::ErrorKind::Busy) rather than overwrite unsaved work, or saves
+    /// that as [`Committed::replaced`].
+    ///
     /// After a failure or a crash, here or in another sandbox of the plan, the caller
     /// calls `undo`. It never commits the same transition twice.
     async fn commit(&self, staged: &serde_json::Value) -> Result<Committed>;
@@ -169,44 +171,4 @@ pub struct Capabilities {
     /// It is an open transaction. No command can work in it, and its commit cannot be undone,
     /// so that comes last and must produce exactly the goal's state.
     pub transaction: bool,
-}
-
-/// What a [`Backend`] is asked to make.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct SandboxRequest {
-    /// The plan that the sandbox will belong to.
-    pub plan_id: PlanId,
-    /// The original. A path in it is absolute, with symlinks resolved.
-    pub resource: Resource,
-    /// Build nothing and work on the original. Only ever asked of `snapshot`.
-    pub in_place: bool,
-    /// Which paths are covered.
-    pub rules: Rules,
-    /// The resources inside this one that other sandboxes of the plan look after.
-    pub ceded: Vec<Location>,
-    /// The plan's sandboxes that are reserved already, which include all its directories.
-    pub neighbours: Vec<SandboxRecord>,
-    /// A private directory for the sandbox. It exists from `create` on.
-    pub state_dir: PathBuf,
-}
-
-impl SandboxRequest {
-    /// Where `path` is in the sandbox of the plan's directory that holds it, if there is one
-    /// and it has a path outside commands.
-    pub fn place_of(&self, path: &Path) -> Option<PathBuf> {
-        let mut directories = self.neighbours.iter().filter(|record| {
-            record.resource.resource_type.is_directory() && !record.only_in_commands
-        });
-        directories.find_map(|record| {
-            let inside = path.strip_prefix(record.resource.location.as_path()?).ok()?;
-            Some(record.location.as_path()?.iter().chain(inside).collect())
-        })
-    }
-
-    /// A request for an isolated sandbox that covers everything.
-    pub fn new(plan_id: PlanId, resource: Resource, state_dir: PathBuf) -> Self {
-        let (rules, ceded, neighbours) = Default::default();
-        Self { plan_id, resource, in_place: false, rules, ceded, neighbours, state_dir }
-    }
 }

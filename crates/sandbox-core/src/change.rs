@@ -51,8 +51,14 @@ pub struct RowCounts {
 impl Change {
     /// A change without detail.
     pub fn new(resource: impl Into<String>, path: impl Into<PathBuf>, kind: ChangeKind) -> Self {
-        let (resource, path) = (resource.into(), path.into());
-        Self { resource, path, kind, detail: None, rows: None, derived: false }
+        Self {
+            resource: resource.into(),
+            path: path.into(),
+            kind,
+            detail: None,
+            rows: None,
+            derived: false,
+        }
     }
 }
 

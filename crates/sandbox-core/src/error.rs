@@ -115,7 +115,8 @@ impl Error {
 
     /// "cannot `action` `path`", caused by `cause`.
     pub fn io(action: &str, path: impl AsRef<Path>, cause: impl Into<io::Error>) -> Self {
-        let (path, cause) = (path.as_ref(), cause.into());
+        let path = path.as_ref();
+        let cause: io::Error = cause.into();
         Self::new(ErrorKind::Io, format!("cannot {action} {}", text::path(path)))
             .with_path(path)
             .with_source(cause)

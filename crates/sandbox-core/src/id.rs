@@ -70,8 +70,10 @@ impl<'de> Deserialize<'de> for ContentId {
         let digits = String::deserialize(deserializer)?;
         let byte = |pair: &[u8]| u8::from_str_radix(str::from_utf8(pair).ok()?, 16).ok();
         let bytes: Option<Vec<u8>> = digits.as_bytes().chunks(2).map(byte).collect();
-        let bytes = bytes.filter(|_| digits.len() == 64).and_then(|bytes| bytes.try_into().ok());
-        bytes.map(Self).ok_or_else(|| serde::de::Error::custom("not a content id"))
+        match bytes.map(<[u8; 32]>::try_from) {
+            Some(Ok(bytes)) if digits.len() == 64 => Ok(Self(bytes)),
+            _ => Err(serde::de::Error::custom("not a content id")),
+        }
     }
 }
 
@@ -84,5 +86,20 @@ impl fmt::Display for ContentId {
 impl fmt::Debug for ContentId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, f)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_content_id_in_json_is_exactly_64_hexadecimal_digits() {
+        let read = |digits: &str| serde_json::from_value::<ContentId>(digits.into()).ok();
+        let digits = "ab".repeat(32);
+        assert_eq!(serde_json::to_value(ContentId([0xab; 32])).unwrap(), digits);
+        assert_eq!(read(&digits), Some(ContentId([0xab; 32])));
+        assert_eq!(read(&digits[1..]), None);
+        assert_eq!(read(&"xy".repeat(32)), None);
     }
 }

@@ -73,8 +73,10 @@ impl Resource {
     /// secret.
     pub fn new(resource_type: ResourceType, location: Location) -> Self {
         let Some(mut url) = location.as_address().and_then(Url::parse) else {
-            let last = Path::new(location.as_os_str()).file_name();
-            let name = last.map_or("root".to_owned(), text::path);
+            let name = match Path::new(location.as_os_str()).file_name() {
+                Some(last) => text::path(last),
+                None => "root".to_owned(),
+            };
             return Self { name, resource_type, location, secret: None };
         };
         let name = match Url::decode(&url.path).as_str() {

@@ -51,13 +51,7 @@ impl Url {
     /// Splits `text`, if it has a scheme.
     pub fn parse(text: &str) -> Option<Self> {
         let (scheme, rest) = text.split_once("://")?;
-        let starts_query = |at: &usize| {
-            let key = rest[at + 1..].split_once('=').map_or("", |(key, _)| key);
-            let is_key = !key.is_empty() && key.chars().all(|c| c.is_alphabetic() || c == '_');
-            !rest[*at..].contains('@') || (is_key && rest[..*at].contains(['/', '@']))
-        };
-        let query = rest.match_indices('?').map(|(at, _)| at).find(starts_query);
-        let (rest, query) = query.map_or((rest, ""), |at| (&rest[..at], &rest[at + 1..]));
+        let (rest, query) = split_query(rest);
         let (login, rest) = rest.rsplit_once('@').unwrap_or(("", rest));
         let (user, password) = login.split_once(':').unwrap_or((login, ""));
         let (authority, path) = rest.split_once('/').unwrap_or((rest, ""));
@@ -67,7 +61,7 @@ impl Url {
         Some(Self {
             scheme: scheme.to_owned(),
             user: user.to_owned(),
-            secret: (!password.is_empty()).then(|| Secret(Self::decode(password))),
+            secret: if password.is_empty() { None } else { Some(Secret(Self::decode(password))) },
             authority: authority.to_owned(),
             path: path.to_owned(),
             parameters: parameters
@@ -96,6 +90,24 @@ impl Url {
     pub fn decode(part: &str) -> String {
         percent_decode_str(part).decode_utf8_lossy().into_owned()
     }
+}
+
+/// Splits what follows a URL's scheme at the `?` that starts its query.
+///
+/// A `?` before an `@` may be part of a password. It starts the query only if it comes after the
+/// login or a slash, and is followed by `key=`.
+fn split_query(text: &str) -> (&str, &str) {
+    for (at, _) in text.match_indices('?') {
+        let before = &text[..at];
+        let after = &text[at + 1..];
+        let has_key = after.split_once('=').is_some_and(|(key, _)| {
+            !key.is_empty() && key.chars().all(|c| c.is_alphabetic() || c == '_')
+        });
+        if !after.contains('@') || (has_key && before.contains(['/', '@'])) {
+            return (before, after);
+        }
+    }
+    (text, "")
 }
 
 #[cfg(test)]

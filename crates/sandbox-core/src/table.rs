@@ -88,7 +88,9 @@ impl Support {
 impl Type {
     /// This type's row of [`SUPPORT_TABLE`]; empty for a custom type.
     pub fn strategies(&self) -> &'static [Strategy] {
-        let row = SUPPORT_TABLE.iter().find(|row| row.resource_type == *self);
-        row.map_or(&[], |row| row.strategies)
+        match SUPPORT_TABLE.iter().find(|row| row.resource_type == *self) {
+            Some(row) => row.strategies,
+            None => &[],
+        }
     }
 }

@@ -1,9 +1,9 @@
-//! What the plans that the first release's command made do not record about themselves.
+//! Filling in what the first release's command did not record in its plans.
 
 use retake_sandbox_core::ProtectedFile;
 
-use super::{Limits, PlanRecord};
-use crate::Policy;
+use super::records::{Limits, PlanRecord};
+use crate::model::Policy;
 
 /// That command put this key in the metadata of every plan.
 const COMMAND_MARK: &str = "configured_retention";
@@ -15,6 +15,8 @@ const SETTINGS_FILES: [&str; 4] = [
 ];
 const HOOK_MARKS: [&[&str]; 2] = [&[" hook pre\"", " hook pre "], &[" hook pre --require"]];
 
+/// Adds limits and protected files to a plan that the first release's command made.
+///
 /// Its limits came from config, which only the command reads. So no other program drops anything
 /// of such a plan until the command has recorded them.
 pub(super) fn complete(mut plan: PlanRecord) -> PlanRecord {

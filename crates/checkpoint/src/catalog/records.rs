@@ -6,13 +6,17 @@ use std::{
 };
 
 use retake_sandbox_core::{
-    CheckpointId, PlanId, PlanStatus, ProtectedFile, SandboxRecord, SandboxStrategy, SavedState,
-    Side,
+    CheckpointId, PlanId, PlanStatus, ProtectedFile, Result, SandboxRecord, SandboxStrategy,
+    SavedState, Side,
 };
 use retake_tree_store::Identity;
 use serde::{Deserialize, Serialize};
 
-use crate::{Checkpoint, PassedOver, Policy, kinds::kind_of};
+use crate::{
+    kinds::kind_of,
+    model::{Checkpoint, Policy},
+    registry::PassedOver,
+};
 
 /// A plan. Its lists of states have one for each protected sandbox, in order.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -33,8 +37,8 @@ pub(crate) struct PlanRecord {
     pub(crate) redo: Vec<CheckpointId>,
     /// The applies that have not been reverted, the latest last.
     pub(crate) applies: Vec<Applied>,
-    /// The checkpoints that lately served as a safety save without being made for it, and when.
-    pub(crate) reused_saves: Vec<(CheckpointId, SystemTime)>,
+    /// The checkpoints that lately served as a safety save without being made for it.
+    pub(crate) reused_saves: Vec<ReusedSave>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) limits: Option<Limits>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -44,6 +48,11 @@ pub(crate) struct PlanRecord {
 }
 
 impl PlanRecord {
+    pub(crate) fn mark_closed(&mut self, status: PlanStatus) {
+        self.status = Some(status);
+        self.closed_at = Some(SystemTime::now());
+    }
+
     /// The record of one of its sandboxes, with all that the plan hands down to the backend.
     pub(crate) fn record_for_backend(&self, entry: &SandboxEntry) -> SandboxRecord {
         let mut record = entry.record.clone();
@@ -86,7 +95,7 @@ impl Limits {
     }
 }
 
-/// What a fork's base rests on. The plan that it was forked from may take that back later.
+/// The state of a fork's parent when the fork was made. The parent may take some of that back.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct ForkOrigin {
     pub(crate) plan: PlanId,
@@ -137,5 +146,63 @@ pub(crate) struct JournalEntry {
     pub(crate) steps: Vec<Option<serde_json::Value>>,
     /// The plan and its new checkpoints, once only steps that cannot be undone are left.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) outcome: Option<Box<(PlanRecord, Vec<Checkpoint>)>>,
+    pub(crate) outcome: Option<Box<JournalOutcome>>,
+}
+
+/// What to store once an operation is finished. It is stored as a pair.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(from = "(PlanRecord, Vec<Checkpoint>)")]
+pub(crate) struct JournalOutcome {
+    pub(crate) plan: PlanRecord,
+    pub(crate) checkpoints: Vec<Checkpoint>,
+}
+
+impl From<(PlanRecord, Vec<Checkpoint>)> for JournalOutcome {
+    fn from((plan, checkpoints): (PlanRecord, Vec<Checkpoint>)) -> Self {
+        Self { plan, checkpoints }
+    }
+}
+
+impl Serialize for JournalOutcome {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        (&self.plan, &self.checkpoints).serialize(serializer)
+    }
+}
+
+/// A checkpoint that served as a safety save, and when. It is stored as a pair.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(from = "(CheckpointId, SystemTime)")]
+pub(crate) struct ReusedSave {
+    pub(crate) checkpoint: CheckpointId,
+    pub(crate) time: SystemTime,
+}
+
+impl From<(CheckpointId, SystemTime)> for ReusedSave {
+    fn from((checkpoint, time): (CheckpointId, SystemTime)) -> Self {
+        Self { checkpoint, time }
+    }
+}
+
+impl Serialize for ReusedSave {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        (&self.checkpoint, &self.time).serialize(serializer)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::{checkpoint, id, plan};
+
+    #[test]
+    fn reused_saves_and_outcomes_are_stored_as_pairs() {
+        let stored = r#"["000000000001",{"secs_since_epoch":0,"nanos_since_epoch":0}]"#;
+        let save: ReusedSave = serde_json::from_str(stored).unwrap();
+        assert_eq!(save.checkpoint, id(1));
+        assert_eq!(serde_json::to_string(&save).unwrap(), stored);
+
+        let stored = serde_json::json!([plan(), [checkpoint(1)]]);
+        let outcome = JournalOutcome::deserialize(&stored).unwrap();
+        assert_eq!(serde_json::to_value(outcome).unwrap(), stored);
+    }
 }

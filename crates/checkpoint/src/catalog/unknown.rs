@@ -9,7 +9,7 @@ use retake_sandbox_core::{
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Catalog, json_error};
+use super::connection::{Catalog, json_error};
 
 #[derive(Debug)]
 pub(crate) struct UnknownPlan {

@@ -7,8 +7,11 @@ use retake_store::{blocking, database, lock};
 use rusqlite::{Connection, params};
 use serde::{Deserialize, Serialize};
 
-use super::{Catalog, PlanRecord, json, json_error};
-use crate::Checkpoint;
+use super::{
+    connection::{Catalog, json, json_error},
+    records::PlanRecord,
+};
+use crate::model::Checkpoint;
 
 /// How things stood when retention last ran.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -24,6 +27,15 @@ pub(crate) struct Upkeep {
     pub(crate) failure: Option<String>,
 }
 
+/// How things stand for one plan.
+pub(crate) struct UpkeepStatus {
+    pub(crate) last: Upkeep,
+    /// The number of the newest checkpoint of any plan.
+    pub(crate) sequence: u64,
+    /// Whether the plan has more checkpoints than the limit that was asked about.
+    pub(crate) is_over_limit: bool,
+}
+
 fn read(db: &Connection) -> rusqlite::Result<Upkeep> {
     db.query_row("SELECT record FROM upkeep", [], |row| {
         serde_json::from_str(row.get_ref(0)?.as_str()?).map_err(json_error)
@@ -31,15 +43,16 @@ fn read(db: &Connection) -> rusqlite::Result<Upkeep> {
 }
 
 impl Catalog {
-    /// The last upkeep, the number of the newest checkpoint, and whether `plan` has over `many`.
-    pub(crate) async fn upkeep(&self, plan: &PlanId, many: usize) -> Result<(Upkeep, u64, bool)> {
-        let (plan, many) = (plan.clone(), i64::try_from(many).unwrap_or(i64::MAX));
+    /// What it takes to tell whether retention is due, if `plan` may have `limit` checkpoints.
+    pub(crate) async fn upkeep_status(&self, plan: &PlanId, limit: usize) -> Result<UpkeepStatus> {
+        let plan = plan.clone();
+        let limit = i64::try_from(limit).unwrap_or(i64::MAX);
         let sql = "SELECT (SELECT coalesce(max(sequence), 0) FROM checkpoints),
             EXISTS (SELECT 1 FROM checkpoints WHERE plan_id = ? LIMIT 1 OFFSET ?)";
         self.with(move |db| {
-            let (sequence, is_crowded): (i64, bool) =
-                db.query_row(sql, params![plan.as_str(), many], |row| row.try_into())?;
-            Ok((read(db)?, sequence as u64, is_crowded))
+            let (sequence, is_over_limit): (i64, bool) =
+                db.query_row(sql, params![plan.as_str(), limit], |row| row.try_into())?;
+            Ok(UpkeepStatus { last: read(db)?, sequence: sequence as u64, is_over_limit })
         })
         .await
     }
@@ -60,12 +73,12 @@ impl Catalog {
         .await
     }
 
-    /// Removes checkpoints of a plan, and stores those that have a new parent for it.
+    /// Removes the `dropped` checkpoints of a plan, and stores their children with new parents.
     pub(crate) async fn thin_out(
         &self,
         plan: &PlanRecord,
         dropped: Vec<CheckpointId>,
-        adopted: Vec<Checkpoint>,
+        reparented: Vec<Checkpoint>,
     ) -> Result<()> {
         let plan = plan.clone();
         self.transact(move |db| {
@@ -73,7 +86,7 @@ impl Catalog {
                 db.prepare_cached("DELETE FROM checkpoints WHERE id = ?")?
                     .execute([id.as_str()])?;
             }
-            for checkpoint in adopted {
+            for checkpoint in reparented {
                 db.execute(
                     "UPDATE checkpoints SET record = ? WHERE id = ?",
                     [&json(&checkpoint)?, checkpoint.id.as_str()],

@@ -1,12 +1,12 @@
 //! Bringing a plan's changes to the originals, and taking that back.
 
-use retake_sandbox_core::{Error, ErrorKind, PlanStatus, Result, Side};
+use retake_sandbox_core::{Error, ErrorKind, PlanId, PlanStatus, Prefer, Result, SavedState, Side};
 
-use super::transaction::merges;
 use crate::{
-    ApplyOptions, Outcome, Trigger, WriteOptions,
-    catalog::{Applied, Journal},
-    session::Session,
+    catalog::Applied,
+    journal::{WriteSet, merges},
+    model::{ApplyOptions, Outcome, Trigger, WriteOptions},
+    session::{Selected, Session, require_ability},
 };
 
 impl Session {
@@ -20,77 +20,75 @@ impl Session {
             self.require_idle().await?
         }
         if self.members.is_empty() {
-            return self.finish(Outcome::default(), PlanStatus::Applied, options.dry_run).await;
+            if options.dry_run {
+                return Ok(self.with_unprotected_notes(Outcome::default()));
+            }
+            return self.close(PlanStatus::Applied, Outcome::default(), None).await;
         }
         let selected = self.select(&options.paths)?;
         if !options.paths.is_empty() {
             let named = self.members.iter().zip(&selected).filter(|(_, paths)| paths.is_some());
-            Self::require_ability(
+            require_ability(
                 named.map(|(member, _)| member),
                 |can| !can.transaction,
                 "be applied apart from its plan",
             )?;
         }
-        let mut work = self.save(Side::Sandbox).await?;
+        let work = self.save(Side::Sandbox).await?;
         self.require_confirmed_work(&work).await?;
         if self.in_place() {
             return self.accept_in_place(work, options.dry_run).await;
         }
 
-        // Otherwise all of the work is read on its way to the original.
-        if options.prefer == Some(retake_sandbox_core::Prefer::Original) && !options.dry_run {
+        self.merge_into_originals(work, selected, options).await
+    }
+
+    /// Applies the `selected` parts of the `work` of an isolated plan.
+    async fn merge_into_originals(
+        mut self,
+        mut work: Vec<SavedState>,
+        selected: Selected,
+        options: ApplyOptions,
+    ) -> Result<Outcome> {
+        // Work that loses a conflict is not read on its way to the original, so damage to its saved
+        // copy would go unnoticed. All other work is.
+        if options.prefer == Some(Prefer::Original) && !options.dry_run {
             self.mend(&mut work).await?;
         }
         self.lock_for(Side::Original).await?;
-        let (originals, base) = (self.save(Side::Original).await?, self.merge_base().await?);
+        let originals = self.save(Side::Original).await?;
+        let base = self.merge_base().await?;
         let goals = merges(base.clone(), work.clone(), options.prefer);
         let message = options.commit_message.as_deref();
-        let id = self.plan.id.clone();
-        let otherwise = match options.prefer {
-            None => format!(
-                ", or run `retake plan apply {id}` with `--prefer sandbox` or `--prefer original`"
-            ),
-            Some(_) => ": preferring one does not settle this".to_owned(),
-        };
-        let mut transaction = self
-            .prepare(Side::Original, originals, goals, selected, message)
-            .await?
-            .require_clean(format!(
-                "The plan is still active. Make the two sides agree and apply again{otherwise}."
-            ))?;
-        let unsaved =
-            if options.paths.is_empty() { self.unsaved(&work).await? } else { Vec::new() };
+        let mut write_set =
+            self.prepare(Side::Original, originals, goals, selected, message).await?;
+        write_set.require_clean(conflict_hint(&self.plan.id, options.prefer))?;
+        let is_whole = options.paths.is_empty();
+        let unsaved = if is_whole { self.unsaved(&work).await? } else { Vec::new() };
         if options.dry_run {
-            transaction.diff.notes.extend(unsaved);
-            return Ok(Outcome { work: Some(work), ..transaction.outcome(None, None) });
+            write_set.diff.notes.extend(unsaved);
+            return Ok(Outcome { work: Some(work), ..write_set.outcome(None, None) });
         }
-        self.require_confirmed(None, &transaction.diff.changes)?;
-        let applied = self.keep(work.clone(), Trigger::BeforeApply).await?;
+        self.require_confirmed(None, &write_set.diff.changes)?;
+
+        let applied = self.ensure_checkpoint(work.clone(), Trigger::BeforeApply).await?;
+        let first = self.base().await?;
         let (saved, _) = self
-            .draft(
-                Some(&self.base().await?),
-                Side::Original,
-                transaction.present.clone(),
-                Trigger::BeforeApply,
-            )
+            .draft(Some(&first), Side::Original, write_set.present(), Trigger::BeforeApply)
             .await?;
         self.add(&saved);
-        let after = self.commit("apply", &mut transaction).await?;
-        let next_base =
-            (transaction.steps.iter().zip(base).zip(work)).map(|((step, base), work)| {
-                step.as_ref().map_or(base, |step| step.next_base.clone().unwrap_or(work))
-            });
+        let pending = self.commit("apply", &mut write_set).await?;
         self.plan.applies.push(Applied {
             before: saved.id.clone(),
-            after,
-            next_base: next_base.collect(),
+            after: pending.produced.clone(),
+            next_base: next_base(&write_set, &base, &work),
         });
-        let mut outcome = transaction.outcome(Some(applied.id), Some(saved.id));
-        if options.paths.is_empty() {
+        let mut outcome = write_set.outcome(Some(applied.id), Some(saved.id));
+        if is_whole {
             outcome.notes.extend(unsaved);
-            return self.finish(outcome, PlanStatus::Applied, false).await;
+            return self.close(PlanStatus::Applied, outcome, Some(pending)).await;
         }
-        self.store(Journal::End).await?;
+        let _interrupt_guard = self.finish(pending).await?;
         Ok(outcome)
     }
 
@@ -116,27 +114,21 @@ impl Session {
         }
     }
 
-    async fn accept_in_place(
-        mut self,
-        work: Vec<retake_sandbox_core::SavedState>,
-        dry_run: bool,
-    ) -> Result<Outcome> {
+    /// Applies an in-place plan, whose `work` is in the originals already.
+    async fn accept_in_place(mut self, work: Vec<SavedState>, dry_run: bool) -> Result<Outcome> {
         let base = self.base().await?;
         let diff = self.compare(&base.states(), &work, &[]).await?;
         let mut outcome =
             Outcome { changes: diff.changes, notes: diff.notes, ..Outcome::default() };
         if dry_run {
             outcome.work = Some(work);
-        } else {
-            outcome.checkpoint_id = Some(self.keep(work.clone(), Trigger::BeforeApply).await?.id);
-            outcome.saved_checkpoint_id = Some(base.id.clone());
-            self.plan.applies.push(Applied {
-                before: base.id,
-                after: work.clone(),
-                next_base: work,
-            });
+            return Ok(self.with_unprotected_notes(outcome));
         }
-        self.finish(outcome, PlanStatus::Applied, dry_run).await
+        let applied = self.ensure_checkpoint(work.clone(), Trigger::BeforeApply).await?;
+        outcome.checkpoint_id = Some(applied.id);
+        outcome.saved_checkpoint_id = Some(base.id.clone());
+        self.plan.applies.push(Applied { before: base.id, after: work.clone(), next_base: work });
+        self.close(PlanStatus::Applied, outcome, None).await
     }
 
     pub(crate) async fn revert_apply(mut self, options: WriteOptions) -> Result<Outcome> {
@@ -165,27 +157,29 @@ impl Session {
         let before = self.context.catalog.checkpoint(&applied.before).await?;
         let goals = merges(applied.after.clone(), before.states(), None);
         let originals = self.save(Side::Original).await?;
-        let mut transaction = self.prepare(Side::Original, originals, goals, self.select(&[])?, None).await?.require_clean(format!(
+        let mut write_set =
+            self.prepare(Side::Original, originals, goals, self.select(&[])?, None).await?;
+        write_set.require_clean(format!(
             "Those paths changed again after the apply. `retake plan export {id} {} DIR` writes out the state from before it.",
             before.id
         ))?;
-        self.explain_revert(&before.states(), &applied.after, &mut transaction).await?;
+        self.explain_revert(&before.states(), &applied.after, &mut write_set).await?;
         if options.dry_run {
-            return Ok(transaction.outcome(Some(before.id), None));
+            return Ok(write_set.outcome(Some(before.id), None));
         }
-        self.require_confirmed(Some(&before.id), &transaction.diff.changes)?;
+        self.require_confirmed(Some(&before.id), &write_set.diff.changes)?;
 
         let (saved, _) = self
-            .draft(Some(&base), Side::Original, transaction.present.clone(), Trigger::BeforeRevert)
+            .draft(Some(&base), Side::Original, write_set.present(), Trigger::BeforeRevert)
             .await?;
         self.add(&saved);
-        self.commit("revert", &mut transaction).await?;
+        let pending = self.commit("revert", &mut write_set).await?;
         self.plan.applies.pop();
         if self.plan.status == Some(PlanStatus::Applied) {
             self.plan.status = Some(PlanStatus::Reverted);
         }
-        self.store(Journal::End).await?;
-        let mut outcome = transaction.outcome(Some(before.id), Some(saved.id));
+        let _interrupt_guard = self.finish(pending).await?;
+        let mut outcome = write_set.outcome(Some(before.id), Some(saved.id));
         if self.plan.closed_at.is_some() {
             outcome.notes.extend(self.remove_sandboxes().await);
         }
@@ -197,4 +191,28 @@ impl Session {
         }
         Ok(outcome)
     }
+}
+
+fn conflict_hint(plan: &PlanId, prefer: Option<Prefer>) -> String {
+    let otherwise = match prefer {
+        None => format!(
+            ", or run `retake plan apply {plan}` with `--prefer sandbox` or `--prefer original`"
+        ),
+        Some(_) => ": preferring one does not settle this".to_owned(),
+    };
+    format!("The plan is still active. Make the two sides agree and apply again{otherwise}.")
+}
+
+/// For each member, the state that the next merge starts from: `base`, with as much of `work` as
+/// `write_set` applies.
+fn next_base(write_set: &WriteSet, base: &[SavedState], work: &[SavedState]) -> Vec<SavedState> {
+    let mut states = Vec::new();
+    for (index, write) in write_set.writes.iter().enumerate() {
+        let state = match &write.step {
+            Some(step) => step.next_base.as_ref().unwrap_or(&work[index]),
+            None => &base[index],
+        };
+        states.push(state.clone());
+    }
+    states
 }

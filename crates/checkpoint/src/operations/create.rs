@@ -5,19 +5,22 @@ use std::sync::Arc;
 use retake_sandbox_core::{Error, ErrorKind, PlanId, PlanStatus, Result, SavedState, Side};
 use retake_store::{blocking, create_durable_directory};
 
-use super::{close::erase, recovery::settle_rivals, reserve::reserve};
+use super::reserve::reserve;
 use crate::{
-    CheckpointOptions, ForkOptions, PlanRequest, ResourceRequest, Trigger,
-    catalog::{ForkOrigin, Journal, PlanRecord, Stage},
+    catalog::{ForkOrigin, Journal, PlanRecord, resolve},
     context::Context,
-    lock::{self, Lock},
-    mask_secrets, resolve, secrets,
-    session::Session,
+    home::{Lock, lock, secrets},
+    journal::recover_unfinished_writers,
+    mask::mask_secrets,
+    model::{CheckpointOptions, ForkOptions, PlanRequest, ResourceRequest, Trigger},
+    session::{Session, erase_abandoned, erase_half_made, require_ability},
 };
 
 /// What a fork starts with. It has one state for each protected sandbox.
 pub(crate) struct Inheritance {
+    /// What the originals are known to have.
     base: Vec<SavedState>,
+    /// What the sandboxes start with.
     start: Vec<SavedState>,
     /// The plan that it is forked from, whose originals, limits and protected files are its own too.
     parent: PlanRecord,
@@ -35,8 +38,8 @@ pub(crate) async fn create(
     }
     let resources: Vec<_> = request.resources.iter().map(|request| &request.resource).collect();
     resources.iter().try_for_each(|resource| context.require_visible(resource))?;
-    context.require_reach(None)?;
-    settle_rivals(context, &resources).await?;
+    context.require_allowed_plan(None)?;
+    recover_unfinished_writers(context, &resources).await?;
     erase_abandoned(context).await?;
     let mut plan = reserve(context, &request).await?;
     if let Some(Inheritance { parent, origin, .. }) = &inheritance {
@@ -59,12 +62,13 @@ pub(crate) async fn create(
             .with_hint("Choose another name, or apply or discard that plan."))
     };
     if let Err(error) = outcome {
-        erase_or_tell(context, &plan).await;
+        erase_half_made(context, &plan).await;
         return Err(error);
     }
     Ok(plan.id)
 }
 
+/// Makes the sandboxes and the first checkpoints of a plan that is in the catalog, and activates it.
 async fn build(
     context: &Arc<Context>,
     plan: &mut PlanRecord,
@@ -72,6 +76,35 @@ async fn build(
     inheritance: Option<Inheritance>,
 ) -> Result<()> {
     secrets::store(context.home(), plan).await?;
+    let start = inheritance.as_ref().map(|inheritance| inheritance.start.as_slice());
+    let states = create_sandboxes(context, plan, start).await?;
+
+    let mut session = Session::read(context, plan.clone()).await?;
+    if inheritance.is_none() {
+        session.note_identities(true).await?;
+    }
+    if !states.is_empty() {
+        let base_states = match inheritance {
+            Some(inheritance) => inheritance.base,
+            None => states.clone(),
+        };
+        let (mut base, _) = session.draft(None, Side::Sandbox, base_states, Trigger::Base).await?;
+        base.label = options.label.as_deref().map(mask_secrets);
+        base.metadata = options.metadata;
+        session.add(&base);
+        session.plan.base = Some(base.id);
+        session.ensure_checkpoint(states, Trigger::Fork).await?;
+    }
+    session.plan.status = Some(PlanStatus::Active);
+    session.store(Journal::Keep).await
+}
+
+/// Makes each protected sandbox, from its original or from `start`, and returns their states.
+async fn create_sandboxes(
+    context: &Context,
+    plan: &mut PlanRecord,
+    start: Option<&[SavedState]>,
+) -> Result<Vec<SavedState>> {
     let reserved = plan.clone();
     let mut entries: Vec<_> =
         plan.sandboxes.iter_mut().filter(|entry| entry.is_protected()).enumerate().collect();
@@ -82,7 +115,7 @@ async fn build(
         let record = &reserved.record_for_backend(entry);
         let state_dir = record.state_dir.clone();
         blocking(move || create_durable_directory(&state_dir)).await?;
-        let from = inheritance.as_ref().map(|inheritance| &inheritance.start[index]);
+        let from = start.map(|states| &states[index]);
         let state = context
             .registry
             .find(&record.resource.resource_type, &record.strategy)?
@@ -93,65 +126,20 @@ async fn build(
         }
         states[index] = state;
     }
-
-    let mut session = Session::read(context, plan.clone()).await?;
-    if inheritance.is_none() {
-        session.note_identities(true).await?;
-    }
-    if !states.is_empty() {
-        let base_states =
-            inheritance.as_ref().map_or(&states, |inheritance| &inheritance.base).clone();
-        let (mut base, _) = session.draft(None, Side::Sandbox, base_states, Trigger::Base).await?;
-        base.label = options.label.as_deref().map(mask_secrets);
-        base.metadata = options.metadata;
-        session.add(&base);
-        session.plan.base = Some(base.id);
-        session.keep(states, Trigger::Fork).await?;
-    }
-    session.plan.status = Some(PlanStatus::Active);
-    session.store(Journal::Keep).await
-}
-
-/// Removes what creations that were killed have left.
-pub(crate) async fn erase_abandoned(context: &Context) -> Result<()> {
-    for mut plan in context.catalog.plans(Stage::Creating).await? {
-        if plan
-            .sandboxes
-            .iter()
-            .all(|entry| context.require_visible(&entry.record.resource).is_ok())
-            && let Some(_lock) = Lock::try_take(lock::plan_file(context.home(), &plan.id)).await?
-            && context.catalog.find_plan(&plan.id).await?.is_some_and(|plan| plan.status.is_none())
-        {
-            secrets::load(context.home(), &mut plan).await?;
-            erase_or_tell(context, &plan).await;
-        }
-    }
-    Ok(())
-}
-
-/// A plan that cannot be erased stays in the catalog, and the next creation tries again.
-async fn erase_or_tell(context: &Context, plan: &PlanRecord) {
-    let _settling = context.store.interrupt().defer();
-    if let Err(error) = erase(context, plan).await {
-        context.notice(&format!(
-            "The half-made plan {} could not be removed: {}.",
-            plan.id,
-            error.describe()
-        ));
-    }
+    Ok(states)
 }
 
 impl Session {
     pub(crate) async fn fork(mut self, options: ForkOptions) -> Result<PlanId> {
-        Self::require_ability(&self.members, |can| can.lasting_states, "be forked")?;
-        self.head().await?;
+        require_ability(&self.members, |can| can.lasting_states, "be forked")?;
+        self.require_checkpoints().await?;
         let named = match &options.checkpoint {
             Some(text) => Some(resolve::checkpoint(&self.context.catalog, &self.plan, text).await?),
             None => None,
         };
         let active = self.status().await? == PlanStatus::Active;
         if active && named.is_none() {
-            self.keep(self.save_watched().await?, Trigger::Manual).await?;
+            self.ensure_checkpoint(self.save_watched().await?, Trigger::Manual).await?;
             self.store(Journal::Keep).await?;
         }
         // The fork's apply should bring the originals to the fork's state, so its base is
@@ -173,7 +161,8 @@ impl Session {
         request.name = options.name;
         request.rules = self.members[0].record.rules.clone();
         let context = Arc::clone(&self.context);
-        let (parent, origin) = (self.plan.clone(), self.fork_origin());
+        let parent = self.plan.clone();
+        let origin = self.fork_origin();
         drop(self);
         create(&context, request, Some(Inheritance { base, start, parent, origin })).await
     }

@@ -9,15 +9,19 @@ use std::{
 use retake_sandbox_core::{Error, ErrorKind, IoContext, Result, text};
 use retake_store::{blocking, remove_tree};
 
-use crate::{Checkpoint, resolve, session::Session};
+use crate::{
+    catalog::resolve,
+    model::Checkpoint,
+    session::{Session, require_ability},
+};
 
 impl Session {
     pub(crate) async fn export(self, checkpoint: String, directory: PathBuf) -> Result<()> {
         // A transaction must not keep the plan's other resources from being got back.
         let has_others = self.members.iter().any(|member| !member.is_transaction());
         let wanted = self.members.iter().filter(|member| !(has_others && member.is_transaction()));
-        Self::require_ability(wanted, |can| can.lasting_states, "be exported")?;
-        self.head().await?;
+        require_ability(wanted, |can| can.lasting_states, "be exported")?;
+        self.require_checkpoints().await?;
         let checkpoint =
             resolve::checkpoint(&self.context.catalog, &self.plan, &checkpoint).await?;
         let _writing = self.context.store.interrupt().needs_cleanup();

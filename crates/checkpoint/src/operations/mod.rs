@@ -1,12 +1,20 @@
-//! The operations on a plan. Those that write all go through `transaction`.
+//! The operations on a plan. Those that write a resource all go through `journal`.
 
 mod apply;
 mod close;
-pub(crate) mod conclusion;
-pub(crate) mod create;
+mod create;
+mod describe;
+mod diff;
 mod export;
-pub(crate) mod recovery;
-pub(crate) mod reserve;
-mod retry;
+mod history;
+mod moved;
+mod reserve;
+mod revert;
 mod rollback;
-mod transaction;
+mod sql;
+
+pub(crate) use create::create;
+pub(crate) use describe::{describe, describe_all};
+pub use diff::PlanDiff;
+pub(crate) use moved::find_moved_plan;
+pub(crate) use reserve::add_companions;

@@ -8,10 +8,9 @@ use retake_sandbox_core::{
 use retake_store::random;
 
 use crate::{
-    PlanRequest, ResourceRequest,
     catalog::{PlanRecord, SandboxEntry},
     context::Context,
-    request::{check_pair, encloses},
+    model::{PlanRequest, ResourceRequest, check_pair, detect, encloses},
 };
 
 const SEVERAL_TRANSACTIONS: &str = "committing as one with the plan's other transactions: \
@@ -26,7 +25,8 @@ pub(super) async fn reserve(context: &Context, request: &PlanRequest) -> Result<
     for (index, ResourceRequest { resource, strategy, env }) in order {
         let state_dir = context.plan_directory(&id).join(index.to_string());
         let mut sandbox = SandboxRequest::new(id.clone(), resource.clone(), state_dir);
-        (sandbox.in_place, sandbox.rules) = (request.in_place, request.rules.clone());
+        sandbox.in_place = request.in_place;
+        sandbox.rules = request.rules.clone();
         let inside = request.resources.iter().filter(|other| encloses(resource, &other.resource));
         sandbox.ceded = inside.map(|other| other.resource.location.clone()).collect();
         let records = || entries.iter().map(|(_, entry)| &entry.record);
@@ -56,9 +56,9 @@ pub(super) async fn reserve(context: &Context, request: &PlanRequest) -> Result<
     let transactions: Vec<_> =
         records.filter(|record| record.strategy == SandboxStrategy::TransactionRollback).collect();
     if transactions.len() > 1 {
-        transactions
-            .into_iter()
-            .for_each(|record| record.not_covered.push(SEVERAL_TRANSACTIONS.into()));
+        for record in transactions {
+            record.not_covered.push(SEVERAL_TRANSACTIONS.into());
+        }
     }
     Ok(PlanRecord {
         id,
@@ -93,9 +93,10 @@ fn refuse_hidden(around: &SandboxRecord, resource: &Resource) -> Result<()> {
 
 /// Adds the directories that belong with a resource, unless the request has them.
 pub(crate) async fn add_companions(context: &Context, request: &mut PlanRequest) -> Result<()> {
-    for ResourceRequest { resource, strategy, .. } in
-        request.resources.clone().into_iter().filter(|_| !request.in_place)
-    {
+    if request.in_place {
+        return Ok(());
+    }
+    for ResourceRequest { resource, strategy, .. } in request.resources.clone() {
         let strategy = strategy.as_ref().or(resource.resource_type.strategies().first());
         // A pair that has no backend is reported when it is reserved.
         let Some(Ok(backend)) =
@@ -113,7 +114,7 @@ pub(crate) async fn add_companions(context: &Context, request: &mut PlanRequest)
                         .is_some_and(|path| directory.starts_with(path))
             };
             if !request.resources.iter().any(covers) {
-                request.resources.push(crate::detect(directory).await?.named("workspace").into());
+                request.resources.push(detect(directory).await?.named("workspace").into());
             }
         }
     }

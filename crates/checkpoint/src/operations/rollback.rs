@@ -1,15 +1,15 @@
-//! Moving the sandboxes through their history: rollback, undo, redo, and reverting a step.
+//! Moving the sandboxes through their history: rollback, undo and redo.
 
 use retake_sandbox_core::{
-    Change, Difference, Error, ErrorKind, Goal, Result, SavedState, Side, text,
+    CheckpointId, Difference, Error, ErrorKind, Goal, Result, SavedState, Side,
 };
-
 use retake_tree_store::is_missing;
 
-use super::transaction::{Transaction, merges};
 use crate::{
-    Checkpoint, Outcome, ResourcePath, RollbackOptions, Trigger, WriteOptions, catalog::Journal,
-    resolve, session::Session,
+    catalog::resolve,
+    journal::WriteSet,
+    model::{Checkpoint, Outcome, ResourcePath, RollbackOptions, Trigger, WriteOptions},
+    session::Session,
 };
 
 const OBSTACLE_HINT: &str = "Move those paths out of the way, then try again.";
@@ -18,7 +18,7 @@ impl Session {
     /// Checks that the sandboxes can be written, and saves them.
     pub(crate) async fn begin_rewrite(&mut self) -> Result<Vec<SavedState>> {
         self.require_active().await?;
-        self.head().await?;
+        self.require_checkpoints().await?;
         self.lock_for(Side::Sandbox).await?;
         self.save(Side::Sandbox).await
     }
@@ -28,7 +28,7 @@ impl Session {
         present: Vec<SavedState>,
         target: &Checkpoint,
         paths: &[ResourcePath],
-    ) -> Result<Transaction> {
+    ) -> Result<WriteSet> {
         let goals = target.states().into_iter().map(Goal::Restore).collect();
         self.prepare(Side::Sandbox, present, goals, self.select(paths)?, None).await
     }
@@ -40,29 +40,26 @@ impl Session {
     ) -> Result<Outcome> {
         self.disconnect = options.disconnect && !options.dry_run;
         self.require_open()?;
-        self.head().await?;
+        self.require_checkpoints().await?;
         let target = resolve::checkpoint(&self.context.catalog, &self.plan, &checkpoint).await?;
         let present = self.begin_rewrite().await?;
-        let transaction = self.prepare_restore(present, &target, &options.paths).await?;
+        let write_set = self.prepare_restore(present, &target, &options.paths).await?;
         let motion = if options.paths.is_empty() { Motion::Back } else { Motion::SomePaths };
-        self.restore(transaction, target, motion, options.dry_run).await
+        self.restore(write_set, target, motion, options.dry_run).await
     }
 
-    /// The nearest checkpoint, from the head back, that restoring would change something for.
+    /// The nearest checkpoint, from the head back, whose restoring would change real work.
     pub(crate) async fn find_undo(
         &self,
         present: Vec<SavedState>,
-    ) -> Result<Option<(Checkpoint, Transaction)>> {
+    ) -> Result<Option<(Checkpoint, WriteSet)>> {
         let mut next = self.plan.head.clone();
         while let Some(id) = next {
             let candidate = self.context.catalog.checkpoint(&id).await?;
-            // Nobody means to delete a whole project by going one step back.
-            let removes_root = |(then, now)| is_missing(then) && !is_missing(now);
-            let states = candidate.states();
-            if states != present && !states.iter().zip(&present).any(removes_root) {
-                let transaction = self.prepare_restore(present.clone(), &candidate, &[]).await?;
-                if transaction.diff.difference == Difference::Real || transaction.has_conflicts() {
-                    return Ok(Some((candidate, transaction)));
+            if may_undo_to(&candidate.states(), &present) {
+                let write_set = self.prepare_restore(present.clone(), &candidate, &[]).await?;
+                if write_set.diff.difference == Difference::Real || write_set.has_conflicts() {
+                    return Ok(Some((candidate, write_set)));
                 }
             }
             next = candidate.parent_id;
@@ -70,15 +67,24 @@ impl Session {
         Ok(None)
     }
 
+    /// The checkpoint that an undo would go to.
+    pub(crate) async fn undo_target(mut self) -> Result<Option<Checkpoint>> {
+        self.require_active().await?;
+        self.require_checkpoints().await?;
+        self.lock_for(Side::Sandbox).await?;
+        let found = self.find_undo(self.save_watched().await?).await?;
+        Ok(found.map(|(target, _)| target))
+    }
+
     pub(crate) async fn undo(mut self, options: WriteOptions) -> Result<Outcome> {
         self.disconnect = options.disconnect && !options.dry_run;
         let present = self.begin_rewrite().await?;
-        let Some((target, transaction)) = self.find_undo(present).await? else {
+        let Some((target, write_set)) = self.find_undo(present).await? else {
             return Err(
                 self.nothing_to("undo: no earlier checkpoint differs from the present state")
             );
         };
-        self.restore(transaction, target, Motion::Back, options.dry_run).await
+        self.restore(write_set, target, Motion::Back, options.dry_run).await
     }
 
     pub(crate) async fn redo(mut self, options: WriteOptions) -> Result<Outcome> {
@@ -89,8 +95,8 @@ impl Session {
                 .nothing_to("redo: there was no undo or rollback since the last new checkpoint"));
         };
         let target = self.context.catalog.checkpoint(id).await?;
-        let transaction = self.prepare_restore(present, &target, &[]).await?;
-        self.restore(transaction, target, Motion::Forward, options.dry_run).await
+        let write_set = self.prepare_restore(present, &target, &[]).await?;
+        self.restore(write_set, target, Motion::Forward, options.dry_run).await
     }
 
     fn nothing_to(&self, what: &str) -> Error {
@@ -102,132 +108,117 @@ impl Session {
 
     async fn restore(
         mut self,
-        transaction: Transaction,
+        mut write_set: WriteSet,
         target: Checkpoint,
         motion: Motion,
         dry_run: bool,
     ) -> Result<Outcome> {
-        let mut transaction = transaction.require_clean(OBSTACLE_HINT)?;
+        write_set.require_clean(OBSTACLE_HINT)?;
         if dry_run {
-            return Ok(transaction.outcome(Some(target.id), None));
+            return Ok(write_set.outcome(Some(target.id), None));
         }
-        self.require_confirmed(Some(&target.id), &transaction.diff.changes)?;
-        let redo = self.plan.redo.clone();
-        let saved = self.keep(transaction.present.clone(), Trigger::BeforeRollback).await?;
-        let produced = self.commit("rollback", &mut transaction).await?;
-        match motion {
-            Motion::Forward => {
-                self.plan.redo = redo.split_last().map_or(Vec::new(), |(_, rest)| rest.to_vec())
-            }
-            _ if transaction.diff.difference == Difference::None => {}
-            Motion::Back | Motion::SomePaths => self.plan.redo.push(saved.id.clone()),
+        self.require_confirmed(Some(&target.id), &write_set.diff.changes)?;
+        // Saving new work empties the redo stack, and a redo must go on from the stack as it was.
+        let redo_at_start = self.plan.redo.clone();
+        let saved = self.ensure_checkpoint(write_set.present(), Trigger::BeforeRollback).await?;
+        let pending = self.commit("rollback", &mut write_set).await?;
+        if motion == Motion::Forward {
+            self.plan.redo = redo_at_start;
         }
+        update_redo_stack(&mut self.plan.redo, motion, write_set.diff.difference, &saved.id);
         if motion == Motion::SomePaths {
-            let (result, _) =
-                self.draft(Some(&saved), Side::Sandbox, produced, Trigger::AfterRollback).await?;
+            let (result, _) = self
+                .draft(
+                    Some(&saved),
+                    Side::Sandbox,
+                    pending.produced.clone(),
+                    Trigger::AfterRollback,
+                )
+                .await?;
             self.add(&result);
         } else {
             self.plan.head = Some(target.id.clone());
         }
-        self.store(Journal::End).await?;
-        Ok(transaction.outcome(Some(target.id), Some(saved.id)))
-    }
-
-    pub(crate) async fn revert_step(
-        mut self,
-        checkpoint: String,
-        options: WriteOptions,
-    ) -> Result<Outcome> {
-        self.disconnect = options.disconnect && !options.dry_run;
-        self.require_open()?;
-        self.head().await?;
-        let step = resolve::checkpoint(&self.context.catalog, &self.plan, &checkpoint).await?;
-        let plan = self.plan.id.clone();
-        let Some(parent) = step.parent_id.as_ref().filter(|_| step.side == Side::Sandbox) else {
-            let message =
-                format!("checkpoint {} is not a step of work, so it cannot be reverted", step.id);
-            return Err(Error::new(ErrorKind::InvalidInput, message)
-                .with_hint(format!("`retake plan rollback {plan} {}` goes back to it.", step.id)));
-        };
-        if step.follows_gap {
-            let message = format!(
-                "retention has dropped the state before the step {}, so it cannot be reverted",
-                step.id
-            );
-            return Err(Error::new(ErrorKind::Unsupported, message).with_hint(format!(
-                "`retake plan rollback {plan} {parent} -- PATH` takes a path further back."
-            )));
-        }
-        let before = self.context.catalog.checkpoint(parent).await?.states();
-        let goals = merges(step.states(), before.clone(), None);
-        let present = self.begin_rewrite().await?;
-        let mut transaction = self.prepare(Side::Sandbox, present, goals, self.select(&[])?, None).await?.require_clean(format!(
-            "Later work builds on that step. `retake plan rollback {plan} {parent} -- PATH` takes a path back whole."
-        ))?;
-        self.explain_revert(&before, &step.states(), &mut transaction).await?;
-        if transaction.diff.difference != Difference::Real {
-            transaction.diff.changes.clear();
-            return Ok(transaction.outcome(Some(step.id), None));
-        }
-        if options.dry_run {
-            return Ok(transaction.outcome(Some(step.id), None));
-        }
-        self.require_confirmed(Some(&step.id), &transaction.diff.changes)?;
-        let saved = self.keep(transaction.present.clone(), Trigger::BeforeRevert).await?;
-        let produced = self.commit("revert", &mut transaction).await?;
-        let (result, difference) =
-            self.draft(Some(&saved), Side::Sandbox, produced, Trigger::AfterRevert).await?;
-        self.add_work(&result, difference);
-        self.store(Journal::End).await?;
-        Ok(transaction.outcome(Some(step.id), Some(saved.id)))
-    }
-
-    /// Notes what `transaction` does not take back of the step from `before` to `after`, and why.
-    pub(super) async fn explain_revert(
-        &self,
-        before: &[SavedState],
-        after: &[SavedState],
-        transaction: &mut Transaction,
-    ) -> Result<()> {
-        let step = self.compare(before, after, &[]).await?;
-        let is_in_git = |change: &&Change| change.path.iter().any(|part| part == ".git");
-        let is_among = |changes: &[Change], change: &Change| {
-            changes
-                .iter()
-                .any(|other| other.resource == change.resource && other.path == change.path)
-        };
-        let mut staying: Vec<&Change> = step.changes.iter().filter(is_in_git).collect();
-        staying.retain(|change| !is_among(&transaction.diff.changes, change));
-        if !staying.is_empty() {
-            let since = self.compare(before, &transaction.present, &[]).await?.changes;
-            staying.retain(|change| is_among(&since, change));
-        }
-        let notes = &mut transaction.diff.notes;
-        for change in &staying {
-            let is_branch = change.path.ancestors().any(|above| above.ends_with("refs/heads"));
-            let reason = if is_branch {
-                "later commits build on what that step did there. `git revert` takes an older commit back"
-            } else {
-                "it has changed again since that step"
-            };
-            notes.push(format!("{} stays as it is: {reason}.", text::path(&change.path)));
-        }
-        if transaction.diff.difference != Difference::Real && notes.is_empty() {
-            let reason = match step.difference {
-                Difference::Real => "What that step changed has been taken back or replaced since.",
-                _ => "That step changed nothing, apart from any derived files and bookkeeping.",
-            };
-            notes.push(reason.to_owned());
-        }
-        Ok(())
+        let _interrupt_guard = self.finish(pending).await?;
+        Ok(write_set.outcome(Some(target.id), Some(saved.id)))
     }
 }
 
+/// How a restore moves through the history.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Motion {
+    /// A rollback or an undo.
     Back,
     /// A redo.
     Forward,
     /// Back for some paths only, which leads to a state that no checkpoint has yet.
     SomePaths,
+}
+
+/// Whether an undo may go from `present` to the states of an earlier checkpoint.
+fn may_undo_to(earlier: &[SavedState], present: &[SavedState]) -> bool {
+    // Nobody means to delete a whole project by going one step back.
+    let removes_root =
+        earlier.iter().zip(present).any(|(then, now)| is_missing(then) && !is_missing(now));
+    earlier != present && !removes_root
+}
+
+/// Records a restore that made this `difference`, and whose replaced state is in `saved`. The next
+/// redo goes to the last checkpoint of `stack`.
+fn update_redo_stack(
+    stack: &mut Vec<CheckpointId>,
+    motion: Motion,
+    difference: Difference,
+    saved: &CheckpointId,
+) {
+    if motion == Motion::Forward {
+        stack.pop();
+    } else if difference != Difference::None {
+        stack.push(saved.clone());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::{id, state};
+
+    fn missing() -> SavedState {
+        let mut state = SavedState::default();
+        state.data = serde_json::json!({ "root_is_missing": true });
+        assert!(is_missing(&state));
+        state
+    }
+
+    #[test]
+    fn undo_passes_over_a_checkpoint_of_the_present_states() {
+        assert!(!may_undo_to(&[state(1), state(2)], &[state(1), state(2)]));
+        assert!(may_undo_to(&[state(1), state(2)], &[state(1), state(3)]));
+    }
+
+    #[test]
+    fn undo_brings_a_directory_back_and_never_removes_one() {
+        assert!(may_undo_to(&[state(1)], &[missing()]));
+        assert!(!may_undo_to(&[state(1), missing()], &[state(2), state(3)]));
+        assert!(may_undo_to(&[state(1), missing()], &[state(2), missing()]));
+    }
+
+    #[test]
+    fn redo_retraces_undos_from_the_latest() {
+        let mut stack = Vec::new();
+        update_redo_stack(&mut stack, Motion::Back, Difference::Real, &id(3));
+        update_redo_stack(&mut stack, Motion::SomePaths, Difference::Incidental, &id(2));
+        assert_eq!(stack, [id(3), id(2)]);
+        update_redo_stack(&mut stack, Motion::Forward, Difference::Real, &id(1));
+        assert_eq!(stack, [id(3)]);
+    }
+
+    #[test]
+    fn a_restore_that_changes_nothing_leaves_nothing_to_redo() {
+        let mut stack = vec![id(3)];
+        update_redo_stack(&mut stack, Motion::Back, Difference::None, &id(2));
+        assert_eq!(stack, [id(3)]);
+        update_redo_stack(&mut stack, Motion::Forward, Difference::None, &id(2));
+        assert_eq!(stack, []);
+    }
 }

@@ -1,10 +1,10 @@
-//! Telling the user of what the sandboxes have and no checkpoint does.
+//! Telling the user about files that are in a sandbox and that no checkpoint covers.
 
 use retake_sandbox_core::{Result, SandboxStrategy, SavedState, text};
 use retake_tree_store::{Omissions, Uncovered, uncovered};
 
-use super::{Member, Session};
-use crate::Checkpoint;
+use super::{member::Member, open::Session};
+use crate::model::Checkpoint;
 
 /// A line of a state's `not_covered`, and the entry that it is about if it names one.
 struct Gap {
@@ -14,9 +14,13 @@ struct Gap {
 
 impl Gap {
     fn advice(&self) -> String {
-        let pattern = self.entry.as_ref().and_then(Uncovered::pattern_to_include);
-        let option = pattern.map(|pattern| format!("--include={}", text::shell_word(pattern)));
-        option.map(|option| format!(" To keep what is written there, give `{option}` to `run`, `plan new` or `checkpoint`.")).unwrap_or_default()
+        let Some(pattern) = self.entry.as_ref().and_then(Uncovered::pattern_to_include) else {
+            return String::new();
+        };
+        let option = format!("--include={}", text::shell_word(pattern));
+        format!(
+            " To keep what is written there, give `{option}` to `run`, `plan new` or `checkpoint`."
+        )
     }
 }
 
@@ -31,7 +35,8 @@ impl Session {
         let lines: Vec<_> = lines.into_iter().filter(|line| !Omissions::is_caveat(line)).collect();
         let mut entries = Vec::new();
         if !lines.is_empty() && member.record.resource.resource_type.is_directory() {
-            let (state, rules) = (state.clone(), member.record.rules.clone());
+            let state = state.clone();
+            let rules = member.record.rules.clone();
             entries = self.context.store.run(move |store| uncovered(store, &state, &rules)).await?;
         }
         let mut gaps = Vec::new();
@@ -67,16 +72,16 @@ impl Session {
         Ok(sentences)
     }
 
-    /// Names what was written in isolated sandboxes and is not in `states`. It goes when they do.
+    /// A sentence for each thing that was written in an isolated sandbox and is not in `states`.
+    /// It is lost when the sandbox is removed.
     pub(crate) async fn unsaved(&self, states: &[SavedState]) -> Result<Vec<String>> {
         let mut sentences = Vec::new();
         for (member @ Member { record, .. }, state) in self.members.iter().zip(states) {
-            let (Some(root), true) =
-                (record.location.as_path(), record.resource.resource_type.is_directory())
-            else {
-                continue;
-            };
-            if record.in_place || !member.sandbox.exists().await? {
+            let Some(root) = record.location.as_path() else { continue };
+            if !record.resource.resource_type.is_directory()
+                || record.in_place
+                || !member.sandbox.exists().await?
+            {
                 continue;
             }
             for gap in self.gaps(member, state, state.not_covered.clone()).await? {
@@ -84,7 +89,8 @@ impl Session {
                 if record.strategy == SandboxStrategy::CopyOnWrite
                     && let Some(entry) = gap.entry.clone()
                 {
-                    let (root, made) = (root.to_owned(), self.base().await?.created_at);
+                    let root = root.to_owned();
+                    let made = self.base().await?.created_at;
                     if !self.context.store.run(move |_| entry.was_written(&root, made)).await? {
                         continue;
                     }

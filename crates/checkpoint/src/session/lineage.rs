@@ -7,23 +7,23 @@ use std::collections::HashMap;
 
 use retake_sandbox_core::{CheckpointId, PlanStatus, Result, SavedState};
 
-use super::Session;
+use super::open::Session;
 use crate::catalog::{Catalog, ForkOrigin, PlanRecord, Stage};
 
 impl Session {
-    /// What a fork that is made now rests on.
+    /// What a fork that is made now must remember about this plan.
     pub(crate) fn fork_origin(&self) -> ForkOrigin {
         let works_in_place = self.in_place() && self.plan.closed_at.is_none();
         ForkOrigin {
             plan: self.plan.id.clone(),
             applies: self.plan.applies.iter().map(|applied| applied.before.clone()).collect(),
-            head_in_place: self.plan.head.clone().filter(|_| works_in_place),
+            head_in_place: if works_in_place { self.plan.head.clone() } else { None },
             merge_base: None,
         }
     }
 
     /// Brings a fork up to date with what its parent has done since.
-    pub(super) async fn follow_parent(&mut self) -> Result<()> {
+    pub(crate) async fn follow_parent(&mut self) -> Result<()> {
         if self.plan.applies.is_empty()
             && let Some(origin) = &mut self.plan.forked_from
         {
@@ -33,7 +33,7 @@ impl Session {
     }
 }
 
-/// Gives the forks of `parent`, which is about to be purged, the last that they can learn from it.
+/// Stores the final merge base in each fork of `parent`, which is about to be purged.
 pub(crate) async fn release_forks(catalog: &Catalog, parent: &PlanRecord) -> Result<()> {
     for plan in catalog.plans(Stage::Created).await? {
         let Some(mut origin) = plan.forked_from else { continue };
@@ -62,11 +62,12 @@ async fn merge_base(catalog: &Catalog, origin: &ForkOrigin) -> Result<Option<Vec
             None => origin.merge_base.clone(),
         });
     }
-    let both = parent.applies.iter().zip(&origin.applies);
-    let standing: Vec<_> = both.take_while(|(applied, then)| applied.before == **then).collect();
-    let is_reverted = standing.len() < origin.applies.len();
-    if let Some((applied, _)) = standing.last() {
-        return Ok(is_reverted.then(|| applied.next_base.clone()));
+    // The applies that the fork started from, as far as the parent has not reverted them.
+    let pairs = parent.applies.iter().zip(&origin.applies);
+    let standing = pairs.take_while(|(applied, at_fork)| applied.before == **at_fork).count();
+    let is_reverted = standing < origin.applies.len();
+    if let Some(latest) = parent.applies[..standing].last() {
+        return Ok(if is_reverted { Some(latest.next_base.clone()) } else { None });
     }
     if let Some(grandparent) = &parent.forked_from
         && let Some(states) = Box::pin(merge_base(catalog, grandparent)).await?
@@ -90,7 +91,7 @@ async fn common_ancestor(
         .iter()
         .map(|checkpoint| (&checkpoint.id, checkpoint.parent_id.as_ref()))
         .collect();
-    let line = |from| std::iter::successors(from, |id: &&CheckpointId| *parents.get(id)?);
-    let others: Vec<_> = line(other).collect();
-    Ok(line(Some(one)).find(|id| others.contains(id)).cloned())
+    let ancestors = |from| std::iter::successors(from, |id: &&CheckpointId| *parents.get(id)?);
+    let others: Vec<_> = ancestors(other).collect();
+    Ok(ancestors(Some(one)).find(|id| others.contains(id)).cloned())
 }

@@ -11,8 +11,8 @@ use std::path::{Path, PathBuf};
 use retake_sandbox_core::{Error, ErrorKind, ResourceType, Result, SavedState, text};
 use retake_tree_store::{Identity, Whereabouts, is_missing, resembles};
 
-use super::Session;
-use crate::{brief::briefly, catalog::SandboxEntry};
+use super::open::Session;
+use crate::{blocking::blocking_short, catalog::SandboxEntry};
 
 /// An original that is not at its path.
 pub(super) struct Absence {
@@ -23,7 +23,7 @@ pub(super) struct Absence {
 
 enum Cause {
     Gone,
-    /// The mount that it lay in.
+    /// The mount at this path, which held it, is gone.
     Unmounted(PathBuf),
     Replaced,
 }
@@ -35,9 +35,10 @@ fn path_on_host(entry: &SandboxEntry) -> Option<&Path> {
 }
 
 async fn whereabouts(entry: &SandboxEntry, path: &Path) -> Result<Whereabouts> {
-    let (identity, path) = (entry.identity.clone(), path.to_owned());
+    let identity = entry.identity.clone();
+    let path = path.to_owned();
     let is_mount = entry.record.resource.resource_type == ResourceType::FsMount;
-    briefly(move || match identity {
+    blocking_short(move || match identity {
         Some(identity) => identity.look_at(&path),
         None => Whereabouts::of_unrecorded(&path, is_mount),
     })
@@ -62,7 +63,8 @@ impl Session {
                 Whereabouts::Gone | Whereabouts::Emptied if self.in_place() => continue,
                 Whereabouts::Gone => Cause::Gone,
                 Whereabouts::Emptied | Whereabouts::Other => {
-                    let (known, path) = (self.last_known(index).await?, path.to_owned());
+                    let known = self.last_known(index).await?;
+                    let path = path.to_owned();
                     let identity = entry.identity.clone();
                     let is_copy = self
                         .context
@@ -106,8 +108,8 @@ impl Session {
         Ok(absence.is_some_and(|absence| matches!(absence.cause, Cause::Replaced)))
     }
 
-    /// Fails unless every original is where the plan knew it. One that has become a copy of itself
-    /// is known as that copy from here on.
+    /// Fails unless every original is where the plan knew it. If one has been replaced by a copy of
+    /// itself, the copy counts as the original from here on.
     pub(crate) async fn require_originals(&mut self) -> Result<()> {
         if let Some(absence) = self.absent_original().await? {
             return Err(self.refusal(absence));
@@ -119,8 +121,9 @@ impl Session {
         Ok(())
     }
 
-    /// Fails if an original has been unmounted or replaced. What was half written is then out of reach.
-    pub(crate) async fn refuse_strangers(&self) -> Result<()> {
+    /// Fails if an original has been unmounted or replaced, since whatever an operation had half
+    /// written there is then out of reach.
+    pub(crate) async fn refuse_replaced_originals(&self) -> Result<()> {
         match self.absent_original().await? {
             Some(Absence { cause: Cause::Gone, .. }) | None => Ok(()),
             Some(absence) => Err(self.refusal(absence)),
@@ -135,29 +138,36 @@ impl Session {
         Ok(())
     }
 
-    /// Takes what is at each original's path for that original, and says whether that is news.
-    /// A new and empty directory is not taken unless `even_if_empty`: the original may have moved.
+    /// Records the identity of what is at each original's path, and says whether any has changed.
+    /// A new and empty directory is recorded only if `even_if_empty`: the original may have moved.
     pub(crate) async fn note_identities(&mut self, even_if_empty: bool) -> Result<bool> {
-        let mut is_news = false;
+        let mut has_changed = false;
         for entry in self.plan.sandboxes.iter_mut().filter(|entry| entry.is_protected()) {
             let Some(path) = path_on_host(entry).map(Path::to_owned) else { continue };
-            let is_known = match whereabouts(entry, &path).await? {
-                _ if entry.identity.is_none() => false,
-                _ if !entry.record.resource.resource_type.is_directory() => true,
-                Whereabouts::Other => false,
-                Whereabouts::Emptied => !even_if_empty,
-                Whereabouts::Same | Whereabouts::Gone | Whereabouts::Unmounted(_) => true,
+            let found = whereabouts(entry, &path).await?;
+            let is_known = if entry.identity.is_none() {
+                false
+            } else if entry.record.resource.resource_type.is_directory() {
+                match found {
+                    Whereabouts::Other => false,
+                    Whereabouts::Emptied => !even_if_empty,
+                    Whereabouts::Same | Whereabouts::Gone | Whereabouts::Unmounted(_) => true,
+                }
+            } else {
+                true
             };
-            if !is_known && let Some(identity) = briefly(move || Identity::of(&path)).await? {
+            if !is_known && let Some(identity) = blocking_short(move || Identity::of(&path)).await?
+            {
                 entry.identity = Some(identity);
-                is_news = true;
+                has_changed = true;
             }
         }
-        Ok(is_news)
+        Ok(has_changed)
     }
 
     fn refusal(&self, Absence { resource, path, cause }: Absence) -> Error {
-        let (id, shown) = (&self.plan.id, text::path(&path));
+        let id = &self.plan.id;
+        let shown = text::path(&path);
         let head = self.plan.head.as_ref().map_or("CHECKPOINT", |head| head.as_str());
         let export =
             format!("`retake plan export {id} {head} DIR` writes out its last checkpoint.");

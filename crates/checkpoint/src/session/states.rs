@@ -10,10 +10,17 @@ use retake_sandbox_core::{
 };
 use retake_store::random;
 
-use super::{Member, Session};
-use crate::{Checkpoint, CheckpointedSandbox, ResourcePath, Trigger, upkeep::is_recent};
+use super::{
+    member::{Member, require_ability},
+    open::Session,
+};
+use crate::{
+    catalog::ReusedSave,
+    model::{Checkpoint, CheckpointedSandbox, ResourcePath, Trigger, is_recent},
+};
 
-/// For each member: `None` if it takes no part, else its paths (none for all of it).
+/// For each member: `None` if it takes no part, or else the paths that do. An empty list means
+/// the whole member.
 pub(crate) type Selected = Vec<Option<Vec<PathBuf>>>;
 
 impl Session {
@@ -28,6 +35,11 @@ impl Session {
             Some(checkpoint) => Ok(checkpoint.clone()),
             None => self.context.catalog.checkpoint(id).await,
         }
+    }
+
+    /// Fails if the plan has no checkpoints, since it protects nothing.
+    pub(crate) async fn require_checkpoints(&self) -> Result<()> {
+        self.head().await.map(drop)
     }
 
     pub(crate) async fn base(&self) -> Result<Checkpoint> {
@@ -58,6 +70,17 @@ impl Session {
         Ok(states)
     }
 
+    /// Saves one side. A sandbox that is lost counts as it was last saved.
+    pub(crate) async fn save_what_exists(&self, side: Side) -> Result<Vec<SavedState>> {
+        let mut states = self.head().await?.states();
+        for (member, state) in self.members.iter().zip(&mut states) {
+            if side == Side::Original || member.sandbox.exists().await? {
+                *state = member.sandbox.save(side).await?;
+            }
+        }
+        Ok(states)
+    }
+
     /// Saves every sandbox, for a state that no write will build on.
     pub(crate) async fn save_watched(&self) -> Result<Vec<SavedState>> {
         let mut states = Vec::new();
@@ -69,7 +92,10 @@ impl Session {
 
     /// Sorts paths by member.
     pub(crate) fn select(&self, paths: &[ResourcePath]) -> Result<Selected> {
-        let mut selected: Selected = vec![paths.is_empty().then(Vec::new); self.members.len()];
+        if paths.is_empty() {
+            return Ok(vec![Some(Vec::new()); self.members.len()]);
+        }
+        let mut selected: Selected = vec![None; self.members.len()];
         for ResourcePath { resource, path } in paths {
             let names: Vec<&str> =
                 self.members.iter().map(|member| member.record.resource.name.as_str()).collect();
@@ -92,7 +118,7 @@ impl Session {
             if paths.iter().flatten().any(|path| path == "") {
                 *paths = Some(Vec::new());
             } else if paths.as_ref().is_some_and(|paths| !paths.is_empty()) {
-                Self::require_ability([member], |can| can.paths, "be limited to some paths")?;
+                require_ability([member], |can| can.paths, "be limited to some paths")?;
             }
         }
         Ok(selected)
@@ -107,7 +133,9 @@ impl Session {
     ) -> Result<Diff> {
         let mut total = Diff::default();
         for (index, paths) in self.select(paths)?.iter().enumerate() {
-            if let Some(paths) = paths.as_ref().filter(|_| from[index] != to[index]) {
+            if let Some(paths) = paths
+                && from[index] != to[index]
+            {
                 total.absorb(
                     self.members[index].sandbox.diff(&from[index], &to[index], paths).await?,
                 );
@@ -168,6 +196,11 @@ impl Session {
         self.unstored.push(checkpoint.clone());
     }
 
+    /// Adds a checkpoint that is only for the record: the head stays where it is.
+    pub(crate) fn add_aside(&mut self, checkpoint: &Checkpoint) {
+        self.unstored.push(checkpoint.clone());
+    }
+
     /// Adds a checkpoint of new work, after which there is nothing left to redo.
     pub(crate) fn add_work(&mut self, checkpoint: &Checkpoint, difference: Difference) {
         if difference == Difference::Real {
@@ -177,7 +210,7 @@ impl Session {
     }
 
     /// A checkpoint that holds the sandboxes' `states`: the head if that does, or a new one.
-    pub(crate) async fn keep(
+    pub(crate) async fn ensure_checkpoint(
         &mut self,
         states: Vec<SavedState>,
         trigger: Trigger,
@@ -197,7 +230,11 @@ impl Session {
 
     /// Keeps a checkpoint from retention for a day, as if it had just been made as a safety save.
     pub(crate) fn reuse_as_save(&mut self, checkpoint: &CheckpointId) {
-        self.plan.reused_saves.retain(|(id, time)| id != checkpoint && is_recent(*time));
-        self.plan.reused_saves.push((checkpoint.clone(), SystemTime::now()));
+        self.plan
+            .reused_saves
+            .retain(|save| save.checkpoint != *checkpoint && is_recent(save.time));
+        self.plan
+            .reused_saves
+            .push(ReusedSave { checkpoint: checkpoint.clone(), time: SystemTime::now() });
     }
 }

@@ -10,24 +10,25 @@ use retake_store::{Graph, Reach, Store};
 use retake_tree_store::is_useful_cache;
 
 use super::{
-    Policy,
-    holdings::{Holding, mark, unknown_snapshots},
-    retention::{Verdict, meet_budgets},
+    budget::meet_budgets,
+    holdings::{Holding, mark, total_bytes, unknown_snapshots},
+    retention::{Case, Verdict},
     verify::find_damage,
 };
 use crate::{
-    SandboxFactory,
-    context::{Context, to_completion},
-    lock::{self, Lock},
+    context::Context,
+    home::{Lock, lock},
+    journal::recover_all,
+    model::Policy,
     session::Session,
 };
 
-/// How long others may have to wait for a sweep to begin, at each try.
+/// How long others may have to wait for a sweep to begin, at each try, in milliseconds.
 const TRIES: [u64; 8] = [250, 500, 1000, 2000, 4000, 8000, 16000, 16000];
 /// The same, for one that nobody asked for.
 const QUIET_TRIES: [u64; 8] = [100; 8];
 
-/// For [`SandboxFactory::gc`].
+/// For [`SandboxFactory::gc`](crate::SandboxFactory::gc).
 #[derive(Clone, Copy, Debug, Default)]
 #[non_exhaustive]
 pub struct GcOptions {
@@ -53,9 +54,10 @@ pub struct Collected {
 
 impl Collected {
     fn count(&mut self, plan: &PlanId, verdict: &Verdict) {
-        match verdict.is_purged {
-            true => self.plans.push(plan.clone()),
-            false => self.checkpoints.extend(verdict.checkpoints.iter().cloned()),
+        if verdict.is_purged {
+            self.plans.push(plan.clone());
+        } else {
+            self.checkpoints.extend(verdict.checkpoints.iter().cloned());
         }
     }
 }
@@ -63,100 +65,158 @@ impl Collected {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Mode {
     DryRun,
+    /// The user asked for it.
     Asked,
     /// It reads no content that it does not move, and gives way to others.
     Background,
 }
 
-type Case = (Holding, Policy, Verdict);
+/// The bytes of content in the store, before and after a sweep.
+struct Sizes {
+    before: u64,
+    after: u64,
+}
 
-impl SandboxFactory {
-    /// Drops what each plan's [`Policy`] no longer keeps, removes what killed operations have
-    /// left, and erases from disk the content that no plan holds.
-    ///
-    /// It reads the whole store first, and does nothing if that is [`ErrorKind::Damaged`].
-    /// Retention also runs by itself, in the background.
-    pub async fn gc(&self, options: GcOptions) -> Result<Collected> {
-        let factory = self.clone();
-        to_completion(async move {
-            let _turn = Lock::take(lock::gc_file(factory.home()), "collecting").await?;
-            factory.collect(if options.dry_run { Mode::DryRun } else { Mode::Asked }).await
-        })
-        .await
+/// What a collection finds out before it changes anything.
+struct Survey {
+    graph: Graph,
+    cases: Vec<Case>,
+    /// The bytes that stay if every verdict is carried out.
+    spared_bytes: u64,
+    /// The bytes that killed operations have left.
+    uncommitted_bytes: u64,
+    /// The bytes that retention never drops, if those alone are over a budget.
+    over_budget: Option<u64>,
+}
+
+/// A collection that the user has asked for. It waits for any other.
+pub(crate) async fn collect_on_request(
+    context: Arc<Context>,
+    options: GcOptions,
+) -> Result<Collected> {
+    let _turn = Lock::take(lock::gc_file(context.home()), "collecting").await?;
+    collect(&context, if options.dry_run { Mode::DryRun } else { Mode::Asked }).await
+}
+
+/// A whole collection. The caller holds the lock for collecting.
+pub(super) async fn collect(context: &Arc<Context>, mode: Mode) -> Result<Collected> {
+    context.catalog.require_current().await?;
+    if mode != Mode::DryRun {
+        recover_all(context).await?;
     }
-
-    pub(super) async fn collect(&self, mode: Mode) -> Result<Collected> {
-        let (context, mut collected) = (&self.context, Collected::default());
-        context.catalog.require_current().await?;
-        if mode != Mode::DryRun {
-            self.recover_all().await?;
+    let survey = survey(context, mode).await?;
+    let mut collected = Collected::default();
+    if let Some(bytes) = survey.over_budget {
+        collected.notes.push(format!(
+            "What retention never drops takes {} MiB, which is over the budget. \
+             Purge a plan, or raise `retention.budget`.",
+            bytes >> 20
+        ));
+    }
+    let sizes = if mode == Mode::DryRun {
+        for case in &survey.cases {
+            collected.count(&case.holding.plan.id, &case.verdict);
         }
-        let lease = context.lease().await?;
+        Sizes { before: total_bytes(&survey.graph), after: survey.spared_bytes }
+    } else {
+        carry_out(context, survey.cases, &mut collected).await?;
+        let sizes = sweep(context, survey.graph, mode).await?;
+        context.store.run(|store| store.compact(is_useful_cache)).await?;
+        context.catalog.shrink().await?;
+        sizes
+    };
+    collected.freed_bytes = sizes.before.saturating_sub(sizes.after) + survey.uncommitted_bytes;
+    collected.stored_bytes = sizes.after;
+    Ok(collected)
+}
+
+/// Retention by number and age alone, which leaves the content for a later collection.
+pub(super) async fn drop_checkpoints(context: &Arc<Context>) -> Result<Collected> {
+    let mut collected = Collected::default();
+    carry_out(context, judge(context).await?, &mut collected).await?;
+    Ok(collected)
+}
+
+async fn survey(context: &Context, mode: Mode) -> Result<Survey> {
+    let _lease = context.lease().await?;
+    if mode != Mode::Background {
+        context.catalog.check().await?;
+    }
+    let mut cases = judge(context).await?;
+    let unknown = unknown_snapshots(context).await?;
+    let work = move |store: &Store| {
+        let mut graph = Graph::load(store)?;
         if mode != Mode::Background {
-            context.catalog.check().await?;
+            store.check_index()?;
+            graph.read_all(store)?;
         }
-        let mut cases = judge(context).await?;
-        let unknown = unknown_snapshots(context).await?;
-        let survey = move |store: &Store| {
-            let mut graph = sound_graph(store, &cases, mode)?;
-            let excess = meet_budgets(store, &mut graph, &mut cases)?;
-            let mut reach = Reach::default();
-            let spared = cases.iter().flat_map(|(holding, _, verdict)| verdict.spared(holding));
-            mark(store, &mut graph, &mut reach, spared.chain(unknown))?;
-            Ok((graph, cases, reach.bytes, store.uncommitted_bytes()?, excess))
-        };
-        let (graph, cases, spared, litter, excess) = context.store.run(survey).await?;
-        drop(lease);
-        collected.notes.extend(excess.map(|bytes| {
-            format!("What retention never drops takes {} MiB, which is over the budget. Purge a plan, or raise `retention.budget`.", bytes >> 20)
-        }));
-        let (total, stored) = if mode == Mode::DryRun {
-            cases
-                .iter()
-                .for_each(|(holding, _, verdict)| collected.count(&holding.plan.id, verdict));
-            (graph.total().1, spared)
-        } else {
-            retire(context, cases, &mut collected).await?;
-            let sizes = sweep(context, graph, mode).await?;
-            context.store.run(|store| store.compact(is_useful_cache)).await?;
-            context.catalog.shrink().await.map(|()| sizes)?
-        };
-        (collected.freed_bytes, collected.stored_bytes) =
-            (total.saturating_sub(stored) + litter, stored);
-        Ok(collected)
-    }
+        require_whole(store, &mut graph, cases.iter().map(|case| &case.holding))?;
+        let over_budget = meet_budgets(store, &mut graph, &mut cases)?;
+        let mut reach = Reach::default();
+        let spared = cases.iter().flat_map(|case| case.verdict.spared(&case.holding));
+        mark(store, &mut graph, &mut reach, spared.chain(unknown))?;
+        let uncommitted_bytes = store.uncommitted_bytes()?;
+        Ok(Survey { graph, cases, spared_bytes: reach.bytes, uncommitted_bytes, over_budget })
+    };
+    context.store.run(work).await
 }
 
 /// Every plan, with what it loses by number and age.
-pub(super) async fn judge(context: &Arc<Context>) -> Result<Vec<Case>> {
+async fn judge(context: &Context) -> Result<Vec<Case>> {
     let mut cases = Vec::new();
     for mut holding in Holding::all(context).await? {
+        let plan = &mut holding.plan;
         // From inside a command, a plan whose original is hidden cannot be opened.
-        let is_visible = holding
-            .plan
-            .sandboxes
-            .iter()
-            .all(|entry| context.require_visible(&entry.record.resource).is_ok())
-            && context.require_reach(Some(&holding.plan.id)).is_ok();
-        let policy = match is_visible || context.is_inside(&holding.plan.id) {
-            true => context.policy(&mut holding.plan).await?,
-            false => Policy::CAUTIOUS,
+        let is_visible =
+            context.can_see_originals(plan) && context.require_allowed_plan(Some(&plan.id)).is_ok();
+        let policy = if is_visible || context.is_inside(&plan.id) {
+            context.policy(plan).await?
+        } else {
+            Policy::CAUTIOUS
         };
         let verdict = Verdict::of(&holding, &policy);
-        cases.push((holding, policy, verdict));
+        cases.push(Case { holding, policy, verdict });
     }
     Ok(cases)
 }
 
-fn sound_graph(store: &Store, cases: &[Case], mode: Mode) -> Result<Graph> {
-    let mut graph = Graph::load(store)?;
-    if mode != Mode::Background {
-        store.check_index()?;
-        graph.read_all(store)?;
+/// Takes what the verdicts drop out of the catalog, and counts it in `collected`.
+async fn carry_out(
+    context: &Arc<Context>,
+    cases: Vec<Case>,
+    collected: &mut Collected,
+) -> Result<()> {
+    for Case { holding, verdict, .. } in cases {
+        if verdict.is_empty() {
+            continue;
+        }
+        let id = &holding.plan.id;
+        let _lease = context.lease().await?;
+        let retired = match Session::open_locked(context, id).await {
+            Ok(session) => session.retire(verdict).await,
+            Err(error) => Err(error),
+        };
+        match retired {
+            Ok(verdict) => collected.count(id, &verdict),
+            // Its server may be down, or its backend another program's.
+            Err(error)
+                if matches!(
+                    error.kind(),
+                    ErrorKind::Unavailable | ErrorKind::Denied | ErrorKind::Busy
+                ) =>
+            {
+                collected.notes.push(format!("Plan {id} was passed over: {}.", error.describe()));
+            }
+            // It was purged a moment ago.
+            Err(_) if context.catalog.find_plan(id).await?.is_none() => {}
+            Err(error) => return Err(error),
+        }
     }
-    require_whole(store, &mut graph, cases.iter().map(|case| &case.0)).map(|()| graph)
+    Ok(())
 }
 
+/// Fails if any plan has damaged content.
+///
 /// What a damaged object holds cannot be known, and may be all that is left of someone's work.
 fn require_whole<'a>(
     store: &Store,
@@ -174,39 +234,8 @@ fn require_whole<'a>(
         .with_hint("`retake verify` names the checkpoints that are affected, and the cure."))
 }
 
-pub(super) async fn retire(
-    context: &Arc<Context>,
-    cases: Vec<Case>,
-    collected: &mut Collected,
-) -> Result<()> {
-    for (Holding { plan, .. }, _, verdict) in cases.into_iter().filter(|case| !case.2.is_empty()) {
-        let _lease = context.lease().await?;
-        match async { Session::open_locked(context, &plan.id, None).await?.retire(verdict).await }
-            .await
-        {
-            Ok(verdict) => collected.count(&plan.id, &verdict),
-            // Its server may be down, or its backend another program's.
-            Err(error)
-                if matches!(
-                    error.kind(),
-                    ErrorKind::Unavailable | ErrorKind::Denied | ErrorKind::Busy
-                ) =>
-            {
-                collected.notes.push(format!(
-                    "Plan {} was passed over: {}.",
-                    plan.id,
-                    error.describe()
-                ));
-            }
-            Err(_) if context.catalog.find_plan(&plan.id).await?.is_none() => {}
-            Err(error) => return Err(error),
-        }
-    }
-    Ok(())
-}
-
-/// Drops from the index what nothing holds. Returns the bytes that it had, and has.
-async fn sweep(context: &Context, mut graph: Graph, mode: Mode) -> Result<(u64, u64)> {
+/// Drops from the index what nothing holds.
+async fn sweep(context: &Context, mut graph: Graph, mode: Mode) -> Result<Sizes> {
     let tries = if mode == Mode::Background { QUIET_TRIES } else { TRIES };
     let _alone = Lock::monopolise(context.home(), &tries.map(Duration::from_millis)).await?;
     // What an operation has staged is known only to its backend.
@@ -237,7 +266,8 @@ async fn sweep(context: &Context, mut graph: Graph, mode: Mode) -> Result<(u64, 
             &mut reach,
             holdings.iter().flat_map(Holding::snapshots).chain(unknown).chain(store.pinned()?),
         )?;
-        graph.sweep(store, &reach).map(|()| (graph.total().1, reach.bytes))
+        graph.sweep(store, &reach)?;
+        Ok(Sizes { before: total_bytes(&graph), after: reach.bytes })
     };
     context.store.run(sweep).await
 }

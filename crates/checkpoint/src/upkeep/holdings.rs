@@ -1,16 +1,17 @@
 //! What each plan holds in the store.
 
-use std::{collections::HashMap, sync::Arc};
+use std::collections::HashMap;
 
-use retake_sandbox_core::{ContentId, PlanId, Result, SavedState};
+use retake_sandbox_core::{ContentId, PlanId, Result};
 use retake_store::{GcRoots, Graph, Reach, Store, blocking};
 
 use crate::{
-    Checkpoint, SandboxFactory,
     catalog::{PlanRecord, Stage},
     context::Context,
+    model::{Checkpoint, snapshots_in},
 };
 
+/// A plan, with everything that it keeps alive in the store.
 pub(super) struct Holding {
     pub(super) plan: PlanRecord,
     /// Oldest first.
@@ -20,7 +21,7 @@ pub(super) struct Holding {
 }
 
 impl Holding {
-    /// Those of all plans, oldest first.
+    /// The holdings of all plans, oldest first.
     pub(super) async fn all(context: &Context) -> Result<Vec<Self>> {
         let mut holdings = Vec::new();
         for plan in context.catalog.plans(Stage::Created).await? {
@@ -61,14 +62,16 @@ pub(super) async fn of_unknown_plans(context: &Context) -> Result<Vec<(PlanId, V
     Ok(holdings)
 }
 
-/// The same, all together.
+/// The snapshots of all plans that this build does not know.
 pub(super) async fn unknown_snapshots(context: &Context) -> Result<Vec<ContentId>> {
     let holdings = of_unknown_plans(context).await?;
     Ok(holdings.into_iter().flat_map(|(_, snapshots)| snapshots).collect())
 }
 
-pub(crate) fn snapshots_in<'a>(states: impl IntoIterator<Item = &'a SavedState>) -> Vec<ContentId> {
-    states.into_iter().flat_map(|state| state.content.iter().copied()).collect()
+/// The bytes of all objects in the store.
+pub(super) fn total_bytes(graph: &Graph) -> u64 {
+    let (_objects, bytes) = graph.total();
+    bytes
 }
 
 /// Adds `snapshots` to `reach`.
@@ -81,25 +84,21 @@ pub(super) fn mark(
     snapshots.into_iter().try_for_each(|snapshot| graph.mark(store, reach, snapshot))
 }
 
-impl SandboxFactory {
-    /// For each plan, the bytes that its saved states take in the store. Content that plans share
-    /// counts for each of them.
-    pub async fn sizes(&self) -> Result<HashMap<PlanId, u64>> {
-        let context = Arc::clone(&self.context);
-        let _lease = context.lease().await?;
-        let mut holdings = of_unknown_plans(&context).await?;
-        for holding in Holding::all(&context).await? {
-            holdings.push((holding.plan.id.clone(), holding.snapshots().collect()));
-        }
-        let measure = move |store: &Store| {
-            let mut graph = Graph::load(store)?;
-            let size_of = |(plan, snapshots)| {
-                let mut reach = Reach::default();
-                mark(store, &mut graph, &mut reach, snapshots)?;
-                Ok((plan, reach.bytes))
-            };
-            holdings.into_iter().map(size_of).collect()
-        };
-        context.store.run(measure).await
+/// For each plan, the bytes that its saved states take in the store.
+pub(crate) async fn measure_plans(context: &Context) -> Result<HashMap<PlanId, u64>> {
+    let _lease = context.lease().await?;
+    let mut holdings = of_unknown_plans(context).await?;
+    for holding in Holding::all(context).await? {
+        holdings.push((holding.plan.id.clone(), holding.snapshots().collect()));
     }
+    let measure = move |store: &Store| {
+        let mut graph = Graph::load(store)?;
+        let size_of = |(plan, snapshots)| {
+            let mut reach = Reach::default();
+            mark(store, &mut graph, &mut reach, snapshots)?;
+            Ok((plan, reach.bytes))
+        };
+        holdings.into_iter().map(size_of).collect()
+    };
+    context.store.run(measure).await
 }

@@ -1,29 +1,32 @@
-//! Deciding which checkpoints and plans to let go, and taking them out of the catalog.
+//! Deciding which checkpoints and plans to let go, by number and by age.
 
-use std::{
-    collections::{HashMap, HashSet},
-    time::SystemTime,
+use std::collections::HashSet;
+
+use retake_sandbox_core::{CheckpointId, ContentId};
+
+use super::holdings::Holding;
+use crate::{
+    catalog::PlanRecord,
+    model::{Checkpoint, Policy, Trigger, is_recent},
 };
 
-use retake_sandbox_core::{CheckpointId, ContentId, Result};
-use retake_store::{Graph, Reach, Store};
-
-use super::{
-    Policy,
-    holdings::{Holding, mark},
-    is_recent,
-};
-use crate::{Checkpoint, Trigger, catalog::PlanRecord, session::Session};
+/// A plan that retention is looking at.
+pub(super) struct Case {
+    pub(super) holding: Holding,
+    pub(super) policy: Policy,
+    pub(super) verdict: Verdict,
+}
 
 /// What one plan loses.
 #[derive(Default)]
 pub(super) struct Verdict {
     pub(super) checkpoints: HashSet<CheckpointId>,
+    /// Whether the whole plan goes.
     pub(super) is_purged: bool,
 }
 
 impl Verdict {
-    /// By number and age.
+    /// What a plan loses by number and by age.
     pub(super) fn of(Holding { plan, checkpoints, .. }: &Holding, policy: &Policy) -> Self {
         let closed_for = plan.closed_at.and_then(|time| time.elapsed().ok());
         let has_expired = closed_for.is_some_and(|age| age >= policy.closed_for);
@@ -44,12 +47,14 @@ impl Verdict {
 
     /// The snapshots of `holding` that stay.
     pub(super) fn spared(&self, holding: &Holding) -> Vec<ContentId> {
+        if self.is_purged {
+            return Vec::new();
+        }
         let kept = holding
             .checkpoints
             .iter()
             .filter(|checkpoint| !self.checkpoints.contains(&checkpoint.id));
-        let all = kept.flat_map(Checkpoint::snapshots).chain(holding.others.iter().copied());
-        all.filter(|_| !self.is_purged).collect()
+        kept.flat_map(Checkpoint::snapshots).chain(holding.others.iter().copied()).collect()
     }
 }
 
@@ -57,10 +62,14 @@ impl Verdict {
 fn is_wanted(plan: &PlanRecord, checkpoint: &Checkpoint) -> bool {
     (checkpoint.label.is_some() && checkpoint.trigger != Trigger::Automatic)
         || (checkpoint.trigger.is_safety_save() && is_recent(checkpoint.created_at))
-        || plan.reused_saves.iter().any(|(id, time)| *id == checkpoint.id && is_recent(*time))
+        || plan
+            .reused_saves
+            .iter()
+            .any(|save| save.checkpoint == checkpoint.id && is_recent(save.time))
 }
 
-fn is_protected(plan: &PlanRecord, checkpoint: &Checkpoint) -> bool {
+/// Whether the checkpoint stays, whatever the policy says.
+pub(super) fn is_protected(plan: &PlanRecord, checkpoint: &Checkpoint) -> bool {
     let mut needed = plan
         .base
         .iter()
@@ -69,91 +78,89 @@ fn is_protected(plan: &PlanRecord, checkpoint: &Checkpoint) -> bool {
     needed.any(|id| *id == checkpoint.id) || is_wanted(plan, checkpoint)
 }
 
-fn may_go_whole(plan: &PlanRecord, checkpoints: &[Checkpoint]) -> bool {
+/// Whether the plan is closed, and has no checkpoint that someone wants.
+pub(super) fn may_go_whole(plan: &PlanRecord, checkpoints: &[Checkpoint]) -> bool {
     plan.closed_at.is_some() && !checkpoints.iter().any(|checkpoint| is_wanted(plan, checkpoint))
 }
 
-/// Makes the verdicts drop the oldest of what may go, until each plan's budget is met. Returns
-/// the bytes that must stay, if those alone are over a budget.
-pub(super) fn meet_budgets(
-    store: &Store,
-    graph: &mut Graph,
-    cases: &mut [(Holding, Policy, Verdict)],
-) -> Result<Option<u64>> {
-    if cases.iter().all(|(_, policy, _)| graph.total().1 <= policy.budget) {
-        return Ok(None);
-    }
-    // What may go: when it was last of use, its plan, and its checkpoint unless it is the plan.
-    let mut candidates: Vec<(SystemTime, usize, Option<usize>)> = Vec::new();
-    let mut reach = Reach::default();
-    for (case, (holding @ Holding { plan, checkpoints, .. }, _, verdict)) in
-        cases.iter().enumerate()
-    {
-        if let Some(closed_at) = plan.closed_at.filter(|_| may_go_whole(plan, checkpoints)) {
-            candidates.push((closed_at, case, None));
-            continue;
-        }
-        mark(store, graph, &mut reach, holding.others.iter().copied())?;
-        for (index, checkpoint) in checkpoints.iter().enumerate() {
-            if is_protected(plan, checkpoint) {
-                mark(store, graph, &mut reach, checkpoint.snapshots())?;
-            } else if !verdict.checkpoints.contains(&checkpoint.id) {
-                candidates.push((checkpoint.created_at, case, Some(index)));
-            }
-        }
-    }
-    let fixed = reach.bytes;
-    candidates.sort();
-    for (_, case, index) in candidates.into_iter().rev() {
-        let (holding, policy, verdict) = &mut cases[case];
-        let checkpoint = index.map(|index| &holding.checkpoints[index]);
-        mark(
-            store,
-            graph,
-            &mut reach,
-            checkpoint.map_or_else(|| verdict.spared(holding), Checkpoint::snapshots),
-        )?;
-        // A project that is too large for the budget by itself still gets some history.
-        if reach.bytes
-            > if fixed > policy.budget { fixed + policy.budget / 10 } else { policy.budget }
-        {
-            verdict.checkpoints.extend(checkpoint.map(|checkpoint| checkpoint.id.clone()));
-            verdict.is_purged |= checkpoint.is_none();
-        }
-    }
-    Ok(cases.iter().any(|(_, policy, _)| fixed > policy.budget).then_some(fixed))
-}
+#[cfg(test)]
+mod tests {
+    use std::time::SystemTime;
 
-impl Session {
-    /// Carries out as much of `verdict` as still holds, and returns that.
-    pub(super) async fn retire(mut self, mut verdict: Verdict) -> Result<Verdict> {
-        let checkpoints = self.context.catalog.checkpoints(&self.plan.id).await?;
-        verdict.is_purged &= may_go_whole(&self.plan, &checkpoints);
-        if verdict.is_purged {
-            return self.purge().await.map(|()| verdict);
-        }
-        let dropped = checkpoints.iter().filter(|checkpoint| {
-            verdict.checkpoints.contains(&checkpoint.id) && !is_protected(&self.plan, checkpoint)
+    use super::*;
+    use crate::{
+        catalog::{Applied, ReusedSave},
+        fixtures::{checkpoint, id, plan, state},
+    };
+
+    /// A plan with the checkpoints 0 to 5 in a line. Its base is 0 and its head is 5.
+    fn holding() -> Holding {
+        let plan = PlanRecord { head: Some(id(5)), ..plan() };
+        Holding { plan, checkpoints: (0..=5).map(checkpoint).collect(), others: Vec::new() }
+    }
+
+    fn dropped(holding: &Holding, keep: usize) -> Vec<u64> {
+        let verdict = Verdict::of(holding, &Policy { checkpoints: keep, ..Policy::default() });
+        (0..=5).filter(|number| verdict.checkpoints.contains(&id(*number))).collect()
+    }
+
+    #[test]
+    fn the_newest_stay_and_so_do_the_base_and_the_head() {
+        assert!(Verdict::of(&holding(), &Policy::default()).is_empty());
+        assert_eq!(dropped(&holding(), 2), [1, 2, 3]);
+        assert_eq!(dropped(&holding(), 0), [1, 2, 3, 4]);
+    }
+
+    #[test]
+    fn a_label_keeps_a_checkpoint_outside_the_count_unless_it_is_automatic() {
+        let mut holding = holding();
+        holding.checkpoints[4].label = Some("good".into());
+        assert_eq!(dropped(&holding, 2), [1, 2]);
+        holding.checkpoints[4].trigger = Trigger::Automatic;
+        assert_eq!(dropped(&holding, 2), [1, 2, 3]);
+    }
+
+    #[test]
+    fn a_safety_save_stays_for_a_day() {
+        let mut holding = holding();
+        holding.checkpoints[1].trigger = Trigger::BeforeRollback;
+        holding.checkpoints[2].trigger = Trigger::BeforeRollback;
+        holding.checkpoints[2].created_at = SystemTime::now();
+        holding.plan.reused_saves = vec![
+            ReusedSave { checkpoint: id(3), time: SystemTime::UNIX_EPOCH },
+            ReusedSave { checkpoint: id(4), time: SystemTime::now() },
+        ];
+        assert_eq!(dropped(&holding, 0), [1, 3]);
+    }
+
+    #[test]
+    fn what_the_revert_of_an_apply_needs_stays() {
+        let mut holding = holding();
+        holding.plan.applies.push(Applied {
+            before: id(2),
+            after: Vec::new(),
+            next_base: Vec::new(),
         });
-        // For each that goes, its nearest ancestor that stays. Parents come before their children.
-        let mut heirs: HashMap<&CheckpointId, Option<CheckpointId>> = HashMap::new();
-        for checkpoint in dropped {
-            let inherited = checkpoint.parent_id.as_ref().and_then(|parent| heirs.get(parent));
-            heirs.insert(&checkpoint.id, inherited.unwrap_or(&checkpoint.parent_id).clone());
-        }
-        let adopted =
-            checkpoints.iter().filter(|child| !heirs.contains_key(&child.id)).filter_map(|child| {
-                let parent_id = heirs.get(child.parent_id.as_ref()?)?.clone();
-                Some(Checkpoint { parent_id, follows_gap: true, counts: None, ..child.clone() })
-            });
-        let lost_redo = self.plan.redo.iter().rposition(|id| heirs.contains_key(id));
-        self.plan.redo.drain(..lost_redo.map_or(0, |position| position + 1));
-        verdict.checkpoints = heirs.keys().map(|id| (*id).clone()).collect();
-        let dropped = verdict.checkpoints.iter().cloned().collect();
-        self.context
-            .catalog
-            .thin_out(&self.plan, dropped, adopted.collect())
-            .await
-            .map(|()| verdict)
+        assert_eq!(dropped(&holding, 0), [1, 3, 4]);
+    }
+
+    #[test]
+    fn a_closed_plan_goes_once_it_has_expired_unless_it_has_a_label() {
+        let mut holding = holding();
+        holding.others = state(7).content;
+        holding.plan.closed_at = Some(SystemTime::now());
+        assert!(Verdict::of(&holding, &Policy::default()).is_empty());
+
+        holding.plan.closed_at = Some(SystemTime::UNIX_EPOCH);
+        let verdict = Verdict::of(&holding, &Policy::default());
+        assert!(verdict.is_purged);
+        assert_eq!(verdict.spared(&holding), []);
+        assert!(Verdict::of(&holding, &Policy::CAUTIOUS).is_empty());
+
+        holding.checkpoints[2].label = Some("good".into());
+        let verdict = Verdict::of(&holding, &Policy::default());
+        assert!(!verdict.is_purged);
+        assert_eq!(verdict.spared(&holding), holding.others);
+        assert_eq!(dropped(&holding, 200), [1, 3, 4]);
     }
 }

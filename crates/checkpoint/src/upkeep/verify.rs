@@ -5,11 +5,11 @@ use retake_store::{Graph, Reach, Store};
 
 use super::holdings::{Holding, mark, unknown_snapshots};
 use crate::{
-    SandboxFactory,
-    lock::{self, Lock},
+    context::Context,
+    home::{Lock, lock},
 };
 
-/// What [`SandboxFactory::verify`] found.
+/// What [`SandboxFactory::verify`](crate::SandboxFactory::verify) found.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Verification {
@@ -35,41 +35,37 @@ pub struct Damage {
     pub reason: String,
 }
 
-impl SandboxFactory {
-    /// Reads every stored object back, and checks that every checkpoint has all of its content.
-    ///
-    /// A damaged object is forgotten, so the next checkpoint that has its content stores it
-    /// afresh, which mends the earlier ones too. A damaged catalog or index is an error.
-    pub async fn verify(&self) -> Result<Verification> {
-        let context = &self.context;
-        // Only a collection removes content, so others can go on working.
-        let _turn = Lock::take(lock::gc_file(self.home()), "collecting").await?;
-        context.catalog.check().await?;
-        context.catalog.require_current().await?;
-        let holdings = Holding::all(context).await?;
-        let unknown = unknown_snapshots(context).await?;
-        let verify = move |store: &Store| {
-            store.check_index()?;
-            let mut graph = Graph::load(store)?;
-            graph.read_all(store)?;
-            let (mut reach, (objects, bytes)) = (Reach::default(), graph.total());
-            mark(
-                store,
-                &mut graph,
-                &mut reach,
-                holdings.iter().flat_map(Holding::snapshots).chain(unknown),
-            )?;
-            Ok(Verification {
-                objects,
-                checkpoints: holdings.iter().map(|holding| holding.checkpoints.len() as u64).sum(),
-                damage: find_damage(store, &mut graph, holdings.iter())?,
-                leftover_bytes: bytes - reach.bytes + store.uncommitted_bytes()?,
-            })
-        };
-        context.store.run(verify).await
-    }
+/// Reads every stored object back, and checks that every checkpoint has all of its content.
+pub(crate) async fn verify_store(context: &Context) -> Result<Verification> {
+    // Only a collection removes content, so others can go on working.
+    let _turn = Lock::take(lock::gc_file(context.home()), "collecting").await?;
+    context.catalog.check().await?;
+    context.catalog.require_current().await?;
+    let holdings = Holding::all(context).await?;
+    let unknown = unknown_snapshots(context).await?;
+    let verify = move |store: &Store| {
+        store.check_index()?;
+        let mut graph = Graph::load(store)?;
+        graph.read_all(store)?;
+        let (objects, bytes) = graph.total();
+        let mut reach = Reach::default();
+        mark(
+            store,
+            &mut graph,
+            &mut reach,
+            holdings.iter().flat_map(Holding::snapshots).chain(unknown),
+        )?;
+        Ok(Verification {
+            objects,
+            checkpoints: holdings.iter().map(|holding| holding.checkpoints.len() as u64).sum(),
+            damage: find_damage(store, &mut graph, holdings.iter())?,
+            leftover_bytes: bytes - reach.bytes + store.uncommitted_bytes()?,
+        })
+    };
+    context.store.run(verify).await
 }
 
+/// The saved states of `holdings` that cannot be restored whole.
 pub(super) fn find_damage<'a>(
     store: &Store,
     graph: &mut Graph,
@@ -77,22 +73,28 @@ pub(super) fn find_damage<'a>(
 ) -> Result<Vec<Damage>> {
     let mut found = Vec::new();
     for Holding { plan, checkpoints, others } in holdings {
-        let mut check = |checkpoint_id: Option<&CheckpointId>,
-                         snapshots: &[ContentId]|
-         -> Result<()> {
-            let damage =
-                snapshots.iter().find_map(|id| graph.damage(store, *id).transpose()).transpose()?;
-            found.extend(damage.map(|error| Damage {
-                plan_id: plan.id.clone(),
-                checkpoint_id: checkpoint_id.cloned(),
-                reason: error.to_string(),
-            }));
-            Ok(())
-        };
-        checkpoints
-            .iter()
-            .try_for_each(|checkpoint| check(Some(&checkpoint.id), &checkpoint.snapshots()))?;
-        check(None, others)?;
+        for checkpoint in checkpoints {
+            if let Some(reason) = first_damage(store, graph, &checkpoint.snapshots())? {
+                let checkpoint_id = Some(checkpoint.id.clone());
+                found.push(Damage { plan_id: plan.id.clone(), checkpoint_id, reason });
+            }
+        }
+        if let Some(reason) = first_damage(store, graph, others)? {
+            found.push(Damage { plan_id: plan.id.clone(), checkpoint_id: None, reason });
+        }
     }
     Ok(found)
+}
+
+fn first_damage(
+    store: &Store,
+    graph: &mut Graph,
+    snapshots: &[ContentId],
+) -> Result<Option<String>> {
+    for snapshot in snapshots {
+        if let Some(error) = graph.damage(store, *snapshot)? {
+            return Ok(Some(error.to_string()));
+        }
+    }
+    Ok(None)
 }

@@ -1,0 +1,77 @@
+//! A plan's checkpoints.
+
+use retake_sandbox_core::Result;
+
+use crate::{
+    catalog::resolve,
+    handle::PlanHandle,
+    model::{
+        Checkpoint, CheckpointOptions, Outcome, ResourcePath, RollbackOptions, WriteOptions,
+        check_label,
+    },
+    session::Session,
+};
+
+/// Saves the states of a plan's sandboxes, and goes back to them.
+///
+/// Wherever a checkpoint is named by text, that is its id, a unique prefix of the id, its
+/// label, or `base`. Going back deletes no checkpoint: history is a tree.
+#[derive(Clone, Debug)]
+pub struct CheckpointManager(pub(crate) PlanHandle);
+
+impl CheckpointManager {
+    /// Saves every sandbox. When this returns, the checkpoint is complete and durable.
+    pub async fn create_checkpoint(&self, options: CheckpointOptions) -> Result<Checkpoint> {
+        check_label(options.label.as_deref())?;
+        self.0.locked(|session| session.create_checkpoint(options)).await
+    }
+
+    /// Saves the present state, then restores every sandbox to `checkpoint`. If that fails
+    /// for one sandbox, all stay as they were.
+    pub async fn rollback_to(
+        &self,
+        checkpoint: impl AsRef<str>,
+        options: RollbackOptions,
+    ) -> Result<Outcome> {
+        let checkpoint = checkpoint.as_ref().to_owned();
+        self.0.locked_with_retries(|session| session.rollback(checkpoint, options)).await
+    }
+
+    /// The checkpoint that [`undo`](Self::undo) would go to.
+    pub async fn undo_target(&self) -> Result<Option<Checkpoint>> {
+        self.0.locked(Session::undo_target).await
+    }
+
+    /// Rolls back to the newest earlier checkpoint that differs from the present state.
+    pub async fn undo(&self, options: WriteOptions) -> Result<Outcome> {
+        self.0.locked_with_retries(move |session| session.undo(options)).await
+    }
+
+    /// Takes back the last undo or rollback.
+    pub async fn redo(&self, options: WriteOptions) -> Result<Outcome> {
+        self.0.locked_with_retries(move |session| session.redo(options)).await
+    }
+
+    /// Takes back the one step from `checkpoint`'s parent to it, and keeps all later work.
+    pub async fn revert(
+        &self,
+        checkpoint: impl AsRef<str>,
+        options: WriteOptions,
+    ) -> Result<Outcome> {
+        let checkpoint = checkpoint.as_ref().to_owned();
+        self.0.locked_with_retries(move |session| session.revert_step(checkpoint, options)).await
+    }
+
+    /// One checkpoint.
+    pub async fn get(&self, checkpoint: impl AsRef<str>) -> Result<Checkpoint> {
+        let session = self.0.read().await?;
+        session.require_checkpoints().await?;
+        resolve::checkpoint(&session.context.catalog, &session.plan, checkpoint.as_ref()).await
+    }
+
+    /// The checkpoints, oldest first. With `paths`, only those that changed one of them,
+    /// and their counts are of those paths alone.
+    pub async fn list(&self, paths: &[ResourcePath]) -> Result<Vec<Checkpoint>> {
+        self.0.read().await?.list_checkpoints(paths).await
+    }
+}

@@ -1,0 +1,166 @@
+//! What a checkpoint is.
+
+use std::{collections::BTreeMap, fmt, time::SystemTime};
+
+use retake_sandbox_core::{
+    Change, ChangeKind, CheckpointId, ContentId, Location, PlanId, SavedState, Side,
+};
+use serde::{Deserialize, Serialize};
+
+/// The immutable state of every sandbox of a plan at one moment.
+///
+/// Only retake makes one, and only after all of its content is durable.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Checkpoint {
+    /// Its id.
+    pub id: CheckpointId,
+    /// The plan that it belongs to.
+    pub plan_id: PlanId,
+    /// The checkpoint that the sandboxes were at before. Only the base has none.
+    pub parent_id: Option<CheckpointId>,
+    /// Whether retention has dropped the checkpoints between its parent and it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub follows_gap: bool,
+    /// The caller's label.
+    pub label: Option<String>,
+    /// When it was made.
+    pub created_at: SystemTime,
+    /// Why it was made.
+    pub trigger: Trigger,
+    /// Whether it holds the sandboxes, or the originals as saved before they were written.
+    pub side: Side,
+    /// The program and arguments, if it was made after a command.
+    pub command: Option<Vec<String>>,
+    /// The command's exit code, if it was made after one.
+    pub exit_code: Option<i32>,
+    /// The caller's own data.
+    pub metadata: BTreeMap<String, String>,
+    /// What changed since the parent. Absent for the base, after a gap, or if the parent is damaged.
+    pub counts: Option<ChangeCounts>,
+    /// One entry for each sandbox whose strategy is not `none`.
+    pub sandboxes: Vec<CheckpointedSandbox>,
+}
+
+impl Checkpoint {
+    pub(crate) fn snapshots(&self) -> Vec<ContentId> {
+        snapshots_in(self.sandboxes.iter().map(|sandbox| &sandbox.state))
+    }
+
+    pub(crate) fn states(&self) -> Vec<SavedState> {
+        self.sandboxes.iter().map(|sandbox| sandbox.state.clone()).collect()
+    }
+}
+
+/// The snapshots that `states` hold in the store.
+pub(crate) fn snapshots_in<'a>(states: impl IntoIterator<Item = &'a SavedState>) -> Vec<ContentId> {
+    states.into_iter().flat_map(|state| state.content.iter().copied()).collect()
+}
+
+/// One sandbox within a [`Checkpoint`].
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct CheckpointedSandbox {
+    /// The resource's name.
+    pub name: String,
+    /// Where the state was saved from.
+    pub location: Location,
+    /// The state.
+    pub state: SavedState,
+}
+
+/// Why a checkpoint was made.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Trigger {
+    /// It is the plan's first.
+    Base,
+    /// The caller asked for it.
+    Manual,
+    /// The caller asked for it, with [`automatic`](crate::CheckpointOptions::automatic).
+    Automatic,
+    /// It is the state that a fork started from.
+    Fork,
+    /// There was unsaved work when a command was about to start.
+    BeforeCommand,
+    /// A command ended.
+    AfterCommand,
+    /// It saves what a rollback replaced.
+    BeforeRollback,
+    /// It is the result of rolling back some paths.
+    AfterRollback,
+    /// It saves what a revert replaced.
+    BeforeRevert,
+    /// It is the result of reverting one step.
+    AfterRevert,
+    /// It saves what was applied, or what that replaced.
+    BeforeApply,
+    /// It saves what was discarded.
+    BeforeDiscard,
+    /// It saves what was found after an operation was cut short.
+    BeforeRecovery,
+    /// It saves what a container wrote between the last save and being stopped.
+    WhileStopping,
+}
+
+impl Trigger {
+    /// Whether it saves something that an operation replaced.
+    pub(crate) fn is_safety_save(self) -> bool {
+        matches!(
+            self,
+            Self::BeforeRollback
+                | Self::BeforeRevert
+                | Self::BeforeApply
+                | Self::BeforeDiscard
+                | Self::BeforeRecovery
+                | Self::WhileStopping
+        )
+    }
+}
+
+impl fmt::Display for Trigger {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Base => "base",
+            Self::Manual | Self::Automatic => "checkpoint",
+            Self::Fork => "fork",
+            Self::BeforeCommand => "before command",
+            Self::AfterCommand => "after command",
+            Self::BeforeRollback => "saved before rollback",
+            Self::AfterRollback => "after rollback",
+            Self::BeforeRevert => "saved before revert",
+            Self::AfterRevert => "after revert",
+            Self::BeforeApply => "saved before apply",
+            Self::BeforeDiscard => "saved before discard",
+            Self::BeforeRecovery => "saved before recovery",
+            Self::WhileStopping => "saved once stopped",
+        })
+    }
+}
+
+/// How many changes there are of each kind.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ChangeCounts {
+    /// Paths added.
+    pub added: u64,
+    /// Paths modified.
+    pub modified: u64,
+    /// Paths deleted.
+    pub deleted: u64,
+}
+
+impl<'a> FromIterator<&'a Change> for ChangeCounts {
+    fn from_iter<T: IntoIterator<Item = &'a Change>>(changes: T) -> Self {
+        let mut counts = Self::default();
+        for change in changes {
+            match change.kind {
+                ChangeKind::Added => counts.added += 1,
+                ChangeKind::Modified => counts.modified += 1,
+                ChangeKind::Deleted => counts.deleted += 1,
+            }
+        }
+        counts
+    }
+}

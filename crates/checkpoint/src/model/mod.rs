@@ -1,0 +1,22 @@
+//! The values that callers pass in and get back.
+
+mod checkpoint;
+mod confirmation;
+mod options;
+mod policy;
+mod request;
+mod resource;
+
+pub(crate) use checkpoint::snapshots_in;
+pub use checkpoint::{ChangeCounts, Checkpoint, CheckpointedSandbox, Trigger};
+pub use confirmation::Confirmation;
+pub use options::{
+    ApplyOptions, CheckpointOptions, DiffOptions, ForkOptions, Outcome, ResourcePath,
+    RollbackOptions, WriteOptions,
+};
+pub use policy::Policy;
+pub(crate) use policy::is_recent;
+pub use request::{PlanRequest, ResourceRequest};
+pub(crate) use request::{check_label, check_pair, encloses, location_variable};
+pub(crate) use resource::verify_resource;
+pub use resource::{detect, parse_resource};

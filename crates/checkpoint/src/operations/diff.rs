@@ -1,0 +1,149 @@
+//! Comparing two states of a plan.
+
+use std::fmt;
+
+use retake_sandbox_core::{Change, Error, ErrorKind, Patch, PlanStatus, Result, SavedState, text};
+use retake_store::Scratch;
+use retake_tree_store::{Presence, presence};
+
+use crate::{
+    model::{Checkpoint, DiffOptions, ResourcePath, snapshots_in},
+    session::{Member, Session},
+};
+
+/// What differs between two states. The content of each change is read only on request, so
+/// that a large diff need not fit in memory.
+pub struct PlanDiff {
+    changes: Vec<Change>,
+    notes: Vec<String>,
+    members: Vec<ComparedMember>,
+    /// The present state is in no checkpoint, and would be collected.
+    _pin: Scratch,
+}
+
+/// A member, and the two states of it that are compared.
+struct ComparedMember {
+    member: Member,
+    from: SavedState,
+    to: SavedState,
+}
+
+impl PlanDiff {
+    /// The changes, by resource and then by path.
+    pub fn changes(&self) -> &[Change] {
+        &self.changes
+    }
+
+    /// Sentences that the user should read along with the changes.
+    pub fn notes(&self) -> &[String] {
+        &self.notes
+    }
+
+    /// The content of one of the changes.
+    pub async fn patch(&self, change: &Change) -> Result<Patch> {
+        let found = self
+            .members
+            .iter()
+            .find(|compared| compared.member.record.resource.name == change.resource);
+        let Some(ComparedMember { member, from, to }) = found else {
+            let message =
+                format!("the change to {} is not from this diff", text::path(&change.path));
+            return Err(Error::new(ErrorKind::InvalidInput, message));
+        };
+        member.sandbox.patch(from, to, change).await
+    }
+}
+
+impl fmt::Debug for PlanDiff {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("PlanDiff").field("changes", &self.changes).finish_non_exhaustive()
+    }
+}
+
+impl Session {
+    pub(crate) async fn diff(mut self, options: DiffOptions) -> Result<PlanDiff> {
+        let base = self.base().await?;
+        let from = self.states_in(options.from.as_ref().unwrap_or(&base))?;
+        let to = match &options.to {
+            Some(checkpoint) => self.states_in(checkpoint)?,
+            None if self.plan.status.is_some_and(PlanStatus::is_open) => {
+                self.require_active().await?;
+                self.save_watched().await?
+            }
+            None => self.head().await?.states(),
+        };
+        let mut diff = self.compare(&from, &to, &options.paths).await?;
+        if options.from.is_none()
+            && self.plan.status.is_some_and(PlanStatus::is_open)
+            && !self.plan.applies.is_empty()
+        {
+            diff.notes.push("Some paths were applied already. `plan apply --dry-run` shows what is left to apply.".into());
+        }
+        let is_rebased =
+            self.plan.forked_from.as_ref().is_some_and(|origin| origin.merge_base.is_some());
+        if options.from.is_none() && self.plan.closed_at.is_none() && is_rebased {
+            diff.notes.push("The plan that this was forked from has taken changes back, which an apply brings in again. `plan apply --dry-run` shows them.".into());
+        }
+        diff.notes.extend(self.unmatched_paths(&from, &to, &options.paths).await?);
+        let snapshots = snapshots_in(from.iter().chain(&to));
+        let _pin = self.context.store.run(move |store| store.pin(&snapshots)).await?;
+        let states = from.into_iter().zip(to);
+        let members = self
+            .members
+            .into_iter()
+            .zip(states)
+            .map(|(member, (from, to))| ComparedMember { member, from, to });
+        Ok(PlanDiff { changes: diff.changes, notes: diff.notes, members: members.collect(), _pin })
+    }
+
+    /// A sentence for each of `paths` about which the two states say nothing.
+    async fn unmatched_paths(
+        &self,
+        from: &[SavedState],
+        to: &[SavedState],
+        paths: &[ResourcePath],
+    ) -> Result<Vec<String>> {
+        let mut sentences = Vec::new();
+        for (index, paths) in self.select(paths)?.into_iter().enumerate() {
+            // The states of a backend from outside are not trees.
+            if from[index].content.is_empty() {
+                continue;
+            }
+            for path in paths.unwrap_or_default() {
+                let states = [from[index].clone(), to[index].clone()];
+                let shown = text::path(&path);
+                match self.context.store.run(move |store| presence(store, &states, &path)).await? {
+                    Presence::Saved => {}
+                    Presence::Nowhere => sentences.push(format!(
+                        "No state has the path {shown}, of the two that are compared."
+                    )),
+                    Presence::LeftOut(reason) => {
+                        sentences.push(format!(
+                            "No state has the path {shown}: it is not covered ({reason})."
+                        ));
+                    }
+                }
+            }
+        }
+        Ok(sentences)
+    }
+
+    /// Each member's state in a checkpoint, which may be another plan's.
+    fn states_in(&self, checkpoint: &Checkpoint) -> Result<Vec<SavedState>> {
+        if self.members.len() == 1 && checkpoint.sandboxes.len() == 1 {
+            return Ok(checkpoint.states());
+        }
+        let state_of = |Member { record, .. }: &Member| {
+            let name = &record.resource.name;
+            let found = checkpoint.sandboxes.iter().find(|sandbox| sandbox.name == *name);
+            found.map(|sandbox| sandbox.state.clone()).ok_or_else(|| {
+                Error::new(
+                    ErrorKind::InvalidInput,
+                    format!("checkpoint {} has no resource `{name}`", checkpoint.id),
+                )
+                .with_hint("Plans can be compared only if their resources have the same names.")
+            })
+        };
+        self.members.iter().map(state_of).collect()
+    }
+}

@@ -1,0 +1,66 @@
+//! Making a checkpoint on request, and listing checkpoints.
+
+use std::collections::HashMap;
+
+use retake_sandbox_core::{Difference, Result, Side};
+
+use crate::{
+    catalog::Journal,
+    mask::mask_secrets,
+    model::{Checkpoint, CheckpointOptions, ResourcePath, Trigger},
+    session::Session,
+};
+
+impl Session {
+    pub(crate) async fn create_checkpoint(
+        mut self,
+        options: CheckpointOptions,
+    ) -> Result<Checkpoint> {
+        self.require_active().await?;
+        let head = self.head().await?;
+        let states = self.save_watched().await?;
+        let trigger = if options.automatic { Trigger::Automatic } else { Trigger::Manual };
+        let (mut checkpoint, difference) =
+            self.draft(Some(&head), Side::Sandbox, states, trigger).await?;
+        let mut losses = Vec::new();
+        if options.automatic {
+            // A loss of coverage makes a checkpoint too, so that it is reported only once.
+            losses = self.losses_of_coverage(&head, &checkpoint).await?;
+            if difference != Difference::Real && losses.is_empty() {
+                return Ok(head);
+            }
+        }
+        checkpoint.label = options.label.as_deref().map(mask_secrets);
+        checkpoint.metadata = options.metadata;
+        self.add_work(&checkpoint, difference);
+        self.store(Journal::Keep).await?;
+        losses.iter().for_each(|loss| self.context.notice(loss));
+        Ok(checkpoint)
+    }
+
+    /// The checkpoints, oldest first. With `paths`, only those that changed one of them.
+    pub(crate) async fn list_checkpoints(&self, paths: &[ResourcePath]) -> Result<Vec<Checkpoint>> {
+        let _lease = self.context.lease().await?;
+        let all = self.context.catalog.checkpoints(&self.plan.id).await?;
+        if paths.is_empty() {
+            return Ok(all);
+        }
+        let by_id: HashMap<_, _> =
+            all.iter().map(|checkpoint| (&checkpoint.id, checkpoint)).collect();
+        let mut touching = Vec::new();
+        for checkpoint in &all {
+            let Some(parent) = checkpoint.parent_id.as_ref().and_then(|id| by_id.get(id)) else {
+                continue;
+            };
+            let changes =
+                self.compare(&parent.states(), &checkpoint.states(), paths).await?.changes;
+            if !changes.is_empty() {
+                touching.push(Checkpoint {
+                    counts: Some(changes.iter().collect()),
+                    ..checkpoint.clone()
+                });
+            }
+        }
+        Ok(touching)
+    }
+}

@@ -1,0 +1,86 @@
+//! Turning a command into a process, with its environment and its confinement.
+
+use std::{
+    os::unix::process::CommandExt,
+    path::{Path, PathBuf},
+    process::Stdio,
+};
+
+use retake_os as os;
+use retake_sandbox_core::{Result, Variable};
+
+use super::{command::Command, confinement::Launch};
+use crate::{
+    catalog::{PlanRecord, SandboxEntry},
+    home::secrets,
+    kinds::kind_of,
+    model::location_variable,
+};
+
+impl Command {
+    /// The process to start.
+    pub(super) fn into_process(
+        self,
+        plan: &PlanRecord,
+        home: &Path,
+        launch: Launch,
+    ) -> Result<std::process::Command> {
+        let mut process = std::process::Command::new(&self.argv[0]);
+        os::open_files::restore_open_file_limit(&mut process);
+        process.args(&self.argv[1..]).env("RETAKE_PLAN", plan.id.as_str()).env("RETAKE_HOME", home);
+        for entry in &plan.sandboxes {
+            set_location_variables(&mut process, plan, entry, &launch.hidden);
+        }
+        for variable in launch.env {
+            change_variable(&mut process, variable);
+        }
+        process.envs(self.env);
+        process.stdin(self.stdin.unwrap_or_else(Stdio::inherit));
+        process.stdout(self.stdout.unwrap_or_else(Stdio::inherit));
+        process.stderr(self.stderr.unwrap_or_else(Stdio::inherit));
+        if !self.foreground {
+            process.process_group(0);
+        }
+        launch.confinement.apply_to(&mut process)?;
+        Ok(process)
+    }
+}
+
+/// Sets the variables that lead to one sandbox. A sandbox that lies in one of the `hidden` originals
+/// is found at its own original's location.
+fn set_location_variables(
+    process: &mut std::process::Command,
+    plan: &PlanRecord,
+    entry: &SandboxEntry,
+    hidden: &[PathBuf],
+) {
+    let record = &entry.record;
+    let resource = &record.resource;
+    let is_hidden = record
+        .location
+        .as_path()
+        .is_some_and(|path| hidden.iter().any(|original| path.starts_with(original)));
+    let location = if is_hidden { &resource.location } else { &record.location };
+    let location = secrets::with_password(location, resource.secret.as_ref());
+    let location = location.as_os_str();
+
+    let of_same_type = plan
+        .sandboxes
+        .iter()
+        .filter(|other| other.record.resource.resource_type == resource.resource_type);
+    if of_same_type.count() == 1 {
+        for variable in kind_of(&resource.resource_type).command_variables(record, location) {
+            change_variable(process, variable);
+        }
+        process.envs(&record.variables);
+    }
+    process.env(location_variable(&resource.name), location);
+    process.envs(entry.env.iter().map(|name| (name, location)));
+}
+
+fn change_variable(process: &mut std::process::Command, variable: Variable) {
+    match variable {
+        Variable::Set(name, value) => process.env(name, value),
+        Variable::Remove(name) => process.env_remove(name),
+    };
+}

@@ -1,0 +1,77 @@
+//! Removing a plan's sandboxes, or all of the plan.
+
+use retake_sandbox_core::Result;
+use retake_store::remove_tree;
+
+use super::open::Session;
+use crate::{
+    catalog::{PlanRecord, Stage},
+    context::Context,
+    home::{Lock, lock, secrets},
+};
+
+impl Session {
+    /// Removes the sandboxes of a closed plan. The plan is closed whatever happens here, so a
+    /// failure is returned as a note for the user.
+    pub(crate) async fn remove_sandboxes(&self) -> Option<String> {
+        let error = destroy_sandboxes(&self.context, &self.plan).await.err()?;
+        Some(format!(
+            "The plan is closed, but a sandbox could not be removed: {}. `retake plan purge {}` tries again.",
+            error.describe(),
+            self.plan.id
+        ))
+    }
+}
+
+async fn destroy_sandboxes(context: &Context, plan: &PlanRecord) -> Result<()> {
+    for entry in plan.sandboxes.iter().rev().filter(|entry| entry.is_protected()) {
+        let record = &entry.record;
+        context
+            .registry
+            .find(&record.resource.resource_type, &record.strategy)?
+            .destroy(record)
+            .await?;
+    }
+    let directory = context.plan_directory(&plan.id);
+    context.store.run(move |_| remove_tree(&directory)).await
+}
+
+/// Removes every trace of a plan whose lock the caller holds.
+pub(crate) async fn erase(context: &Context, plan: &PlanRecord) -> Result<()> {
+    destroy_sandboxes(context, plan).await?;
+    let file = secrets::file(context.home(), &plan.id);
+    context
+        .store
+        .run(move |_| remove_tree(&file.with_extension("new")).and(remove_tree(&file)))
+        .await?;
+    context.catalog.remove_plan(&plan.id).await?;
+    let locks = [lock::commands_file, lock::plan_file].map(|file| file(context.home(), &plan.id));
+    context.store.run(move |_| locks.iter().try_for_each(|lock| remove_tree(lock))).await
+}
+
+/// Removes what creations that were killed have left.
+pub(crate) async fn erase_abandoned(context: &Context) -> Result<()> {
+    for mut plan in context.catalog.plans(Stage::Creating).await? {
+        if context.can_see_originals(&plan)
+            && let Some(_lock) = Lock::try_take(lock::plan_file(context.home(), &plan.id)).await?
+            && context.catalog.find_plan(&plan.id).await?.is_some_and(|plan| plan.status.is_none())
+        {
+            secrets::load(context.home(), &mut plan).await?;
+            erase_half_made(context, &plan).await;
+        }
+    }
+    Ok(())
+}
+
+/// Erases a plan whose creation has failed. If that fails too, the plan stays in the catalog, and
+/// the next creation tries again.
+pub(crate) async fn erase_half_made(context: &Context, plan: &PlanRecord) {
+    let _interrupt_guard = context.store.interrupt().defer();
+    if let Err(error) = erase(context, plan).await {
+        context.notice(&format!(
+            "The half-made plan {} could not be removed: {}.",
+            plan.id,
+            error.describe()
+        ));
+    }
+}
