@@ -35,7 +35,8 @@ pub struct PlanInfo {
     pub head: Option<CheckpointId>,
     /// One for each resource.
     pub sandboxes: Vec<SandboxInfo>,
-    /// Why this build leaves the plan alone, if it does not know its type. It then lists no sandbox.
+    /// Why this build leaves the plan alone, if it does not know its type. It then lists no
+    /// sandbox.
     pub unknown: Option<String>,
     /// Whether something unrelated stands where it was working in place.
     #[doc(hidden)]

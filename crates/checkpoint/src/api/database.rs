@@ -33,7 +33,8 @@ impl Database {
         let name = self.name.clone();
         let script = script.to_owned();
         let parameters = parameters.to_vec();
-        // The operation outlives this future. It learns that this was dropped by the channel closing.
+        // The operation outlives this future. It learns that this was dropped by the channel
+        // closing.
         let (mut caller, _held_by_caller) = tokio::sync::oneshot::channel::<()>();
         let run = async move |session: Session| {
             tokio::select! {

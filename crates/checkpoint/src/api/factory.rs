@@ -133,8 +133,8 @@ impl SandboxFactory {
         describe_all(&self.context, Stage::Created).await
     }
 
-    /// [`Cancellation::cancel`](crate::Cancellation::cancel) for every operation of this factory, now
-    /// and later.
+    /// [`Cancellation::cancel`](crate::Cancellation::cancel) for every operation of this factory,
+    /// now and later.
     #[doc(hidden)]
     pub fn interrupt(&self) -> bool {
         self.context.store.shut_down()

@@ -39,7 +39,8 @@ pub(super) fn require_present(home: &Path, path: &Path) -> Result<()> {
     )))
 }
 
-/// A copy of the catalog's count of writes, kept outside it. It is not synced, so it may lag behind.
+/// A copy of the catalog's count of writes, kept outside it. It is not synced, so it may lag
+/// behind.
 fn witness(home: &Path) -> PathBuf {
     home.join("locks/catalog-writes")
 }

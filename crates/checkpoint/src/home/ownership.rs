@@ -34,8 +34,8 @@ pub(crate) struct Owner {
 }
 
 impl Owner {
-    /// The owner of `home`, if this process is root and the owner is someone else. If `home` does not
-    /// exist yet and lies in a user's home directory, this creates it for that user.
+    /// The owner of `home`, if this process is root and the owner is someone else. If `home` does
+    /// not exist yet and lies in a user's home directory, this creates it for that user.
     pub(crate) fn other_than_root(home: &Path) -> Result<Option<Self>> {
         if !os::user::is_root() {
             return Ok(None);

@@ -7,7 +7,8 @@ use retake_sandbox_core::{ErrorKind, PlanId, Resource, Result, Side};
 use crate::{context::Context, session::Session};
 
 impl Session {
-    /// Locks a plan, and recovers whatever was cut short on it or on the originals that it works on.
+    /// Locks a plan, and recovers whatever was cut short on it or on the originals that it works
+    /// on.
     pub(crate) async fn lock(context: &Arc<Context>, id: &PlanId) -> Result<Self> {
         let mut session = Self::open_locked(context, id).await?;
         session.original_locks.clear();

@@ -2,7 +2,8 @@
 //!
 //! 1. `Session::prepare` works out a [`WriteSet`], and changes nothing.
 //! 2. `Session::commit` stores the saved states and a journal entry, and commits the steps that can
-//!    be undone. It returns a [`PendingWrite`]. Whoever finds the entry now takes the operation back.
+//!    be undone. It returns a [`PendingWrite`]. Whoever finds the entry at this stage takes the
+//!    operation back.
 //! 3. `Session::finish` consumes that, and is the point of no return. It commits database
 //!    transactions, and stores the outcome in the write that ends the entry.
 

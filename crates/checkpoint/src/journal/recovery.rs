@@ -1,4 +1,5 @@
-//! Finishing or taking back operations that were cut short, before anything builds on what they left.
+//! Finishing or taking back operations that were cut short, before anything builds on what they
+//! left.
 
 use std::sync::Arc;
 

@@ -6,7 +6,8 @@ use super::steps::Step;
 use crate::{catalog::Journal, model::Trigger, session::Session};
 
 impl Session {
-    /// Takes back the `steps` of an operation that has met `error`, and returns the error to report.
+    /// Takes back the `steps` of an operation that has met `error`, and returns the error to
+    /// report.
     pub(super) async fn give_up(
         &mut self,
         operation: &str,

@@ -36,7 +36,8 @@ pub struct Checkpoint {
     pub exit_code: Option<i32>,
     /// The caller's own data.
     pub metadata: BTreeMap<String, String>,
-    /// What changed since the parent. Absent for the base, after a gap, or if the parent is damaged.
+    /// What changed since the parent. Absent for the base, after a gap, or if the parent is
+    /// damaged.
     pub counts: Option<ChangeCounts>,
     /// One entry for each sandbox whose strategy is not `none`.
     pub sandboxes: Vec<CheckpointedSandbox>,

@@ -50,8 +50,8 @@ impl Session {
         selected: Selected,
         options: ApplyOptions,
     ) -> Result<Outcome> {
-        // Work that loses a conflict is not read on its way to the original, so damage to its saved
-        // copy would go unnoticed. All other work is.
+        // Writing work to the original reads its saved copy, which shows any damage. Work that
+        // loses a conflict is not written, so it must be checked here.
         if options.prefer == Some(Prefer::Original) && !options.dry_run {
             self.mend(&mut work).await?;
         }

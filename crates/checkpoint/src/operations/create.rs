@@ -22,7 +22,8 @@ pub(crate) struct Inheritance {
     base: Vec<SavedState>,
     /// What the sandboxes start with.
     start: Vec<SavedState>,
-    /// The plan that it is forked from, whose originals, limits and protected files are its own too.
+    /// The plan that it is forked from, whose originals, limits and protected files are its own
+    /// too.
     parent: PlanRecord,
     origin: ForkOrigin,
 }
@@ -68,7 +69,8 @@ pub(crate) async fn create(
     Ok(plan.id)
 }
 
-/// Makes the sandboxes and the first checkpoints of a plan that is in the catalog, and activates it.
+/// Makes the sandboxes and the first checkpoints of a plan that is in the catalog, and activates
+/// it.
 async fn build(
     context: &Arc<Context>,
     plan: &mut PlanRecord,

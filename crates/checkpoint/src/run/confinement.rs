@@ -153,7 +153,8 @@ impl Launch {
             create_private_directory(directory)?;
             allowed.push(directory.clone());
         }
-        // These let retake checkpoint and roll back from inside, while `rm` cannot remove saved work.
+        // These let retake checkpoint and roll back from inside, while `rm` cannot remove saved
+        // work.
         let without_removal = ["store", "locks", "catalog.db", "catalog.db-wal", "catalog.db-shm"]
             .map(|name| home.join(name));
         self.env.push(Variable::Set("TMPDIR", temporary.into()));

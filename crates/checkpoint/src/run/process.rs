@@ -46,8 +46,8 @@ impl Command {
     }
 }
 
-/// Sets the variables that lead to one sandbox. A sandbox that lies in one of the `hidden` originals
-/// is found at its own original's location.
+/// Sets the variables that lead to one sandbox. A sandbox that lies in one of the `hidden`
+/// originals is found at its own original's location.
 fn set_location_variables(
     process: &mut std::process::Command,
     plan: &PlanRecord,

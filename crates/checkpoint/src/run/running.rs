@@ -26,7 +26,8 @@ use crate::{
     session::Session,
 };
 
-/// A command's descendants inherit this variable, by which they are found even after they have detached.
+/// A command's descendants inherit this variable, by which they are found even after they have
+/// detached.
 pub(crate) const MARKER_VARIABLE: &str = "RETAKE_COMMAND_ID";
 
 /// A started command. Dropping this leaves it running.

@@ -66,7 +66,6 @@ impl Session {
             plan,
             members,
             unstored: Vec::new(),
-
             watch: Watch::Off,
             disconnect: false,
             confirmed: None,

@@ -21,6 +21,7 @@ use crate::{
     model::Policy,
 };
 
+/// Content is collected at least this often, while operations are made.
 const INTERVAL: Duration = Duration::from_secs(60 * 60);
 /// With this many checkpoints dropped, their content is collected.
 const BACKLOG: u64 = 200;
@@ -36,6 +37,7 @@ pub(crate) async fn start_retention_if_due(context: &Arc<Context>, plan: &PlanId
     }
 }
 
+/// Starts retention if enough time has passed, or the store or the plan has grown enough.
 async fn consider(context: &Arc<Context>, plan: &PlanId, policy: &Policy) -> Result<()> {
     // Retention waits until the plan is this many checkpoints over its limit.
     let stride = (policy.checkpoints / 10).clamp(1, 20);

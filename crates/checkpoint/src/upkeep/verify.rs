@@ -19,7 +19,8 @@ pub struct Verification {
     pub checkpoints: u64,
     /// What cannot be restored whole. The store is sound if this is empty.
     pub damage: Vec<Damage>,
-    /// The bytes that no plan holds. They are harmless, even if damaged, and a collection frees them.
+    /// The bytes that no plan holds. They are harmless, even if damaged, and a collection frees
+    /// them.
     pub leftover_bytes: u64,
 }
 
