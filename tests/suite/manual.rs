@@ -27,8 +27,8 @@ pub(crate) fn tests() -> Vec<Trial> {
                 "console" => replay,
                 "toml" => load_config,
                 "json" => |body| drop(serde_json::from_str::<serde_json::Value>(body).unwrap()),
-                // Synopses are checked as commands, and Rust is a doctest.
-                "text" | "rust,no_run" => continue,
+                // Synopses are checked as commands, Rust is a doctest, and a diagram has nothing to run.
+                "text" | "rust,no_run" | "mermaid" => continue,
                 other => panic!("nothing checks the `{other}` block in {name}"),
             };
             tests.push(test(&format!("manual::{name}::block_{index}"), move || check(&body)));
@@ -44,7 +44,7 @@ fn root() -> &'static Path {
 fn pages() -> Vec<(PathBuf, String)> {
     let docs = fs::read_dir(root().join("docs")).unwrap().map(|entry| entry.unwrap().path());
     let read = |path: PathBuf| (path.clone(), fs::read_to_string(path).unwrap());
-    docs.chain([root().join("README.md")]).map(read).collect()
+    docs.chain(["README.md", "CONTRIBUTING.md"].map(|name| root().join(name))).map(read).collect()
 }
 
 /// The language and the body of each fenced block.

@@ -1,5 +1,6 @@
 //! The library, as a program uses it.
 
+mod cancellation;
 mod front_ends;
 mod misuse;
 
@@ -28,6 +29,7 @@ pub(crate) fn tests() -> Vec<Trial> {
         a_dropped_apply_still_ends_whole,
         a_downstream_backend_joins_the_same_apply,
     ];
+    tests.extend(cancellation::tests());
     tests.extend(front_ends::tests());
     tests.extend(misuse::tests());
     tests
