@@ -53,7 +53,7 @@ impl ProjectContext {
             .rehash(rehash);
         for agent in Agent::ALL {
             for markers in PROTECTED_MARKERS {
-                builder = builder.sticky(agent.settings_file(), markers);
+                builder = builder.protect_file(agent.settings_file(), markers);
             }
         }
         let cwd = current_directory().context("find", "the current directory")?;
