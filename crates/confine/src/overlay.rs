@@ -59,7 +59,8 @@ struct Holder {
 impl ReadyOverlay {
     pub(crate) fn new(overlay: &Overlay) -> Result<Self> {
         let mut options = OPTIONS.as_bytes().to_vec();
-        let (upper, work) = (overlay.layers.join("upper"), overlay.layers.join("work"));
+        let upper = overlay.layers.join("upper");
+        let work = overlay.layers.join("work");
         for (key, path) in
             [(",lowerdir=", &overlay.lower), (",upperdir=", &upper), (",workdir=", &work)]
         {

@@ -305,7 +305,8 @@ mod tests {
         let sparse = tempfile::tempfile().unwrap();
         sparse.set_len(bytes.len() as u64).unwrap();
         sparse.write_all_at(b"data", WINDOW as u64 + 9000).unwrap();
-        let (size, path) = (bytes.len() as u64, Path::new("sample"));
+        let size = bytes.len() as u64;
+        let path = Path::new("sample");
         assert_eq!(
             ingest(&sparse, size, &HashOnly, path).unwrap(),
             ingest(&bytes.as_slice(), size, &HashOnly, path).unwrap()

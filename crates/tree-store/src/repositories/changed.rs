@@ -37,7 +37,8 @@ fn changed_below(
         // The commits of a colocated repository are in the `.git` beside it.
         return Ok(vec![path.to_owned(), path.with_file_name(".git")]);
     }
-    let (tree, earlier) = (store.tree(id)?, store.tree_or_empty(earlier)?);
+    let tree = store.tree(id)?;
+    let earlier = store.tree_or_empty(earlier)?;
     let lower = store.tree_or_empty(lower)?;
     let is_git = is_git_directory(path)
         || is_repository(|name| tree.get(name).is_some() || lower.get(name).is_some());

@@ -62,7 +62,9 @@ pub(crate) fn heads(store: &Store, jj: ContentId) -> Result<Vec<Vec<u8>>> {
 /// The ids of the newest operations that someone asked for. One that cannot be read counts.
 pub(crate) fn deliberate_heads(store: &Store, jj: ContentId) -> Result<BTreeSet<Vec<u8>>> {
     let operations = store.tree_or_empty(store.lookup(jj, "repo/op_store/operations")?.as_ref())?;
-    let (mut pending, mut seen, mut found) = (heads(store, jj)?, HashSet::new(), BTreeSet::new());
+    let mut pending = heads(store, jj)?;
+    let mut seen = HashSet::new();
+    let mut found = BTreeSet::new();
     while let Some(id) = pending.pop() {
         if !seen.insert(id.clone()) {
             continue;
@@ -87,7 +89,8 @@ fn parents_if_automatic(operation: &[u8]) -> Option<Vec<Vec<u8>>> {
     const METADATA: u64 = 3;
     const DESCRIPTION: u64 = 3;
     const IS_SNAPSHOT: u64 = 7;
-    let (mut parents, mut is_automatic) = (Vec::new(), false);
+    let mut parents = Vec::new();
+    let mut is_automatic = false;
     for field in fields(operation)? {
         match field {
             Field::Bytes(PARENT, id) => {

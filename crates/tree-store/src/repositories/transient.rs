@@ -150,7 +150,8 @@ struct Search<'a> {
 
 impl Search<'_> {
     fn directory(&mut self, path: &Path, id: ContentId, other: Option<&Node>) -> Result<()> {
-        let (tree, other) = (self.store.tree(id)?, self.store.tree_or_empty(other)?);
+        let tree = self.store.tree(id)?;
+        let other = self.store.tree_or_empty(other)?;
         if is_repository(|name| tree.get(name).is_some()) {
             self.repositories.push(path.to_owned());
         }

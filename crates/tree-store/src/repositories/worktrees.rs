@@ -30,7 +30,8 @@ impl Worktrees {
         restored: ContentId,
     ) -> Result<()> {
         let store = batch.store();
-        let (now, then) = (store.tree(present)?, store.tree(restored)?);
+        let now = store.tree(present)?;
+        let then = store.tree(restored)?;
         if !is_git_directory(&path) {
             for (name, now, then) in now.pair_with(&then).filter(|(_, now, then)| now != then) {
                 if let (Some(Node::Directory(now)), Some(Node::Directory(then))) = (now, then) {
@@ -65,7 +66,8 @@ impl Worktrees {
             } else {
                 continue;
             };
-            let (name, git) = (text::escape(&entry.name), text::path(&path));
+            let name = text::escape(&entry.name);
+            let git = text::path(&path);
             self.notes.push(format!("The linked worktree `{name}` of {git} {fate}."));
         }
         Ok(())

@@ -97,9 +97,11 @@ fn find_affected(
     if from == to || !matches!(from, Some(Node::Directory(_))) {
         return Ok(());
     }
-    let (old, new) = (store.tree_or_empty(from)?, store.tree_or_empty(to)?);
+    let old = store.tree_or_empty(from)?;
+    let new = store.tree_or_empty(to)?;
     let top = os::fs::path_through(&part.root.directory);
-    let (access, shown) = (top.join(path), part.root.path.join(path));
+    let access = top.join(path);
+    let shown = part.root.path.join(path);
     // A part that is a git directory has only some of its entries.
     let place = part.place.join(path);
     if is_git_directory(&place)
@@ -191,7 +193,8 @@ impl AffectedRepository {
         };
         let shown = self.shown.join(path);
         for entry in entries.flatten() {
-            let (name, path) = (entry.file_name(), path.join(entry.file_name()));
+            let name = entry.file_name();
+            let path = path.join(entry.file_name());
             if is_transient_entry(&directory, &shown, name.as_bytes()) {
                 if IDLE_ENTRIES.iter().all(|idle| name != *idle) {
                     found.push(path);

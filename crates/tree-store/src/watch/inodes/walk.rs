@@ -70,7 +70,8 @@ impl Inodes {
         else {
             return Ok(());
         };
-        let (scope, path) = (known.scope, self.path_of(parent));
+        let scope = known.scope;
+        let path = self.path_of(parent);
         for name in names {
             self.detach(&name);
             match self.attach(&name, &directory, scope, &os::fs::join(&path, &name.entry)) {
