@@ -3,7 +3,7 @@
 use std::path::{Component, Path, PathBuf};
 
 use retake::{Location, PlanInfo, ResourcePath, Result};
-use retake_sandbox_core::text;
+use retake_sandbox_core::{paths::normalise, text};
 
 use crate::error::invalid_input;
 
@@ -129,19 +129,6 @@ impl Resolver<'_> {
         });
         below.map(|resource| ResourcePath::new(resource.name, "")).collect()
     }
-}
-
-/// Resolves `..` by the text alone, since the path may exist only in a checkpoint.
-fn normalise(path: &Path) -> PathBuf {
-    let mut normal = PathBuf::new();
-    for part in path.components() {
-        if part == Component::ParentDir {
-            normal.pop();
-        } else {
-            normal.push(part);
-        }
-    }
-    normal
 }
 
 /// `path` with the symlinks above its last part resolved.

@@ -169,6 +169,7 @@ pub struct Capabilities {
     /// It takes SQL.
     pub sql: bool,
     /// It is an open transaction. No command can work in it, and its commit cannot be undone,
-    /// so that comes last and must produce exactly the goal's state.
+    /// so that comes last and must produce exactly the goal's state. A rollback in it may end
+    /// the states that were saved after its goal, so that there is no redo.
     pub transaction: bool,
 }

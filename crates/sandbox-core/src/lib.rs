@@ -10,6 +10,7 @@ mod id;
 mod kind;
 mod mount;
 mod named;
+pub mod paths;
 mod progress;
 mod record;
 mod resource;

@@ -5,11 +5,11 @@
 use std::{
     ffi::OsStr,
     os::unix::ffi::OsStrExt,
-    path::{Component, Path, PathBuf},
+    path::{Path, PathBuf},
 };
 
 use retake_os as os;
-use retake_sandbox_core::{ContentId, Result};
+use retake_sandbox_core::{ContentId, Result, paths::normalise};
 use retake_store::{
     Batch, Edits, Store, replace_file,
     tree::{FileNode, Node},
@@ -87,19 +87,6 @@ fn linked_module(content: &[u8], directory: &Path, checkout: &Path, own: &Path) 
     let top = target.ancestors().find(|top| *top == checkout.join(".git") || top.ends_with(own))?;
     let inside = target.strip_prefix(top).ok()?;
     if inside.starts_with("modules") { Some(inside.to_owned()) } else { None }
-}
-
-/// Resolves `..` without looking at the disk.
-fn normalise(path: &Path) -> PathBuf {
-    let mut normal = PathBuf::new();
-    for part in path.components() {
-        if part == Component::ParentDir {
-            normal.pop();
-        } else {
-            normal.push(part);
-        }
-    }
-    normal
 }
 
 /// The edits that turn the `.git` files of the tree `root` into the form `wanted`. A file that
