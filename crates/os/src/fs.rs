@@ -197,6 +197,16 @@ pub(crate) fn remove_empty_directory(parent: &File, name: &[u8]) -> Result<(), E
 
 /// The names in a directory, sorted.
 pub fn list(directory: &File) -> io::Result<Vec<Vec<u8>>> {
+    loop {
+        match list_once(directory) {
+            // A signal can cut a listing short on FUSE and on network filesystems.
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            listed => return listed,
+        }
+    }
+}
+
+fn list_once(directory: &File) -> io::Result<Vec<Vec<u8>>> {
     // It is opened anew, since reading moves a position that other threads would share.
     let reader = Dir::from_fd(open_directory(directory, b".")?.into())?;
     let mut names = Vec::new();

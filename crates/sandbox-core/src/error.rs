@@ -116,7 +116,11 @@ impl Error {
     /// "cannot `action` `path`", caused by `cause`.
     pub fn io(action: &str, path: impl AsRef<Path>, cause: impl Into<io::Error>) -> Self {
         let path = path.as_ref();
-        let cause: io::Error = cause.into();
+        let mut cause: io::Error = cause.into();
+        // nix gives 0 for a number that it has no name for, and that would read as "Success".
+        if cause.raw_os_error() == Some(0) {
+            cause = io::Error::other("an unknown error of the system");
+        }
         Self::new(ErrorKind::Io, format!("cannot {action} {}", text::path(path)))
             .with_path(path)
             .with_source(cause)
@@ -224,6 +228,12 @@ impl<T, E: Into<io::Error>> IoContext<T> for Result<T, E> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_error_without_a_number_is_no_success() {
+        let error = Error::io("write", "f", io::Error::from_raw_os_error(0));
+        assert_eq!(error.describe(), "cannot write f: an unknown error of the system");
+    }
 
     #[test]
     fn the_hint_fits_the_cause_unless_one_is_given() {

@@ -23,6 +23,7 @@ fn what_a_filesystem_lacks_is_done_without() {
         ("fallocate", "EOPNOTSUPP"),
         ("lseek", "EINVAL -P $PROJECT/large"),
         ("pread64", "EINTR:when=1 -P $PROJECT/large"),
+        ("getdents64", "EINTR:when=1 -P $PROJECT"),
     ] {
         let world = World::with(PROJECT);
         let expected = world.tree("$(retake plan path p)");

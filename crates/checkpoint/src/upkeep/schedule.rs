@@ -10,6 +10,7 @@ use std::{
 
 use retake_os as os;
 use retake_sandbox_core::{ErrorKind, IoContext, PlanId, Result};
+use retake_store::as_operation;
 
 use super::gc::{Mode, collect, drop_checkpoints};
 use crate::{
@@ -87,7 +88,7 @@ async fn start(context: &Arc<Context>) -> Result<()> {
             // It is an operation of its own, which nobody who waits for this one can cancel.
             let context = Arc::clone(context);
             tokio::spawn(async move {
-                if let Err(error) = run_due_retention(&context).await {
+                if let Err(error) = as_operation(run_due_retention(&context)).await {
                     context.notice(&format!("Retention failed: {}.", error.describe()));
                 }
             });

@@ -2,6 +2,9 @@
 
 use std::io::{self, ErrorKind};
 
+const FAILING_DISK: &str =
+    "The disk or its filesystem may be failing. See what `dmesg` says of it.";
+
 /// The next step after `cause`, if it is a common one.
 pub(crate) fn hint_for(cause: &io::Error) -> Option<&'static str> {
     cause.raw_os_error().and_then(by_number).or_else(|| by_kind(cause.kind()))
@@ -21,9 +24,9 @@ fn by_number(number: i32) -> Option<&'static str> {
             "Check that it is yours, that `lsattr` shows neither `i` nor `a` for it, \
              and that its filesystem allows this."
         }
-        libc::EIO | libc::EUCLEAN | libc::EBADMSG => {
-            "The disk or its filesystem may be failing. See what `dmesg` says of it."
-        }
+        libc::EIO | libc::EBADMSG => FAILING_DISK,
+        #[cfg(target_os = "linux")]
+        libc::EUCLEAN => FAILING_DISK,
         libc::ELOOP => {
             "Check the symlinks on that path: they lead in a circle, or are not allowed."
         }
