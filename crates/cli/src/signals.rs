@@ -4,16 +4,23 @@ use std::{
     io,
     sync::{
         LazyLock, Mutex, PoisonError,
-        atomic::{AtomicBool, AtomicI32, Ordering},
+        atomic::{AtomicBool, AtomicI32, AtomicUsize, Ordering},
     },
 };
 
 use retake::Cancellation;
 use retake_os::signals::{self, Received};
-use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+use tokio::sync::{
+    mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel},
+    watch,
+};
 
 /// What a signal cancels.
 static CANCELLATION: LazyLock<Cancellation> = LazyLock::new(Cancellation::default);
+/// Becomes true at the first signal.
+static STOP: LazyLock<watch::Sender<bool>> = LazyLock::new(|| watch::Sender::new(false));
+/// How much work is under way that the first signal waits for.
+static BUSY: AtomicUsize = AtomicUsize::new(0);
 /// Leads to the user's command, while there is one.
 static COMMAND: Mutex<Option<UnboundedSender<i32>>> = Mutex::new(None);
 static COMMAND_HAS_STARTED: AtomicBool = AtomicBool::new(false);
@@ -25,6 +32,23 @@ pub(crate) async fn cancellable<F: Future>(work: F) -> F::Output {
     CANCELLATION.run(work).await
 }
 
+/// Awaits `work`. A first signal meanwhile does not end this process, so `work` must heed
+/// [`stop_is_asked`] or be [`cancellable`], and the caller must go on to [`obey_pending`].
+#[cfg(feature = "mcp")]
+pub(crate) async fn outlasting_a_signal<F: Future>(work: F) -> F::Output {
+    BUSY.fetch_add(1, Ordering::SeqCst);
+    let output = work.await;
+    BUSY.fetch_sub(1, Ordering::SeqCst);
+    output
+}
+
+/// Returns once a signal has asked this process to stop.
+#[cfg(feature = "mcp")]
+pub(crate) async fn stop_is_asked() {
+    // The error is for a sender that is gone, which a static never is.
+    STOP.subscribe().wait_for(|is_asked| *is_asked).await.ok();
+}
+
 /// From now on the first signal cancels what is [`cancellable`], and tells `report` whether that has
 /// something to tidy up. If it has not, or when a second signal comes, the signal ends this process.
 pub(crate) fn on_stop(report: impl Fn(bool) + Send + 'static) -> io::Result<()> {
@@ -34,7 +58,8 @@ pub(crate) fn on_stop(report: impl Fn(bool) + Send + 'static) -> io::Result<()> 
         }
         let is_first = PENDING.swap(signal.number, Ordering::SeqCst) == 0;
         if is_first {
-            let must_tidy_up = CANCELLATION.cancel();
+            let must_tidy_up = CANCELLATION.cancel() || BUSY.load(Ordering::SeqCst) > 0;
+            STOP.send_replace(true);
             report(must_tidy_up);
             if must_tidy_up {
                 return;

@@ -36,6 +36,14 @@ pub(crate) async fn serve(ui: &Ui, rehash: bool, args: Mcp) -> Result {
         Err(ServerInitializeError::ConnectionClosed(_)) => {}
         service => {
             let service = service.map_err(|cause| failed(cause.to_string()))?;
+            let token = service.cancellation_token();
+            let scope = Arc::clone(&scope);
+            tokio::spawn(async move {
+                // The calls stop by themselves, and their replies are still sent.
+                signals::stop_is_asked().await;
+                drop(scope.calls_under_way.write().await);
+                token.cancel();
+            });
             service.waiting().await.map_err(|cause| failed(cause.to_string()))?;
         }
     }
@@ -81,10 +89,19 @@ impl ServerHandler for Server {
     ) -> Result<CallToolResponse, ErrorData> {
         let _under_way = self.0.calls_under_way.read().await;
         let arguments = Value::Object(request.arguments.unwrap_or_default());
-        // Each call is a task of its own, and so is not covered by what the server runs in.
-        let call = catalog::call(&self.0, &request.name, arguments, context.ct.cancelled());
-        let outcome = signals::cancellable(call).await;
-        signals::obey_pending();
+        let cancelled = async {
+            tokio::select! {
+                () = context.ct.cancelled() => {}
+                () = signals::stop_is_asked() => {}
+            }
+        };
+        let call = catalog::call(&self.0, &request.name, arguments, cancelled);
+        let outcome = if request.name == "exec" {
+            // Its command is killed, and what that has done must still be saved.
+            signals::outlasting_a_signal(call).await
+        } else {
+            signals::outlasting_a_signal(signals::cancellable(call)).await
+        };
         let result = match outcome {
             None => {
                 return Err(ErrorData::invalid_params(
