@@ -23,8 +23,10 @@ pub(crate) async fn blocking_short<T: Send + 'static>(
 
 /// Runs `operation` to its end even if the caller stops waiting. Otherwise its locks would
 /// be released while its blocking work went on.
-pub(crate) async fn to_completion<T: Send + 'static>(
+pub(crate) fn to_completion<T: Send + 'static>(
     operation: impl Future<Output = Result<T>> + Send + 'static,
-) -> Result<T> {
-    joined(tokio::spawn(as_operation(operation))).await
+) -> impl Future<Output = Result<T>> {
+    // An operation's future is large, and every future around it would hold a copy.
+    let operation = Box::pin(operation);
+    async move { joined(tokio::spawn(as_operation(operation))).await }
 }

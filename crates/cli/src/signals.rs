@@ -28,8 +28,8 @@ static COMMAND_HAS_STARTED: AtomicBool = AtomicBool::new(false);
 static PENDING: AtomicI32 = AtomicI32::new(0);
 
 /// Awaits `work`, whose operations stop at a signal.
-pub(crate) async fn cancellable<F: Future>(work: F) -> F::Output {
-    CANCELLATION.run(work).await
+pub(crate) fn cancellable<F: Future>(work: F) -> impl Future<Output = F::Output> {
+    CANCELLATION.run(work)
 }
 
 /// Awaits `work`. A first signal meanwhile does not end this process, so `work` must heed

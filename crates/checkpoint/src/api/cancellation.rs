@@ -21,13 +21,26 @@ pub struct Cancellation(StopRequest);
 
 impl Cancellation {
     /// Awaits `work`. The operations that it starts, in its own task, obey this cancellation.
-    pub async fn run<F: Future>(&self, work: F) -> F::Output {
-        retake_store::stopped_by(self.0.clone(), work).await
+    pub fn run<F: Future>(&self, work: F) -> impl Future<Output = F::Output> + use<F> {
+        // The work's future can be large, and every future around it would hold a copy.
+        retake_store::stopped_by(self.0.clone(), Box::pin(work))
     }
 
     /// Asks those operations to stop, now and later. Says whether one has something to take back or
     /// to finish first. If none has, the process can end at once and leave nothing to recover.
     pub fn cancel(&self) -> bool {
         self.0.make()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_large_future_is_not_carried_along() {
+        let large = std::future::ready([0_u8; 100_000]);
+        let cancellable = Cancellation::default().run(large);
+        assert!(size_of_val(&cancellable) < 1000);
     }
 }

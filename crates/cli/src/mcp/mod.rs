@@ -98,7 +98,7 @@ impl ServerHandler for Server {
         let call = catalog::call(&self.0, &request.name, arguments, cancelled);
         let outcome = if request.name == "exec" {
             // Its command is killed, and what that has done must still be saved.
-            signals::outlasting_a_signal(call).await
+            signals::outlasting_a_signal(Box::pin(call)).await
         } else {
             signals::outlasting_a_signal(signals::cancellable(call)).await
         };
