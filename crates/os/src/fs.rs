@@ -88,7 +88,11 @@ impl Stat {
 
 /// `directory` followed by `name`.
 pub fn join(directory: &Path, name: &[u8]) -> PathBuf {
-    directory.join(OsStr::from_bytes(name))
+    // A scan calls this for every entry, and `Path::join` would allocate twice.
+    let mut path = PathBuf::with_capacity(directory.as_os_str().len() + 1 + name.len());
+    path.push(directory);
+    path.push(OsStr::from_bytes(name));
+    path
 }
 
 /// The attributes of what is at `path`. A symlink at its end is not followed.
