@@ -9,9 +9,9 @@ use std::{
 use async_trait::async_trait;
 
 use crate::{
-    Change, Committed, Diff, Error, ErrorKind, Mount, Patch, Prepared, Resource, ResourceType,
-    Result, Rows, SandboxRecord, SandboxRequest, SandboxStrategy, SavedState, Side, Transition,
-    Value, Watch,
+    Change, Committed, Diff, Error, ErrorKind, Mount, Patch, Prepared, Redirect, Resource,
+    ResourceType, Result, Rows, SandboxRecord, SandboxRequest, SandboxStrategy, SavedState, Side,
+    Transition, Value, Watch,
 };
 
 /// Makes and unmakes the sandboxes of one strategy.
@@ -87,6 +87,18 @@ pub trait Sandbox: Send + Sync {
         Ok(Vec::new())
     }
 
+    /// For a sandbox on a server: how commands reach it at the original's address.
+    #[doc(hidden)]
+    async fn redirect(&self) -> Result<Option<Redirect>> {
+        Ok(None)
+    }
+
+    /// Sentences about what commands have made beside the sandbox, and closing the plan leaves.
+    #[doc(hidden)]
+    async fn leftovers(&self) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
+
     /// For a sandbox that [`hosts`](Capabilities::hosts) commands: the start of a command line
     /// that runs the rest of it in there. It hands on the named `variables`, and gives the
     /// command a `terminal` if asked.
@@ -107,6 +119,12 @@ pub trait Sandbox: Send + Sync {
     /// that `watch` allows, and must give the same state.
     async fn save_watched(&self, _watch: Watch) -> Result<SavedState> {
         self.save(Side::Sandbox).await
+    }
+
+    /// `save` of the original. One that is too large to read saves the paths that are in `known`.
+    #[doc(hidden)]
+    async fn save_original(&self, _known: &[SavedState]) -> Result<SavedState> {
+        self.save(Side::Original).await
     }
 
     /// What differs between two saved states, at or below `paths` if any are given.
