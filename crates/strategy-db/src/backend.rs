@@ -7,8 +7,8 @@ use std::{
 
 use retake_sandbox_core::{
     Backend, Capabilities, Change, Committed, Diff, Error, ErrorKind, Goal, Mount, Patch, Prefer,
-    Prepared, ResourceType, Result, Rows, Sandbox, SandboxRecord, SandboxRequest, SandboxStrategy,
-    SavedState, Side, Transition, Value, async_trait,
+    Prepared, Redirect, ResourceType, Result, Rows, Sandbox, SandboxRecord, SandboxRequest,
+    SandboxStrategy, SavedState, Side, Transition, Value, async_trait,
 };
 use retake_store::{Store, blocking, random};
 use serde::Deserialize;
@@ -125,6 +125,14 @@ impl Sandbox for DatabaseSandbox {
 
     async fn mounts(&self) -> Result<Vec<Mount>> {
         self.run(|strategy, context| strategy.mounts(context)).await
+    }
+
+    async fn redirect(&self) -> Result<Option<Redirect>> {
+        self.run(|strategy, context| strategy.redirect(context)).await
+    }
+
+    async fn leftovers(&self) -> Result<Vec<String>> {
+        self.run(|strategy, context| strategy.leftovers(context)).await
     }
 
     async fn make_way(&self, side: Side) -> Result<()> {

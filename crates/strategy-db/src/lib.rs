@@ -40,3 +40,5 @@ pub use engines::{backends, keep};
 pub use kinds::KINDS;
 #[cfg(all(feature = "testing", feature = "postgres"))]
 pub use pg::fuzz;
+#[cfg(feature = "postgres")]
+pub use pg::relay;

@@ -6,7 +6,7 @@ use std::{
 };
 
 use retake_sandbox_core::{
-    Conflict, Mount, Prefer, ResourceType, Result, Rows, SandboxRecord, SandboxRequest,
+    Conflict, Mount, Prefer, Redirect, ResourceType, Result, Rows, SandboxRecord, SandboxRequest,
     SandboxStrategy, SavedState, Side, Value,
 };
 use retake_tree_store::ThreeWay;
@@ -35,6 +35,14 @@ pub(crate) trait Strategy: Send + Sync + 'static {
     fn exists(&self, context: &DatabaseContext) -> Result<bool>;
 
     fn mounts(&self, _site: &DatabaseContext) -> Result<Vec<Mount>> {
+        Ok(Vec::new())
+    }
+
+    fn redirect(&self, _context: &DatabaseContext) -> Result<Option<Redirect>> {
+        Ok(None)
+    }
+
+    fn leftovers(&self, _context: &DatabaseContext) -> Result<Vec<String>> {
         Ok(Vec::new())
     }
 

@@ -13,7 +13,7 @@ pub(super) struct Statement<'a> {
     pub(super) words: Vec<String>,
 }
 
-fn is_word(c: char) -> bool {
+pub(super) fn is_word(c: char) -> bool {
     c.is_ascii_alphanumeric() || c == '_' || c == '$' || !c.is_ascii()
 }
 
@@ -99,7 +99,8 @@ pub(super) fn bare_words(statement: &str) -> Vec<String> {
         .collect()
 }
 
-fn tokens(mut text: &str) -> impl Iterator<Item = &str> {
+/// The words, constants, comments and single characters of `text`, with nothing left out.
+pub(super) fn tokens(mut text: &str) -> impl Iterator<Item = &str> {
     std::iter::from_fn(move || {
         if text.is_empty() {
             return None;

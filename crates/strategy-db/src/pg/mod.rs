@@ -24,6 +24,7 @@ mod pgpass;
 mod pooler;
 mod properties;
 mod query;
+mod redirect;
 mod restore_script;
 mod rewrite;
 mod row_reader;
@@ -52,9 +53,10 @@ use pg_dump::PgDump;
 use postgres::{Client, error::SqlState};
 use properties::DatabaseProperties;
 use query::{major_version, select_json};
+pub use redirect::relay;
 use retake_sandbox_core::{
-    Error, ErrorKind, ResourceType, Result, Rows, SandboxRecord, SandboxRequest, SandboxStrategy,
-    SavedState, Side, Value, text,
+    Error, ErrorKind, Redirect, ResourceType, Result, Rows, SandboxRecord, SandboxRequest,
+    SandboxStrategy, SavedState, Side, Value, text,
 };
 use retake_store::{read_note, write_note};
 use retake_tree_store::ThreeWay;
@@ -81,8 +83,6 @@ const OLDEST_VERSION: u32 = 13;
 /// What a sandbox does not cover.
 const OUTSIDE: &str =
     "roles, other databases, and changes to this database's own grants and settings";
-const BYPASS: &str =
-    "a program that ignores DATABASE_URL and the PG* variables: it reaches the real database";
 
 pub(crate) struct Postgres;
 
@@ -152,9 +152,7 @@ impl Strategy for Postgres {
         ServerId::read(&mut client)?.record_in(&mut record.data);
         let locale = "SELECT to_json(current_setting('lc_monetary'))::text";
         record.data[MONETARY_LOCALE] = select_json(&mut client, locale, &[])?;
-        if !request.in_place {
-            record.not_covered.push(BYPASS.to_owned());
-        }
+        redirect::record_own_address(&mut client, &mut record.data)?;
         record.not_covered.push(OUTSIDE.to_owned());
         Ok(record)
     }
@@ -221,6 +219,14 @@ impl Strategy for Postgres {
                 &mut Server::of(&context.record)?.admin()?,
                 &clone_name(&context.record),
             )?)
+    }
+
+    fn redirect(&self, context: &DatabaseContext) -> Result<Option<Redirect>> {
+        redirect::describe(&context.record).map(Some)
+    }
+
+    fn leftovers(&self, context: &DatabaseContext) -> Result<Vec<String>> {
+        redirect::leftovers(&context.record)
     }
 
     fn save(&self, context: &DatabaseContext, side: Side) -> Result<SavedState> {
