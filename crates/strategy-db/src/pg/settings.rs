@@ -158,6 +158,10 @@ impl Settings {
         Ok(())
     }
 
+    pub(super) fn set(&mut self, key: &str, value: &str) {
+        self.values.insert(key.to_owned(), value.to_owned());
+    }
+
     /// Sets `key` unless it has a value already.
     fn set_default(&mut self, key: &str, value: Option<String>) {
         if let Some(value) = value {
@@ -235,6 +239,11 @@ impl Settings {
 
     /// The URL of a database on the same server, without the password.
     pub(super) fn location(&self, database: &str) -> Location {
+        Location::Address(self.url(database).expose())
+    }
+
+    /// The [`location`](Self::location) in its parts.
+    pub(super) fn url(&self, database: &str) -> Url {
         let mut values = self.values.clone();
         values.retain(|key, _| !["user", "dbname"].contains(&key.as_str()));
         let mut authority = String::new();
@@ -248,15 +257,14 @@ impl Settings {
             };
         }
         let parameters = self.parameters(values, database);
-        let url = Url {
+        Url {
             scheme: self.scheme.clone(),
             user: Url::encode(self.part("user")),
             secret: None,
             authority,
             path: Url::encode(database),
             parameters,
-        };
-        Location::Address(url.expose())
+        }
     }
 
     /// `values` as a URL's parameters. Drivers differ in how they read one, so those that the user

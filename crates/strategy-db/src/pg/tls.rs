@@ -13,7 +13,10 @@ use rustls::{
         danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
         verify_server_cert_signed_by_trust_anchor, verify_server_name,
     },
-    crypto::{WebPkiSupportedAlgorithms, ring, verify_tls12_signature, verify_tls13_signature},
+    crypto::{
+        CryptoProvider, WebPkiSupportedAlgorithms, ring, verify_tls12_signature,
+        verify_tls13_signature,
+    },
     pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime, pem::PemObject},
     server::ParsedCertificate,
 };
@@ -32,8 +35,18 @@ pub(super) struct Tls {
 }
 
 pub(super) fn configure(settings: &Settings) -> Result<Tls> {
+    let connector = MakeRustlsConnect::new(client_config(settings)?);
+    Ok(Tls { mode: mode(settings)?, connector })
+}
+
+/// The `sslmode` that is given, or else the one that is implied.
+pub(super) fn sslmode(settings: &Settings) -> &str {
     let usual = if uses_system_roots(settings) { "verify-full" } else { "prefer" };
-    let sslmode = settings.sslmode().unwrap_or(usual);
+    settings.sslmode().unwrap_or(usual)
+}
+
+pub(super) fn mode(settings: &Settings) -> Result<SslMode> {
+    let sslmode = sslmode(settings);
     if !MODES.contains(&sslmode) {
         return Err(invalid(
             format!("unknown sslmode `{sslmode}`"),
@@ -41,21 +54,27 @@ pub(super) fn configure(settings: &Settings) -> Result<Tls> {
         ));
     }
     let is_unix_socket = settings.part("host").starts_with('/');
-    let mode = match sslmode {
+    Ok(match sslmode {
         _ if is_unix_socket => SslMode::Disable,
         "disable" => SslMode::Disable,
         "allow" | "prefer" => SslMode::Prefer,
         _ => SslMode::Require,
-    };
-    let roots = if mode == SslMode::Require { trusted_roots(settings, sslmode)? } else { None };
-    #[allow(
-        deprecated,
-        reason = "it lacks only post-quantum key exchange, and is far quicker to build"
-    )]
-    let provider = Arc::new(ring::default_provider());
+    })
+}
+
+#[allow(
+    deprecated,
+    reason = "it lacks only post-quantum key exchange, and is far quicker to build"
+)]
+pub(super) fn provider() -> Arc<CryptoProvider> {
+    Arc::new(ring::default_provider())
+}
+
+pub(super) fn client_config(settings: &Settings) -> Result<ClientConfig> {
+    let provider = provider();
     let verifier = Verifier {
-        roots,
-        checks_name: sslmode == "verify-full",
+        roots: trusted_roots(settings)?,
+        checks_name: sslmode(settings) == "verify-full",
         algorithms: provider.signature_verification_algorithms,
     };
     let failed = |cause: rustls::Error| -> Error {
@@ -67,15 +86,14 @@ pub(super) fn configure(settings: &Settings) -> Result<Tls> {
     let builder = builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier));
     let certificate_file = file_for(settings, "sslcert", ".postgresql/postgresql.crt");
     let key_file = file_for(settings, "sslkey", ".postgresql/postgresql.key");
-    let config = if certificate_file.exists() && mode != SslMode::Disable {
+    if certificate_file.exists() && mode(settings)? != SslMode::Disable {
         let chain = read_certificates(&certificate_file)?;
         let key = PrivateKeyDer::from_pem_file(&key_file)
             .map_err(|cause| unreadable(&key_file, &cause))?;
-        builder.with_client_auth_cert(chain, key).map_err(failed)?
+        builder.with_client_auth_cert(chain, key).map_err(failed)
     } else {
-        builder.with_no_client_auth()
-    };
-    Ok(Tls { mode, connector: MakeRustlsConnect::new(config) })
+        Ok(builder.with_no_client_auth())
+    }
 }
 
 fn uses_system_roots(settings: &Settings) -> bool {
@@ -84,18 +102,22 @@ fn uses_system_roots(settings: &Settings) -> bool {
 
 /// The certificates that the server's is checked against. With the `sslmode` `require`, it is
 /// checked only if there is a file of them.
-fn trusted_roots(
-    settings: &Settings,
-    sslmode: &str,
-) -> Result<Option<Vec<CertificateDer<'static>>>> {
+pub(super) fn trusted_roots(settings: &Settings) -> Result<Option<Vec<CertificateDer<'static>>>> {
+    if mode(settings)? != SslMode::Require {
+        return Ok(None);
+    }
     if uses_system_roots(settings) {
         return Ok(Some(rustls_native_certs::load_native_certs().certs));
     }
-    let file = file_for(settings, "sslrootcert", ".postgresql/root.crt");
-    if sslmode == "require" && !file.exists() {
+    let file = root_file(settings);
+    if sslmode(settings) == "require" && !file.exists() {
         return Ok(None);
     }
     read_certificates(&file).map(Some)
+}
+
+pub(super) fn root_file(settings: &Settings) -> PathBuf {
+    file_for(settings, "sslrootcert", ".postgresql/root.crt")
 }
 
 /// The file that the parameter `key` names, or else `usual` in the home directory.

@@ -11,7 +11,7 @@ pub(super) type RelayResult<T> = Result<T, Failure>;
 
 #[derive(Debug)]
 pub(super) enum Failure {
-    /// The client is to get this ErrorResponse.
+    /// The client is to get this ErrorResponse. It is empty if TLS has told the client already.
     Refused(Vec<u8>),
     Io(io::Error),
 }
@@ -22,6 +22,11 @@ impl Failure {
         let reason = reason.replace('\0', "");
         let fields = format!("SFATAL\0VFATAL\0C{}\0Mretake: {reason}\0\0", code.code());
         Self::Refused(Message { tag: Message::ERROR, body: fields.into_bytes() }.encode())
+    }
+
+    /// The relay's own rules forbid the connection.
+    pub(super) fn rejected(reason: &str) -> Self {
+        Self::refused(&SqlState::SQLSERVER_REJECTED_ESTABLISHMENT_OF_SQLCONNECTION, reason)
     }
 
     pub(super) fn malformed(what: &str) -> Self {

@@ -3,12 +3,12 @@
 //! A leg blocks while the connection is opened, and no longer does once it is pumped.
 
 use std::{
-    io::{self, BufReader, ErrorKind, Read, Write},
+    io::{self, BufRead, BufReader, ErrorKind, Read, Write},
     net::{Shutdown, TcpStream},
     os::fd::{AsRawFd, OwnedFd, RawFd},
 };
 
-use rustls::Connection;
+use rustls::{Connection, pki_types::CertificateDer};
 
 /// How much is read at a time.
 pub(super) const CHUNK_SIZE: usize = 64 * 1024;
@@ -68,10 +68,56 @@ pub(super) struct Leg {
 }
 
 impl Leg {
-    pub(super) fn new(socket: OwnedFd) -> Self {
-        let socket = Socket { stream: socket.into(), input: Input::AlwaysRead };
+    pub(super) fn new(socket: OwnedFd) -> io::Result<Self> {
+        let stream = TcpStream::from(socket);
+        // Only a TCP socket has an address of this kind.
+        if stream.local_addr().is_ok() {
+            stream.set_nodelay(true)?;
+        }
+        let socket = Socket { stream, input: Input::AlwaysRead };
         let socket = BufReader::with_capacity(CHUNK_SIZE, socket);
-        Self { socket, tls: None, outgoing: Vec::new(), sent: 0 }
+        Ok(Self { socket, tls: None, outgoing: Vec::new(), sent: 0 })
+    }
+
+    /// The next byte on the socket, which stays there to be read.
+    pub(super) fn peek(&mut self) -> io::Result<Option<u8>> {
+        Ok(self.socket.fill_buf()?.first().copied())
+    }
+
+    /// Makes the handshake. All that is read and sent after it is encrypted.
+    pub(super) fn start_tls(&mut self, mut tls: Connection) -> io::Result<()> {
+        // The pump queues a chunk only after the last one has gone, but a statement goes whole.
+        tls.set_buffer_limit(None);
+        loop {
+            self.send_records(&mut tls)?;
+            if !tls.is_handshaking() {
+                self.tls = Some(tls);
+                return Ok(());
+            }
+            if tls.read_tls(&mut self.socket)? == 0 {
+                return Err(ErrorKind::UnexpectedEof.into());
+            }
+            if let Err(cause) = tls.process_new_packets() {
+                // An alert tells the other end why.
+                self.send_records(&mut tls)?;
+                return Err(io::Error::new(ErrorKind::InvalidData, cause));
+            }
+        }
+    }
+
+    fn send_records(&mut self, tls: &mut Connection) -> io::Result<()> {
+        while tls.wants_write() {
+            tls.write_tls(&mut self.outgoing)?;
+        }
+        self.flush()
+    }
+
+    pub(super) fn is_encrypted(&self) -> bool {
+        self.tls.is_some()
+    }
+
+    pub(super) fn peer_certificate(&self) -> Option<&CertificateDer<'static>> {
+        self.tls.as_ref()?.peer_certificates()?.first()
     }
 
     fn stream(&self) -> &TcpStream {

@@ -1,5 +1,11 @@
 //! The messages that follow the startup packet: a tag, a length and a body.
 
+use std::io::Read;
+
+use super::failure::{Failure, RelayResult};
+
+/// The server's limit for a message of the login.
+const MAX_LOGIN_MESSAGE_SIZE: usize = 65_535;
 /// The bytes of a length, which counts itself.
 pub(super) const LENGTH_SIZE: usize = 4;
 pub(super) const HEADER_SIZE: usize = 1 + LENGTH_SIZE;
@@ -11,6 +17,18 @@ pub(super) struct Message {
 
 impl Message {
     pub(super) const ERROR: u8 = b'E';
+
+    /// Reads one of the short messages with which a client logs in.
+    pub(super) fn read(source: &mut impl Read) -> RelayResult<Self> {
+        let mut header = [0; HEADER_SIZE];
+        source.read_exact(&mut header)?;
+        let [tag, length @ ..] = header;
+        let size = body_size(length, MAX_LOGIN_MESSAGE_SIZE)
+            .ok_or_else(|| Failure::malformed("a message of the login"))?;
+        let mut body = vec![0; size];
+        source.read_exact(&mut body)?;
+        Ok(Self { tag, body })
+    }
 
     pub(super) fn encode(&self) -> Vec<u8> {
         [&[self.tag][..], &length_of(&self.body), &self.body].concat()

@@ -3,7 +3,10 @@
 //! Neither direction waits for the other, and each reads only when its last chunk has been taken.
 //! A round trip costs a wait, a read and a write in each direction.
 
-use std::io::{self, ErrorKind, Read};
+use std::{
+    io::{self, ErrorKind, Read},
+    time::Duration,
+};
 
 use mio::{Events, Interest, Poll, Token, unix::SourceFd};
 
@@ -14,6 +17,8 @@ use super::{
 
 const CLIENT: Token = Token(0);
 const SERVER: Token = Token(1);
+/// While one direction never rests, the other one's events are looked for after this many turns.
+const MAX_BUSY_TURNS: u32 = 16;
 
 /// What became of one direction's turn.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -85,7 +90,7 @@ impl Direction {
 pub(super) fn run(
     client: &mut Leg,
     server: &mut Leg,
-    mut messages: ClientMessages,
+    mut messages: ClientMessages<'_>,
 ) -> io::Result<()> {
     let mut poll = Poll::new()?;
     for (leg, token) in [(&mut *client, CLIENT), (&mut *server, SERVER)] {
@@ -97,6 +102,7 @@ pub(super) fn run(
     let mut requests = Direction::default();
     let mut replies = Direction::default();
     let mut request_turn = Turn::Moved;
+    let mut busy_turns = 0;
     loop {
         match request_turn {
             Turn::Finished => {}
@@ -116,14 +122,19 @@ pub(super) fn run(
             return Ok(());
         }
 
-        // While one direction is busy, the other one's events must still be noticed.
-        let is_busy = request_turn == Turn::Moved || reply_turn == Turn::Moved;
-        if is_busy {
-            continue;
-        }
+        let timeout = if request_turn == Turn::Moved || reply_turn == Turn::Moved {
+            busy_turns += 1;
+            if busy_turns < MAX_BUSY_TURNS {
+                continue;
+            }
+            Some(Duration::ZERO)
+        } else {
+            None
+        };
+        busy_turns = 0;
         requests.watch(&poll, server, SERVER, request_turn)?;
         replies.watch(&poll, client, CLIENT, reply_turn)?;
-        match poll.poll(&mut events, None) {
+        match poll.poll(&mut events, timeout) {
             Err(error) if error.kind() == ErrorKind::Interrupted => continue,
             outcome => outcome?,
         }

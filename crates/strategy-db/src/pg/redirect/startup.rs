@@ -16,6 +16,8 @@ const CANCEL_CODE: u32 = 80_877_102;
 const TLS_CODE: u32 = 80_877_103;
 const GSS_CODE: u32 = 80_877_104;
 const MAJOR_VERSION: u32 = 3;
+/// The whole packet: its length and its code.
+pub(super) const TLS_REQUEST: [u8; 8] = (8 << 32 | TLS_CODE as u64).to_be_bytes();
 
 pub(super) enum Packet {
     TlsRequest,
