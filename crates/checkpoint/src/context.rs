@@ -21,6 +21,10 @@ use crate::{
     registry::Registry,
 };
 
+/// A command's descendants inherit this variable, by which they are found even after they have
+/// detached. It has the plan's id, a dash, and a number that tells the command from others.
+pub(crate) const MARKER_VARIABLE: &str = "RETAKE_COMMAND_ID";
+
 pub(crate) type PolicyCallback = Arc<dyn Fn(&PlanInfo) -> Result<Policy> + Send + Sync>;
 
 pub(crate) struct Context {
@@ -40,6 +44,8 @@ pub(crate) struct Context {
     pub(crate) covers: Vec<Cover>,
     /// Whether a plan's command started it, with originals hidden or not.
     pub(crate) is_nested: bool,
+    /// The value of [`MARKER_VARIABLE`] that it was started with.
+    pub(crate) marker: Option<String>,
     /// The plan whose strict command started it.
     pub(crate) strict_plan: Option<String>,
 }
@@ -54,13 +60,24 @@ impl Context {
         self.home().join("plans").join(plan.as_str())
     }
 
-    /// Whether one of this plan's commands started this process.
+    /// Whether one of this plan's commands started this process, with the plan's mounts.
     pub(crate) fn is_inside(&self, plan: &PlanId) -> bool {
         self.covers.iter().any(|cover| cover.plan == plan.as_str())
     }
 
+    /// Whether one of this plan's commands started this process, even if the plan has no mounts.
+    pub(crate) fn is_started_by(&self, plan: &PlanId) -> bool {
+        let of_marker = self.marker.as_deref().and_then(|marker| marker.rsplit_once('-'));
+        self.is_inside(plan) || of_marker.is_some_and(|(id, _)| id == plan.as_str())
+    }
+
     /// Fails if a sandbox stands where `resource` seems to be.
     pub(crate) fn require_visible(&self, resource: &Resource) -> Result<()> {
+        if let Some(cover) = self.covers.iter().find(|cover| cover.is_capture())
+            && (resource.is_outside() || resource.location.as_path().is_some())
+        {
+            return Err(hidden_error(Path::new(resource.location.as_os_str()), &cover.plan));
+        }
         let Some(path) = resource.location.as_path() else { return Ok(()) };
         let cover = self
             .covers

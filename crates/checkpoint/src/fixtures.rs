@@ -38,6 +38,7 @@ pub(crate) fn plan() -> PlanRecord {
         limits: None,
         protected_files: Vec::new(),
         forked_from: None,
+        surroundings: Default::default(),
     }
 }
 

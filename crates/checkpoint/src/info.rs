@@ -9,7 +9,7 @@ use retake_sandbox_core::{
 use crate::{
     catalog::{PlanRecord, SandboxEntry, UnknownPlan},
     home::secrets,
-    model::CheckpointedSandbox,
+    model::{CheckpointedSandbox, Surroundings},
     registry::PassedOver,
 };
 
@@ -29,6 +29,8 @@ pub struct PlanInfo {
     pub in_place: bool,
     /// Which paths are covered.
     pub rules: Rules,
+    /// What its commands meet beyond the resources.
+    pub surroundings: Surroundings,
     /// The caller's own data.
     pub metadata: BTreeMap<String, String>,
     /// The checkpoint that the sandboxes were last known to be at.
@@ -89,12 +91,22 @@ impl SandboxInfo {
 }
 
 impl PlanInfo {
+    /// The sandboxes of the resources that were named, and so without that of `outside`.
+    #[doc(hidden)]
+    pub fn named_sandboxes(&self) -> &[SandboxInfo] {
+        match self.sandboxes.split_last() {
+            Some((last, others)) if last.resource.is_outside() => others,
+            _ => &self.sandboxes,
+        }
+    }
+
     pub(crate) fn of_unknown(plan: UnknownPlan) -> Self {
         Self {
             status: plan.field("status").unwrap_or(PlanStatus::Errored),
             created_at: plan.created_at(),
             in_place: false,
             rules: Rules::default(),
+            surroundings: Surroundings::default(),
             metadata: BTreeMap::new(),
             head: plan.field("head"),
             sandboxes: Vec::new(),
@@ -125,6 +137,7 @@ impl PlanInfo {
             created_at: plan.created_at,
             in_place,
             rules,
+            surroundings: plan.surroundings,
             metadata: plan.metadata,
             head: plan.head,
             sandboxes: sandboxes.collect(),

@@ -2,12 +2,20 @@
 
 use std::{
     ffi::{OsStr, OsString},
+    io,
+    os::{
+        fd::{AsFd, OwnedFd},
+        unix::net::UnixStream,
+    },
     path::Path,
     process::ExitCode,
+    thread,
 };
 
 use retake_os as os;
 use retake_sandbox_core::Result;
+
+use crate::registry::relay;
 
 /// What a keeper is started for. Its last argument is the path that this concerns.
 #[doc(hidden)]
@@ -19,6 +27,10 @@ pub enum Role {
     Watcher,
     /// Runs the retention that is due, and ends.
     Retention,
+    /// Decides the system calls of one command that would reach an original.
+    Supervisor,
+    /// Holds a plan's private network.
+    Network,
 }
 
 impl Role {
@@ -27,17 +39,46 @@ impl Role {
             Self::Transaction => "transaction",
             Self::Watcher => "watcher",
             Self::Retention => "retention",
+            Self::Supervisor => "supervisor",
+            Self::Network => "network",
         }
     }
 
     pub fn parse(word: &OsStr) -> Option<Self> {
-        [Self::Transaction, Self::Watcher, Self::Retention]
+        [Self::Transaction, Self::Watcher, Self::Retention, Self::Supervisor, Self::Network]
             .into_iter()
             .find(|role| word == role.word())
     }
 
     pub(crate) fn command(self, keeper: &[OsString]) -> Vec<OsString> {
         [keeper, &[self.word().into()]].concat()
+    }
+
+    /// Starts a keeper that serves `stream`: a process of the command `keeper`, or else a thread.
+    pub(crate) fn start(
+        self,
+        keeper: Option<&[OsString]>,
+        stream: UnixStream,
+        path: &Path,
+    ) -> io::Result<()> {
+        if let Some([program, arguments @ ..]) =
+            keeper.map(|keeper| self.command(keeper)).as_deref()
+        {
+            let mut command = os::background::command(program, arguments, path);
+            return os::background::release(command.stdin(OwnedFd::from(stream)).spawn()?);
+        }
+        let path = path.to_owned();
+        // Whoever is at the other end of the stream learns of a failure there.
+        let serve = move || self.serve(stream, &path).ok();
+        thread::Builder::new().name(self.word().to_owned()).spawn(serve).map(drop)
+    }
+
+    fn serve(self, stream: UnixStream, path: &Path) -> io::Result<()> {
+        match self {
+            Self::Supervisor => retake_confine::supervise(stream, relay),
+            Self::Network => retake_confine::keep_network(stream, path),
+            _ => Err(io::ErrorKind::Unsupported.into()),
+        }
     }
 
     /// The main function of a keeper. `retention` opens the factory at the path, and runs that.
@@ -58,6 +99,10 @@ impl Role {
             Self::Watcher => retake_tree_store::serve_watcher(path).is_ok(),
             // Opening a state that has been removed would make it anew.
             Self::Retention => path.join("catalog.db").exists() && retention().is_ok(),
+            Self::Supervisor | Self::Network => {
+                let input = io::stdin().as_fd().try_clone_to_owned();
+                input.and_then(|input| self.serve(input.into(), path)).is_ok()
+            }
         };
         if has_worked { ExitCode::SUCCESS } else { ExitCode::FAILURE }
     }

@@ -1,6 +1,6 @@
 //! Looking up what the strategy crates know about each type of resource.
 
-use retake_sandbox_core::{ResourceKind, ResourceType, WriteRank};
+use retake_sandbox_core::{ResourceKind, ResourceType, SandboxStrategy, WriteRank};
 
 /// Every built-in kind. A path is taken for the first that detects it.
 #[doc(hidden)]
@@ -14,6 +14,9 @@ pub fn kinds() -> impl Iterator<Item = &'static dyn ResourceKind> {
 /// What is known about `resource_type`.
 #[doc(hidden)]
 pub fn kind_of(resource_type: &ResourceType) -> &'static dyn ResourceKind {
+    if *resource_type == ResourceType::Outside {
+        return &OutsideKind;
+    }
     kinds().find(|kind| kind.resource_type() == *resource_type).unwrap_or(&CustomKind)
 }
 
@@ -31,6 +34,23 @@ pub(crate) fn write_order<'a>(
     let mut order: Vec<usize> = (0..ranks.len()).collect();
     order.sort_by_key(|index| ranks[*index]);
     order
+}
+
+/// No user names one, so it is not among the [`kinds`].
+struct OutsideKind;
+
+impl ResourceKind for OutsideKind {
+    fn resource_type(&self) -> ResourceType {
+        ResourceType::Outside
+    }
+
+    fn feature(&self, _strategy: &SandboxStrategy) -> Option<&'static str> {
+        Some("fs")
+    }
+
+    fn write_rank(&self, _is_transaction: bool) -> WriteRank {
+        WriteRank::File
+    }
 }
 
 /// Stands for every custom type.

@@ -36,7 +36,7 @@
 
 // The modules form layers. Each uses only those that are listed before it:
 //
-// blocking, mask, kinds, keeper, registry   small tools, and the backends of this build
+// blocking, mask, kinds, registry, keeper   small tools, and the backends of this build
 // model                                     the values that callers pass in and get back
 // catalog, home, info, context              what is stored, and what a factory's handles share
 // session                                   one open plan
@@ -77,8 +77,8 @@ pub use kinds::{kind_of, kinds};
 pub use mask::mask_secrets;
 pub use model::{
     ApplyOptions, ChangeCounts, Checkpoint, CheckpointOptions, CheckpointedSandbox, Confirmation,
-    DiffOptions, ForkOptions, Outcome, PlanRequest, Policy, ResourcePath, ResourceRequest,
-    RollbackOptions, Trigger, WriteOptions, detect, parse_resource,
+    DiffOptions, ForkOptions, Network, Outcome, Outside, PlanRequest, Policy, ResourcePath,
+    ResourceRequest, RollbackOptions, Surroundings, Trigger, WriteOptions, detect, parse_resource,
 };
 pub use operations::PlanDiff;
 pub use registry::PassedOver;
@@ -90,6 +90,7 @@ pub use retake_sandbox_core::{
     SUPPORT_TABLE, SandboxStrategy, Secret, Side, Support, Value, Watch,
 };
 pub use run::{Command, Finished, Running, probe_confinement};
+pub use session::{Port, ProcessInfo};
 pub use upkeep::{Collected, Damage, GcOptions, Verification};
 
 /// What it takes to write a strategy of your own. Register it with

@@ -1,10 +1,11 @@
 //! The backends of this build, and choosing among them.
 
-use std::{ffi::OsString, sync::Arc};
+use std::{ffi::OsString, io, path::Path, sync::Arc};
 
+use retake_confine::Connection;
 use retake_sandbox_core::{
     Backend, Error, ErrorKind, Location, ResourceType, Result, SandboxRecord, SandboxRequest,
-    SandboxStrategy,
+    SandboxStrategy, SavedState,
 };
 use retake_store::Store;
 use retake_tree_store::{DirectoryBackend, DirectoryStrategy, GitState, Watching};
@@ -72,6 +73,9 @@ impl Registry {
         let resource_type = &request.resource.resource_type;
         if *strategy == SandboxStrategy::None {
             return Ok(());
+        }
+        if request.resource.is_outside() {
+            return self.find(resource_type, strategy)?.probe(request).await;
         }
         let valid = self.strategies(resource_type);
         if !valid.contains(strategy) {
@@ -183,9 +187,35 @@ fn directories(store: &Arc<Store>, watching: &Watching) -> Vec<Arc<dyn Backend>>
         backend(store, watching, retake_strategy_fs::OverlayLayer),
         #[cfg(feature = "fs")]
         backend(store, watching, retake_strategy_fs::FromSnapshot),
+        #[cfg(feature = "fs")]
+        Arc::new(retake_strategy_fs::OutsideBackend(Arc::clone(store))),
         #[cfg(feature = "git")]
         backend(store, watching, retake_strategy_git::GitWorktree),
     ]
+}
+
+/// Has the layer of `record` cover what links lead to from these directories, in these states.
+#[cfg_attr(not(feature = "fs"), allow(unused))]
+pub(crate) fn follow_links(
+    store: &Store,
+    record: &mut SandboxRecord,
+    directories: &[(&Path, &SavedState)],
+) -> Result<()> {
+    #[cfg(feature = "fs")]
+    retake_strategy_fs::OutsideBackend::follow_links(store, record, directories)?;
+    Ok(())
+}
+
+/// Carries a connection that a command has made to the server of one of its plan's databases.
+#[cfg(feature = "postgres")]
+pub(crate) fn relay(connection: Connection) -> io::Result<()> {
+    let Connection { client, server, is_tcp, routes, only_own } = connection;
+    retake_strategy_db::relay(client, server, is_tcp, &routes, only_own)
+}
+
+#[cfg(not(feature = "postgres"))]
+pub(crate) fn relay(_: Connection) -> io::Result<()> {
+    Err(io::ErrorKind::Unsupported.into())
 }
 
 #[cfg(feature = "database-backends")]

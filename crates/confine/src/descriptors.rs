@@ -1,4 +1,4 @@
-//! Passing an open file from a child to its parent.
+//! Passing an open file to another process.
 #![allow(unsafe_code)]
 
 use std::{
@@ -29,12 +29,13 @@ pub(crate) fn send(socket: &UnixStream, descriptor: &OwnedFd) -> Result<(), Errn
     Ok(())
 }
 
-/// Takes the descriptor that the child has sent already.
+/// Waits for the descriptor that [`send`] has sent. The error is `EBADMSG` if the other end is
+/// closed first.
 pub(crate) fn receive(socket: &UnixStream) -> Result<OwnedFd, Errno> {
     let mut space = nix::cmsg_space!(RawFd);
     let mut byte = [0];
     let mut data = [IoSliceMut::new(&mut byte)];
-    let flags = MsgFlags::MSG_CMSG_CLOEXEC | MsgFlags::MSG_DONTWAIT;
+    let flags = MsgFlags::MSG_CMSG_CLOEXEC;
     let message = recvmsg::<()>(socket.as_raw_fd(), &mut data, Some(&mut space), flags)?;
     let Some(ControlMessageOwned::ScmRights(descriptors)) = message.cmsgs()?.next() else {
         return Err(Errno::EBADMSG);

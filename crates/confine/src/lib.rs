@@ -9,6 +9,8 @@
 //! the call or allocates for it.
 #![cfg(target_os = "linux")]
 
+mod binds;
+mod capture;
 mod child;
 #[cfg(coverage)]
 mod coverage;
@@ -16,20 +18,30 @@ mod covers;
 mod descriptors;
 mod detached;
 mod engines;
+mod holder;
+mod intercept;
 mod namespaces;
+mod network;
 mod overlay;
 mod processes;
 mod setup;
+mod stand_ins;
 mod step;
 mod writes;
 
+pub use capture::{CONTROL, Capture, Reach};
 pub use covers::{COVER_PREFIX, Cover, covers, mounts_below};
 pub use engines::{
     ENGINE_VARIABLES, USUAL_ENGINE, engine_sockets, named_engine, selected_engine,
     variable_to_reach_engine,
 };
+pub use intercept::{
+    Connection, Diversions, DivertedFile, ReadyInterception, Relay, probe_interception, supervise,
+};
+pub use network::{NetworkSettings, PrivateNetwork, PublishedPort, keep_network, probe_network};
 pub use overlay::open_overlay;
-pub use processes::kill_family;
+pub use processes::Family;
 pub use setup::{Confinement, Namespaces, probe_namespaces};
+pub use stand_ins::StandIn;
 pub use step::explain;
 pub use writes::{Writes, can_deny_sockets, probe_landlock};

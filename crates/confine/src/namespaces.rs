@@ -1,4 +1,4 @@
-//! Entering namespaces. All but [`IdMaps::current`] runs between fork and exec.
+//! Entering namespaces. That happens between fork and exec.
 #![allow(unsafe_code)]
 
 use std::{
@@ -18,6 +18,7 @@ use nix::{
     },
     unistd::{getegid, geteuid, write},
 };
+use rustix::thread::{CapabilitySet, capabilities};
 
 use crate::step::Step;
 
@@ -65,6 +66,14 @@ fn write_setting(path: &CStr, text: &str) -> Result<(), Errno> {
     let file = open(path, OFlag::O_WRONLY | OFlag::O_CLOEXEC, Mode::empty())?;
     write(file, text.as_bytes())?;
     Ok(())
+}
+
+/// Whether this process can make mounts without a user namespace, and sees every owner as it is.
+pub(crate) fn is_privileged() -> bool {
+    let has_all_ids = std::fs::read_to_string("/proc/self/uid_map")
+        .is_ok_and(|map| map.split_whitespace().eq(["0", "0", "4294967295"]));
+    has_all_ids
+        && capabilities(None).is_ok_and(|sets| sets.effective.contains(CapabilitySet::SYS_ADMIN))
 }
 
 /// Moves into a network that has only a loopback interface of its own.

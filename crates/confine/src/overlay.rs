@@ -1,38 +1,28 @@
 //! Mounting an overlay, or sharing it if it is mounted already.
-//!
-//! An upper layer must not be mounted twice. No process is kept to hold the mount: it lives
-//! as long as something runs in it, and a newcomer finds such a process and clones its mount.
-//! The caller's lock keeps two newcomers from both finding none.
 
 use std::{
-    collections::HashSet,
-    ffi::CString,
-    fs::{self, File},
+    ffi::{CString, OsStr},
+    fs::File,
     io,
     os::{
         fd::OwnedFd,
-        unix::{ffi::OsStrExt, fs::MetadataExt, net::UnixStream},
+        unix::{ffi::OsStrExt, net::UnixStream},
     },
     path::Path,
 };
 
 use nix::{
-    errno::Errno,
     fcntl::{OFlag, open},
     mount::{MsFlags, mount},
-    sched::{CloneFlags, setns},
     sys::stat::Mode,
-};
-use retake_os::{
-    mounts,
-    process::{self, Process},
 };
 use retake_sandbox_core::{Error, IoContext, Overlay, Result};
 
 use crate::{
     child::{c_string, in_child},
     descriptors,
-    detached::{attach, clone_tree},
+    detached::attach,
+    holder::Holder,
     namespaces::IdMaps,
     step::Step,
 };
@@ -48,33 +38,13 @@ pub(crate) struct ReadyOverlay {
     holder: Option<Holder>,
 }
 
-/// The namespaces of a process that has the overlay mounted. They keep it so.
-struct Holder {
-    /// Absent if it is ours.
-    user: Option<OwnedFd>,
-    mount: OwnedFd,
-    path: CString,
-}
-
 impl ReadyOverlay {
     pub(crate) fn new(overlay: &Overlay) -> Result<Self> {
-        let mut options = OPTIONS.as_bytes().to_vec();
         let upper = overlay.layers.join("upper");
         let work = overlay.layers.join("work");
-        for (key, path) in
-            [(",lowerdir=", &overlay.lower), (",upperdir=", &upper), (",workdir=", &work)]
-        {
-            options.extend(key.bytes());
-            for byte in path.as_os_str().as_bytes() {
-                if b",:\\".contains(byte) {
-                    options.push(b'\\');
-                }
-                options.push(*byte);
-            }
-        }
         Ok(Self {
             name: c_string(&overlay.name)?,
-            options: c_string(std::ffi::OsStr::from_bytes(&options))?,
+            options: options(&overlay.lower, &upper, &work, "")?,
             target: c_string(&overlay.target)?,
             holder: Holder::find(&overlay.name)?,
         })
@@ -82,13 +52,14 @@ impl ReadyOverlay {
 
     /// The user namespace that the child must join in order to share the mount.
     pub(crate) fn user_namespace(&self) -> Option<&OwnedFd> {
-        self.holder.as_ref()?.user.as_ref()
+        self.holder.as_ref()?.user_namespace()
     }
 
     /// Runs in the child, in its own mount namespace.
     pub(crate) fn put_in_place(&self) -> io::Result<()> {
         if let Some(holder) = &self.holder {
-            return Step::Join.check(self.share(holder));
+            let tree = Step::Join.check(holder.clone_mount(None))?;
+            return Step::Join.check(attach(&tree, &self.target));
         }
         Step::Overlay.check(mount(
             Some(&*self.name),
@@ -98,58 +69,21 @@ impl ReadyOverlay {
             Some(&*self.options),
         ))
     }
-
-    /// A mount can be cloned only from inside its namespace, so the child goes there and back.
-    fn share(&self, holder: &Holder) -> Result<(), Errno> {
-        let own = open(c"/proc/self/ns/mnt", OFlag::O_RDONLY | OFlag::O_CLOEXEC, Mode::empty())?;
-        setns(&holder.mount, CloneFlags::CLONE_NEWNS)?;
-        let tree = clone_tree(&holder.path)?;
-        setns(&own, CloneFlags::CLONE_NEWNS)?;
-        attach(&tree, &self.target)
-    }
 }
 
-impl Holder {
-    fn find(name: &str) -> Result<Option<Self>> {
-        let own_user = fs::read_link("/proc/self/ns/user").context("read", "/proc/self/ns/user")?;
-        let mut searched = HashSet::new();
-        for process in process::all().context("read", process::TABLE)? {
-            // Processes end while we look, and other users' are closed to us.
-            if let Ok(Some(holder)) = Self::of(process, name, &own_user, &mut searched) {
-                return Ok(Some(holder));
+/// The options for mounting an overlay. `more` starts with a comma, or is empty.
+pub(crate) fn options(lower: &Path, upper: &Path, work: &Path, more: &str) -> Result<CString> {
+    let mut options = [OPTIONS, more].concat().into_bytes();
+    for (key, path) in [(",lowerdir=", lower), (",upperdir=", upper), (",workdir=", work)] {
+        options.extend(key.bytes());
+        for byte in path.as_os_str().as_bytes() {
+            if b",:\\".contains(byte) {
+                options.push(b'\\');
             }
+            options.push(*byte);
         }
-        Ok(None)
     }
-
-    /// The namespaces of `process`, if it has the overlay `name` mounted. `searched` has the mount
-    /// namespaces that are known not to.
-    fn of(
-        process: Process,
-        name: &str,
-        own_user: &Path,
-        searched: &mut HashSet<u64>,
-    ) -> io::Result<Option<Self>> {
-        let namespaces = process.directory().join("ns");
-        let mount = File::open(namespaces.join("mnt"))?;
-        let user = File::open(namespaces.join("user"))?;
-        let namespace = mount.metadata()?.ino();
-        if searched.contains(&namespace) {
-            return Ok(None);
-        }
-        // The last is the one that no later mount can have covered.
-        let mut table = mounts::of(process)?.into_iter();
-        let Some(entry) = table.rfind(|entry| entry.source == *name && entry.root == *"/") else {
-            searched.insert(namespace);
-            return Ok(None);
-        };
-        let is_ours = fs::read_link(namespaces.join("user"))? == own_user;
-        Ok(Some(Self {
-            user: if is_ours { None } else { Some(user.into()) },
-            mount: mount.into(),
-            path: CString::new(entry.target.as_os_str().as_bytes())?,
-        }))
-    }
+    c_string(OsStr::from_bytes(&options))
 }
 
 /// Opens the root of an overlay, though it is not mounted in this process's namespace. The

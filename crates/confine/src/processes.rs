@@ -1,50 +1,100 @@
-//! Finding and killing the processes that a command started.
+//! Finding and killing the processes that commands have started.
 
-use std::collections::HashSet;
+use std::{
+    collections::{HashMap, HashSet},
+    fs,
+    os::unix::fs::MetadataExt,
+};
 
 use nix::{errno::Errno, sys::signal::Signal};
-use retake_os::process::{self, Process};
+use retake_os::{
+    mounts,
+    process::{self, Process},
+};
 use retake_sandbox_core::{Error, IoContext, Result};
 
-/// Kills `leader`, the processes with `marker` (`NAME=value`) in their environment, and all
-/// that descend from those or are in a process group that one of them leads.
+use crate::covers::Cover;
+
+/// The processes that have one of these signs, with all that descend from them or are in a process
+/// group that one of them leads.
 ///
-/// `leader` must be a child that has not been waited for, so that its id is still its own.
-pub fn kill_family(leader: Option<u32>, marker: &str) -> Result<()> {
-    // Each is stopped as it is found. None can then start another, or orphan one by dying.
-    let mut family = HashSet::new();
-    let mut outcome = Ok(());
-    loop {
-        let mut found = process::all().context("read", process::TABLE)?;
-        found.retain(|process| !family.contains(process));
-        found.retain(|&process| {
-            leader == Some(process.id())
-                || is_related(process, &family)
-                || has_marker(process, marker)
-        });
-        if found.is_empty() {
-            break;
-        }
-        for process in found {
-            outcome = outcome.and(signal(process, Signal::SIGSTOP));
-            family.insert(process);
-        }
-    }
-    // One that cannot be signalled must not spare the others.
-    for process in family {
-        outcome = outcome.and(signal(process, Signal::SIGKILL));
-    }
-    outcome
+/// No one sign is enough: a daemon leaves its parent and its group, and some overwrite their
+/// environment too.
+pub struct Family<'a> {
+    /// A child that has not been waited for, so that its id is still its own.
+    pub leader: Option<u32>,
+    /// The start of a `NAME=value` in their environment.
+    pub marker: &'a str,
+    /// The plan whose covers they have. With a `leader`, they share its mount namespace too.
+    pub plan: &'a str,
 }
 
-fn is_related(process: Process, family: &HashSet<Process>) -> bool {
-    process
-        .status()
-        .is_some_and(|status| family.contains(&status.parent) || family.contains(&status.group))
+fn namespace_number(process: Process) -> Option<u64> {
+    Some(fs::metadata(process.directory().join("ns/mnt")).ok()?.ino())
 }
 
-fn has_marker(process: Process, marker: &str) -> bool {
-    process.environment().iter().any(|variable| variable == marker.as_bytes())
+impl Family<'_> {
+    /// Those that are running, by rising id. This process is never among them.
+    pub fn list(&self) -> Result<Vec<Process>> {
+        let mut family = Vec::from_iter(self.gather(|_| {})?);
+        family.sort_by_key(|process| process.id());
+        Ok(family)
+    }
+
+    /// Kills them all.
+    pub fn kill(&self) -> Result<()> {
+        // Each is stopped as it is found. None can then start another, or orphan one by dying.
+        let mut outcomes = Vec::new();
+        let family = self.gather(|process| outcomes.push(signal(process, Signal::SIGSTOP)))?;
+        // One that cannot be signalled must not spare the others.
+        outcomes.extend(family.into_iter().map(|process| signal(process, Signal::SIGKILL)));
+        outcomes.into_iter().collect()
+    }
+
+    fn gather(&self, mut on_finding: impl FnMut(Process)) -> Result<HashSet<Process>> {
+        let mut family = HashSet::new();
+        let mut verdicts = HashMap::new();
+        loop {
+            let mut found = process::all().context("read", process::TABLE)?;
+            found.retain(|&process| {
+                if family.contains(&process) || process == Process::current() {
+                    return false;
+                }
+                let Some(status) = process.status().filter(|status| !status.is_zombie) else {
+                    return false;
+                };
+                self.leader == Some(process.id())
+                    || family.contains(&status.parent)
+                    || family.contains(&status.group)
+                    || self.has_marker(process)
+                    || self.has_mounts(process, &mut verdicts)
+            });
+            if found.is_empty() {
+                return Ok(family);
+            }
+            for process in found {
+                on_finding(process);
+                family.insert(process);
+            }
+        }
+    }
+
+    fn has_marker(&self, process: Process) -> bool {
+        process.environment().iter().any(|variable| variable.starts_with(self.marker.as_bytes()))
+    }
+
+    /// `verdicts` has the answer for each mount namespace that was looked at.
+    fn has_mounts(&self, process: Process, verdicts: &mut HashMap<u64, bool>) -> bool {
+        let Some(number) = namespace_number(process) else { return false };
+        *verdicts.entry(number).or_insert_with(|| {
+            let is_near = self.leader.is_none_or(|leader| {
+                namespace_number(Process::new(leader)) == Some(number)
+                    && namespace_number(Process::current()) != Some(number)
+            });
+            let table = if is_near { mounts::of(process).unwrap_or_default() } else { Vec::new() };
+            table.into_iter().filter_map(Cover::of).any(|cover| cover.plan == self.plan)
+        })
+    }
 }
 
 fn signal(process: Process, signal: Signal) -> Result<()> {

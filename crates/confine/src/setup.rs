@@ -2,18 +2,17 @@
 
 use std::{ffi::CString, io, os::fd::OwnedFd, path::PathBuf, process::Command};
 
-use nix::{
-    errno::Errno,
-    mount::{MsFlags, mount},
-    unistd::chdir,
-};
-use retake_sandbox_core::{Error, Mount, Result};
+use nix::{errno::Errno, unistd::chdir};
+use retake_sandbox_core::{Mount, Result};
 
 use crate::{
+    binds::ReadyBinds,
+    capture::{Capture, ReadyCapture},
     child::{before_exec, c_string, in_child},
-    covers::COVER_PREFIX,
-    detached::{attach, clone_symlink, clone_tree},
-    namespaces::{ABSENT, IdMaps, cut_network},
+    detached::clone_tree,
+    intercept::ReadyInterception,
+    namespaces::{IdMaps, cut_network},
+    network::PrivateNetwork,
     overlay::ReadyOverlay,
     step::Step,
     writes::{ReadyWrites, Writes},
@@ -28,6 +27,8 @@ pub struct Confinement {
     pub directories: Vec<PathBuf>,
     /// Where it may write. By default, anywhere.
     pub writes: Option<Writes>,
+    /// Its system calls go to whoever has [`supervise`](crate::supervise) at the other end.
+    pub interception: Option<ReadyInterception>,
 }
 
 /// A command's private view of the machine.
@@ -39,8 +40,14 @@ pub struct Namespaces {
     pub mounts: Vec<Mount>,
     /// Those targets of `mounts` that are originals.
     pub originals: Vec<PathBuf>,
-    /// Files to put out of reach.
+    /// Files and directories to put out of reach, if they exist.
     pub hidden: Vec<PathBuf>,
+    /// Each is a file, and the one that it is shown in place of. They cannot be written.
+    pub stand_ins: Vec<(PathBuf, PathBuf)>,
+    /// The layer that takes its writes outside `mounts`.
+    pub capture: Option<Capture>,
+    /// The plan's own network, if it has one.
+    pub network: Option<PrivateNetwork>,
     /// Whether it gets a network of its own, with nothing else on it.
     pub no_network: bool,
 }
@@ -49,11 +56,12 @@ impl Confinement {
     /// Makes `command` start confined. If spawning it then fails, see [`explain`](crate::explain).
     ///
     /// Nothing else may mount the same overlays until it has been spawned.
-    pub fn apply_to(&self, command: &mut Command) -> Result<()> {
-        let mut namespaces = self.namespaces.as_ref().map(ReadyNamespaces::new).transpose()?;
+    pub fn apply_to(self, command: &mut Command) -> Result<()> {
+        let mut namespaces = self.namespaces.map(ReadyNamespaces::new).transpose()?;
         let mut writes = self.writes.as_ref().map(ReadyWrites::new).transpose()?;
         let directories: Vec<CString> =
             self.directories.iter().map(c_string).collect::<Result<_>>()?;
+        let interception = self.interception;
         before_exec(command, move || {
             if let Some(namespaces) = &mut namespaces {
                 namespaces.enter()?;
@@ -62,6 +70,9 @@ impl Confinement {
             Step::Directory.check(enter_first_of(&directories))?;
             if let Some(writes) = &mut writes {
                 writes.enforce()?;
+            }
+            if let Some(interception) = &interception {
+                Step::Intercept.check(interception.begin())?;
             }
             Ok(())
         });
@@ -93,96 +104,51 @@ pub fn probe_namespaces() -> Result<()> {
 struct ReadyNamespaces {
     id_maps: IdMaps,
     overlays: Vec<ReadyOverlay>,
-    binds: Vec<Bind>,
-    links: Vec<Bind>,
-    cover_name: CString,
-    hidden: Vec<CString>,
+    binds: ReadyBinds,
+    capture: Option<ReadyCapture>,
+    network: Option<PrivateNetwork>,
     no_network: bool,
 }
 
-struct Bind {
-    source: CString,
-    target: CString,
-    is_original: bool,
-    /// The source, once the child has looked it up.
-    tree: Option<OwnedFd>,
-}
-
 impl ReadyNamespaces {
-    fn new(namespaces: &Namespaces) -> Result<Self> {
+    fn new(namespaces: Namespaces) -> Result<Self> {
         let mut overlays = Vec::new();
-        let mut binds = Vec::new();
-        let mut links = Vec::new();
-        let bind = |source: &PathBuf, target: &PathBuf| -> Result<Bind> {
-            Ok(Bind {
-                source: c_string(source)?,
-                target: c_string(target)?,
-                is_original: namespaces.originals.contains(target),
-                tree: None,
-            })
-        };
         for mount in &namespaces.mounts {
-            match mount {
-                Mount::Overlay(overlay) => overlays.push(ReadyOverlay::new(overlay)?),
-                Mount::Bind { source, target } => binds.push(bind(source, target)?),
-                Mount::Link { link, target } => links.push(bind(link, target)?),
-                _ => {
-                    return Err(Error::io(
-                        "make a mount for plan",
-                        &namespaces.plan,
-                        io::ErrorKind::Unsupported,
-                    ));
-                }
+            if let Mount::Overlay(overlay) = mount {
+                overlays.push(ReadyOverlay::new(overlay)?);
             }
         }
-        // Covering an original hides whatever other target lies in it.
-        binds.sort_by_key(|bind| bind.is_original);
         Ok(Self {
             id_maps: IdMaps::current(),
             overlays,
-            binds,
-            links,
-            cover_name: c_string(format!("{COVER_PREFIX}{}", namespaces.plan))?,
-            hidden: namespaces.hidden.iter().map(c_string).collect::<Result<_>>()?,
+            binds: ReadyBinds::new(&namespaces)?,
+            capture: namespaces.capture.as_ref().map(ReadyCapture::new).transpose()?,
+            network: namespaces.network,
             no_network: namespaces.no_network,
         })
     }
 
-    fn enter(&mut self) -> io::Result<()> {
-        self.id_maps.enter(self.overlays.iter().find_map(ReadyOverlay::user_namespace))?;
-        self.overlays.iter().try_for_each(ReadyOverlay::put_in_place)?;
-        Step::Bind.check(self.bind())?;
-        if self.no_network { cut_network() } else { Ok(()) }
+    /// The one that owns what this command shares with the plan's other commands.
+    fn user_namespace(&self) -> Option<&OwnedFd> {
+        let of_network = self.network.as_ref().and_then(PrivateNetwork::user_namespace);
+        of_network
+            .or_else(|| self.capture.as_ref()?.user_namespace())
+            .or_else(|| self.overlays.iter().find_map(ReadyOverlay::user_namespace))
     }
 
-    fn bind(&mut self) -> Result<(), Errno> {
-        for path in &self.hidden {
-            mount(Some(c"/dev/null"), &**path, ABSENT, MsFlags::MS_BIND, ABSENT)?;
+    fn enter(&mut self) -> io::Result<()> {
+        self.id_maps.enter(self.user_namespace())?;
+        self.overlays.iter().try_for_each(ReadyOverlay::put_in_place)?;
+        Step::Bind.check(self.binds.look_up_sources())?;
+        if let Some(capture) = &mut self.capture {
+            Step::Capture.check(capture.enter())?;
         }
-        for bind in &mut self.binds {
-            bind.tree = Some(clone_tree(&bind.source)?);
+        Step::Bind.check(self.binds.attach())?;
+        Step::Hide.check(self.binds.hide())?;
+        match &self.network {
+            _ if self.no_network => cut_network(),
+            Some(network) => Step::JoinNetwork.check(network.enter()),
+            None => Ok(()),
         }
-        for link in &mut self.links {
-            link.tree = Some(clone_symlink(&link.source)?);
-        }
-        for Bind { target, is_original, tree, .. } in &self.binds {
-            if *is_original {
-                mount(
-                    Some(&*self.cover_name),
-                    &**target,
-                    Some(c"tmpfs"),
-                    MsFlags::MS_RDONLY,
-                    ABSENT,
-                )?;
-            }
-            attach(tree.as_ref().ok_or(Errno::EBADF)?, target)?;
-        }
-        for Bind { target, is_original, tree, .. } in &self.links {
-            match attach(tree.as_ref().ok_or(Errno::EBADF)?, target) {
-                Err(Errno::ENOENT) if !is_original => {}
-                attached => attached?,
-            }
-        }
-        Ok(())
     }
 }

@@ -18,6 +18,10 @@ pub(crate) enum Step {
     Network,
     Directory,
     Landlock,
+    JoinNetwork,
+    Capture,
+    Hide,
+    Intercept,
     /// Not a failure: the child was only to do its setup, and has.
     Done,
 }
@@ -35,7 +39,7 @@ struct Advice {
     hint: &'static str,
 }
 
-const ADVICE: [Advice; 7] = [
+const ADVICE: [Advice; 11] = [
     Advice { step: Step::Namespace, action: "create a mount namespace", hint: NAMESPACE_HINT },
     Advice {
         step: Step::Join,
@@ -52,13 +56,29 @@ const ADVICE: [Advice; 7] = [
         action: "mount a sandbox over its original",
         hint: "Check that the original still exists.",
     },
-    Advice { step: Step::Network, action: "cut off the network", hint: NAMESPACE_HINT },
+    Advice { step: Step::Network, action: "make a network namespace", hint: NAMESPACE_HINT },
     Advice {
         step: Step::Directory,
         action: "enter the sandbox",
         hint: "Check that you may enter its directory.",
     },
     Advice { step: Step::Landlock, action: "restrict writes with Landlock", hint: LANDLOCK_HINT },
+    Advice {
+        step: Step::JoinNetwork,
+        action: "enter the plan's network",
+        hint: "Wait for the plan's other commands to end, and run it as the user who made the plan.",
+    },
+    Advice {
+        step: Step::Capture,
+        action: "put a layer over the machine",
+        hint: "It needs Linux 5.12, and $RETAKE_HOME on a filesystem such as ext4, XFS or btrfs.",
+    },
+    Advice { step: Step::Hide, action: "hide a path", hint: "It needs Linux 5.12." },
+    Advice {
+        step: Step::Intercept,
+        action: "intercept a command's system calls",
+        hint: "It needs Linux 5.8, and no other program that intercepts them already.",
+    },
 ];
 
 impl Step {

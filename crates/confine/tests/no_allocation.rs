@@ -4,7 +4,7 @@
 use std::{
     alloc::{GlobalAlloc, Layout, System},
     fs,
-    os::unix::{fs::symlink, process::CommandExt},
+    os::unix::{fs::symlink, net::UnixStream, process::CommandExt},
     path::{Path, PathBuf},
     process::{Command, ExitCode, Stdio},
     sync::OnceLock,
@@ -12,9 +12,10 @@ use std::{
 
 use libtest_mimic::{Arguments, Completion, Failed, Trial};
 use retake_confine::{
-    Confinement, Namespaces, Writes, open_overlay, probe_landlock, probe_namespaces,
+    Capture, Confinement, Diversions, Namespaces, Reach, ReadyInterception, Writes, open_overlay,
+    probe_landlock, probe_namespaces,
 };
-use retake_sandbox_core::{ErrorKind, Mount, Overlay};
+use retake_sandbox_core::{ErrorKind, Mount, Overlay, Redirect};
 
 const HAS_ALLOCATED: i32 = 99;
 
@@ -94,6 +95,18 @@ fn no_step_allocates() -> Result<Completion, Failed> {
     symlink(&secret, &link)?;
     let name = format!("no-allocation-{}", std::process::id());
     let overlay = Overlay::new(name, lower, place.path().join("layers"), merged);
+    let stand_in = place.path().join("stand-in");
+    fs::write(&stand_in, "")?;
+    let state = directory(place.path(), "state");
+    directory(&state, "layers/upper");
+    let reach = Reach {
+        passed: vec!["/dev".into(), "/proc".into()],
+        wanted: vec![directory(place.path(), "home")],
+        linked: Vec::new(),
+    };
+    let capture = Capture { plan: "plan".into(), layers: state.join("layers"), state, reach };
+    let (supervisor, _never_read) = UnixStream::pair()?;
+    let diversions = Diversions { servers: vec![Redirect::default()], ..Diversions::default() };
 
     let confinement = Confinement {
         namespaces: Some(Namespaces {
@@ -105,8 +118,12 @@ fn no_step_allocates() -> Result<Completion, Failed> {
             ],
             originals: vec![original.clone()],
             hidden: vec![secret],
+            stand_ins: vec![(stand_in.clone(), stand_in)],
+            capture: Some(capture),
+            network: None,
             no_network: true,
         }),
+        interception: Some(ReadyInterception::new(supervisor, &diversions)?),
         directories: vec![original.join("missing"), original.clone()],
         writes: Some(Writes { allowed: vec![original], ..Writes::default() }),
     };

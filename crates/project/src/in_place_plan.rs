@@ -2,7 +2,7 @@
 
 use std::fs::File;
 
-use retake::{CheckpointOptions, Result};
+use retake::{CheckpointOptions, Result, Surroundings};
 use retake_sandbox_core::IoContext;
 use serde_json::json;
 
@@ -67,6 +67,8 @@ impl ProjectContext {
         let options = PlanOptions { in_place: true, patterns, ..PlanOptions::default() };
         let mut request = self.plan_request_under(options, &config, &project).await?;
         request.base = base;
+        // retake starts none of the programs that work in it.
+        request.surroundings = Surroundings::default();
         request.metadata.insert(CONFIGURED_RULES_KEY.to_owned(), json!(config.rules).to_string());
         if let Some(project) = project.to_str() {
             request.metadata.insert(PROJECT_KEY.to_owned(), project.to_owned());

@@ -12,6 +12,7 @@ mod metadata;
 mod notices;
 mod root;
 pub mod shell;
+mod surroundings;
 
 // Files and values, with no factory at hand.
 pub mod agents;
@@ -41,3 +42,4 @@ pub use patterns::Patterns;
 pub use request::PlanOptions;
 pub use root::{find_checkout, project_root};
 pub use selected::SelectedPlan;
+pub use surroundings::SurroundingsOptions;

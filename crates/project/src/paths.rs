@@ -13,12 +13,14 @@ use crate::error::invalid_input;
 /// a diff prints it: from the resource's root, after the resource's name if the plan has several.
 /// `NAME:/PATH` means the same from anywhere. A directory brings along the resources inside it.
 pub fn resolve_paths(plan: &PlanInfo, cwd: &Path, paths: &[PathBuf]) -> Result<Vec<ResourcePath>> {
-    let resources = plan.sandboxes.iter().map(|sandbox| ResourceRoots {
+    let resources = plan.named_sandboxes().iter().map(|sandbox| ResourceRoots {
         name: &sandbox.resource.name,
         original: &sandbox.resource.location,
         sandbox: &sandbox.location,
     });
-    Resolver { resources: resources.collect(), cwd }.resolve_all(paths)
+    let outside = plan.sandboxes.iter().map(|sandbox| &sandbox.resource).find(|it| it.is_outside());
+    let outside = outside.map(|resource| resource.name.as_str());
+    Resolver { resources: resources.collect(), outside, cwd }.resolve_all(paths)
 }
 
 struct ResourceRoots<'a> {
@@ -40,6 +42,8 @@ impl ResourceRoots<'_> {
 
 struct Resolver<'a> {
     resources: Vec<ResourceRoots<'a>>,
+    /// The name of the resource that has all other paths, if the plan captures those.
+    outside: Option<&'a str>,
     cwd: &'a Path,
 }
 
@@ -57,9 +61,11 @@ impl Resolver<'_> {
         let found = self
             .as_bare_name(path)
             .or_else(|| self.as_name_and_path(path))
+            .or_else(|| self.as_captured(path, &absolute))
             .or_else(|| self.as_host_path(&absolute))
             .or_else(|| self.as_host_path(&with_real_parent(&absolute)?))
-            .or_else(|| self.as_printed_by_diff(path));
+            .or_else(|| self.as_printed_by_diff(path))
+            .or_else(|| Some(ResourcePath::new(self.outside?, &absolute)));
         found.ok_or_else(|| {
             let originals: Vec<String> =
                 self.resources.iter().map(|resource| resource.original.to_string()).collect();
@@ -84,6 +90,21 @@ impl Resolver<'_> {
             let rest = path.strip_prefix(format!("{}:", resource.name)).ok()?;
             Some(ResourcePath::new(resource.name, normalise(rest)))
         })
+    }
+
+    /// A path that leads out of the other resources, perhaps through a symlink in one of them.
+    fn as_captured(&self, path: &Path, absolute: &Path) -> Option<ResourcePath> {
+        let name = self.outside?;
+        if let Ok(rest) = path.strip_prefix(format!("{name}:")) {
+            return Some(ResourcePath::new(name, normalise(&Path::new("/").join(rest))));
+        }
+        if path == Path::new(name) && !absolute.exists() {
+            return Some(ResourcePath::new(name, "/"));
+        }
+        let real = with_real_parent(absolute).unwrap_or_else(|| absolute.to_owned());
+        // From elsewhere, a relative path is taken as a diff prints it.
+        let is_meant_here = path.is_absolute() || self.as_host_path(self.cwd).is_some();
+        (is_meant_here && self.as_host_path(&real).is_none()).then(|| ResourcePath::new(name, real))
     }
 
     /// An absolute path in a sandbox or in an original.
@@ -155,7 +176,8 @@ mod tests {
             ResourceRoots { name: "web", original: &address("web"), sandbox: &address("clone") },
         ];
         let resources = all.into_iter().filter(|resource| names.contains(&resource.name)).collect();
-        let resolved = Resolver { resources, cwd: cwd.as_ref() }.resolve_all(&[path.into()])?;
+        let resolved =
+            Resolver { resources, outside: None, cwd: cwd.as_ref() }.resolve_all(&[path.into()])?;
         Ok(resolved
             .iter()
             .map(|found| format!("{}:{}", found.resource, found.path.display()))

@@ -3,7 +3,8 @@
 use std::{ffi::OsString, path::Path};
 
 use retake::{
-    PlanRequest, ResourceRequest, ResourceType, Result, SandboxStrategy, kind_of, parse_resource,
+    Outside, PlanRequest, ResourceRequest, ResourceType, Result, SandboxStrategy, kind_of,
+    parse_resource,
 };
 use retake_sandbox_core::{LocationForm, text};
 use serde_json::json;
@@ -15,6 +16,7 @@ use crate::{
     metadata::CONFIGURED_RETENTION_KEY,
     patterns::Patterns,
     root::find_config_directory,
+    surroundings::SurroundingsOptions,
 };
 
 /// What a user asks of a new plan. It takes precedence over config.
@@ -31,6 +33,8 @@ pub struct PlanOptions {
     pub in_place: bool,
     /// Patterns to add to those in config.
     pub patterns: Patterns,
+    /// What its commands meet beyond the resources.
+    pub surroundings: SurroundingsOptions,
 }
 
 impl ProjectContext {
@@ -57,6 +61,11 @@ impl ProjectContext {
         apply_chosen_strategies(&mut resources, &options.strategies)?;
 
         let mut request = PlanRequest::new(resources);
+        let project = config.directory.as_deref().unwrap_or(default);
+        request.surroundings = options.surroundings.over(&self.cwd, &config.surroundings, project);
+        if request.surroundings.outside == Outside::Capture {
+            reserve_name(&mut request.resources, "outside");
+        }
         request.name = options.name;
         request.in_place = options.in_place;
         request.rules = options.patterns.added_to(config.rules.clone());
@@ -160,6 +169,14 @@ fn distinct_name(name: &str, taken: &[&str]) -> String {
         distinct = format!("{name}-{number}");
     }
     distinct
+}
+
+/// Renames a resource that is called `name`.
+fn reserve_name(requests: &mut [ResourceRequest], name: &str) {
+    let other = distinct_name(name, &names(requests));
+    for request in requests.iter_mut().filter(|it| it.resource.name.eq_ignore_ascii_case(name)) {
+        request.resource.name.clone_from(&other);
+    }
 }
 
 fn serves(strategy: &SandboxStrategy, request: &ResourceRequest) -> bool {

@@ -7,6 +7,7 @@ macro_rules! named {
     (
         $(#[$doc:meta])* $name:ident, $noun:literal,
         { $($(#[$variant_doc:meta])* $variant:ident = $spelling:literal,)* }
+        $(, unlisted { $(#[$unlisted_doc:meta])* $unlisted:ident = $unlisted_spelling:literal, })?
     ) => {
         $(#[$doc])*
         ///
@@ -17,10 +18,11 @@ macro_rules! named {
             $($(#[$variant_doc])* $variant,)*
             /// The name of a downstream backend, spelled `custom:NAME`.
             Custom(String),
+            $($(#[$unlisted_doc])* $unlisted,)?
         }
 
         impl $name {
-            /// Every built-in value.
+            /// Every built-in value that a user can choose.
             pub const ALL: &[Self] = &[$(Self::$variant),*];
         }
 
@@ -28,6 +30,7 @@ macro_rules! named {
             fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
                 match self {
                     $(Self::$variant => f.pad($spelling),)*
+                    $(Self::$unlisted => f.pad($unlisted_spelling),)?
                     Self::Custom(name) => f.pad(&format!("{}{name}", $crate::named::CUSTOM_PREFIX)),
                 }
             }
@@ -44,6 +47,9 @@ macro_rules! named {
                 $(if folded == $crate::named::fold($spelling) {
                     return Ok(Self::$variant);
                 })*
+                $(if input == $unlisted_spelling {
+                    return Ok(Self::$unlisted);
+                })?
                 let message = format!("unknown {} `{input}`", $noun);
                 Err($crate::Error::new($crate::ErrorKind::InvalidInput, message)
                     .with_hint($crate::text::choices(input, &[$($spelling),*])))

@@ -27,6 +27,9 @@ pub struct SandboxRequest {
     pub neighbours: Vec<SandboxRecord>,
     /// A private directory for the sandbox. It exists from `create` on.
     pub state_dir: PathBuf,
+    /// Whether the plan captures what its commands write outside its resources.
+    #[doc(hidden)]
+    pub captures_outside: bool,
 }
 
 impl SandboxRequest {
@@ -52,6 +55,7 @@ impl SandboxRequest {
             ceded: Vec::new(),
             neighbours: Vec::new(),
             state_dir,
+            captures_outside: false,
         }
     }
 }
@@ -97,6 +101,10 @@ pub struct SandboxRecord {
     #[doc(hidden)]
     #[serde(skip)]
     pub ceded_sidecars: Vec<PathBuf>,
+    /// As in the request. It is not stored.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub captures_outside: bool,
 }
 
 impl SandboxRecord {
@@ -117,6 +125,7 @@ impl SandboxRecord {
             data: serde_json::Value::Null,
             protected_files: Vec::new(),
             ceded_sidecars: Vec::new(),
+            captures_outside: request.captures_outside,
         }
     }
 }

@@ -20,3 +20,8 @@ pub struct Redirect {
     /// For the relay. It may hold a password, so it is never stored.
     pub route: serde_json::Value,
 }
+
+impl Redirect {
+    /// The one of the `variables` that replaces the sandbox's location, wherever commands get that.
+    pub const LOCATION: &str = "DATABASE_URL";
+}

@@ -100,6 +100,11 @@ impl Resource {
         }
     }
 
+    /// Whether it stands for all that a plan's other resources leave out.
+    pub fn is_outside(&self) -> bool {
+        self.resource_type == ResourceType::Outside
+    }
+
     /// Gives it another name.
     pub fn named(mut self, name: impl Into<String>) -> Self {
         self.name = name.into();

@@ -22,6 +22,10 @@ named! {
         ContainerVolume = "container-volume",
         /// A dev container and its workspace.
         DevcontainerInstance = "devcontainer-instance",
+    }, unlisted {
+        /// All of the machine's files that are in no other resource. A plan has one of this type
+        /// if it captures what its commands write there.
+        Outside = "outside",
     }
 }
 

@@ -107,6 +107,28 @@ pub mod serde_path {
     }
 }
 
+/// [`serde_path`], for a list.
+pub mod serde_paths {
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    use super::*;
+
+    #[derive(Serialize, Deserialize)]
+    struct Stored(#[serde(with = "serde_path")] PathBuf);
+
+    /// Writes paths.
+    pub fn serialize<S: Serializer>(paths: &[PathBuf], serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(paths.iter().cloned().map(Stored))
+    }
+
+    /// Reads paths.
+    pub fn deserialize<'de, D: Deserializer<'de>>(
+        deserializer: D,
+    ) -> Result<Vec<PathBuf>, D::Error> {
+        Ok(Vec::<Stored>::deserialize(deserializer)?.into_iter().map(|path| path.0).collect())
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -143,7 +143,7 @@ impl ContainerSandbox {
         let record = self.record.clone();
         let git = self.backend.git;
         let work = move |store: &Store| {
-            work(States { store, record: &record, git })
+            work(States { store, record: &record, git, are_sparse: false })
                 .map_err(|error| error.with_resource(&record.resource.name))
         };
         self.backend.store.run_apart(work).await

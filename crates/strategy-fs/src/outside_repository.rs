@@ -21,9 +21,10 @@ fn leads_outside(root: &Path) -> bool {
 }
 
 /// Refuses to isolate such a checkout by copying: git in the copy would write to the
-/// original's repository.
+/// original's repository, unless the plan captures that.
 pub(crate) fn refuse_to_copy(request: &SandboxRequest, original: &Path) -> Result<()> {
     if request.in_place
+        || request.captures_outside
         || request.resource.resource_type != ResourceType::GitCheckout
         || !leads_outside(original)
     {
@@ -39,6 +40,9 @@ pub(crate) fn refuse_to_copy(request: &SandboxRequest, original: &Path) -> Resul
 /// Lists a repository that lies outside `original` as not covered, for a sandbox that is made all
 /// the same.
 pub(crate) fn note_not_covered(record: &mut SandboxRecord, original: &Path) {
+    if record.captures_outside {
+        return;
+    }
     if leads_outside(original) {
         let line = "the git directory, which lies outside: commits, refs and the index";
         record.not_covered.push(line.to_owned());

@@ -32,7 +32,7 @@ pub(crate) fn was_replaced(error: &io::Error) -> bool {
 }
 
 /// The attributes of an open file or directory, whose `stat` is known.
-pub(crate) fn read_attributes(file: &File, stat: &Stat) -> io::Result<Attributes> {
+pub fn read_attributes(file: &File, stat: &Stat) -> io::Result<Attributes> {
     let flags = os::inode_flags::get(file)?;
     Ok(Attributes { flags, ..Attributes::new(stat, os::xattr::all(file)?) })
 }

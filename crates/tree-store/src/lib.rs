@@ -35,22 +35,23 @@ mod write;
 
 pub use derived::Derived;
 pub use diff::{Differ, RepositoryDiff, kind_of, patch::unified, runs_code};
-pub use entries::{is_directory, open_root};
+pub use entries::{is_directory, open_root, read_attributes};
 pub use lines::read_text;
 pub use merge::{GitMerge, Merger, RepositoryMerge, ThreeWay, Versions, merge_text};
 use own_names::belongs_to_a_sandbox;
-pub use own_names::{STATE_DIRECTORY_PREFIX, WORKTREE_PREFIX, temporary_name};
+pub use own_names::{STATE_DIRECTORY_PREFIX, WORKTREE_PREFIX, is_temporary_name, temporary_name};
 pub use patterns::{Presence, presence};
 pub use repositories::without_transient_files;
 pub use rules::Coverage;
 pub use sandbox::{
     CommitRequest, DirectoryBackend, DirectoryContext, DirectoryStrategy, Fill, GitState, Identity,
-    KINDS, Merged, Part, States, Uncovered, Whereabouts, is_missing, resembles, uncovered,
-    unique_name,
+    KINDS, LinkOut, Merged, Part, States, Uncovered, Whereabouts, is_missing, links_leading_out,
+    resembles, uncovered, unique_name, with_hidden_paths,
 };
 pub use scan::{
     Omissions, Scanned, Trust,
     cache::{forget_directory, is_useful_cache},
+    leaf::save_leaf,
     scan,
 };
 pub use selection::Selection;

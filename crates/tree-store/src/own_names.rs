@@ -36,7 +36,7 @@ pub(crate) fn spare_name(tag: u64, number: usize) -> Vec<u8> {
 }
 
 /// Whether `name` was made by [`temporary_name`] or [`spare_name`].
-pub(crate) fn is_temporary_name(name: &[u8]) -> bool {
+pub fn is_temporary_name(name: &[u8]) -> bool {
     let Some(rest) = name.strip_prefix(TEMPORARY_PREFIX.as_bytes()) else { return false };
     let Some((tag, [b'-', number @ ..])) = rest.split_at_checked(TAG_DIGITS) else { return false };
     tag.iter().all(u8::is_ascii_hexdigit) && number.iter().all(u8::is_ascii_digit)

@@ -65,7 +65,7 @@ impl Coverage {
     }
 
     /// Also leaves out these paths, which other sandboxes of the plan look after.
-    pub(crate) fn ceding<'a>(mut self, paths: impl Iterator<Item = &'a Path>) -> Self {
+    pub fn ceding<'a>(mut self, paths: impl Iterator<Item = &'a Path>) -> Self {
         self.ceded.extend(paths.map(Path::to_owned));
         self
     }

@@ -16,6 +16,13 @@ pub struct Plan {
     pub created_at: Option<String>,
     pub head_checkpoint_id: Option<String>,
     pub sandboxes: Vec<Sandbox>,
+    /// `allow` if what commands write outside the resources is real and not covered, or `capture`.
+    pub outside: String,
+    /// `host` or `private`.
+    pub network: String,
+    /// The paths that commands cannot read.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub hide: Vec<String>,
     // Only `plan list` measures it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub size_bytes: Option<u64>,

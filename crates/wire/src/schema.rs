@@ -11,6 +11,7 @@ use crate::{
     manual::{Completions, Help, ManPages},
     mcp::{Bounded, Executed},
     plan::{Plan, PlanList, Purged, SandboxPath},
+    process::{Ports, Processes},
     sql::Sql,
     upkeep::{Collected, Verification},
 };
@@ -40,6 +41,8 @@ pub fn schemas() -> Vec<ReplySchema> {
         reply::<PlanList>("plan-list"),
         reply::<SandboxPath>("sandbox-path"),
         reply::<Purged>("purged"),
+        reply::<Processes>("processes"),
+        reply::<Ports>("ports"),
         reply::<Checkpoint>("checkpoint"),
         reply::<Log>("log"),
         reply::<Exported>("exported"),
@@ -66,6 +69,8 @@ pub fn schemas() -> Vec<ReplySchema> {
         reply::<Bounded<Log>>("mcp-log"),
         reply::<Bounded<Diff>>("mcp-diff"),
         reply::<Bounded<Outcome>>("mcp-outcome"),
+        reply::<Bounded<Processes>>("mcp-processes"),
+        reply::<Bounded<Ports>>("mcp-ports"),
         reply::<Bounded<Failure>>("mcp-failure"),
     ]
 }

@@ -20,7 +20,7 @@ use super::plan::Plan;
 use crate::{
     blocking::{blocking_short, to_completion},
     catalog::{Catalog, Stage, resolve},
-    context::{Context, PolicyCallback, hidden_error},
+    context::{Context, MARKER_VARIABLE, PolicyCallback, hidden_error},
     home::Owner,
     info::PlanInfo,
     journal::recover_all,
@@ -28,7 +28,7 @@ use crate::{
     model::{PlanRequest, Policy, verify_resource},
     operations::{add_companions, create, describe_all, find_moved_plan},
     registry::Registry,
-    run::{MARKER_VARIABLE, STRICT_VARIABLE},
+    run::STRICT_VARIABLE,
     session::erase_abandoned,
     upkeep::{
         Collected, GcOptions, Verification, collect_on_request, measure_plans, run_due_retention,
@@ -167,6 +167,13 @@ impl SandboxFactory {
         self.context.registry.find(resource_type, &SandboxStrategy::Snapshot)?.probe_machine().await
     }
 
+    /// Checks, by doing it, that a plan can have a private network here.
+    #[doc(hidden)]
+    pub async fn probe_network(&self) -> Result<()> {
+        let probe = |store: &Store| retake_confine::probe_network(store.scratch()?.path());
+        self.context.store.run_apart(probe).await
+    }
+
     /// Drops what each plan's [`Policy`] no longer keeps, removes what killed operations have
     /// left, and erases from disk the content that no plan holds.
     ///
@@ -301,7 +308,8 @@ impl FactoryBuilder {
         if let Some(cover) = covers.iter().find(|cover| home.starts_with(&cover.path)) {
             return Err(hidden_error(&home, &cover.plan));
         }
-        let is_nested = !covers.is_empty() || env::var_os(MARKER_VARIABLE).is_some();
+        let marker = env::var(MARKER_VARIABLE).ok();
+        let is_nested = !covers.is_empty() || marker.is_some();
         let other_owner = Owner::other_than_root(&home)?;
         let program = match program {
             Some(program) => program,
@@ -339,6 +347,7 @@ impl FactoryBuilder {
             keeper,
             covers,
             is_nested,
+            marker,
             strict_plan,
         })
     }

@@ -16,7 +16,7 @@ use crate::{
     model::{ApplyOptions, Confirmation, DiffOptions, ForkOptions, Outcome, WriteOptions},
     operations::{PlanDiff, describe},
     run::{Command, Finished, Running},
-    session::Session,
+    session::{Port, ProcessInfo, Session, processes_of},
 };
 
 /// The sandboxes for one piece of work. Clones are handles on the same plan.
@@ -70,6 +70,31 @@ impl Plan {
     /// Runs a command to its end, with a checkpoint before and after.
     pub async fn run(&self, command: Command) -> Result<Finished> {
         self.spawn(command).await?.wait().await
+    }
+
+    /// The processes that its commands have started and that still run, even if it is closed.
+    pub async fn processes(&self) -> Result<Vec<ProcessInfo>> {
+        processes_of(self.id()).await
+    }
+
+    /// Kills all of its [`processes`](Self::processes), and returns them once they have ended.
+    pub async fn kill(&self) -> Result<Vec<ProcessInfo>> {
+        self.handle.read().await?.kill_processes().await
+    }
+
+    /// Where its published ports are on this machine.
+    pub async fn ports(&self) -> Result<Vec<Port>> {
+        let ports = |session: Session| async move {
+            session.require_open()?;
+            session.ports().await
+        };
+        self.handle.locked(ports).await
+    }
+
+    /// A sentence for each original that has changed since the plan was made.
+    #[doc(hidden)]
+    pub async fn changed_originals(&self) -> Result<Vec<String>> {
+        self.handle.locked(Session::changed_originals).await
     }
 
     /// Compares two states; by default, the base and the present.

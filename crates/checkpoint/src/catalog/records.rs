@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     kinds::kind_of,
-    model::{Checkpoint, Policy},
+    model::{Checkpoint, Policy, Surroundings},
     registry::PassedOver,
 };
 
@@ -45,9 +45,16 @@ pub(crate) struct PlanRecord {
     pub(crate) protected_files: Vec<ProtectedFile>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) forked_from: Option<ForkOrigin>,
+    #[serde(default, skip_serializing_if = "Surroundings::is_default")]
+    pub(crate) surroundings: Surroundings,
 }
 
 impl PlanRecord {
+    /// The sandbox that captures writes outside the others. It comes last.
+    pub(crate) fn outside(&self) -> Option<&SandboxEntry> {
+        self.sandboxes.last().filter(|entry| entry.record.resource.is_outside())
+    }
+
     pub(crate) fn mark_closed(&mut self, status: PlanStatus) {
         self.status = Some(status);
         self.closed_at = Some(SystemTime::now());
@@ -120,6 +127,16 @@ pub(crate) struct SandboxEntry {
 }
 
 impl SandboxEntry {
+    pub(crate) fn new(record: SandboxRecord) -> Self {
+        Self {
+            record,
+            env: Vec::new(),
+            passed_over: Vec::new(),
+            left_behind: Vec::new(),
+            identity: None,
+        }
+    }
+
     pub(crate) fn is_protected(&self) -> bool {
         self.record.strategy != SandboxStrategy::None
     }

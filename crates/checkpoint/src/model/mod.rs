@@ -6,6 +6,7 @@ mod options;
 mod policy;
 mod request;
 mod resource;
+mod surroundings;
 
 pub(crate) use checkpoint::snapshots_in;
 pub use checkpoint::{ChangeCounts, Checkpoint, CheckpointedSandbox, Trigger};
@@ -20,3 +21,4 @@ pub use request::{PlanRequest, ResourceRequest};
 pub(crate) use request::{check_label, check_pair, encloses, location_variable};
 pub(crate) use resource::verify_resource;
 pub use resource::{detect, parse_resource};
+pub use surroundings::{Network, Outside, Surroundings};

@@ -3,11 +3,11 @@
 use std::{collections::BTreeMap, path::Path};
 
 use retake_sandbox_core::{
-    Error, ErrorKind, LocationForm, Resource, Result, Rules, SandboxStrategy,
+    Error, ErrorKind, LocationForm, Resource, ResourceType, Result, Rules, SandboxStrategy,
 };
 use retake_tree_store::{Coverage, Derived};
 
-use super::{options::CheckpointOptions, resource::verify_resource};
+use super::{options::CheckpointOptions, resource::verify_resource, surroundings::Surroundings};
 use crate::kinds::kind_of;
 
 /// For [`SandboxFactory::create_plan`](crate::SandboxFactory::create_plan).
@@ -26,6 +26,8 @@ pub struct PlanRequest {
     pub metadata: BTreeMap<String, String>,
     /// The label and metadata of the plan's first checkpoint.
     pub base: CheckpointOptions,
+    /// What its commands meet beyond the resources.
+    pub surroundings: Surroundings,
 }
 
 /// One resource of a [`PlanRequest`].
@@ -57,6 +59,7 @@ impl PlanRequest {
             rules: Rules::default(),
             metadata: BTreeMap::new(),
             base: CheckpointOptions::default(),
+            surroundings: Surroundings::default(),
         }
     }
 
@@ -87,6 +90,8 @@ impl PlanRequest {
                 check_pair(&first.resource, &second.resource)?;
             }
         }
+        let resources: Vec<_> = self.resources.iter().map(|request| &request.resource).collect();
+        self.surroundings.validate(&resources)?;
         Ok(self)
     }
 }
@@ -110,6 +115,12 @@ pub(crate) fn check_label(label: Option<&str>) -> Result<()> {
 
 fn check_resource(resource: &Resource, env: &[String], home: &Path) -> Result<()> {
     let name = &resource.name;
+    if resource.resource_type == ResourceType::Outside {
+        return Err(invalid(
+            "`outside` cannot be named as a resource".into(),
+            "Use `--outside capture`.",
+        ));
+    }
     if matches!(name.as_str(), "" | "." | "..") || name.contains(['/', '\0']) {
         return Err(invalid(
             format!("`{name}` cannot name a resource"),
@@ -165,7 +176,7 @@ pub(crate) fn location_variable(name: &str) -> String {
 
 #[cfg(test)]
 mod tests {
-    use retake_sandbox_core::{Location, ResourceType};
+    use retake_sandbox_core::Location;
 
     use super::*;
     use crate::kinds::kinds;

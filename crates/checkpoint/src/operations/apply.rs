@@ -1,11 +1,13 @@
 //! Bringing a plan's changes to the originals, and taking that back.
 
-use retake_sandbox_core::{Error, ErrorKind, PlanId, PlanStatus, Prefer, Result, SavedState, Side};
+use retake_sandbox_core::{
+    Diff, Error, ErrorKind, PlanId, PlanStatus, Prefer, Result, SavedState, Side,
+};
 
 use crate::{
     catalog::Applied,
     journal::{WriteSet, merges},
-    model::{ApplyOptions, Outcome, Trigger, WriteOptions},
+    model::{ApplyOptions, Outcome, ResourcePath, Trigger, WriteOptions},
     session::{Selected, Session, require_ability},
 };
 
@@ -25,7 +27,7 @@ impl Session {
             }
             return self.close(PlanStatus::Applied, Outcome::default(), None).await;
         }
-        let selected = self.select(&options.paths)?;
+        let mut selected = self.select(&options.paths)?;
         if !options.paths.is_empty() {
             let named = self.members.iter().zip(&selected).filter(|(_, paths)| paths.is_some());
             require_ability(
@@ -34,16 +36,20 @@ impl Session {
                 "be applied apart from its plan",
             )?;
         }
-        let work = self.save(Side::Sandbox).await?;
+        let work = self.save_sandboxes().await?;
         self.require_confirmed_work(&work).await?;
-        if self.in_place() {
+        if self.in_place() && self.outside().is_none() {
             return self.accept_in_place(work, options.dry_run).await;
         }
-
+        for (member, paths) in self.members.iter().zip(&mut selected) {
+            if member.record.in_place {
+                *paths = None;
+            }
+        }
         self.merge_into_originals(work, selected, options).await
     }
 
-    /// Applies the `selected` parts of the `work` of an isolated plan.
+    /// Applies the `selected` parts of the `work`, which are all in isolated sandboxes.
     async fn merge_into_originals(
         mut self,
         mut work: Vec<SavedState>,
@@ -56,8 +62,8 @@ impl Session {
             self.mend(&mut work).await?;
         }
         self.lock_for(Side::Original).await?;
-        let originals = self.save(Side::Original).await?;
         let base = self.merge_base().await?;
+        let originals = self.save_originals([&base, &work]).await?;
         let goals = merges(base.clone(), work.clone(), options.prefer);
         let message = options.commit_message.as_deref();
         let mut write_set =
@@ -65,23 +71,29 @@ impl Session {
         write_set.require_clean(conflict_hint(&self.plan.id, options.prefer))?;
         let is_whole = options.paths.is_empty();
         let unsaved = if is_whole { self.unsaved(&work).await? } else { Vec::new() };
+        self.require_confirmed(None, &write_set.diff.changes)?;
+        let first = self.base().await?;
+        let mut replaced = write_set.present();
+        if is_whole {
+            self.include_work_in_place(&first.states(), &work, &mut replaced, &mut write_set)
+                .await?;
+        }
         if options.dry_run {
             write_set.diff.notes.extend(unsaved);
             return Ok(Outcome { work: Some(work), ..write_set.outcome(None, None) });
         }
-        self.require_confirmed(None, &write_set.diff.changes)?;
 
         let applied = self.ensure_checkpoint(work.clone(), Trigger::BeforeApply).await?;
-        let first = self.base().await?;
-        let (saved, _) = self
-            .draft(Some(&first), Side::Original, write_set.present(), Trigger::BeforeApply)
-            .await?;
+        let (saved, _) =
+            self.draft(Some(&first), Side::Original, replaced, Trigger::BeforeApply).await?;
         self.add(&saved);
         let pending = self.commit("apply", &mut write_set).await?;
+        let next_base =
+            if is_whole && self.in_place() { work } else { next_base(&write_set, &base, &work) };
         self.plan.applies.push(Applied {
             before: saved.id.clone(),
             after: pending.produced.clone(),
-            next_base: next_base(&write_set, &base, &work),
+            next_base,
         });
         let mut outcome = write_set.outcome(Some(applied.id), Some(saved.id));
         if is_whole {
@@ -92,10 +104,35 @@ impl Session {
         Ok(outcome)
     }
 
+    /// Counts the work that was done in place as part of an apply, which has then `replaced` the
+    /// `base` of those members. A revert takes that back too.
+    async fn include_work_in_place(
+        &self,
+        base: &[SavedState],
+        work: &[SavedState],
+        replaced: &mut [SavedState],
+        write_set: &mut WriteSet,
+    ) -> Result<()> {
+        let mut diff = Diff::default();
+        for (index, member) in self.members.iter().enumerate() {
+            if member.record.in_place {
+                diff.absorb(member.sandbox.diff(&base[index], &work[index], &[]).await?);
+                replaced[index] = base[index].clone();
+            }
+        }
+        diff.absorb(std::mem::take(&mut write_set.diff));
+        write_set.diff = diff;
+        Ok(())
+    }
+
     fn check_apply(&self, options: &ApplyOptions) -> Result<()> {
         let unsupported =
             |message: &str, hint| Err(Error::new(ErrorKind::Unsupported, message).with_hint(hint));
-        if self.in_place() && !options.paths.is_empty() {
+        let is_in_place = |path: &ResourcePath| {
+            let mut members = self.members.iter();
+            members.any(|it| it.record.resource.name == path.resource && it.record.in_place)
+        };
+        if options.paths.iter().any(is_in_place) {
             return unsupported(
                 "an in-place plan cannot be applied in part: its changes are in the original already",
                 "Take back what you do not want with `retake rollback base -- PATH`, then apply.",
@@ -156,7 +193,7 @@ impl Session {
         self.lock_for(Side::Original).await?;
         let before = self.context.catalog.checkpoint(&applied.before).await?;
         let goals = merges(applied.after.clone(), before.states(), None);
-        let originals = self.save(Side::Original).await?;
+        let originals = self.save_originals([&applied.after, &before.states()]).await?;
         let mut write_set =
             self.prepare(Side::Original, originals, goals, self.select(&[])?, None).await?;
         write_set.require_clean(format!(

@@ -1,6 +1,6 @@
 //! Ending a plan: discard, purge, and removing its sandboxes.
 
-use retake_sandbox_core::{Error, ErrorKind, PlanStatus, Result, SavedState, Side};
+use retake_sandbox_core::{Error, ErrorKind, Goal, PlanStatus, Result, SavedState, Side};
 
 use crate::{
     catalog::Journal,
@@ -31,7 +31,14 @@ impl Session {
     async fn return_to_base(mut self, dry_run: bool) -> Result<Outcome> {
         let present = self.begin_rewrite().await?;
         let base = self.base().await?;
-        let mut write_set = self.prepare_restore(present, &base, &[]).await?;
+        let goals = base.states().into_iter().map(Goal::Restore).collect();
+        let selected = self.members.iter().map(|it| it.record.in_place.then(Vec::new)).collect();
+        let mut write_set = self.prepare(Side::Sandbox, present, goals, selected, None).await?;
+        // The layer is just removed, which takes back all that is in it.
+        if let Some(index) = self.outside() {
+            let (present, base) = (&write_set.present()[index], &self.merge_base().await?[index]);
+            write_set.diff.absorb(self.members[index].sandbox.diff(present, base, &[]).await?);
+        }
         write_set.require_clean(
             "Move those paths out of the way, or keep the present state with `apply`.",
         )?;
@@ -109,6 +116,7 @@ impl Session {
                 guard
             }
         };
+        outcome.notes.extend(self.leftovers().await);
         outcome.notes.extend(self.remove_sandboxes().await);
         Ok(outcome)
     }
@@ -126,6 +134,9 @@ impl Session {
 
     pub(crate) async fn purge(mut self) -> Result<()> {
         self.require_idle().await?;
+        if self.plan.closed_at.is_none() {
+            self.leftovers().await.iter().for_each(|sentence| self.context.notice(sentence));
+        }
         release_forks(&self.context.catalog, &self.plan).await?;
         // A half-removed sandbox must never be applied.
         if self.plan.status.is_some_and(PlanStatus::is_open) {

@@ -1,11 +1,12 @@
 //! Making a plan, from the originals or as a fork of another.
 
-use std::sync::Arc;
+use std::{path::PathBuf, sync::Arc};
 
+use retake_confine::probe_namespaces;
 use retake_sandbox_core::{Error, ErrorKind, PlanId, PlanStatus, Result, SavedState, Side};
-use retake_store::{blocking, create_durable_directory};
+use retake_store::{Store, blocking, create_durable_directory};
 
-use super::reserve::reserve;
+use super::{escapes::describe_links, reserve::reserve};
 use crate::{
     catalog::{ForkOrigin, Journal, PlanRecord, resolve},
     context::Context,
@@ -13,7 +14,8 @@ use crate::{
     journal::recover_unfinished_writers,
     mask::mask_secrets,
     model::{CheckpointOptions, ForkOptions, PlanRequest, ResourceRequest, Trigger},
-    session::{Session, erase_abandoned, erase_half_made, require_ability},
+    registry::follow_links,
+    session::{Session, erase_abandoned, erase_half_made, open_network, require_ability},
 };
 
 /// What a fork starts with. It has one state for each protected sandbox.
@@ -40,9 +42,17 @@ pub(crate) async fn create(
     let resources: Vec<_> = request.resources.iter().map(|request| &request.resource).collect();
     resources.iter().try_for_each(|resource| context.require_visible(resource))?;
     context.require_allowed_plan(None)?;
+    if !request.surroundings.hide.is_empty() {
+        let probed = blocking(probe_namespaces).await;
+        probed.map_err(|error| error.with_context("no path can be hidden"))?;
+    }
     recover_unfinished_writers(context, &resources).await?;
     erase_abandoned(context).await?;
     let mut plan = reserve(context, &request).await?;
+    if let Some(entry) = plan.outside() {
+        context.require_visible(&entry.record.resource)?;
+        recover_unfinished_writers(context, &[&entry.record.resource]).await?;
+    }
     if let Some(Inheritance { parent, origin, .. }) = &inheritance {
         plan.limits.clone_from(&parent.limits);
         plan.protected_files.clone_from(&parent.protected_files);
@@ -78,6 +88,8 @@ async fn build(
     inheritance: Option<Inheritance>,
 ) -> Result<()> {
     secrets::store(context.home(), plan).await?;
+    let (shared, record) = (Arc::clone(context), plan.clone());
+    blocking(move || open_network(&shared, &record)).await?;
     let start = inheritance.as_ref().map(|inheritance| inheritance.start.as_slice());
     let states = create_sandboxes(context, plan, start).await?;
 
@@ -107,13 +119,23 @@ async fn create_sandboxes(
     plan: &mut PlanRecord,
     start: Option<&[SavedState]>,
 ) -> Result<Vec<SavedState>> {
-    let reserved = plan.clone();
+    let reserved = Arc::new(plan.clone());
     let mut entries: Vec<_> =
         plan.sandboxes.iter_mut().filter(|entry| entry.is_protected()).enumerate().collect();
     let mut states = vec![SavedState::default(); entries.len()];
     // A database may have its place in a directory's sandbox.
     entries.sort_by_key(|(_, entry)| !entry.record.resource.resource_type.is_directory());
+    let mut directories: Vec<(PathBuf, SavedState)> = Vec::new();
     for (index, entry) in entries {
+        if entry.record.resource.is_outside() {
+            let (mut record, directories) = (entry.record.clone(), directories.clone());
+            let follow = move |store: &Store| {
+                let directories: Vec<_> =
+                    directories.iter().map(|(root, state)| (&**root, state)).collect();
+                follow_links(store, &mut record, &directories).map(|()| record)
+            };
+            entry.record = context.store.run(follow).await?;
+        }
         let record = &reserved.record_for_backend(entry);
         let state_dir = record.state_dir.clone();
         blocking(move || create_durable_directory(&state_dir)).await?;
@@ -125,6 +147,17 @@ async fn create_sandboxes(
             .await?;
         if !record.in_place {
             entry.left_behind = from.unwrap_or(&state).not_covered.clone();
+        }
+        if let Some(root) = record.resource.location.as_path()
+            && record.resource.resource_type.is_directory()
+            && !state.content.is_empty()
+        {
+            directories.push((root.to_owned(), state.clone()));
+            if reserved.outside().is_none() {
+                let (plan, root, state) = (Arc::clone(&reserved), root.to_owned(), state.clone());
+                let describe = move |store: &Store| describe_links(store, &plan, &root, &state);
+                entry.record.not_covered.extend(context.store.run(describe).await?);
+            }
         }
         states[index] = state;
     }
@@ -147,20 +180,22 @@ impl Session {
         // The fork's apply should bring the originals to the fork's state, so its base is
         // the last state that they are known to have been in.
         let head = self.head().await?;
-        let base = if self.in_place() && self.plan.status == Some(PlanStatus::Active) {
-            head.states()
-        } else {
-            self.merge_base().await?
-        };
+        let mut base = self.merge_base().await?;
+        for ((member, base), head) in self.members.iter().zip(&mut base).zip(head.states()) {
+            if member.record.in_place && self.plan.status == Some(PlanStatus::Active) {
+                *base = head;
+            }
+        }
         let start = named.unwrap_or(head).states();
 
-        let mut request =
-            PlanRequest::new(self.plan.sandboxes.iter().map(|entry| ResourceRequest {
-                resource: entry.record.resource.clone(),
-                strategy: Some(entry.record.strategy.clone()),
-                env: entry.env.clone(),
-            }));
+        let named = self.plan.sandboxes.iter().filter(|entry| !entry.record.resource.is_outside());
+        let mut request = PlanRequest::new(named.map(|entry| ResourceRequest {
+            resource: entry.record.resource.clone(),
+            strategy: Some(entry.record.strategy.clone()),
+            env: entry.env.clone(),
+        }));
         request.name = options.name;
+        request.surroundings = self.plan.surroundings.clone();
         request.rules = self.members[0].record.rules.clone();
         let context = Arc::clone(&self.context);
         let parent = self.plan.clone();

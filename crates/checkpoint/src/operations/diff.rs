@@ -105,8 +105,8 @@ impl Session {
     ) -> Result<Vec<String>> {
         let mut sentences = Vec::new();
         for (index, paths) in self.select(paths)?.into_iter().enumerate() {
-            // The states of a backend from outside are not trees.
-            if from[index].content.is_empty() {
+            // A custom backend's states are not trees, and those of `outside` have only changes.
+            if from[index].content.is_empty() || Some(index) == self.outside() {
                 continue;
             }
             for path in paths.unwrap_or_default() {

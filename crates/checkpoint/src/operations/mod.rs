@@ -5,6 +5,7 @@ mod close;
 mod create;
 mod describe;
 mod diff;
+mod escapes;
 mod export;
 mod history;
 mod moved;

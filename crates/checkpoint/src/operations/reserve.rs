@@ -3,14 +3,15 @@
 use std::time::SystemTime;
 
 use retake_sandbox_core::{
-    Error, ErrorKind, PlanId, Resource, Result, SandboxRecord, SandboxRequest, SandboxStrategy,
+    Error, ErrorKind, Location, PlanId, Resource, ResourceType, Result, SandboxRecord,
+    SandboxRequest, SandboxStrategy,
 };
 use retake_store::random;
 
 use crate::{
     catalog::{PlanRecord, SandboxEntry},
     context::Context,
-    model::{PlanRequest, ResourceRequest, check_pair, detect, encloses},
+    model::{Outside, PlanRequest, ResourceRequest, check_pair, detect, encloses},
 };
 
 const SEVERAL_TRANSACTIONS: &str = "committing as one with the plan's other transactions: \
@@ -27,6 +28,7 @@ pub(super) async fn reserve(context: &Context, request: &PlanRequest) -> Result<
         let mut sandbox = SandboxRequest::new(id.clone(), resource.clone(), state_dir);
         sandbox.in_place = request.in_place;
         sandbox.rules = request.rules.clone();
+        sandbox.captures_outside = request.surroundings.outside == Outside::Capture;
         let inside = request.resources.iter().filter(|other| encloses(resource, &other.resource));
         sandbox.ceded = inside.map(|other| other.resource.location.clone()).collect();
         let records = || entries.iter().map(|(_, entry)| &entry.record);
@@ -41,13 +43,7 @@ pub(super) async fn reserve(context: &Context, request: &PlanRequest) -> Result<
         records().try_for_each(|other| check_pair(&other.resource, &record.resource))?;
         entries.push((
             index,
-            SandboxEntry {
-                record,
-                env: env.clone(),
-                passed_over,
-                left_behind: Vec::new(),
-                identity: None,
-            },
+            SandboxEntry { env: env.clone(), passed_over, ..SandboxEntry::new(record) },
         ));
     }
     entries.sort_by_key(|(index, _)| *index);
@@ -59,6 +55,9 @@ pub(super) async fn reserve(context: &Context, request: &PlanRequest) -> Result<
         for record in transactions {
             record.not_covered.push(SEVERAL_TRANSACTIONS.into());
         }
+    }
+    if request.surroundings.outside == Outside::Capture {
+        sandboxes.push(reserve_outside(context, &id, &sandboxes).await?);
     }
     Ok(PlanRecord {
         id,
@@ -76,7 +75,28 @@ pub(super) async fn reserve(context: &Context, request: &PlanRequest) -> Result<
         limits: None,
         protected_files: context.protected_files.clone(),
         forked_from: None,
+        surroundings: request.surroundings.clone(),
     })
+}
+
+/// The sandbox that captures what commands write outside the `others`.
+async fn reserve_outside(
+    context: &Context,
+    id: &PlanId,
+    others: &[SandboxEntry],
+) -> Result<SandboxEntry> {
+    let resource =
+        Resource::new(ResourceType::Outside, Location::Address("/".into())).named("outside");
+    let state_dir = context.plan_directory(id).join(others.len().to_string());
+    let mut request = SandboxRequest::new(id.clone(), resource, state_dir);
+    for SandboxEntry { record, .. } in others {
+        check_pair(&record.resource, &request.resource)?;
+        if record.location.as_path().is_some() {
+            request.ceded.push(record.resource.location.clone());
+        }
+    }
+    let (record, _) = context.registry.reserve(&request, Some(SandboxStrategy::Overlay)).await?;
+    Ok(SandboxEntry::new(record))
 }
 
 /// What is left unprotected cannot be reached through an isolated directory that holds it.

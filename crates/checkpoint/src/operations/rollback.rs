@@ -20,7 +20,7 @@ impl Session {
         self.require_active().await?;
         self.require_checkpoints().await?;
         self.lock_for(Side::Sandbox).await?;
-        self.save(Side::Sandbox).await
+        self.save_sandboxes().await
     }
 
     pub(crate) async fn prepare_restore(

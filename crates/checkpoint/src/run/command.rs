@@ -5,11 +5,15 @@ use std::{
     io::{self, IsTerminal},
     path::PathBuf,
     process::Stdio,
+    time::Duration,
 };
 
 use retake_sandbox_core::{Error, ErrorKind, Result, SandboxRecord, text};
 
-use crate::{catalog::PlanRecord, model::location_variable};
+use crate::{
+    catalog::PlanRecord,
+    model::{CheckpointOptions, location_variable},
+};
 
 /// A command for [`Plan::spawn`](crate::Plan::spawn) or [`Plan::run`](crate::Plan::run).
 ///
@@ -20,6 +24,9 @@ use crate::{catalog::PlanRecord, model::location_variable};
 /// It inherits the environment and the standard streams unless told otherwise. It also
 /// gets `RETAKE_PLAN`, `RETAKE_HOME`, and `RETAKE_RESOURCE_<NAME>` with each sandbox's
 /// location. If the plan has one PostgreSQL database, `DATABASE_URL` and `PG*` lead to its sandbox.
+///
+/// So does a connection to the original database's own address. A thread of this process carries
+/// those, so a command that outlives this process can make no connection at all.
 #[derive(Debug)]
 pub struct Command {
     pub(crate) argv: Vec<OsString>,
@@ -34,6 +41,8 @@ pub struct Command {
     pub(crate) strict: bool,
     pub(crate) allow_write: Vec<PathBuf>,
     pub(crate) no_network: bool,
+    pub(crate) timeout: Option<Duration>,
+    pub(crate) checkpoint: CheckpointOptions,
 }
 
 impl Command {
@@ -52,6 +61,8 @@ impl Command {
             strict: false,
             allow_write: Vec::new(),
             no_network: false,
+            timeout: None,
+            checkpoint: CheckpointOptions::default(),
         }
     }
 
@@ -126,16 +137,30 @@ impl Command {
         self
     }
 
-    /// Lets a [`strict`](Self::strict) command write at and below `path`, which must exist.
+    /// Lets the command write at and below `path`, which must exist, even if it is
+    /// [`strict`](Self::strict) or its plan captures such writes. They are not covered.
     pub fn allow_write(mut self, path: impl Into<PathBuf>) -> Self {
         self.allow_write.push(path.into());
         self
     }
 
-    /// Leaves the command only a loopback interface of its own. If that cannot be done, it
-    /// does not run.
+    /// Leaves the command only a loopback interface of its own, and the plan's databases. If that
+    /// cannot be done, it does not run.
     pub fn no_network(mut self) -> Self {
         self.no_network = true;
+        self
+    }
+
+    /// Kills the command, and all that it has started, if it is still running after `limit`. Its
+    /// exit code is then 124. That happens only while it is being waited for.
+    pub fn timeout(mut self, limit: Duration) -> Self {
+        self.timeout = Some(limit);
+        self
+    }
+
+    /// Gives the checkpoint that is made after it the label and metadata of `options`.
+    pub fn checkpoint(mut self, options: CheckpointOptions) -> Self {
+        self.checkpoint = options;
         self
     }
 

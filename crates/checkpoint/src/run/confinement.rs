@@ -3,17 +3,23 @@
 use std::path::{Path, PathBuf};
 
 use retake_confine::{
-    Confinement, ENGINE_VARIABLES, Namespaces, Writes, engine_sockets, probe_landlock,
+    Confinement, ENGINE_VARIABLES, Namespaces, StandIn, Writes, engine_sockets, probe_landlock,
     probe_namespaces, variable_to_reach_engine,
 };
+use retake_os as os;
 use retake_sandbox_core::{Error, ErrorKind, IoContext, Mount, Result, Variable, text};
 use retake_store::create_private_directory;
 
-use super::{command::Command, landlock_alone};
+use super::{
+    command::Command,
+    diversions::{Redirected, hosts_for},
+    landlock_alone, view,
+};
 use crate::{
     catalog::{PlanRecord, SandboxEntry},
     context::Context,
     kinds::kind_of,
+    session::open_network,
 };
 
 /// Tells a retake inside a strict command which plan alone it can write.
@@ -26,6 +32,8 @@ pub(crate) struct Launch {
     pub(crate) env: Vec<Variable>,
     /// The originals that its sandboxes hide.
     pub(crate) hidden: Vec<PathBuf>,
+    /// The sandboxes that it reaches at their originals' addresses.
+    pub(super) redirected: Vec<Redirected>,
 }
 
 impl Launch {
@@ -33,33 +41,37 @@ impl Launch {
         context: &Context,
         plan: &PlanRecord,
         mounts: Vec<Mount>,
+        servers: Vec<Redirected>,
         command: &Command,
     ) -> Result<Self> {
         let targets: Vec<PathBuf> = mounts.iter().filter_map(target_of).collect();
         let mut launch = Self { hidden: originals_among(plan, &targets), ..Self::default() };
+        let mut granted = granted_paths(command)?;
 
         // A command of this plan that starts another has the mounts already.
         let is_inside = context.is_inside(&plan.id);
         let mounts = if is_inside { Vec::new() } else { mounts };
         let sockets = if command.strict { engine_sockets(engines_of(plan)) } else { Vec::new() };
+        let needs_namespaces = command.no_network
+            || (!is_inside && plan.sandboxes.iter().any(|entry| entry.record.only_in_commands))
+            || (!context.is_started_by(&plan.id) && !plan.surroundings.is_default());
+        let has_fallback = !mounts.is_empty() || command.strict;
+        // Only in a user namespace is a supervisor sure to be let into another process.
+        let helps_supervisor = !servers.is_empty() && !os::user::is_root();
         let mut no_namespaces = None;
-        if !mounts.is_empty() || command.strict || command.no_network {
-            let needs_mounts =
-                !is_inside && plan.sandboxes.iter().any(|entry| entry.record.only_in_commands);
+        if needs_namespaces || has_fallback || helps_supervisor {
             match probe_namespaces() {
                 Ok(()) => {
-                    launch.confinement.namespaces = Some(Namespaces {
-                        plan: plan.id.to_string(),
-                        mounts,
-                        originals: launch.hidden.clone(),
-                        hidden: sockets.clone(),
-                        no_network: command.no_network,
-                    });
+                    let mut namespaces = surroundings(context, plan, &servers, &granted, command)?;
+                    namespaces.mounts.extend(mounts);
+                    namespaces.originals.clone_from(&launch.hidden);
+                    namespaces.hidden.extend(sockets.clone());
+                    launch.confinement.namespaces = Some(namespaces);
                 }
-                Err(error) if command.no_network || needs_mounts => {
+                Err(error) if needs_namespaces => {
                     return Err(error.with_context("the command cannot be confined"));
                 }
-                Err(error) => no_namespaces = Some(error),
+                Err(error) => no_namespaces = has_fallback.then_some(error),
             }
         }
 
@@ -73,7 +85,9 @@ impl Launch {
         let locations = plan.sandboxes.iter().filter_map(|entry| entry.record.location.as_path());
         writable.extend(locations.map(PathBuf::from));
         if command.strict {
-            let mut granted = granted_paths(command)?;
+            if let Some(capture) = view::capture_of(context, plan)? {
+                writable.extend(capture.writable()?);
+            }
             if no_namespaces.is_some() {
                 granted = landlock_alone::without_originals(granted, &exposed);
             }
@@ -94,6 +108,7 @@ impl Launch {
         }
 
         launch.set_directory(plan, command)?;
+        launch.divert(context, plan, servers, command)?;
         Ok(launch)
     }
 
@@ -108,6 +123,11 @@ impl Launch {
             let below_root = |inside: &Path| -> PathBuf { root.iter().chain(inside).collect() };
             self.confinement.directories = inside.ancestors().map(below_root).collect();
             self.env.push(Variable::Set("PWD", below_root(&inside).into()));
+        } else if self.confinement.namespaces.is_some()
+            && let Ok(current) = std::env::current_dir()
+        {
+            // Entering a namespace, or a new root, loses the current directory.
+            self.confinement.directories = current.ancestors().map(PathBuf::from).collect();
         }
         Ok(())
     }
@@ -162,6 +182,38 @@ impl Launch {
         self.env.push(Variable::Set(STRICT_VARIABLE, plan.id.as_str().into()));
         Ok(Writes { allowed, without_removal: without_removal.to_vec(), ..Writes::default() })
     }
+}
+
+/// The namespaces that give a command its plan's surroundings, and as yet no sandbox.
+fn surroundings(
+    context: &Context,
+    plan: &PlanRecord,
+    servers: &[Redirected],
+    granted: &[PathBuf],
+    command: &Command,
+) -> Result<Namespaces> {
+    let mut namespaces = Namespaces {
+        plan: plan.id.to_string(),
+        no_network: command.no_network,
+        ..Namespaces::default()
+    };
+    let mut stand_ins = StandIn::for_ssh();
+    if !context.is_started_by(&plan.id) {
+        namespaces.network = open_network(context, plan)?;
+        namespaces.hidden = view::hidden_paths(plan);
+    }
+    if command.no_network {
+        stand_ins.extend(hosts_for(servers));
+    } else if namespaces.network.is_some() {
+        stand_ins.extend(StandIn::for_resolver());
+    }
+    namespaces.stand_ins = view::write_stand_ins(context, plan, stand_ins)?;
+    if let Some(capture) = view::capture_of(context, plan)?.filter(|_| !context.is_inside(&plan.id))
+    {
+        namespaces.mounts = view::ways_through(plan, &capture, granted)?;
+        namespaces.capture = Some(capture);
+    }
+    Ok(namespaces)
 }
 
 /// The plan's originals on this machine that are among the `targets` of its mounts.

@@ -28,7 +28,9 @@ fn describe_fallback(cause: &Error) -> String {
 fn what_landlock_leaves(exposed: &[PathBuf]) -> String {
     format!(
         "Writes to {} are denied, but it can still read there, and change modes, owners and times. \
-         It cannot create entries in the directories above, or use sudo.",
+         It cannot create entries in the directories above, or use sudo. \
+         A program that makes a sandbox of its own, as Codex does, fails to: turn that off \
+         (`codex --sandbox danger-full-access`), use `--in-place`, or allow user namespaces (see `retake doctor`).",
         names(exposed)
     )
 }

@@ -2,12 +2,14 @@
 
 mod command;
 mod confinement;
+mod diversions;
 mod landlock_alone;
 mod process;
 mod running;
+mod spawn;
+mod view;
 
 pub use command::Command;
 pub(crate) use confinement::STRICT_VARIABLE;
 pub use confinement::probe_confinement;
-pub(crate) use running::MARKER_VARIABLE;
 pub use running::{Finished, Running};

@@ -1,13 +1,9 @@
 //! Turning a command into a process, with its environment and its confinement.
 
-use std::{
-    os::unix::process::CommandExt,
-    path::{Path, PathBuf},
-    process::Stdio,
-};
+use std::{ffi::OsStr, os::unix::process::CommandExt, path::Path, process::Stdio};
 
 use retake_os as os;
-use retake_sandbox_core::{Result, Variable};
+use retake_sandbox_core::{Redirect, Result, Variable};
 
 use super::{command::Command, confinement::Launch};
 use crate::{
@@ -28,8 +24,8 @@ impl Command {
         let mut process = std::process::Command::new(&self.argv[0]);
         os::open_files::restore_open_file_limit(&mut process);
         process.args(&self.argv[1..]).env("RETAKE_PLAN", plan.id.as_str()).env("RETAKE_HOME", home);
-        for entry in &plan.sandboxes {
-            set_location_variables(&mut process, plan, entry, &launch.hidden);
+        for entry in plan.sandboxes.iter().filter(|entry| !entry.record.resource.is_outside()) {
+            set_location_variables(&mut process, plan, entry, &launch);
         }
         for variable in launch.env {
             change_variable(&mut process, variable);
@@ -46,23 +42,26 @@ impl Command {
     }
 }
 
-/// Sets the variables that lead to one sandbox. A sandbox that lies in one of the `hidden`
+/// Sets the variables that lead to one sandbox. A sandbox that lies in one of the hidden
 /// originals is found at its own original's location.
 fn set_location_variables(
     process: &mut std::process::Command,
     plan: &PlanRecord,
     entry: &SandboxEntry,
-    hidden: &[PathBuf],
+    launch: &Launch,
 ) {
     let record = &entry.record;
     let resource = &record.resource;
     let is_hidden = record
         .location
         .as_path()
-        .is_some_and(|path| hidden.iter().any(|original| path.starts_with(original)));
+        .is_some_and(|path| launch.hidden.iter().any(|original| path.starts_with(original)));
     let location = if is_hidden { &resource.location } else { &record.location };
     let location = secrets::with_password(location, resource.secret.as_ref());
-    let location = location.as_os_str();
+    let redirected = launch.redirected.iter().find(|server| server.resource == resource.name);
+    let mut variables = redirected.map(|it| it.redirect.variables.clone()).unwrap_or_default();
+    let relayed_location = variables.remove(Redirect::LOCATION);
+    let location = relayed_location.as_deref().map_or(location.as_os_str(), OsStr::new);
 
     let of_same_type = plan
         .sandboxes
@@ -74,6 +73,7 @@ fn set_location_variables(
         }
         process.envs(&record.variables);
     }
+    process.envs(variables);
     process.env(location_variable(&resource.name), location);
     process.envs(entry.env.iter().map(|name| (name, location)));
 }

@@ -1,34 +1,30 @@
 //! A command that is running in a plan.
 
-use std::{
-    ffi::OsString,
-    io,
-    os::unix::process::ExitStatusExt,
-    process::{ExitStatus, Stdio},
-};
+use std::{ffi::OsString, io, os::unix::process::ExitStatusExt, process::ExitStatus};
 
-use retake_confine::{explain, kill_family};
+use retake_confine::Family;
 use retake_os::{process::Process, signals::Signal};
-use retake_sandbox_core::{Change, Error, ErrorKind, Result, Side, text};
-use retake_store::{Scratch, blocking, random};
+use retake_sandbox_core::{Change, Error, ErrorKind, Result, Side};
+use retake_store::{Scratch, blocking};
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     process::Child,
+    time::{Instant, timeout_at},
 };
 
-use super::{command::Command, confinement::Launch};
+use super::view::capture_of;
 use crate::{
     catalog::Journal,
+    context::MARKER_VARIABLE,
     handle::PlanHandle,
-    home::{Lock, lock},
-    mask::mask_command,
-    model::{Checkpoint, Trigger},
-    session::Session,
+    home::Lock,
+    mask::{mask_command, mask_secrets},
+    model::{Checkpoint, CheckpointOptions, Trigger},
+    session::{Session, signal_in_container},
 };
 
-/// A command's descendants inherit this variable, by which they are found even after they have
-/// detached.
-pub(crate) const MARKER_VARIABLE: &str = "RETAKE_COMMAND_ID";
+/// The exit code of a command that ran out of time, as with `timeout`.
+const TIMED_OUT: i32 = 124;
 
 /// A started command. Dropping this leaves it running.
 ///
@@ -36,19 +32,23 @@ pub(crate) const MARKER_VARIABLE: &str = "RETAKE_COMMAND_ID";
 /// commands. Closing it would cut this one's work off, and is [`ErrorKind::Busy`].
 #[derive(Debug)]
 pub struct Running {
-    plan: PlanHandle,
-    child: Child,
+    pub(super) plan: PlanHandle,
+    pub(super) child: Child,
     /// The value of [`MARKER_VARIABLE`].
-    marker: String,
+    pub(super) marker: String,
     /// If it runs in a container, how to run another command in there.
-    entrance: Option<Vec<OsString>>,
-    argv: Vec<String>,
+    pub(super) entrance: Option<Vec<OsString>>,
+    pub(super) argv: Vec<String>,
+    pub(super) deadline: Option<Instant>,
+    pub(super) timed_out: bool,
     /// The checkpoint from just before it started. Absent if the plan protects nothing.
-    before: Option<Checkpoint>,
+    pub(super) before: Option<Checkpoint>,
+    /// For the checkpoint after it.
+    pub(super) options: CheckpointOptions,
     /// Shows others that a command is running in the plan.
-    _commands_lock: Option<Lock>,
+    pub(super) _commands_lock: Option<Lock>,
     /// Retention may drop `before` while the command runs.
-    _pin: Scratch,
+    pub(super) _pin: Scratch,
 }
 
 /// How a command ended.
@@ -57,6 +57,8 @@ pub struct Running {
 pub struct Finished {
     /// Its exit code or, as in a shell, 128 plus the signal that ended it.
     pub exit_code: i32,
+    /// Whether it was killed for running past its [`timeout`](crate::Command::timeout).
+    pub timed_out: bool,
     /// The checkpoint made after it. Absent if the plan's only strategy is `none`.
     pub checkpoint: Option<Checkpoint>,
     /// What changed in the sandboxes while it ran.
@@ -98,7 +100,8 @@ impl Running {
         let leader = self.child.id();
         let marker = format!("{MARKER_VARIABLE}={}", self.marker);
         self.signal_inside(Signal::SIGKILL as i32);
-        blocking(move || kill_family(leader, &marker)).await
+        let plan = self.plan.id.to_string();
+        blocking(move || Family { leader, marker: &marker, plan: &plan }.kill()).await
     }
 
     /// Waits until the command has ended. This can be cancelled, as by a timeout, and
@@ -115,17 +118,19 @@ impl Running {
         if status.signal().is_some() || matches!(exit_code, 130 | 143) {
             self.signal_inside(Signal::SIGTERM as i32);
         }
-        let Self { plan, argv, before, _commands_lock, _pin, .. } = self;
-        let Some(before) = before else {
-            return Ok(Finished {
-                exit_code,
-                checkpoint: None,
-                changes: Vec::new(),
-                notes: Vec::new(),
-            });
+        let Self { plan, argv, before, options, timed_out, _commands_lock, _pin, .. } = self;
+        let exit_code = if timed_out { TIMED_OUT } else { exit_code };
+        let finished = Finished {
+            exit_code,
+            timed_out,
+            checkpoint: None,
+            changes: Vec::new(),
+            notes: Vec::new(),
         };
-        let saved =
-            plan.locked(move |session| session.after_command(before, argv, exit_code)).await;
+        let Some(before) = before else { return Ok(finished) };
+        let saved = plan
+            .locked(move |session| session.after_command(before, argv, options, finished))
+            .await;
         saved.map_err(|error| {
             error.with_context(format!(
                 "the command ended with code {exit_code}, but its work is not saved"
@@ -133,25 +138,19 @@ impl Running {
         })
     }
 
-    /// Signals a command that runs in a container, and says whether that was possible. The engine's
-    /// client hands no signal on, so a shell in the container finds the processes and sends it.
+    /// Signals a command that runs in a container, and says whether that was possible.
     fn signal_inside(&self, number: i32) -> bool {
-        let Some([program, arguments @ ..]) = self.entrance.as_deref() else { return false };
-        let script = format!(
-            "for p in /proc/[0-9]*; do grep -qs {MARKER_VARIABLE}={} $p/environ && kill -{number} ${{p#/proc/}}; done; true",
-            self.marker
-        );
-        let mut shell = std::process::Command::new(program);
-        shell
-            .args(arguments)
-            .args(["sh", "-c", &script])
-            .stdin(Stdio::null())
-            .stdout(Stdio::null())
-            .stderr(Stdio::null());
-        shell.status().is_ok_and(|status| status.success())
+        self.entrance.as_ref().is_some_and(|it| signal_in_container(it, &self.marker, number))
     }
 
     async fn status(&mut self) -> Result<ExitStatus> {
+        if let Some(deadline) = self.deadline
+            && timeout_at(deadline, self.child.wait()).await.is_err()
+        {
+            self.timed_out = true;
+            self.kill().await?;
+            self.deadline = None;
+        }
         self.child.wait().await.map_err(|cause| self.failed("wait for", cause))
     }
 
@@ -160,143 +159,35 @@ impl Running {
     }
 }
 
-fn cannot_start(program: &str, cause: io::Error) -> Error {
-    if let Some(error) = explain(&cause) {
-        return error;
-    }
-    let kind =
-        if cause.kind() == io::ErrorKind::NotFound { ErrorKind::NotFound } else { ErrorKind::Io };
-    Error::new(kind, format!("cannot run `{}`", text::escape(program)))
-        .with_hint("Check that it is an executable program. For shell syntax, run `sh -c '...'`.")
-        .with_source(cause)
-}
-
 impl Session {
-    /// Starts a command. The plan stays locked until the command has its mounts, so that the next
-    /// command finds them.
-    pub(crate) async fn spawn(mut self, command: Command) -> Result<Running> {
-        self.require_active().await?;
-        self.refuse_transactions()?;
-        let marker = format!("{:016x}", random()?);
-        let mut command = command.env(MARKER_VARIABLE, &marker);
-        let argv: Vec<String> =
-            command.argv.iter().map(|word| word.to_string_lossy().into_owned()).collect();
-        let entrance = self.enter_container(&mut command).await?;
-        let mut before = None;
-        let mut mounts = Vec::new();
-        if !self.members.is_empty() {
-            let head = self.plan.head.clone();
-            before = Some(
-                self.ensure_checkpoint(self.save_watched().await?, Trigger::BeforeCommand).await?,
-            );
-            if self.plan.head != head {
-                self.store(Journal::Keep).await?;
-            }
-        }
-        for member in &self.members {
-            mounts.extend(member.sandbox.mounts().await?);
-        }
-        let plan = PlanHandle::new(&self.context, self.plan.id.clone());
-        let commands_lock =
-            Lock::try_share(lock::commands_file(plan.context.home(), &plan.id)).await?;
-        let record = self.plan.clone();
-        blocking(move || {
-            let pin = plan
-                .context
-                .store
-                .pin(&before.as_ref().map(Checkpoint::snapshots).unwrap_or_default())?;
-            let launch = match entrance {
-                Some(_) => Launch::default(),
-                None => Launch::new(&plan.context, &record, mounts, &command)?,
-            };
-            let program = command.argv[0].to_string_lossy().into_owned();
-            let on_start = command.on_start;
-            let process = command.into_process(&record, plan.context.home(), launch)?;
-            on_start();
-            let child = tokio::process::Command::from(process)
-                .spawn()
-                .map_err(|cause| cannot_start(&program, cause))?;
-            Ok(Running {
-                plan,
-                child,
-                marker,
-                entrance,
-                argv,
-                before,
-                _commands_lock: commands_lock,
-                _pin: pin,
-            })
-        })
-        .await
-    }
-
-    /// If the command's resource, or else the plan's first, is a container, makes it run in there.
-    /// It then returns the start of a command line that runs another command in there.
-    async fn enter_container(&self, command: &mut Command) -> Result<Option<Vec<OsString>>> {
-        let first = self.plan.sandboxes.first().map(|entry| &entry.record.resource.name);
-        let name = command.resource.as_ref().or(first);
-        let host = self.members.iter().find(|member| {
-            Some(&member.record.resource.name) == name && member.sandbox.capabilities().hosts
-        });
-        let Some(host) = host else { return Ok(None) };
-        if command.strict || command.no_network {
-            return Err(Error::new(
-                ErrorKind::Unsupported,
-                "`--strict` and `--no-network` do not reach into a container",
-            )
-            .with_hint(
-                "Leave them out, or run on this machine by naming a directory with `--in`.",
-            ));
-        }
-        let entrance = host
-            .sandbox
-            .entrance(&command.variable_names(&self.plan), command.has_terminal())
-            .await?;
-        command.argv.splice(..0, entrance);
-        host.sandbox.entrance(&[], false).await.map(Some)
-    }
-
-    fn refuse_transactions(&self) -> Result<()> {
-        let Some(member) = self.members.iter().find(|member| member.is_transaction()) else {
-            return Ok(());
-        };
-        let name = &member.record.resource.name;
-        let entries =
-            self.plan.sandboxes.iter().filter(|entry| entry.record.resource.name == *name);
-        let lacks = entries
-            .flat_map(|entry| &entry.passed_over)
-            .map(|passed| format!(" It was passed over here: {}.", passed.reason));
-        let message = format!(
-            "no command can work in the transaction on `{name}`: its own connection would bypass it"
-        );
-        Err(Error::new(ErrorKind::Unsupported, message).with_resource(name).with_hint(format!(
-            "Use `retake plan sql`, or make the plan with the strategy `snapshot`.{}",
-            lacks.collect::<String>()
-        )))
-    }
-
     async fn after_command(
         mut self,
         before: Checkpoint,
         argv: Vec<String>,
-        exit_code: i32,
+        options: CheckpointOptions,
+        finished: Finished,
     ) -> Result<Finished> {
         self.require_active().await?;
+        if let Some(capture) = capture_of(&self.context, &self.plan)? {
+            blocking(move || capture.copy_linked_out()).await?;
+        }
         let head = self.head().await?;
         let states = self.save_watched().await?;
         let (mut after, difference) =
             self.draft(Some(&head), Side::Sandbox, states, Trigger::AfterCommand).await?;
         after.command = Some(mask_command(&argv));
-        after.exit_code = Some(exit_code);
+        after.exit_code = Some(finished.exit_code);
+        after.label = options.label.as_deref().map(mask_secrets);
+        after.metadata = options.metadata;
         self.add_work(&after, difference);
         self.store(Journal::Keep).await?;
         let mut diff = self.compare(&before.states(), &after.states(), &[]).await?;
         diff.notes.extend(self.unsaved(&after.states()).await?);
         Ok(Finished {
-            exit_code,
             checkpoint: Some(after),
             changes: diff.changes,
             notes: diff.notes,
+            ..finished
         })
     }
 }

@@ -101,6 +101,11 @@ impl Session {
         self.plan.sandboxes.iter().any(|entry| entry.record.in_place)
     }
 
+    /// The position of the member that captures writes outside the others.
+    pub(crate) fn outside(&self) -> Option<usize> {
+        self.members.iter().position(|member| member.record.resource.is_outside())
+    }
+
     /// The first member whose sandbox is gone.
     pub(crate) async fn first_lost_member(&self) -> Result<Option<&Member>> {
         for member in &self.members {

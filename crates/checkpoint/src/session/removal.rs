@@ -1,7 +1,8 @@
 //! Removing a plan's sandboxes, or all of the plan.
 
+use retake_confine::PrivateNetwork;
 use retake_sandbox_core::Result;
-use retake_store::remove_tree;
+use retake_store::{blocking, remove_tree};
 
 use super::open::Session;
 use crate::{
@@ -33,6 +34,8 @@ async fn destroy_sandboxes(context: &Context, plan: &PlanRecord) -> Result<()> {
             .await?;
     }
     let directory = context.plan_directory(&plan.id);
+    let network = directory.clone();
+    blocking(move || PrivateNetwork::close(&network)).await?;
     context.store.run(move |_| remove_tree(&directory)).await
 }
 

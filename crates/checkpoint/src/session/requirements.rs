@@ -30,10 +30,10 @@ impl Session {
     /// Fails unless the sandboxes can be removed without cutting off a command's work.
     pub(crate) async fn require_idle(&self) -> Result<()> {
         self.require_outside()?;
-        if self.in_place() {
+        if self.in_place() && self.outside().is_none() {
             return Ok(());
         }
-        for member in &self.members {
+        for member in self.members.iter().filter(|member| !member.record.in_place) {
             member.sandbox.require_unused().await?;
         }
         let id = &self.plan.id;
@@ -41,7 +41,7 @@ impl Session {
             return Ok(());
         }
         Err(Error::new(ErrorKind::Busy, format!("a command is still running in plan {id}"))
-            .with_hint("Wait for it, or end it."))
+            .with_hint(format!("Wait for it, or end it with `retake plan kill {id}`.")))
     }
 
     /// Fails if the plan was applied or discarded.

@@ -8,7 +8,8 @@ use std::{
 use retake_sandbox_core::{
     CheckpointId, Diff, Difference, Error, ErrorKind, Result, SavedState, Side, text,
 };
-use retake_store::random;
+use retake_store::{Store, random};
+use retake_tree_store::with_hidden_paths;
 
 use super::{
     member::{Member, require_ability},
@@ -55,17 +56,36 @@ impl Session {
         if let Some(applied) = self.plan.applies.last() {
             return Ok(applied.next_base.clone());
         }
-        match self.plan.forked_from.as_ref().and_then(|origin| origin.merge_base.clone()) {
-            Some(states) => Ok(states),
-            None => Ok(self.base().await?.states()),
+        let origin = self.plan.forked_from.as_ref();
+        let Some(mut states) = origin.and_then(|origin| origin.merge_base.clone()) else {
+            return Ok(self.base().await?.states());
+        };
+        // What a parent did in place is in the originals, and what it captured is not.
+        if let Some(outside) = self.outside()
+            && origin.is_some_and(|origin| origin.head_in_place.is_some())
+        {
+            states[outside] = self.base().await?.states().swap_remove(outside);
         }
+        Ok(states)
     }
 
-    /// Saves one side of every member. That makes no checkpoint.
-    pub(crate) async fn save(&self, side: Side) -> Result<Vec<SavedState>> {
+    /// Saves every sandbox. That makes no checkpoint.
+    pub(crate) async fn save_sandboxes(&self) -> Result<Vec<SavedState>> {
         let mut states = Vec::new();
         for member in &self.members {
-            states.push(member.sandbox.save(side).await?);
+            states.push(member.sandbox.save(Side::Sandbox).await?);
+        }
+        self.with_hidden_paths(states).await
+    }
+
+    /// Saves every original, for a write between the two sets of states in `known`.
+    pub(crate) async fn save_originals(
+        &self,
+        known: [&[SavedState]; 2],
+    ) -> Result<Vec<SavedState>> {
+        let mut states = Vec::new();
+        for (index, member) in self.members.iter().enumerate() {
+            states.push(member.sandbox.save_original(&known.map(|all| all[index].clone())).await?);
         }
         Ok(states)
     }
@@ -73,12 +93,15 @@ impl Session {
     /// Saves one side. A sandbox that is lost counts as it was last saved.
     pub(crate) async fn save_what_exists(&self, side: Side) -> Result<Vec<SavedState>> {
         let mut states = self.head().await?.states();
+        if side == Side::Original {
+            return self.save_originals([&self.merge_base().await?, &states]).await;
+        }
         for (member, state) in self.members.iter().zip(&mut states) {
-            if side == Side::Original || member.sandbox.exists().await? {
+            if member.sandbox.exists().await? {
                 *state = member.sandbox.save(side).await?;
             }
         }
-        Ok(states)
+        self.with_hidden_paths(states).await
     }
 
     /// Saves every sandbox, for a state that no write will build on.
@@ -86,6 +109,23 @@ impl Session {
         let mut states = Vec::new();
         for member in &self.members {
             states.push(member.sandbox.save_watched(self.watch).await?);
+        }
+        self.with_hidden_paths(states).await
+    }
+
+    /// Inside a command, a hidden path cannot be read. It counts as the head has it.
+    async fn with_hidden_paths(&self, mut states: Vec<SavedState>) -> Result<Vec<SavedState>> {
+        for (index, Member { record, .. }) in self.members.iter().enumerate() {
+            let Some(root) = record.resource.location.as_path() else { continue };
+            let inside =
+                self.plan.surroundings.hide.iter().flat_map(|path| path.strip_prefix(root));
+            let hidden: Vec<PathBuf> = inside.map(PathBuf::from).collect();
+            if record.resource.resource_type.is_directory() && !hidden.is_empty() {
+                let (state, head) =
+                    (states[index].clone(), self.head().await?.states().swap_remove(index));
+                let keep = move |store: &Store| with_hidden_paths(store, state, &head, &hidden);
+                states[index] = self.context.store.run(keep).await?;
+            }
         }
         Ok(states)
     }
@@ -106,7 +146,9 @@ impl Session {
                 )
                 .with_hint(text::choices(resource, &names))
             })?;
-            let parts = path.components().filter(|part| *part != Component::CurDir);
+            let root = if Some(index) == self.outside() { "/" } else { "" };
+            let inside = path.strip_prefix(root).unwrap_or(path);
+            let parts = inside.components().filter(|part| *part != Component::CurDir);
             if parts.clone().any(|part| !matches!(part, Component::Normal(_))) {
                 let message = format!("{} is not a path inside `{resource}`", text::path(path));
                 return Err(Error::new(ErrorKind::InvalidInput, message)

@@ -1,6 +1,6 @@
 //! `checkpoint` and `log`.
 
-use retake::{Checkpoint, CheckpointOptions};
+use retake::Checkpoint;
 use retake_project::{FoundOrMade, SelectedPlan, replies};
 use retake_sandbox_core::text;
 
@@ -13,8 +13,10 @@ use crate::{
 
 /// `retake checkpoint`, which makes the project's in-place plan the first time.
 pub(super) async fn of_project(app: &App<'_>, args: args::Checkpoint) -> Result {
-    let FoundOrMade { selected, is_new } =
-        app.context.find_or_make_plan(args.patterns.clone().into(), options(&args)).await?;
+    let FoundOrMade { selected, is_new } = app
+        .context
+        .find_or_make_plan(args.patterns.clone().into(), args.marks.clone().into())
+        .await?;
     if !is_new {
         return checkpoint(app, &selected, args).await;
     }
@@ -29,21 +31,13 @@ pub(super) async fn checkpoint(
     selected: &SelectedPlan,
     args: args::Checkpoint,
 ) -> Result {
-    let options = options(&args);
     app.context.follow_config(selected, args.patterns.into()).await?;
-    let checkpoint = selected.plan.checkpoints().create_checkpoint(options).await?;
+    let checkpoint = selected.plan.checkpoints().create_checkpoint(args.marks.into()).await?;
     app.ui.result(&replies::checkpoint(&checkpoint), || {
         let mut lines = vec![announce(&checkpoint)];
         lines.extend(plan::newly_uncovered(&selected.info, &checkpoint));
         lines.join("\n")
     })
-}
-
-fn options(args: &args::Checkpoint) -> CheckpointOptions {
-    let mut options = CheckpointOptions::default();
-    options.label = args.label.clone();
-    options.metadata = args.meta.iter().cloned().collect();
-    options
 }
 
 fn announce(checkpoint: &Checkpoint) -> String {

@@ -78,7 +78,7 @@ async fn print_text(
     } else if stat {
         app.ui.print(&summary::summary(plan, diff.changes(), fold))?;
     } else if diff.changes().is_empty() {
-        app.ui.tell("No changes.");
+        app.ui.tell(&summary::no_changes(plan));
     } else {
         let writer = PatchWriter::new(app.ui.raw_stdout(), &io::stdout());
         write_patches(writer, plan, diff, fold).await?;

@@ -37,6 +37,11 @@ pub(super) async fn doctor(app: &App<'_>) -> Result {
         needs: "Landlock (Linux 6.2)",
         problem: probe_confinement(true).await.err(),
     });
+    checks.push(Check {
+        name: "--network private".to_owned(),
+        needs: "pasta, from the package passt",
+        problem: app.context.factory.probe_network().await.err(),
+    });
     for kind in retake::kinds() {
         let Some(needs) = kind.machine_needs() else { continue };
         let resource_type = kind.resource_type();

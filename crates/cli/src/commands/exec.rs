@@ -9,12 +9,13 @@ use tokio::sync::mpsc::UnboundedReceiver;
 
 use crate::{
     app::App,
-    args::Exec,
+    args::{Exec, require_limits_for},
     failure::{Failure, Result},
     signals,
 };
 
 pub(super) async fn exec(app: &App<'_>, selected: &SelectedPlan, args: Exec) -> Result {
+    require_limits_for(&args.allow_write, args.strict, &selected.info.surroundings)?;
     let finished = start(app, selected, args).await?.wait(app).await?;
     conclude(app, &replies::finished(&selected.info, &finished))
 }
@@ -34,15 +35,19 @@ pub(super) async fn start(
     let mut command = Command::new(words.next().unwrap_or_default())
         .args(words)
         .near(&app.context.cwd)
+        .checkpoint(args.marks.into())
         .foreground();
     if let Some(name) = args.resource {
         command = command.in_resource(name);
     }
     if args.strict {
         command = command.strict();
-        for path in &args.allow_write {
-            command = command.allow_write(path);
-        }
+    }
+    for path in &args.allow_write {
+        command = command.allow_write(path);
+    }
+    if let Some(limit) = args.timeout {
+        command = command.timeout(limit);
     }
     if args.no_network {
         command = command.no_network();
@@ -71,7 +76,12 @@ impl Foreground {
             }
         }
         // Signals are held off until the work is saved.
-        Ok(running.wait().await?)
+        let finished = running.wait().await?;
+        if finished.timed_out {
+            app.ui
+                .note("The command ran out of time, and was killed with all that it had started.");
+        }
+        Ok(finished)
     }
 }
 

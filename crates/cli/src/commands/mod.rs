@@ -7,6 +7,7 @@ mod exec;
 mod hook;
 mod manual;
 mod plan;
+mod processes;
 mod rewrite;
 mod run;
 mod sql;
@@ -75,6 +76,9 @@ async fn dispatch_plan(app: &App<'_>, command: PlanCommand) -> Result {
         Plan::Show(Named { plan, .. }) => plan::show(app, &named(plan).await?.info),
         Plan::Path(Named { plan, args }) => plan::path(app, &named(plan).await?.info, args),
         Plan::Exec(Named { plan, args }) => exec::exec(app, &named(plan).await?, args).await,
+        Plan::Ps(Named { plan, .. }) => processes::ps(app, &named(plan).await?).await,
+        Plan::Kill(Named { plan, .. }) => processes::kill(app, &named(plan).await?).await,
+        Plan::Ports(Named { plan, .. }) => processes::ports(app, &named(plan).await?).await,
         Plan::Sql(Named { plan, args }) => sql::sql(app, &named(plan).await?, args).await,
         Plan::Checkpoint(Named { plan, args }) => {
             checkpoint::checkpoint(app, &named(plan).await?, args).await

@@ -71,7 +71,7 @@ fn find_sandbox<'a>(info: &'a PlanInfo, name: Option<&str>) -> retake::Result<&'
     let names: Vec<&str> =
         info.sandboxes.iter().map(|sandbox| sandbox.resource.name.as_str()).collect();
     let Some(name) = name else {
-        return match &info.sandboxes[..] {
+        return match info.named_sandboxes() {
             [only] => Ok(only),
             _ => Err(invalid_input(
                 "the plan has several resources, so one must be named",

@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     app::App,
-    args::{New, OnFailure, Run, WriteFlags},
+    args::{Exec, New, OnFailure, Run, WriteFlags, require_limits_for},
     failure::{Failure, Result},
     output::{self, format::command_for, patch::PatchWriter, plan, style, summary::summary},
 };
@@ -66,7 +66,7 @@ pub(super) async fn run(app: &App<'_>, args: Run) -> Result {
             "Discarding will take the original back to how it is now. Go on?",
         )?;
     }
-    let selected = make_plan(app, args.new).await?;
+    let selected = make_plan(app, args.new, &args.exec).await?;
     let command = match exec::start(app, &selected, args.exec).await {
         Ok(command) => command,
         Err(failure) => {
@@ -83,6 +83,12 @@ pub(super) async fn run(app: &App<'_>, args: Run) -> Result {
             .with_partial_result(PartialResult::Started { plan_id: selected.info.id.to_string() })
     })?;
     report(app, &selected, &finished);
+    let changed_originals = selected.plan.changed_originals().await.unwrap_or_else(|error| {
+        vec![format!("Whether the originals have changed is not known: {}.", error.describe())]
+    });
+    for sentence in &changed_originals {
+        app.ui.note(sentence);
+    }
 
     let mut ending = if finished.exit_code == 0 { endings.success } else { endings.failure };
     // The terminal may have gone away while the command ran.
@@ -90,23 +96,29 @@ pub(super) async fn run(app: &App<'_>, args: Run) -> Result {
         ending = Ending::Keep;
     }
     let mut reply = replies::finished(&selected.info, &finished);
+    reply.diff.notes.extend(changed_originals);
     let flags = WriteFlags { dry_run: false, disconnect: args.disconnect };
-    if let Err(failure) = end(app, &selected, &finished, ending, flags).await {
-        return Err(failure.with_partial_result(PartialResult::Finished(reply)));
+    match end(app, &selected, &finished, ending, flags).await {
+        Ok(notes) => reply.diff.notes.extend(notes),
+        Err(failure) => return Err(failure.with_partial_result(PartialResult::Finished(reply))),
     }
     reply.status = Some(replies::status(selected.plan.info().await?.status));
     exec::conclude(app, &reply)
 }
 
-async fn make_plan(app: &App<'_>, args: New) -> Result<SelectedPlan> {
+async fn make_plan(app: &App<'_>, args: New, exec: &Exec) -> Result<SelectedPlan> {
     let request = app.context.plan_request(args.into()).await?;
+    require_limits_for(&exec.allow_write, exec.strict, &request.surroundings)?;
     let selected = SelectedPlan::named(app.context.factory.create_plan(request).await?).await?;
     app.ui.tell(&plan::overview(&selected.info));
+    if !selected.info.surroundings.publish.is_empty() {
+        app.ui.tell(&plan::ports(&selected.plan.ports().await?).join("\n"));
+    }
     Ok(selected)
 }
 
 fn report(app: &App<'_>, selected: &SelectedPlan, finished: &Finished) {
-    if finished.exit_code != 0 {
+    if finished.exit_code != 0 && !finished.timed_out {
         app.ui.tell(&style::error(format!(
             "The command failed with exit code {}.",
             finished.exit_code
@@ -128,14 +140,14 @@ fn report(app: &App<'_>, selected: &SelectedPlan, finished: &Finished) {
     }
 }
 
-/// Applies, discards or keeps the plan.
+/// Applies, discards or keeps the plan. Returns the notes that this gave rise to.
 async fn end(
     app: &App<'_>,
     selected: &SelectedPlan,
     finished: &Finished,
     ending: Ending,
     flags: WriteFlags,
-) -> Result<()> {
+) -> Result<Vec<String>> {
     let is_isolated = !selected.info.in_place;
     let action = match ending {
         Ending::Apply => Some(Action::Apply(ApplyOptions::default())),
@@ -146,7 +158,7 @@ async fn end(
     };
     let Some(action) = action else {
         tell_of_kept_plan(app, selected);
-        return Ok(());
+        return Ok(Vec::new());
     };
 
     // What goes on running in the sandbox may have changed it while the question was open, so the
@@ -170,7 +182,7 @@ async fn end(
         app.ui.tell(&note);
     }
     app.ui.tell(&action.conclusion(selected, &outcome));
-    Ok(())
+    Ok(outcome.notes)
 }
 
 /// Asks until the user has decided. `None` keeps the plan.

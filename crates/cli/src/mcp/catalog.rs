@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::{
     exec::Exec,
     scope::Scope,
-    tools::{Apply, Checkpoint, Diff, Discard, Fork, Log, NewPlan, Rollback, Sql},
+    tools::{Apply, Checkpoint, Diff, Fork, Log, NewPlan, OfPlan, Rollback, Sql},
 };
 
 /// What a tool does to a plan. Clients decide by it whether to ask the user first.
@@ -79,10 +79,25 @@ pub(super) fn definitions(scope: &Scope) -> Vec<ToolDefinition> {
             Adds,
             "Make a new plan from a state of another, to try something else.",
         ),
-        define::<Discard, wire::Outcome>(
+        define::<OfPlan, wire::Outcome>(
             "discard",
             Replaces,
             "Close a plan without applying it. Its last state is saved, and can be forked.",
+        ),
+        define::<OfPlan, wire::Processes>(
+            "ps",
+            Reads,
+            "List the processes that a plan's commands have left running.",
+        ),
+        define::<OfPlan, wire::Processes>(
+            "kill",
+            Replaces,
+            "Kill all the processes of a plan, and list them.",
+        ),
+        define::<OfPlan, wire::Ports>(
+            "ports",
+            Reads,
+            "Show where the user can open the ports that a plan publishes.",
         ),
     ];
     if scope.options.allow_apply {
@@ -111,7 +126,10 @@ pub(super) async fn call(
         "diff" => run_tool(arguments, |call: Diff| call.run(scope)).await,
         "rollback" => run_tool(arguments, |call: Rollback| call.run(scope)).await,
         "fork" => run_tool(arguments, |call: Fork| call.run(scope)).await,
-        "discard" => run_tool(arguments, |call: Discard| call.run(scope)).await,
+        "discard" => run_tool(arguments, |call: OfPlan| call.discard(scope)).await,
+        "ps" => run_tool(arguments, |call: OfPlan| call.ps(scope)).await,
+        "kill" => run_tool(arguments, |call: OfPlan| call.kill(scope)).await,
+        "ports" => run_tool(arguments, |call: OfPlan| call.ports(scope)).await,
         "apply" if scope.options.allow_apply => {
             run_tool(arguments, |call: Apply| call.run(scope)).await
         }

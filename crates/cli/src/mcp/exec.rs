@@ -2,7 +2,7 @@
 
 use std::{pin::pin, process::Stdio, time::Duration};
 
-use retake::{Command, Error, PlanInfo, Result, Running, probe_confinement};
+use retake::{CheckpointOptions, Command, Error, PlanInfo, Result, Running, probe_confinement};
 use retake_project::{SelectedPlan, replies};
 use retake_wire::{Bounded, Executed};
 use schemars::JsonSchema;
@@ -24,6 +24,8 @@ pub(super) struct Exec {
     resource: Option<String>,
     /// When to kill it. The default is 120.
     timeout_seconds: Option<u32>,
+    /// A name to find the checkpoint after it by.
+    label: Option<String>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -77,9 +79,12 @@ impl Exec {
         };
         if is_strict {
             command = command.strict();
-            for path in &scope.options.allow_write {
-                command = command.allow_write(path);
-            }
+        }
+        for path in &scope.options.allow_write {
+            command = command.allow_write(path);
+        }
+        if let Some(label) = self.label {
+            command = command.checkpoint(CheckpointOptions::labelled(label));
         }
         if scope.options.no_network {
             command = command.no_network();

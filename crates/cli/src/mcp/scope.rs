@@ -6,12 +6,12 @@ use std::{
 };
 
 use retake::{
-    Error, ErrorKind, Location, PlanInfo, PlanRequest, ResourcePath, Result, SandboxInfo,
-    SandboxStrategy,
+    Error, ErrorKind, Location, Network, Outside, PlanInfo, PlanRequest, ResourcePath, Result,
+    SandboxInfo, SandboxStrategy, Surroundings,
 };
 use retake_project::{NoticeLog, ProjectContext, SelectedPlan, resolve_paths};
 
-use crate::args::Mcp;
+use crate::args::{Mcp, require_limits_for};
 
 pub(super) struct Scope {
     context: ProjectContext,
@@ -33,6 +33,7 @@ impl Scope {
         notices: NoticeLog,
     ) -> Result<Self> {
         let request = context.plan_request(std::mem::take(&mut options.new).into()).await?;
+        require_limits_for(&options.allow_write, !options.no_strict, &request.surroundings)?;
         let originals = request.resources.iter().map(|request| request.resource.location.clone());
         let originals = Mutex::new(originals.collect());
         Ok(Self {
@@ -101,11 +102,23 @@ impl Scope {
         if plan.in_place && !self.request.in_place {
             return false;
         }
+        if !self.confines_enough(&plan.surroundings) {
+            return false;
+        }
         let originals = self.originals.lock().unwrap_or_else(PoisonError::into_inner);
-        plan.sandboxes.iter().all(|sandbox| {
+        plan.named_sandboxes().iter().all(|sandbox| {
             originals.contains(&sandbox.resource.location)
                 && (sandbox.strategy != SandboxStrategy::None || self.allows_unprotected(sandbox))
         })
+    }
+
+    /// A plan that was made without the server's limits would be a way around them.
+    fn confines_enough(&self, plan: &Surroundings) -> bool {
+        let asked = &self.request.surroundings;
+        let is_hidden = |path: PathBuf| plan.hide.iter().any(|hidden| path.starts_with(hidden));
+        (asked.outside == Outside::Allow || asked.outside == plan.outside)
+            && (asked.network == Network::Host || asked.network == plan.network)
+            && asked.hide.iter().flat_map(|path| path.canonicalize()).all(is_hidden)
     }
 
     fn allows_unprotected(&self, sandbox: &SandboxInfo) -> bool {

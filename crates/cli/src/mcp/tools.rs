@@ -189,13 +189,28 @@ impl Fork {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Discard {
+pub(super) struct OfPlan {
     /// The plan's id or name.
     plan: String,
 }
 
-impl Discard {
-    pub(super) async fn run(self, scope: &Scope) -> Result<wire::Outcome> {
+impl OfPlan {
+    pub(super) async fn ps(self, scope: &Scope) -> Result<wire::Processes> {
+        let plan = scope.plan(&self.plan).await?.plan;
+        Ok(replies::processes(plan.id(), &plan.processes().await?))
+    }
+
+    pub(super) async fn kill(self, scope: &Scope) -> Result<wire::Processes> {
+        let plan = scope.plan(&self.plan).await?.plan;
+        Ok(replies::processes(plan.id(), &plan.kill().await?))
+    }
+
+    pub(super) async fn ports(self, scope: &Scope) -> Result<wire::Ports> {
+        let plan = scope.plan(&self.plan).await?.plan;
+        Ok(replies::ports(plan.id(), &plan.ports().await?))
+    }
+
+    pub(super) async fn discard(self, scope: &Scope) -> Result<wire::Outcome> {
         let plan = scope.plan(&self.plan).await?.plan;
         let outcome = plan.discard(WriteOptions::default()).await?;
         Ok(replies::outcome(&plan.info().await?, &outcome, false))

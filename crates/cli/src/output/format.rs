@@ -26,7 +26,7 @@ pub(crate) fn count(number: u64, noun: &str) -> String {
 }
 
 /// A time in the user's zone.
-pub(super) fn local_time(time: SystemTime) -> String {
+pub(crate) fn local_time(time: SystemTime) -> String {
     match jiff::ZonedDateTime::try_from(time) {
         Ok(time) => time.strftime("%Y-%m-%d %H:%M:%S").to_string(),
         Err(_) => "unknown time".to_owned(),

@@ -50,7 +50,7 @@ impl<W: Write> PatchWriter<W> {
                     if change.kind == absent_when {
                         "/dev/null".to_owned()
                     } else {
-                        format!("{prefix}/{path}{end}")
+                        format!("{prefix}/{}{end}", path.trim_start_matches('/'))
                     }
                 };
                 self.line(bold, format!("--- {}", side("a", ChangeKind::Added)).as_bytes())?;

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use indicatif::HumanBytes;
-use retake::{Checkpoint, PlanId, PlanInfo, SandboxInfo};
+use retake::{Checkpoint, Network, Outside, PlanId, PlanInfo, Port, SandboxInfo};
 use retake_sandbox_core::text;
 
 use super::{
@@ -35,7 +35,9 @@ pub(crate) fn details(plan: &PlanInfo) -> String {
             resource.resource_type,
             strategy(plan, sandbox)
         ));
-        lines.push(field("original", &resource.location.to_string()));
+        if !resource.is_outside() {
+            lines.push(field("original", &resource.location.to_string()));
+        }
         if sandbox.location != resource.location && plan.status.is_open() {
             let reach = if sandbox.reachable { "" } else { " (visible only inside `exec`)" };
             lines.push(field("sandbox", &format!("{}{reach}", sandbox.location)));
@@ -44,6 +46,9 @@ pub(crate) fn details(plan: &PlanInfo) -> String {
             lines.push(field("passed over", &format!("{}: {}", passed.strategy, passed.reason)));
         }
         lines.extend(sandbox.not_covered.iter().map(|line| field("not covered", line)));
+    }
+    if plan.status.is_open() {
+        lines.extend(surroundings(plan));
     }
     lines.join("\n")
 }
@@ -56,24 +61,60 @@ pub(crate) fn overview(plan: &PlanInfo) -> String {
             sandbox.not_covered.iter().map(|line| not_covered(plan, &sandbox.resource.name, line)),
         );
     }
+    lines.extend(surroundings(plan));
     lines.join("\n")
+}
+
+/// Lines on what the plan's commands meet beyond its resources.
+fn surroundings(plan: &PlanInfo) -> Vec<String> {
+    let mut lines = Vec::new();
+    if plan.surroundings.network == Network::Private {
+        lines.push("  network: private".to_owned());
+    }
+    lines.extend(
+        plan.surroundings.hide.iter().map(|path| format!("  hidden: {}", text::path(path))),
+    );
+    if plan.surroundings.outside == Outside::Allow {
+        lines.push(
+            "  Nothing outside the resources is covered, unless a plan has `--outside capture`."
+                .to_owned(),
+        );
+    }
+    lines.into_iter().map(style::faint).collect()
+}
+
+/// A line for each published port.
+pub(crate) fn ports(ports: &[Port]) -> Vec<String> {
+    ports
+        .iter()
+        .map(|it| format!("Port {} is at http://127.0.0.1:{}", it.port, it.host_port))
+        .collect()
 }
 
 /// Each original, with its strategy.
 fn resources(plan: &PlanInfo) -> String {
     let describe = |sandbox: &SandboxInfo| {
+        if sandbox.resource.is_outside() {
+            return "outside (captured)".to_owned();
+        }
         format!("{} ({})", sandbox.resource.location, strategy(plan, sandbox))
     };
     plan.sandboxes.iter().map(describe).collect::<Vec<_>>().join(", ")
 }
 
 fn not_covered(plan: &PlanInfo, resource: &str, line: &str) -> String {
-    let place = if plan.sandboxes.len() > 1 { format!(" in {resource}") } else { String::new() };
+    let is_named = plan.named_sandboxes().iter().any(|sandbox| sandbox.resource.name == resource);
+    let place = if is_named && plan.named_sandboxes().len() > 1 {
+        format!(" in {resource}")
+    } else {
+        String::new()
+    };
     style::faint(text::escape(format!("  not covered{place}: {line}")))
 }
 
 fn strategy(plan: &PlanInfo, sandbox: &SandboxInfo) -> String {
-    format!("{}{}", sandbox.strategy, if plan.in_place { " in place" } else { "" })
+    let is_in_place = plan.in_place && !sandbox.resource.is_outside();
+    format!("{}{}", sandbox.strategy, if is_in_place { " in place" } else { "" })
 }
 
 fn field(name: &str, value: &str) -> String {

@@ -14,18 +14,27 @@ const TOTAL_LINES: usize = 40;
 /// What is in these is not written by hand, so its layout is of no interest.
 const GENERATED: [&str; 5] = ["node_modules", ".venv", "venv", "vendor", "target"];
 
-/// A change's path as it is shown: after its resource's name, if the plan has several.
+/// A change's path as it is shown: after its resource's name, if the plan has several. One that
+/// is outside them is absolute.
 pub(crate) fn shown_path(plan: &PlanInfo, change: &Change) -> PathBuf {
-    match plan.sandboxes.len() {
+    match plan.named_sandboxes().len() {
         1 => change.path.clone(),
         _ => PathBuf::from(&change.resource).join(&change.path),
     }
 }
 
+/// Says that nothing has changed, and where. Of anywhere else, that is not known.
+pub(crate) fn no_changes(plan: &PlanInfo) -> String {
+    let names: Vec<_> =
+        plan.named_sandboxes().iter().map(|it| text::escape(&it.resource.name)).collect();
+    let outside = if names.len() < plan.sandboxes.len() { ", or outside" } else { "" };
+    format!("No changes in {}{outside}.", names.join(", "))
+}
+
 /// One line for each change, or for each crowded directory if `fold`, and then the totals.
 pub(crate) fn summary(plan: &PlanInfo, changes: &[Change], fold: bool) -> String {
     if changes.is_empty() {
-        return "No changes.".to_owned();
+        return no_changes(plan);
     }
     let (derived_files, work): (Vec<_>, Vec<_>) =
         changes.iter().partition(|change| fold && change.derived);
@@ -33,9 +42,10 @@ pub(crate) fn summary(plan: &PlanInfo, changes: &[Change], fold: bool) -> String
         work.iter().map(|change| Item { path: shown_path(plan, change), change }).collect();
     let mut lines: Vec<String> = if fold {
         // Of several resources none is folded whole, so folding starts below their names.
-        let depth = if plan.sandboxes.len() > 1 { 1 } else { 0 };
+        let has_names = plan.named_sandboxes().len() > 1;
+        let depth = |items: &[Item]| usize::from(has_names || items[0].path.is_absolute());
         let resources = items.chunk_by(|a, b| a.change.resource == b.change.resource);
-        resources.flat_map(|items| folded(items, depth)).collect()
+        resources.flat_map(|items| folded(items, depth(items))).collect()
     } else {
         items.iter().map(line).collect()
     };
@@ -55,9 +65,18 @@ pub(crate) fn summary(plan: &PlanInfo, changes: &[Change], fold: bool) -> String
     lines.join("\n")
 }
 
-/// One line for changes to derived files.
+/// One line for changes to derived files, and one for those outside the resources.
 pub(crate) fn derived(changes: &[&Change]) -> String {
-    format!("Derived files, such as bytecode: {}", counts(changes.iter().copied().collect()))
+    let (outside, inside): (Vec<&Change>, Vec<&Change>) =
+        changes.iter().partition(|change| change.path.is_absolute());
+    let groups = [
+        ("Derived files, such as bytecode", inside),
+        ("Package caches and bytecode outside", outside),
+    ];
+    let lines = groups.into_iter().filter(|(_, changes)| !changes.is_empty());
+    let lines =
+        lines.map(|(what, changes)| format!("{what}: {}", counts(changes.into_iter().collect())));
+    lines.collect::<Vec<_>>().join("\n")
 }
 
 /// Such as `2 added, 1 deleted`.

@@ -27,19 +27,25 @@ pub struct Mount {
     pub target: PathBuf,
     /// The device, or the name that the filesystem was mounted under.
     pub source: PathBuf,
+    /// The type of its filesystem, such as `ext4`.
+    pub filesystem: String,
+    /// Whether it refuses writes.
+    pub is_read_only: bool,
 }
 
 impl Mount {
     fn parse(line: &[u8]) -> Option<Self> {
         let mut fields = line.split(|byte| *byte == b' ');
-        Some(Self {
-            id: str::from_utf8(fields.next()?).ok()?.parse().ok()?,
-            device: fields.nth(1)?.to_vec(),
-            root: unescape(fields.next()?),
-            target: unescape(fields.next()?),
-            // Any number of optional fields end with a dash, which the filesystem's type follows.
-            source: unescape(fields.skip_while(|field| field != b"-").nth(2)?),
-        })
+        let id = str::from_utf8(fields.next()?).ok()?.parse().ok()?;
+        let device = fields.nth(1)?.to_vec();
+        let root = unescape(fields.next()?);
+        let target = unescape(fields.next()?);
+        let is_read_only = fields.next()?.starts_with(b"ro");
+        // Any number of optional fields end with a dash.
+        let mut fields = fields.skip_while(|field| field != b"-");
+        let filesystem = String::from_utf8_lossy(fields.nth(1)?).into_owned();
+        let source = unescape(fields.next()?);
+        Some(Self { id, device, root, target, source, filesystem, is_read_only })
     }
 
     /// The kernel marks what is mounted if that has no name any more.
@@ -144,6 +150,8 @@ mod tests {
             root: "/a b".into(),
             target: r"/mnt/c\d".into(),
             source: "/dev/sda".into(),
+            filesystem: "ext4".into(),
+            is_read_only: false,
         };
         assert_eq!(Mount::parse(line), Some(expected));
         assert_eq!(Mount::parse(b""), None);

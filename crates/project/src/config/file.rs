@@ -16,12 +16,16 @@ use toml::{
 
 use super::{
     settings::{Config, ConfiguredResource, RetentionValues},
-    values::{RETENTION_KEYS, parse_built_in, parse_watch, set_retention},
+    values::{
+        RETENTION_KEYS, parse_built_in, parse_network, parse_outside, parse_port, parse_watch,
+        set_retention,
+    },
 };
 use crate::error::invalid_input;
 
 const MAX_BYTES: u64 = 1 << 20;
-const SANDBOX_KEYS: [&str; 5] = ["strategy", "exclude", "include", "derived", "watch"];
+const SANDBOX_KEYS: [&str; 9] =
+    ["strategy", "exclude", "include", "derived", "watch", "outside", "network", "publish", "hide"];
 const RESOURCE_KEYS: [&str; 5] = ["location", "type", "name", "strategy", "env"];
 
 pub(super) struct ConfigFile {
@@ -85,6 +89,18 @@ impl ConfigFile {
                 "exclude" => config.rules.exclude = self.list(item, key)?,
                 "include" => config.rules.include = self.list(item, key)?,
                 "derived" => config.rules.derived = self.list(item, key)?,
+                "outside" => {
+                    config.surroundings.outside = Some(self.parsed(item, key, parse_outside)?)
+                }
+                "network" => {
+                    config.surroundings.network = Some(self.parsed(item, key, parse_network)?)
+                }
+                "publish" => config.surroundings.publish = self.ports(item, key)?,
+                // A project cannot take back what the user hides.
+                "hide" => config
+                    .surroundings
+                    .hide
+                    .extend(self.list(item, key)?.into_iter().map(PathBuf::from)),
                 _ => config.policy.watch = self.parsed(item, key, parse_watch)?,
             }
         }
@@ -176,15 +192,22 @@ impl ConfigFile {
 
     /// A list of strings. A single string counts as a list of one.
     fn list(&self, item: &Item, key: &str) -> Result<Vec<String>> {
-        let items: &[Item] = match item.get_ref().as_array() {
-            Some(items) => items,
-            None => std::slice::from_ref(item),
-        };
         let string = |item: &Item| match item.get_ref().as_str() {
             Some(text) => Ok(text.to_owned()),
             None => Err(self.wrong_type(item, key, "a list of texts in quotes")),
         };
-        items.iter().map(string).collect()
+        one_or_many(item).iter().map(string).collect()
+    }
+
+    fn ports(&self, item: &Item, key: &str) -> Result<Vec<u16>> {
+        let port = |item: &Item| match item.get_ref() {
+            DeValue::Integer(number) => {
+                parse_port(number.as_str()).map_err(|error| self.with_position(error, item))
+            }
+            DeValue::String(_) => self.parsed(item, key, parse_port),
+            _ => Err(self.wrong_type(item, key, "a list of numbers")),
+        };
+        one_or_many(item).iter().map(port).collect()
     }
 
     fn wrong_type(&self, item: &Item, key: &str, expected: &str) -> Error {
@@ -203,6 +226,13 @@ impl ConfigFile {
     fn position(&self, span: Range<usize>) -> String {
         let line = self.text.bytes().take(span.start).filter(|byte| *byte == b'\n').count() + 1;
         format!("{}, line {line}", text::path(&self.path))
+    }
+}
+
+fn one_or_many<'a, 'b>(item: &'a Item<'b>) -> &'a [Item<'b>] {
+    match item.get_ref().as_array() {
+        Some(items) => items,
+        None => std::slice::from_ref(item),
     }
 }
 

@@ -5,6 +5,8 @@ use std::{collections::BTreeMap, path::PathBuf};
 use retake::{Policy, Rules, SandboxStrategy};
 use serde::{Deserialize, Serialize};
 
+use crate::surroundings::SurroundingsOptions;
+
 /// The settings in force.
 #[derive(Debug, Default)]
 pub struct Config {
@@ -14,6 +16,8 @@ pub struct Config {
     pub strategy: Option<SandboxStrategy>,
     /// Which paths are saved.
     pub rules: Rules,
+    /// What commands meet beyond the resources.
+    pub surroundings: SurroundingsOptions,
     /// How much is kept, and whether a watcher runs.
     pub policy: Policy,
     /// The `[[resource]]` tables.

@@ -2,7 +2,7 @@
 
 use std::{str::FromStr, time::Duration};
 
-use retake::{Error, Policy, Result, Watch};
+use retake::{Error, Network, Outside, Policy, Result, Watch};
 use retake_sandbox_core::text;
 
 use crate::error::invalid_input;
@@ -16,16 +16,37 @@ pub(crate) fn parse_built_in<T: FromStr<Err = Error>>(name: &str) -> Result<T> {
     name.replace(':', " ").parse()
 }
 
+/// The one of `choices` that `value` spells, for the setting `sandbox.KEY`.
+fn choose<T: Copy>(key: &str, value: &str, choices: &[(&str, T)]) -> Result<T> {
+    let chosen = choices.iter().find(|(name, _)| value.trim().eq_ignore_ascii_case(name));
+    chosen.map(|(_, choice)| *choice).ok_or_else(|| {
+        let names: Vec<&str> = choices.iter().map(|(name, _)| *name).collect();
+        invalid_input(
+            format!("unknown value `{value}` for `sandbox.{key}`"),
+            text::choices(value, &names),
+        )
+    })
+}
+
 pub(super) fn parse_watch(value: &str) -> Result<Watch> {
-    match value.trim().to_lowercase().as_str() {
-        "auto" => Ok(Watch::Auto),
-        "on" => Ok(Watch::On),
-        "off" => Ok(Watch::Off),
-        _ => Err(invalid_input(
-            format!("unknown value `{value}` for `sandbox.watch`"),
-            text::choices(value, &["auto", "on", "off"]),
-        )),
-    }
+    choose("watch", value, &[("auto", Watch::Auto), ("on", Watch::On), ("off", Watch::Off)])
+}
+
+pub(super) fn parse_outside(value: &str) -> Result<Outside> {
+    choose("outside", value, &[("allow", Outside::Allow), ("capture", Outside::Capture)])
+}
+
+pub(super) fn parse_network(value: &str) -> Result<Network> {
+    choose("network", value, &[("host", Network::Host), ("private", Network::Private)])
+}
+
+pub(super) fn parse_port(value: &str) -> Result<u16> {
+    value.trim().parse().ok().filter(|port| *port != 0).ok_or_else(|| {
+        invalid_input(
+            format!("`{value}` is no port for `sandbox.publish`"),
+            "Write a number from 1 to 65535.",
+        )
+    })
 }
 
 /// Sets the limit that `key`, one of [`RETENTION_KEYS`], names. Returns the value as a plan

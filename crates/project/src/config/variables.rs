@@ -6,7 +6,10 @@ use retake::Result;
 
 use super::{
     settings::{Config, RetentionValues},
-    values::{RETENTION_KEYS, parse_built_in, parse_watch, set_retention},
+    values::{
+        RETENTION_KEYS, parse_built_in, parse_network, parse_outside, parse_port, parse_watch,
+        set_retention,
+    },
 };
 
 /// Gives the value of an environment variable.
@@ -41,6 +44,25 @@ pub(crate) fn merge_variables(
     let name = "RETAKE_SANDBOX_WATCH";
     if let Some(value) = get(name) {
         config.policy.watch = parse_watch(&value).map_err(|error| error.with_context(name))?;
+    }
+    let surroundings = &mut config.surroundings;
+    let name = "RETAKE_SANDBOX_OUTSIDE";
+    if let Some(value) = get(name) {
+        surroundings.outside =
+            Some(parse_outside(&value).map_err(|error| error.with_context(name))?);
+    }
+    let name = "RETAKE_SANDBOX_NETWORK";
+    if let Some(value) = get(name) {
+        surroundings.network =
+            Some(parse_network(&value).map_err(|error| error.with_context(name))?);
+    }
+    let name = "RETAKE_SANDBOX_PUBLISH";
+    if let Some(value) = get(name) {
+        let ports = value.split(',').map(parse_port).collect::<Result<_>>();
+        surroundings.publish = ports.map_err(|error| error.with_context(name))?;
+    }
+    if let Some(value) = get("RETAKE_SANDBOX_HIDE") {
+        surroundings.hide.extend(split_list(&value).into_iter().map(Into::into));
     }
 
     let mut retention = RetentionValues::new();

@@ -17,6 +17,9 @@ pub fn plan(plan: &PlanInfo) -> wire::Plan {
         created_at: timestamp(plan.created_at),
         head_checkpoint_id: optional_id(plan.head.as_ref()),
         sandboxes: plan.sandboxes.iter().map(sandbox).collect(),
+        outside: variant_name(plan.surroundings.outside),
+        network: variant_name(plan.surroundings.network),
+        hide: plan.surroundings.hide.iter().map(|path| EncodedText::new(path).text).collect(),
         size_bytes: None,
         unknown: plan.unknown.clone(),
     }

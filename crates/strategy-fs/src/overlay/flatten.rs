@@ -1,23 +1,17 @@
 //! Working out what an overlay shows from its upper layer alone, without reading the lower
 //! one again. The cost follows what was changed.
 
-use std::{
-    fs,
-    os::unix::fs::{FileTypeExt, MetadataExt},
-    path::Path,
-    sync::Arc,
-};
+use std::{path::Path, sync::Arc};
 
 use retake_os as os;
-use retake_sandbox_core::{ContentId, IoContext, Result};
+use retake_sandbox_core::{ContentId, Result};
 use retake_store::{
     Batch, Links, Snapshot,
-    tree::{Attributes, Entry, Node, Tree, names_in},
+    tree::{Entry, Node, Tree, names_in},
 };
 use retake_tree_store::is_directory;
 
-/// overlayfs keeps its own records in attributes with this prefix, and hides them.
-const PRIVATE_PREFIX: &[u8] = b"user.overlay.";
+use crate::upper_layer::{is_opaque, is_whiteout, is_whiteout_file, without_overlay_xattrs};
 
 /// What an overlay shows. `lower` is the original as it was saved, and `upper` is the scan of the
 /// upper layer, which lies at `upper_path`. `original` is the original's path, if it can be
@@ -61,7 +55,7 @@ fn flatten_directory(
     original: Option<&Path>,
 ) -> Result<Tree> {
     let upper = batch.store().tree(upper)?;
-    let is_opaque = overlay_xattr(&upper.attributes, b"opaque") == Some(b"y");
+    let is_opaque = is_opaque(&upper.attributes);
     let saved = batch.store().tree_or_empty(lower)?;
     // An opaque directory hides all that the lower layer has in it.
     let lower = if is_opaque { Arc::default() } else { Arc::clone(&saved) };
@@ -86,12 +80,7 @@ fn flatten_directory(
                 if is_bare_copy { None } else { Some(Node::Directory(batch.put_tree(&tree)?)) }
             }
             Some(Node::LeftOut(_)) if is_whiteout(&os::fs::join(path, name))? => None,
-            Some(Node::File(file))
-                if file.content.size == 0
-                    && overlay_xattr(&file.attributes, b"whiteout").is_some() =>
-            {
-                None
-            }
+            Some(Node::File(file)) if is_whiteout_file(file) => None,
             Some(Node::File(file)) => {
                 let mut file = file.clone();
                 file.attributes = without_overlay_xattrs(&file.attributes);
@@ -102,29 +91,4 @@ fn flatten_directory(
         entries.extend(node.map(|node| Entry { name: name.to_vec(), node }));
     }
     Ok(Tree { attributes: without_overlay_xattrs(&upper.attributes), entries })
-}
-
-/// Whether `path` marks a deletion.
-fn is_whiteout(path: &Path) -> Result<bool> {
-    match fs::symlink_metadata(path) {
-        Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(false),
-        found => found
-            .map(|found| found.file_type().is_char_device() && found.rdev() == 0)
-            .context("read", path),
-    }
-}
-
-/// The value of one of overlayfs's own attributes.
-fn overlay_xattr<'a>(attributes: &'a Attributes, name: &[u8]) -> Option<&'a [u8]> {
-    let found = attributes
-        .xattrs
-        .iter()
-        .find(|xattr| xattr.name.strip_prefix(PRIVATE_PREFIX) == Some(name));
-    found.map(|xattr| xattr.value.as_slice())
-}
-
-fn without_overlay_xattrs(attributes: &Attributes) -> Attributes {
-    let mut attributes = attributes.clone();
-    attributes.xattrs.retain(|xattr| !xattr.name.starts_with(PRIVATE_PREFIX));
-    attributes
 }

@@ -30,7 +30,8 @@ impl DirectoryBackend {
     }
 
     pub(crate) fn states<'a>(&self, context: &DirectoryContext<'a>) -> States<'a> {
-        States { store: context.store, record: context.record, git: self.git }
+        let are_sparse = self.strategy.has_sparse_states();
+        States { store: context.store, record: context.record, git: self.git, are_sparse }
     }
 
     /// Runs blocking work on the sandbox of `record`.

@@ -31,6 +31,8 @@ pub struct States<'a> {
     pub record: &'a SandboxRecord,
     /// What understands `.git` directories, if this build does.
     pub git: Option<&'a dyn GitState>,
+    /// Whether they hold only some paths of their tree, and so perhaps part of a repository.
+    pub are_sparse: bool,
 }
 
 /// The snapshots of a transition.
@@ -96,7 +98,7 @@ impl<'a> States<'a> {
         transition: &Transition,
         coverage: Option<&Coverage>,
     ) -> Result<(Prepared, Merged)> {
-        let Self { store, record, git } = self;
+        let Self { store, record, git, are_sparse } = self;
         let load = |state| Snapshot::of_state(store, state);
         let present = load(&transition.present)?;
         let batch = store.batch()?;
@@ -124,6 +126,7 @@ impl<'a> States<'a> {
         if let Goal::Merge { prefer, .. } = transition.goal {
             merger.git = match git {
                 Some(git) => GitMerge::Meaning { git, plan: &record.plan_id },
+                None if are_sparse => GitMerge::Files,
                 None => GitMerge::Unit,
             };
             merger.prefer = prefer;
@@ -150,7 +153,7 @@ impl<'a> States<'a> {
             drop_stale_bytecode(&batch, &derived, &present, &incoming, &mut result)?;
         }
         let mut notes = merger.notes;
-        if is_restore {
+        if is_restore && !are_sparse {
             notes.extend(keep_worktrees_working(&batch, &present, &mut result)?);
         }
         if transition.side == Side::Sandbox || record.in_place {

@@ -46,6 +46,11 @@ pub trait DirectoryStrategy: Send + Sync + 'static {
         }]
     }
 
+    /// Whether its states hold only some paths of the tree.
+    fn has_sparse_states(&self) -> bool {
+        false
+    }
+
     /// Saves the original.
     fn scan_original(&self, context: &DirectoryContext) -> Result<SavedState> {
         Ok(context.scan(Side::Original, Trust::Cache)?.state())

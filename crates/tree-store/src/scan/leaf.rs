@@ -88,6 +88,18 @@ pub(super) fn read(
     Ok(Some(Leaf { node, stat, settled, has_writer, is_database }))
 }
 
+/// Saves one file or symlink, which is `name` in `directory`. `path` is for messages. `None` means
+/// that it is no longer what `stat` says it is.
+pub fn save_leaf(
+    batch: &Batch,
+    directory: &File,
+    name: &[u8],
+    path: &Path,
+    stat: Stat,
+) -> Result<Option<Node>> {
+    Ok(read(batch, directory, name, path, Path::new(""), stat, None)?.map(|leaf| leaf.node))
+}
+
 /// A database is made of whole pages, which spares most files a read.
 fn may_be_database(size: u64) -> bool {
     size > 0 && size.is_multiple_of(512)

@@ -1,9 +1,16 @@
 //! The command line. Doc comments here are the `--help` text.
 
-use std::{ffi::OsString, path::PathBuf};
+mod surroundings;
+
+use std::{ffi::OsString, path::PathBuf, time::Duration};
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
+use retake::CheckpointOptions;
 use retake_project::{PlanOptions, agents};
+
+use self::surroundings::Surroundings;
+
+pub(crate) use surroundings::require_limits_for;
 
 /// Make what a program does to your project reversible.
 #[derive(Parser)]
@@ -167,7 +174,7 @@ pub(crate) struct Mcp {
     #[arg(long, value_name = "PATH")]
     pub(crate) allow_write: Vec<PathBuf>,
     /// Let commands write anywhere but in the originals
-    #[arg(long, conflicts_with = "allow_write")]
+    #[arg(long)]
     pub(crate) no_strict: bool,
     /// Cut commands off from the network
     #[arg(long)]
@@ -186,6 +193,12 @@ pub(crate) enum PlanCommand {
     Path(Named<PathOf>),
     /// Run a command in the plan's sandboxes, with a checkpoint before and after
     Exec(Named<Exec>),
+    /// List the processes that the plan's commands have started
+    Ps(Named<Nothing>),
+    /// Kill all of those processes
+    Kill(Named<Nothing>),
+    /// Show where the plan's published ports are on this machine
+    Ports(Named<Nothing>),
     /// Run SQL in the sandbox of a database
     Sql(Named<Sql>),
     /// Save every sandbox
@@ -263,11 +276,14 @@ pub(crate) struct New {
     pub(crate) in_place: bool,
     #[command(flatten)]
     pub(crate) patterns: Patterns,
+    #[command(flatten)]
+    pub(crate) surroundings: Surroundings,
 }
 
 impl From<New> for PlanOptions {
-    fn from(New { resources, name, strategy, in_place, patterns }: New) -> Self {
-        Self { resources, name, strategies: strategy, in_place, patterns: patterns.into() }
+    fn from(New { resources, name, strategy, in_place, patterns, surroundings }: New) -> Self {
+        let (patterns, surroundings) = (patterns.into(), surroundings.into());
+        Self { resources, name, strategies: strategy, in_place, patterns, surroundings }
     }
 }
 
@@ -279,12 +295,17 @@ pub(crate) struct Exec {
     /// Deny writes outside the sandboxes and $TMPDIR, and hide the Docker socket
     #[arg(long)]
     pub(crate) strict: bool,
-    /// With --strict, allow writes here too
-    #[arg(long, value_name = "PATH", requires = "strict")]
+    /// With --strict or --outside capture, let writes here reach the machine
+    #[arg(long, value_name = "PATH")]
     pub(crate) allow_write: Vec<PathBuf>,
     /// Cut the command off from the network
     #[arg(long)]
     pub(crate) no_network: bool,
+    /// Kill the command and all that it started after this long, such as 30s or 5m; exit with 124
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    pub(crate) timeout: Option<Duration>,
+    #[command(flatten)]
+    pub(crate) marks: Marks,
     /// The program and its arguments
     #[arg(last = true, required = true, value_name = "CMD")]
     pub(crate) command: Vec<OsString>,
@@ -338,14 +359,36 @@ pub(crate) struct PathOf {
 
 #[derive(Args)]
 pub(crate) struct Checkpoint {
-    /// A label to find the checkpoint by
-    #[arg(short = 'm', long, alias = "message", allow_hyphen_values = true)]
-    pub(crate) label: Option<String>,
-    /// Keep this with the checkpoint
-    #[arg(long, value_name = "KEY=VALUE", value_parser = key_value)]
-    pub(crate) meta: Vec<(String, String)>,
+    #[command(flatten)]
+    pub(crate) marks: Marks,
     #[command(flatten)]
     pub(crate) patterns: Patterns,
+}
+
+#[derive(Args, Clone)]
+pub(crate) struct Marks {
+    /// A label to find the checkpoint by
+    #[arg(short = 'm', long, alias = "message", allow_hyphen_values = true)]
+    label: Option<String>,
+    /// Keep this with the checkpoint
+    #[arg(long, value_name = "KEY=VALUE", value_parser = key_value)]
+    meta: Vec<(String, String)>,
+}
+
+impl From<Marks> for CheckpointOptions {
+    fn from(Marks { label, meta }: Marks) -> Self {
+        let mut options = Self::default();
+        options.label = label;
+        options.metadata = meta.into_iter().collect();
+        options
+    }
+}
+
+/// A number alone is seconds.
+fn duration(text: &str) -> Result<Duration, &'static str> {
+    let with_unit = if text.parse::<f64>().is_ok() { format!("{text}s") } else { text.to_owned() };
+    let parsed = with_unit.parse::<jiff::SignedDuration>().ok().filter(|it| it.is_positive());
+    parsed.map(|it| it.unsigned_abs()).ok_or("write a time above zero, such as 30s, 5m or 1h")
 }
 
 fn key_value(text: &str) -> Result<(String, String), &'static str> {

@@ -1,0 +1,173 @@
+//! Starting a command in a plan.
+
+use std::{ffi::OsString, io};
+
+use retake_confine::explain;
+use retake_sandbox_core::{Error, ErrorKind, Result, text};
+use retake_store::{blocking, random};
+use tokio::time::Instant;
+
+use super::{
+    command::Command,
+    confinement::Launch,
+    diversions::{Redirected, tell_of_real_addresses},
+    running::Running,
+};
+use crate::{
+    catalog::Journal,
+    context::MARKER_VARIABLE,
+    handle::PlanHandle,
+    home::{Lock, lock},
+    model::{Checkpoint, Network, Trigger, check_label},
+    session::Session,
+};
+
+fn cannot_start(program: &str, cause: io::Error) -> Error {
+    if let Some(error) = explain(&cause) {
+        return error;
+    }
+    let kind =
+        if cause.kind() == io::ErrorKind::NotFound { ErrorKind::NotFound } else { ErrorKind::Io };
+    Error::new(kind, format!("cannot run `{}`", text::escape(program)))
+        .with_hint("Check that it is an executable program. For shell syntax, run `sh -c '...'`.")
+        .with_source(cause)
+}
+
+impl Session {
+    /// Starts a command. The plan stays locked until the command has its mounts, so that the next
+    /// command finds them.
+    pub(crate) async fn spawn(mut self, command: Command) -> Result<Running> {
+        self.require_active().await?;
+        self.refuse_transactions()?;
+        check_label(command.checkpoint.label.as_deref())?;
+        let marker = format!("{}-{:016x}", self.plan.id, random()?);
+        let mut command = command.env(MARKER_VARIABLE, &marker);
+        let argv: Vec<String> =
+            command.argv.iter().map(|word| word.to_string_lossy().into_owned()).collect();
+        let entrance = self.enter_container(&mut command).await?;
+        let mut before = None;
+        let mut mounts = Vec::new();
+        if !self.members.is_empty() {
+            let head = self.plan.head.clone();
+            before = Some(
+                self.ensure_checkpoint(self.save_watched().await?, Trigger::BeforeCommand).await?,
+            );
+            if self.plan.head != head {
+                self.store(Journal::Keep).await?;
+            }
+        }
+        for member in &self.members {
+            mounts.extend(member.sandbox.mounts().await?);
+        }
+        let servers = self.servers_to_redirect(&command).await?;
+        let plan = PlanHandle::new(&self.context, self.plan.id.clone());
+        let commands_lock =
+            Lock::try_share(lock::commands_file(plan.context.home(), &plan.id)).await?;
+        let record = self.plan.clone();
+        blocking(move || {
+            let pin = plan
+                .context
+                .store
+                .pin(&before.as_ref().map(Checkpoint::snapshots).unwrap_or_default())?;
+            let launch = match entrance {
+                Some(_) => {
+                    tell_of_real_addresses(
+                        &plan.context,
+                        &servers,
+                        "the command runs in a container",
+                    );
+                    Launch::default()
+                }
+                None => Launch::new(&plan.context, &record, mounts, servers, &command)?,
+            };
+            let program = command.argv[0].to_string_lossy().into_owned();
+            let (on_start, timeout, options) =
+                (command.on_start, command.timeout, command.checkpoint.clone());
+            let process = command.into_process(&record, plan.context.home(), launch)?;
+            on_start();
+            let child = tokio::process::Command::from(process)
+                .spawn()
+                .map_err(|cause| cannot_start(&program, cause))?;
+            Ok(Running {
+                deadline: timeout.and_then(|limit| Instant::now().checked_add(limit)),
+                timed_out: false,
+                options,
+                plan,
+                child,
+                marker,
+                entrance,
+                argv,
+                before,
+                _commands_lock: commands_lock,
+                _pin: pin,
+            })
+        })
+        .await
+    }
+
+    /// The sandboxes on servers, as far as a command needs help to reach them.
+    async fn servers_to_redirect(&self, command: &Command) -> Result<Vec<Redirected>> {
+        let has_own_network =
+            command.no_network || self.plan.surroundings.network == Network::Private;
+        let mut servers = Vec::new();
+        for member in self.members.iter().filter(|it| has_own_network || !it.record.in_place) {
+            if let Some(redirect) = member.sandbox.redirect().await? {
+                servers
+                    .push(Redirected { resource: member.record.resource.name.clone(), redirect });
+            }
+        }
+        Ok(servers)
+    }
+
+    /// If the command's resource, or else the plan's first, is a container, makes it run in there.
+    /// It then returns the start of a command line that runs another command in there.
+    async fn enter_container(&self, command: &mut Command) -> Result<Option<Vec<OsString>>> {
+        let first = self.plan.sandboxes.first().map(|entry| &entry.record.resource.name);
+        let name = command.resource.as_ref().or(first);
+        let host = self.members.iter().find(|member| {
+            Some(&member.record.resource.name) == name && member.sandbox.capabilities().hosts
+        });
+        let Some(host) = host else { return Ok(None) };
+        if command.strict || command.no_network {
+            return Err(Error::new(
+                ErrorKind::Unsupported,
+                "`--strict` and `--no-network` do not reach into a container",
+            )
+            .with_hint(
+                "Leave them out, or run on this machine by naming a directory with `--in`.",
+            ));
+        }
+        let surroundings = &self.plan.surroundings;
+        if surroundings.network == Network::Private || !surroundings.hide.is_empty() {
+            let message = "`--hide` and `--network private` do not reach into a container";
+            return Err(Error::new(ErrorKind::Unsupported, message).with_hint(
+                "Make a plan without them, or run on this machine by naming a directory with `--in`.",
+            ));
+        }
+        let entrance = host
+            .sandbox
+            .entrance(&command.variable_names(&self.plan), command.has_terminal())
+            .await?;
+        command.argv.splice(..0, entrance);
+        host.sandbox.entrance(&[], false).await.map(Some)
+    }
+
+    fn refuse_transactions(&self) -> Result<()> {
+        let Some(member) = self.members.iter().find(|member| member.is_transaction()) else {
+            return Ok(());
+        };
+        let name = &member.record.resource.name;
+        let entries =
+            self.plan.sandboxes.iter().filter(|entry| entry.record.resource.name == *name);
+        let lacks = entries
+            .flat_map(|entry| &entry.passed_over)
+            .map(|passed| format!(" It was passed over here: {}.", passed.reason));
+        let message = format!(
+            "no command can work in the transaction on `{name}`: its own connection would bypass it"
+        );
+        Err(Error::new(ErrorKind::Unsupported, message).with_resource(name).with_hint(format!(
+            "Use `retake plan sql`, or make the plan with the strategy `snapshot`.{}",
+            lacks.collect::<String>()
+        )))
+    }
+}

@@ -1,0 +1,63 @@
+//! Making the directories that the overlays need. No overlay may be mounted meanwhile.
+
+use std::{
+    fs::{self, File, Permissions},
+    io,
+    os::unix::{
+        ffi::OsStrExt,
+        fs::{MetadataExt, PermissionsExt, chown},
+    },
+    path::Path,
+};
+
+use retake_os::{self as os, remove::Obstacle};
+use retake_sandbox_core::{Error, IoContext, Result};
+
+use super::below;
+
+/// Gives `upper` a copy of `directory` and of those above it. Says whether that was possible, which
+/// it is not if a command has removed or replaced one of them.
+pub(super) fn mirror(upper: &Path, directory: &Path) -> Result<bool> {
+    let mut lacking = Vec::new();
+    for original in directory.ancestors() {
+        match below(upper, original).symlink_metadata() {
+            Ok(found) if found.is_dir() => break,
+            Err(error) if error.kind() == io::ErrorKind::NotFound => lacking.push(original),
+            Err(error) if error.kind() != io::ErrorKind::NotADirectory => {
+                return Err(Error::io("read", below(upper, original), error));
+            }
+            _ => return Ok(false),
+        }
+    }
+    for original in lacking.iter().rev() {
+        let copy = below(upper, original);
+        fs::create_dir(&copy).context("create directory", &copy)?;
+    }
+    for original in lacking {
+        let copy = below(upper, original);
+        copy_attributes(original, &copy).context("set the attributes of", &copy)?;
+    }
+    Ok(true)
+}
+
+/// An overlay's root has the attributes of its upper directory.
+fn copy_attributes(original: &Path, copy: &Path) -> io::Result<()> {
+    let found = original.metadata()?;
+    let mut mode = found.mode() & 0o7777;
+    if crate::namespaces::is_privileged() {
+        chown(copy, Some(found.uid()), Some(found.gid()))?;
+    } else if !os::user::is(found.uid()) {
+        mode |= 0o700;
+    }
+    fs::set_permissions(copy, Permissions::from_mode(mode))
+}
+
+/// Removes whatever is at `path`.
+pub(super) fn remove(path: &Path) -> Result<()> {
+    let parent = File::open(path.parent().unwrap_or(path)).context("remove", path)?;
+    let name = path.file_name().unwrap_or_default().as_bytes();
+    os::remove::tree(&parent, name, path).map_err(|obstacle| match obstacle {
+        Obstacle::Refusal(path, cause) => Error::io("remove", path, cause),
+        Obstacle::Mount(path) => Error::io("remove", path, io::ErrorKind::ResourceBusy),
+    })
+}

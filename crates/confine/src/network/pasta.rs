@@ -1,0 +1,115 @@
+//! Running `pasta`, which carries a private network's traffic through ordinary sockets.
+
+use std::{
+    fs::{self, File},
+    io,
+    os::fd::{AsRawFd, OwnedFd},
+    path::Path,
+    process::{Child, Command, Stdio},
+    thread,
+    time::{Duration, Instant},
+};
+
+use nix::sys::{prctl::set_pdeathsig, signal::Signal};
+use retake_os::{self as os, fs::Access, process::Process};
+use retake_sandbox_core::{Error, ErrorKind, IoContext, Result, text};
+
+use super::{PrivateNetwork, PublishedPort};
+use crate::child::before_exec;
+
+/// Inside, this address leads to the machine's own name server.
+pub(crate) const FORWARDED_RESOLVER: &str = "169.254.1.1";
+const TUNNEL_DEVICE: &str = "/dev/net/tun";
+/// Later versions need this for a server that listens only on its loopback. Earlier ones lack it.
+const LOOPBACK_OPTION: &str = "--host-lo-to-ns-lo";
+const PATIENCE: Duration = Duration::from_secs(30);
+
+/// Dropping it ends the process.
+pub(super) struct Pasta(Child);
+
+fn unavailable(message: impl Into<String>, hint: &str) -> Error {
+    Error::new(ErrorKind::Unavailable, message).with_hint(hint)
+}
+
+impl Pasta {
+    /// Returns once the network works. Two files in `directory` are used.
+    pub(super) fn start(network: &PrivateNetwork, directory: &Path) -> Result<Self> {
+        let mut command = command(network)?;
+        let pid_file = directory.join("pasta-pid");
+        let log = directory.join("pasta-log");
+        File::create(&pid_file).context("create", &pid_file)?;
+        command.arg("--pid").arg(&pid_file).stdin(Stdio::null()).stdout(Stdio::null());
+        command.stderr(File::create(&log).context("create", &log)?);
+        before_exec(&mut command, || Ok(set_pdeathsig(Signal::SIGKILL)?));
+        let mut pasta = Self(command.spawn().context("run", "pasta")?);
+
+        let deadline = Instant::now() + PATIENCE;
+        // It writes its id when all is set up.
+        while fs::metadata(&pid_file).context("read", &pid_file)?.len() == 0 {
+            if !pasta.is_running() || Instant::now() > deadline {
+                let said = fs::read(&log).context("read", &log)?;
+                let said = String::from_utf8_lossy(&said);
+                let reason =
+                    said.lines().rfind(|line| !line.contains("syslog")).unwrap_or_default();
+                return Err(unavailable(
+                    format!("`pasta` did not start: {}", text::escape(reason)),
+                    "It needs a default route on this machine. `pasta -- true` tries it alone.",
+                ));
+            }
+            thread::sleep(Duration::from_millis(2));
+        }
+        Ok(pasta)
+    }
+
+    pub(super) fn is_running(&mut self) -> bool {
+        matches!(self.0.try_wait(), Ok(None))
+    }
+}
+
+impl Drop for Pasta {
+    fn drop(&mut self) {
+        // Both fail only if it is gone already.
+        self.0.kill().and_then(|()| self.0.wait()).ok();
+    }
+}
+
+fn command(network: &PrivateNetwork) -> Result<Command> {
+    let help = match Command::new("pasta").arg("--help").output() {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => {
+            let hint =
+                "It comes in the package `passt`: `apt install passt`, or `dnf install passt`.";
+            return Err(unavailable("`pasta` is not installed", hint));
+        }
+        help => help.context("run", "pasta")?,
+    };
+    os::fs::check_access(os::fs::CURRENT_DIRECTORY, TUNNEL_DEVICE, Access::R_OK | Access::W_OK)
+        .map_err(|cause| {
+            let hint = "Its usual mode is 666. A container needs `--device /dev/net/tun`.";
+            unavailable(format!("`pasta` cannot open {TUNNEL_DEVICE}"), hint)
+                .with_source(io::Error::from(cause))
+        })?;
+
+    let mut command = Command::new("pasta");
+    command.args(["--foreground", "--stderr", "--quiet", "--config-net", "--no-netns-quit"]);
+    // Nothing on the machine's loopback is reached from inside, at any address.
+    command.args(["--no-map-gw", "-T", "none", "-U", "none", "-u", "none"]);
+    command.args(["--dns-forward", FORWARDED_RESOLVER]);
+    for PublishedPort { port, host_port } in &network.ports {
+        command.arg("-t").arg(format!("127.0.0.1/{host_port}:{port}"));
+    }
+    if network.ports.is_empty() {
+        command.args(["-t", "none"]);
+    }
+    if String::from_utf8_lossy(&[help.stdout, help.stderr].concat()).contains(LOOPBACK_OPTION) {
+        command.arg(LOOPBACK_OPTION);
+    }
+    let path_of =
+        |it: &OwnedFd| Process::current().directory().join(format!("fd/{}", it.as_raw_fd()));
+    match &network.user {
+        Some(user) => command.arg("--userns").arg(path_of(user)),
+        // It would become `nobody`, who cannot enter root's namespace.
+        None => command.args(["--netns-only", "--runas", "0:0"]),
+    };
+    command.arg("--netns").arg(path_of(&network.net));
+    Ok(command)
+}

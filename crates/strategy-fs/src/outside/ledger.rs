@@ -1,0 +1,333 @@
+//! Remembering the base of every path that the upper layer has.
+//!
+//! A base is read from the machine once, by the first save that finds the path in the layer. That
+//! includes paths which do not differ: a file that was only opened for writing has been copied up,
+//! and a later edit on the machine must not make that copy look like the sandbox's work.
+
+use std::{
+    fs::File,
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+    time::UNIX_EPOCH,
+};
+
+use rayon::prelude::*;
+use retake_os as os;
+use retake_sandbox_core::{ContentId, IoContext, Result, SandboxRecord, text};
+use retake_store::{
+    Batch, GcRoots, Snapshot, Store, read_note,
+    tree::{Attributes, Entry, FileNode, Node, Reason, Time, Tree, names_in},
+    write_note,
+};
+use serde::{Deserialize, Serialize};
+
+use super::{
+    delta::{Delta, top},
+    machine::{Directory, Reader, entries_of},
+};
+use crate::upper_layer::{is_opaque, is_whiteout, is_whiteout_file, without_overlay_xattrs};
+
+/// The name under which the sandbox holds its ledger.
+const HELD: &str = "ledger";
+/// The note that has [`Contested`].
+const CONTESTED_NOTE: &str = "contested";
+
+/// Three trees, which are stored as the entries of one.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(super) struct Ledger {
+    /// What the layer shows, without overlayfs's marks.
+    pub(super) after: ContentId,
+    pub(super) base: ContentId,
+    /// The layer as it was scanned.
+    seen: ContentId,
+}
+
+/// The paths whose base was read too late, as in [`super::delta::Facts::contested`].
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Contested(#[serde(with = "text::serde_paths")] pub(super) Vec<PathBuf>);
+
+impl Contested {
+    pub(super) fn read(record: &SandboxRecord) -> Result<Self> {
+        Ok(read_note(&record.state_dir.join(CONTESTED_NOTE))?.unwrap_or_default())
+    }
+
+    /// Remembers `more` too, and forgets those that have left the ledger.
+    pub(super) fn update(
+        store: &Store,
+        record: &SandboxRecord,
+        ledger: Ledger,
+        more: Vec<PathBuf>,
+    ) -> Result<Self> {
+        let Self(known) = Self::read(record)?;
+        let mut paths = more;
+        for path in &known {
+            if store.lookup(ledger.base, path)?.is_some() {
+                paths.push(path.clone());
+            }
+        }
+        paths.sort();
+        paths.dedup();
+        let updated = Self(paths);
+        if updated.0 != known {
+            write_note(&record.state_dir.join(CONTESTED_NOTE), &updated)?;
+        }
+        Ok(updated)
+    }
+}
+
+impl Ledger {
+    pub(super) fn empty(batch: &Batch) -> Result<Self> {
+        let empty = batch.put_tree(&top(Vec::new()))?;
+        batch.commit().map(|()| Self { after: empty, base: empty, seen: empty })
+    }
+
+    pub(super) fn load(store: &Store, record: &SandboxRecord) -> Result<Self> {
+        let all = store.tree(Snapshot::load(store, GcRoots::of(record).get(HELD)?)?.root)?;
+        let part = |name: &[u8]| {
+            let id = all.get(name).and_then(Node::as_directory);
+            id.ok_or(std::io::ErrorKind::InvalidData)
+                .context("read the ledger in", &record.state_dir)
+        };
+        Ok(Self { after: part(b"after")?, base: part(b"base")?, seen: part(b"seen")? })
+    }
+
+    pub(super) fn keep(self, batch: &Batch, record: &SandboxRecord) -> Result<()> {
+        let parts = [("after", self.after), ("base", self.base), ("seen", self.seen)];
+        let entries =
+            parts.map(|(name, id)| Entry { name: name.into(), node: Node::Directory(id) });
+        let id = Snapshot::of_tree(batch.put_tree(&top(entries.into()))?).put(batch)?;
+        batch.commit()?;
+        GcRoots::of(record).set(HELD, id)
+    }
+
+    /// The ledger for `scanned`, which is the tree of the layer at `upper`. It is committed.
+    pub(super) fn advanced(
+        self,
+        reader: &Reader,
+        machine: &File,
+        upper: &Path,
+        scanned: ContentId,
+    ) -> Result<Self> {
+        let batch = reader.batch;
+        let nodes = [self.seen, self.after, self.base].map(Node::Directory);
+        let [seen, after, base] = nodes.each_ref().map(Some);
+        let (after, base) = Walk { reader, store: batch.store() }.entries(
+            Some(&Directory::root(machine)?),
+            upper,
+            &*batch.store().tree(scanned)?,
+            Known { seen, after, base },
+        )?;
+        let (after, base) = (batch.put_tree(&top(after))?, batch.put_tree(&top(base))?);
+        batch.commit().map(|()| Self { after, base, seen: scanned })
+    }
+
+    /// The ledger for a layer into which `delta` has been written. Its paths keep the bases that
+    /// they had when it was saved, whatever the machine has there now.
+    pub(super) fn with_bases_of(self, batch: &Batch, delta: &Delta) -> Result<Self> {
+        let base = delta.base_filled_from(batch, self.base)?;
+        let seen =
+            mark_as_seen(batch, &*batch.store().tree(self.seen)?, delta.after.root, delta.before)?;
+        Ok(Self { base, seen, ..Self::empty(batch)? })
+    }
+}
+
+fn mark_as_seen(
+    batch: &Batch,
+    seen: &Tree,
+    after: ContentId,
+    before: ContentId,
+) -> Result<ContentId> {
+    let store = batch.store();
+    let (after, before) = (store.tree(after)?, store.tree(before)?);
+    let mut marked = seen.clone();
+    for (name, new, old) in after.pair_with(&before) {
+        let known = seen.get(name);
+        let mark = match (new, old) {
+            (Some(Node::Directory(new)), Some(Node::Directory(old)))
+                if !hides_all(store, known)? =>
+            {
+                Node::Directory(mark_as_seen(batch, &*store.tree_or_empty(known)?, *new, *old)?)
+            }
+            _ => Node::LeftOut(Reason::Special),
+        };
+        marked.set(name, Some(mark));
+    }
+    batch.put_tree(&marked)
+}
+
+/// Whether an entry of the layer lets nothing of the machine's show at or below its path.
+fn hides_all(store: &Store, node: Option<&Node>) -> Result<bool> {
+    Ok(match node {
+        Some(Node::Directory(id)) => is_opaque(&store.tree(*id)?.attributes),
+        other => other.is_some(),
+    })
+}
+
+/// What the ledger has for one path.
+#[derive(Clone, Copy)]
+struct Known<'a> {
+    seen: Option<&'a Node>,
+    after: Option<&'a Node>,
+    base: Option<&'a Node>,
+}
+
+/// What a path is in the sandbox, and its base.
+type Versions = (Option<Node>, Option<Node>);
+
+struct Walk<'a> {
+    reader: &'a Reader<'a>,
+    store: &'a Store,
+}
+
+impl Walk<'_> {
+    /// The entries that a directory of the layer shows, and their bases. The directory is `tree`,
+    /// lies at `upper`, and lets the `machine`'s show through.
+    fn entries(
+        &self,
+        machine: Option<&Directory>,
+        upper: &Path,
+        tree: &Tree,
+        known: Known,
+    ) -> Result<(Vec<Entry>, Vec<Entry>)> {
+        let seen = self.store.tree_or_empty(known.seen)?;
+        let after = self.store.tree_or_empty(known.after)?;
+        let base = self.store.tree_or_empty(known.base)?;
+        let visit = |Entry { name, node }: &Entry| {
+            let known =
+                Known { seen: seen.get(name), after: after.get(name), base: base.get(name) };
+            let (after, base) =
+                self.entry(machine, &os::fs::join(upper, name), name, node, known)?;
+            let entry = |node| Entry { name: name.clone(), node };
+            Ok((after.map(entry), base.map(entry)))
+        };
+        let visited: Vec<_> = tree.entries.par_iter().map(visit).collect::<Result<_>>()?;
+        let (after, base): (Vec<_>, Vec<_>) = visited.into_iter().unzip();
+        Ok((after.into_iter().flatten().collect(), base.into_iter().flatten().collect()))
+    }
+
+    fn entry(
+        &self,
+        parent: Option<&Directory>,
+        upper: &Path,
+        name: &[u8],
+        node: &Node,
+        known: Known,
+    ) -> Result<Versions> {
+        if matches!(node, Node::LeftOut(reason) if *reason != Reason::Special) {
+            return Ok((None, None));
+        }
+        if node.as_directory().is_some() && known.seen == Some(node) && known.after.is_some() {
+            return Ok((known.after.cloned(), known.base.cloned()));
+        }
+        if hides_all(self.store, known.seen)? {
+            return Ok((self.shown(upper, node)?, known.base.cloned()));
+        }
+        if hides_all(self.store, Some(node))? {
+            let base = match parent {
+                Some(parent) => self.complete(parent, name, known, made_at(upper)?)?,
+                None => known.base.cloned(),
+            };
+            return Ok((self.shown(upper, node)?, base));
+        }
+
+        let tree = self.store.tree_or_empty(Some(node))?;
+        let machine = parent.map(|parent| parent.child(name)).transpose()?.flatten();
+        let (after, bases) = self.entries(machine.as_ref(), upper, &tree, known)?;
+        let base_attributes = match (known.base, machine) {
+            (Some(Node::Directory(id)), _) => Some(self.store.tree(*id)?.attributes.clone()),
+            (_, Some(machine)) if known.seen.is_none() || !bases.is_empty() => {
+                Some(machine.attributes)
+            }
+            _ => None,
+        };
+        let attributes = shown_attributes(&tree.attributes, base_attributes.as_ref());
+        let base = match (base_attributes, parent) {
+            (Some(attributes), _) => Some(self.reader.directory(attributes, bases)?),
+            (None, Some(parent)) if known.seen.is_none() => {
+                self.reader.whole(parent, name, made_at(upper)?)?
+            }
+            (None, _) => known.base.cloned(),
+        };
+        Ok((Some(self.reader.directory(attributes, after)?), base))
+    }
+
+    /// The base of all at and below `name`, which the layer has come to hide at the time `since`.
+    fn complete(
+        &self,
+        parent: &Directory,
+        name: &[u8],
+        known: Known,
+        since: Option<Time>,
+    ) -> Result<Option<Node>> {
+        if known.seen.is_none() {
+            return self.reader.whole(parent, name, since);
+        }
+        let directory =
+            if hides_all(self.store, known.seen)? { None } else { parent.child(name)? };
+        let (Some(directory), Some(Node::Directory(base))) = (directory, known.base) else {
+            return Ok(known.base.cloned());
+        };
+        let (seen, base) = (self.store.tree_or_empty(known.seen)?, self.store.tree(*base)?);
+        let mut names = directory.names()?;
+        names.extend(names_in(&[&base]).into_iter().map(<[u8]>::to_vec));
+        names.sort();
+        names.dedup();
+        let entries = entries_of(&names, |name| {
+            let known = Known { seen: seen.get(name), after: None, base: base.get(name) };
+            self.complete(&directory, name, known, since)
+        })?;
+        self.reader.directory(base.attributes.clone(), entries).map(Some)
+    }
+
+    /// `node`, which lies at `upper`, without overlayfs's marks.
+    fn shown(&self, upper: &Path, node: &Node) -> Result<Option<Node>> {
+        Ok(match node {
+            Node::LeftOut(Reason::Special) if is_whiteout(upper)? => None,
+            Node::File(file) if is_whiteout_file(file) => None,
+            Node::File(file) => {
+                let attributes = without_overlay_xattrs(&file.attributes);
+                Some(Node::File(FileNode { attributes, ..file.clone() }))
+            }
+            Node::Directory(id) => {
+                let tree = self.store.tree(*id)?;
+                let mut entries = Vec::new();
+                for Entry { name, node } in &tree.entries {
+                    let node = self.shown(&os::fs::join(upper, name), node)?;
+                    entries.extend(node.map(|node| Entry { name: name.clone(), node }));
+                }
+                Some(self.reader.directory(without_overlay_xattrs(&tree.attributes), entries)?)
+            }
+            other => Some(other.clone()),
+        })
+    }
+}
+
+/// What a directory of the layer stands for. One that an overlay is mounted on, or lies above that,
+/// was made by retake, which cannot always give it the attributes of its `base`.
+fn shown_attributes(upper: &Attributes, base: Option<&Attributes>) -> Attributes {
+    let mut shown = without_overlay_xattrs(upper);
+    let Some(base) = base else { return shown };
+    if !os::user::is_root() {
+        if !os::user::is(base.owner.0) {
+            return base.clone();
+        }
+        shown.owner = base.owner;
+    }
+    if shown.xattrs.is_empty() {
+        shown.xattrs.clone_from(&base.xattrs);
+    }
+    shown
+}
+
+/// When the layer got the entry at `upper`, as nearly as its filesystem tells.
+fn made_at(upper: &Path) -> Result<Option<Time>> {
+    let found = match upper.symlink_metadata() {
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(None),
+        found => found.context("read", upper)?,
+    };
+    let born = found.created().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
+    Ok(Some(match born {
+        Some(age) => Time { seconds: age.as_secs() as i64, nanos: age.subsec_nanos() },
+        None => Time { seconds: found.ctime(), nanos: found.ctime_nsec() as u32 },
+    }))
+}
