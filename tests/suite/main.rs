@@ -45,6 +45,8 @@ mod library;
 mod line_merge;
 #[cfg(all(feature = "git", feature = "db", feature = "container", feature = "mcp"))]
 mod manual;
+#[cfg(feature = "fs")]
+mod outside;
 mod quick;
 #[cfg(all(feature = "git", feature = "db", feature = "container", feature = "mcp"))]
 mod release;
@@ -126,6 +128,8 @@ fn all_tests() -> Vec<Trial> {
         failures::tests(),
         #[cfg(feature = "fs")]
         library::tests(),
+        #[cfg(feature = "fs")]
+        outside::tests(),
         #[cfg(feature = "fs")]
         filesystem::tests(),
         #[cfg(feature = "fs")]

@@ -1,0 +1,119 @@
+//! The machine goes on changing under a layer. That is neither the sandbox's work, nor undone by it.
+
+use libtest_mimic::Trial;
+
+use super::{changes_at_home, diff, for_both_users, inside, world_with_plan};
+use crate::support::{User, World, require_program};
+
+pub(super) fn tests() -> Vec<Trial> {
+    let mut tests = for_both_users![
+        edits_to_different_lines_merge_and_to_the_same_line_conflict,
+        the_base_is_what_the_sandbox_started_from,
+        an_edit_while_the_command_runs_is_a_conflict,
+        a_file_that_was_only_opened_is_no_change,
+        what_a_removed_directory_has_gained_stays,
+        a_rollback_never_deletes_what_the_machine_has_gained,
+        a_fork_keeps_the_bases_of_its_parent,
+        one_step_is_reverted_and_one_path_rolled_back,
+    ];
+    tests.extend(tests![nothing_else_in_the_home_is_read]);
+    tests
+}
+
+fn captured(user: User, setup: &str) -> World {
+    world_with_plan(user, setup, "--outside capture")
+}
+
+fn edits_to_different_lines_merge_and_to_the_same_line_conflict(user: User) {
+    let world = captured(user, "seq 5 | tee ~/apart ~/same");
+    inside(&world, "sed -i s/1/sandbox/ ~/apart ~/same; touch f");
+    world.sh("sed -i s/5/user/ ~/apart; sed -i s/1/user/ ~/same");
+    let refused = world.attempt("apply", "").exits(3).json();
+    assert_eq!(refused["conflicts"][0]["path"], world.root.join("same").to_str().unwrap());
+    assert_eq!(world.sh("ls; xargs < ~/apart"), "1 2 3 4 user");
+    world.plan("apply", "--prefer original");
+    assert_eq!(world.sh("cat ~/apart ~/same | xargs"), "sandbox 2 3 4 user user 2 3 4 5");
+}
+
+fn the_base_is_what_the_sandbox_started_from(user: User) {
+    let world = captured(user, "echo old > ~/f");
+    world.sh("echo user > ~/f; echo user > ~/g");
+    assert_eq!(diff(&world), [""; 0]);
+    inside(&world, "echo sandbox >> ~/f");
+    world.run("retake plan diff p").says(" user\n+sandbox\n");
+    world.plan("apply", "");
+    assert_eq!(world.sh("cat ~/f ~/g | xargs"), "user sandbox user");
+}
+
+fn an_edit_while_the_command_runs_is_a_conflict(user: User) {
+    let world = captured(user, "mkdir ~/signals; mkfifo ~/signals/done ~/signals/go; seq 5 | tee ~/edited ~/removed");
+    world.sh("retake plan exec p --allow-write ~/signals -- sh -ec 'echo 6 >> ~/edited; rm ~/removed; echo > ~/signals/done; read go < ~/signals/go' &
+              read done < ~/signals/done; sleep 0.05; sed -i s/1/user/ ~/edited ~/removed; echo > ~/signals/go; wait $!");
+    let refused = world.attempt("apply", "").exits(3).json();
+    assert_eq!(refused["conflicts"].as_array().unwrap().len(), 2, "{refused}");
+    world.sh("retake plan fork p --name fork");
+    world.run("retake plan apply fork").exits(3);
+    world.plan("apply", "--prefer sandbox -- ~/edited");
+    world.attempt("apply", "").exits(3).says("removed");
+    assert_eq!(world.sh("cat ~/edited ~/removed | xargs"), "1 2 3 4 5 6 user 2 3 4 5");
+}
+
+fn a_file_that_was_only_opened_is_no_change(user: User) {
+    let world = captured(user, "mkdir ~/d; echo old > ~/d/f");
+    inside(&world, ": >> ~/d/f");
+    world.sh("echo user > ~/d/f; chmod 700 ~/d");
+    assert_eq!(diff(&world), [""; 0]);
+    world.plan("apply", "");
+    assert_eq!(world.sh("cat ~/d/f; stat -c %a ~/d"), "user\n700");
+}
+
+fn what_a_removed_directory_has_gained_stays(user: User) {
+    let world = captured(user, "mkdir -p ~/gone/deep ~/anew; touch ~/gone/deep/f ~/anew/old ~/anew/same");
+    inside(&world, "echo edited > ~/gone/deep/f");
+    inside(&world, "rm -r ~/gone ~/anew; mkdir ~/anew; touch ~/anew/same ~/anew/new");
+    world.sh("touch ~/gone/user ~/anew/user");
+    assert_eq!(diff(&world), ["added ~/anew/new", "deleted ~/anew/old", "deleted ~/gone/deep/f"]);
+    world.plan("apply", "");
+    assert_eq!(world.sh("cd; find gone anew -mindepth 1 | sort | xargs"), "anew/new anew/same anew/user gone/user");
+}
+
+fn a_rollback_never_deletes_what_the_machine_has_gained(user: User) {
+    let world = captured(user, "");
+    inside(&world, "mkdir ~/d; echo sandbox | tee ~/f ~/d/f");
+    world.sh("mkdir ~/d; echo user | tee ~/f ~/d/f ~/d/g");
+    world.plan("rollback", "base");
+    inside(&world, "true");
+    assert_eq!(diff(&world), [""; 0]);
+    world.plan("apply", "");
+    assert_eq!(world.sh("cat ~/f ~/d/f ~/d/g | xargs"), "user user user");
+}
+
+fn a_fork_keeps_the_bases_of_its_parent(user: User) {
+    let world = captured(user, "mkdir ~/gone; seq 5 | tee ~/f ~/gone/f");
+    inside(&world, "sed -i s/1/sandbox/ ~/f; rm -r ~/gone");
+    world.sh("sed -i s/5/user/ ~/f; touch ~/gone/user; retake plan discard p; retake gc; retake plan fork p --name fork");
+    let forked = world.json("retake plan diff fork --json");
+    assert_eq!(changes_at_home(&world, &forked), ["modified ~/f", "deleted ~/gone/f"]);
+    world.sh("retake gc; retake plan apply fork");
+    assert_eq!(world.sh("ls ~/gone; xargs < ~/f"), "user\nsandbox 2 3 4 user");
+}
+
+fn one_step_is_reverted_and_one_path_rolled_back(user: User) {
+    let world = captured(user, "seq 5 | tee ~/f ~/g");
+    world.sh("retake plan exec p -m first -- sh -c 'sed -i s/1/one/ ~/f; touch ~/made'");
+    inside(&world, "sed -i s/5/five/ ~/f ~/g");
+    world.plan("revert", "first");
+    world.plan("rollback", "base -- ~/g");
+    assert_eq!(diff(&world), ["modified ~/f"]);
+    assert_eq!(inside(&world, "cat ~/f ~/g | xargs"), "1 2 3 4 five 1 2 3 4 5");
+    world.sh("retake plan export p first ~/out");
+    assert_eq!(world.sh("cd ~/out/outside$HOME; ls | xargs; head -n 1 f"), "f made\none");
+}
+
+fn nothing_else_in_the_home_is_read() {
+    require_program("strace");
+    let world = World::with("mkdir -p ~/untouched/inner; touch ~/untouched/inner/file");
+    world.require("confinement");
+    world.sh("strace -f -o ~/trace retake run --outside capture --apply -- touch ~/f");
+    assert_eq!(world.sh("ls ~/f >&2; grep -c -e untouched ~/trace || true"), "0");
+}

@@ -1,0 +1,143 @@
+//! `--network private`.
+
+use std::{
+    fs,
+    io::{Read, Write},
+    net::{TcpListener, TcpStream, UdpSocket},
+    os::unix::fs::PermissionsExt,
+    path::Path,
+    sync::Once,
+};
+
+use libtest_mimic::Trial;
+use rustix::fs::{CWD, FileType, Mode, makedev, mknodat};
+
+use super::{exec, for_both_users, inside};
+use crate::support::{User, World, is_root, require_mounts, require_program, wait_until};
+
+pub(super) fn tests() -> Vec<Trial> {
+    let mut tests = for_both_users![
+        each_fork_has_its_own_server_on_one_port,
+        there_is_a_way_out_and_none_to_the_machine_s_loopback,
+    ];
+    tests.extend(tests![without_pasta_it_is_refused, the_library_holds_the_network_in_a_thread]);
+    tests
+}
+
+const PYTHON: &str = "/usr/bin/python3";
+
+/// Some machines keep the tunnel device for root. The tests have a mount namespace of their own, and
+/// put one there that anyone may open.
+fn world_with_networks(user: User) -> World {
+    static DEVICE: Once = Once::new();
+    require_program("pasta");
+    require_program(PYTHON);
+    if is_root() && Path::new("/dev/net").is_dir() {
+        require_mounts();
+        DEVICE.call_once(|| {
+            let flags = rustix::mount::MountFlags::empty();
+            rustix::mount::mount("tmpfs", "/dev/net", "tmpfs", flags, None).unwrap();
+            mknodat(CWD, "/dev/net/tun", FileType::CharacterDevice, Mode::empty(), makedev(10, 200)).unwrap();
+            fs::set_permissions("/dev/net/tun", fs::Permissions::from_mode(0o666)).unwrap();
+        });
+    }
+    let world = World::new(user, None);
+    world.require("--network private");
+    world
+}
+
+/// What the server at this port of the machine has in the file `name`.
+fn fetch(port: u16) -> std::io::Result<String> {
+    let mut stream = TcpStream::connect(("127.0.0.1", port))?;
+    stream.write_all(b"GET /name HTTP/1.0\r\n\r\n")?;
+    let mut reply = String::new();
+    stream.read_to_string(&mut reply)?;
+    Ok(reply.lines().last().unwrap_or_default().to_owned())
+}
+
+/// Ends the plans' servers, even if the test fails.
+struct Servers<'a>(&'a World, [&'a str; 3]);
+
+impl Drop for Servers<'_> {
+    fn drop(&mut self) {
+        for plan in self.1 {
+            self.0.run(&format!("retake plan kill {plan}"));
+        }
+    }
+}
+
+fn each_fork_has_its_own_server_on_one_port(user: User) {
+    require_program("curl");
+    let world = world_with_networks(user);
+    world.sh("retake plan new --name p --network private --publish 8000 --outside capture
+              retake plan fork p --name q; retake plan fork p --name r");
+    let servers = Servers(&world, ["p", "q", "r"]);
+    let mut host_ports = Vec::new();
+    for plan in servers.1 {
+        let serve = format!("echo {plan} > name; {PYTHON} -m http.server -b 127.0.0.1 8000 >/dev/null 2>&1 &");
+        world.sh(&format!("retake plan exec {plan} -- sh -c '{serve}'"));
+        let port = &world.json(&format!("retake plan ports {plan} --json"))["ports"][0];
+        assert_eq!(port["port"], 8000);
+        host_ports.push(u16::try_from(port["host_port"].as_u64().unwrap()).unwrap());
+    }
+    for (plan, port) in servers.1.into_iter().zip(&host_ports) {
+        wait_until("its server is published", || fetch(*port).is_ok_and(|name| name == plan));
+        assert_eq!(world.sh(&format!("retake plan exec {plan} -- curl -sS 127.0.0.1:8000/name")), plan);
+    }
+    world.run("retake plan exec p --no-network -- curl -sS 127.0.0.1:8000/name").exits(7);
+    assert_eq!(inside(&world, "retake plan exec p -- curl -sS 127.0.0.1:8000/name"), "p");
+    world.run("retake plan discard p").exits(0).says("http.server");
+    assert_eq!(fetch(host_ports[0]).unwrap_err().kind(), std::io::ErrorKind::ConnectionRefused);
+}
+
+fn there_is_a_way_out_and_none_to_the_machine_s_loopback(user: User) {
+    let world = world_with_networks(user);
+    world.sh("retake plan new --name p --network private");
+    let listener = TcpListener::bind("0.0.0.0:0").unwrap();
+    let port = listener.local_addr().unwrap().port();
+    let connect = |host: &str| {
+        exec(&world, &format!("{PYTHON} -c 'import socket; socket.create_connection((\"{host}\", {port}), 20)'"))
+    };
+    connect("127.0.0.1").exits(1).says("Connection refused");
+
+    // Inside, the machine's main address is the network's own. Any other that it has is out there.
+    let own = inside(&world, "hostname -I");
+    let others = world.sh("hostname -I");
+    let is_other = |address: &&str| !own.split(' ').any(|it| it == *address) && UdpSocket::bind((*address, 0)).is_ok();
+    let other = others.split_whitespace().filter(|address| address.contains('.')).find(is_other);
+    crate::support::require(other.is_some(), "a second address on this machine, such as Docker's");
+    connect(other.unwrap()).exits(0);
+}
+
+fn without_pasta_it_is_refused() {
+    let world = World::with("mkdir ~/bin; ln -s $(command -v retake) ~/bin");
+    world.require("confinement");
+    let without = |arguments: &str| world.run(&format!("PATH=~/bin retake {arguments}"));
+    without("plan new --network private").exits(1).says("`pasta` is not installed").says("passt");
+    without("doctor").exits(0).says("apt install passt");
+    without("plan new --publish 80").exits(2).says("Add `--network private`");
+    assert_eq!(world.json("retake plan list --json")["plans"], serde_json::json!([]));
+}
+
+fn the_library_holds_the_network_in_a_thread() {
+    use retake::{Command, Network, PlanRequest, SandboxFactory};
+    let world = world_with_networks(User::current());
+    world.sh("echo served > name");
+    crate::support::block_on(async {
+        let factory = SandboxFactory::open(&world.home).await.unwrap();
+        let mut request = PlanRequest::new([retake::detect(&world.project).await.unwrap()]);
+        request.surroundings.network = Network::Private;
+        request.surroundings.publish = vec![8000];
+        let plan = factory.create_plan(request).await.unwrap();
+        let server = Command::new(PYTHON).args(["-m", "http.server", "8000"]).timeout(std::time::Duration::from_secs(90));
+        let quiet = server.stdout(std::process::Stdio::null()).stderr(std::process::Stdio::null());
+        let mut running = plan.spawn(quiet).await.unwrap();
+        let port = plan.ports().await.unwrap()[0].host_port;
+        wait_until("it serves", || fetch(port).is_ok_and(|name| name == "served"));
+        assert_eq!(plan.processes().await.unwrap()[0].command[0], PYTHON);
+        running.kill().await.unwrap();
+        assert_eq!(running.wait().await.unwrap().exit_code, 137);
+        plan.discard(Default::default()).await.unwrap();
+        assert!(fetch(port).is_err());
+    });
+}
