@@ -17,6 +17,8 @@ mod postgres_failures;
 #[cfg(feature = "postgres")]
 mod postgres_poolers;
 #[cfg(feature = "postgres")]
+mod postgres_redirect;
+#[cfg(feature = "postgres")]
 mod postgres_restoring;
 #[cfg(feature = "postgres")]
 mod postgres_schemas;
@@ -84,6 +86,7 @@ pub(crate) fn tests() -> Vec<Trial> {
             postgres_access::tests(),
             postgres_failures::tests(),
             postgres_poolers::tests(),
+            postgres_redirect::tests(),
             postgres_schemas::tests(),
             postgres_versions::tests(),
         ]
