@@ -382,9 +382,7 @@ class Groups(TestCase):
         output
     };
     manage("", "flush --no-input").says("auth_group");
-    for flags in ["", "--no-network"] {
-        let tested = manage(flags, "test").says("Ran 1 test");
-        assert!(!tested.to_string().contains("DROP DATABASE"), "{tested}");
-    }
-    manage("", "test --keepdb").says(&format!("DROP DATABASE \"test_{name}\";"));
+    let tested = manage("", "test").says("Ran 1 test");
+    assert!(!tested.to_string().contains("DROP DATABASE"), "{tested}");
+    manage("--no-network", "test --keepdb").says(&format!("DROP DATABASE \"test_{name}\";"));
 }
