@@ -16,6 +16,8 @@ pub(crate) use testbed::{Subject, Testbed};
 
 use crate::support::{User, test};
 
+const USERS: [User; 2] = [User::Root, User::Ordinary];
+
 /// A test that runs once for each subject that it applies to.
 #[derive(Clone, Copy)]
 pub(crate) struct Case {
@@ -40,12 +42,24 @@ pub(crate) fn tests() -> Vec<Trial> {
     let cases =
         [files::cases(), history::cases(), apply::cases(), commands::cases(), random::cases()]
             .concat();
-    for_every_subject("conformance", &cases)
+    let mut tests = for_every_subject("conformance", &cases);
+    if cfg!(feature = "fs") {
+        tests.extend(for_subjects("conformance", USERS.map(Subject::captured), &cases));
+    }
+    tests
 }
 
 pub(crate) fn for_every_subject(group: &str, cases: &[Case]) -> Vec<Trial> {
+    for_subjects(group, USERS.into_iter().flat_map(Subject::all), cases)
+}
+
+fn for_subjects(
+    group: &str,
+    subjects: impl IntoIterator<Item = Subject>,
+    cases: &[Case],
+) -> Vec<Trial> {
     let mut tests = Vec::new();
-    for subject in [User::Root, User::Ordinary].into_iter().flat_map(Subject::all) {
+    for subject in subjects {
         for &Case { name, run, applies } in cases {
             if !applies(&subject) {
                 continue;

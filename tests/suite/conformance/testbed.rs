@@ -5,7 +5,7 @@ use std::{fmt, ops::Deref};
 use retake::{ResourceType, SandboxStrategy};
 use serde_json::Value;
 
-use crate::support::{Disk, Output, User, World, require, text, word};
+use crate::support::{Disk, Output, User, World, changes, require, text, word};
 
 /// A strategy, where and as whom it runs, and what it can do.
 #[derive(Clone)]
@@ -19,9 +19,23 @@ pub(crate) struct Subject {
     pub(crate) shares_git: bool,
     /// It is a layer over the live original, and has a path only inside commands.
     pub(crate) layered: bool,
+    /// The project is no resource of the plan, whose `--outside capture` covers it.
+    pub(crate) captured: bool,
 }
 
 impl Subject {
+    pub(super) fn captured(user: User) -> Self {
+        Self {
+            strategy: SandboxStrategy::Overlay,
+            user,
+            disk: None,
+            isolated: true,
+            shares_git: false,
+            layered: true,
+            captured: true,
+        }
+    }
+
     /// One for each strategy of the support table, and for each way to run it.
     pub(crate) fn all(user: User) -> Vec<Self> {
         let mut subjects = Vec::new();
@@ -34,6 +48,7 @@ impl Subject {
                 isolated: true,
                 shares_git,
                 layered: false,
+                captured: false,
             };
             match strategy {
                 SandboxStrategy::None => {}
@@ -54,6 +69,9 @@ impl Subject {
 
     /// The strategy and the way that it is run, for a test's name.
     pub(crate) fn strategy_name(&self) -> String {
+        if self.captured {
+            return "captured".to_owned();
+        }
         let disk = self.disk.map(|disk| format!("_on_{disk:?}")).unwrap_or_default();
         let place = if self.isolated { "" } else { "_in_place" };
         format!("{}{place}{disk}", self.strategy).to_lowercase()
@@ -64,7 +82,9 @@ impl Subject {
     }
 
     pub(crate) fn flags(&self) -> String {
-        if self.isolated {
+        if self.captured {
+            format!("$(mktemp -d -p $ROOT) --outside capture --strategy {}", self.strategy)
+        } else if self.isolated {
             format!("--strategy {}", self.strategy)
         } else {
             "--in-place".to_owned()
@@ -82,6 +102,7 @@ impl fmt::Display for Subject {
 pub(crate) struct Testbed {
     world: World,
     layered: bool,
+    captured: bool,
 }
 
 impl Deref for Testbed {
@@ -122,7 +143,28 @@ impl Testbed {
             text(&made.exits(0).json()["sandboxes"][0]["strategy"]),
             subject.strategy.to_string()
         );
-        Self { world, layered: subject.layered }
+        Self { world, layered: subject.layered, captured: subject.captured }
+    }
+
+    /// Runs a script. The paths of a captured project read as those of a resource do.
+    pub(crate) fn run(&self, script: &str) -> Output {
+        let mut output = self.world.run(script);
+        if self.captured {
+            for printed in [&mut output.stdout, &mut output.stderr] {
+                *printed = printed.replace(&format!("{}/", self.project.display()), "");
+            }
+        }
+        output
+    }
+
+    #[track_caller]
+    pub(crate) fn plan(&self, verb: &str, arguments: &str) -> Value {
+        self.run(&format!("retake plan {verb} p --json --yes {arguments}")).exits(0).json()
+    }
+
+    #[track_caller]
+    pub(crate) fn diff(&self) -> Vec<String> {
+        changes(&self.plan("diff", ""))
     }
 
     /// Runs a script in the sandbox: unbeknown to retake, where the strategy allows that.
@@ -139,7 +181,9 @@ impl Testbed {
         if flags.contains("--strict") {
             self.require("--strict");
         }
-        self.run(&format!("retake plan exec p {flags} -- sh -ec {}", word(script)))
+        let start = if self.captured { "cd $PROJECT\n" } else { "" };
+        let script = word(&format!("{start}{script}"));
+        self.run(&format!("retake plan exec p {flags} -- sh -ec {script}"))
     }
 
     /// Makes the same edit in the sandbox and the mirror.

@@ -23,7 +23,8 @@ fn links_that_lead_out_are_named() {
 
 fn an_original_that_changed_meanwhile_is_named_and_can_be_had_back() {
     let world = World::with("echo old > f; ln f ~/other-name");
-    let reply = world.json("retake run --name p --discard --json -- sh -c 'echo new > ~/other-name'");
+    let reply =
+        world.json("retake run --name p --discard --json -- sh -c 'echo new > ~/other-name'");
     let note = crate::support::text(&reply["notes"][0]);
     assert!(note.contains("changed while the command ran (f)"), "{note}");
     let way_back = note.split('`').nth(1).unwrap().replace("DIR", "~/out");
@@ -34,7 +35,9 @@ fn an_untouched_original_is_not_named() {
     let world = World::with("");
     world.require("confinement");
     world.configure_git();
-    world.sh("git init -q; touch f; git add f; git commit -qm first; echo edit > f; touch untracked");
+    world.sh(
+        "git init -q; touch f; git add f; git commit -qm first; echo edit > f; touch untracked",
+    );
     let strategies = [
         "filesystem_copy",
         "overlay",
@@ -42,7 +45,9 @@ fn an_untouched_original_is_not_named() {
         "git_worktree",
     ];
     for strategy in strategies {
-        let reply = world.json(&format!("retake run --strategy {strategy} --discard --json -- git commit -qam work"));
+        let reply = world.json(&format!(
+            "retake run --strategy {strategy} --discard --json -- git commit -qam work"
+        ));
         assert!(!reply["notes"].to_string().contains("The original"), "{strategy}: {reply}");
     }
 }

@@ -46,7 +46,10 @@ fn the_base_is_what_the_sandbox_started_from(user: User) {
 }
 
 fn an_edit_while_the_command_runs_is_a_conflict(user: User) {
-    let world = captured(user, "mkdir ~/signals; mkfifo ~/signals/done ~/signals/go; seq 5 | tee ~/edited ~/removed");
+    let world = captured(
+        user,
+        "mkdir ~/signals; mkfifo ~/signals/done ~/signals/go; seq 5 | tee ~/edited ~/removed",
+    );
     world.sh("retake plan exec p --allow-write ~/signals -- sh -ec 'echo 6 >> ~/edited; rm ~/removed; echo > ~/signals/done; read go < ~/signals/go' &
               read done < ~/signals/done; sleep 0.05; sed -i s/1/user/ ~/edited ~/removed; echo > ~/signals/go; wait $!");
     let refused = world.attempt("apply", "").exits(3).json();
@@ -68,13 +71,17 @@ fn a_file_that_was_only_opened_is_no_change(user: User) {
 }
 
 fn what_a_removed_directory_has_gained_stays(user: User) {
-    let world = captured(user, "mkdir -p ~/gone/deep ~/anew; touch ~/gone/deep/f ~/anew/old ~/anew/same");
+    let world =
+        captured(user, "mkdir -p ~/gone/deep ~/anew; touch ~/gone/deep/f ~/anew/old ~/anew/same");
     inside(&world, "echo edited > ~/gone/deep/f");
     inside(&world, "rm -r ~/gone ~/anew; mkdir ~/anew; touch ~/anew/same ~/anew/new");
     world.sh("touch ~/gone/user ~/anew/user");
     assert_eq!(diff(&world), ["added ~/anew/new", "deleted ~/anew/old", "deleted ~/gone/deep/f"]);
     world.plan("apply", "");
-    assert_eq!(world.sh("cd; find gone anew -mindepth 1 | sort | xargs"), "anew/new anew/same anew/user gone/user");
+    assert_eq!(
+        world.sh("cd; find gone anew -mindepth 1 | sort | xargs"),
+        "anew/new anew/same anew/user gone/user"
+    );
 }
 
 fn a_rollback_never_deletes_what_the_machine_has_gained(user: User) {

@@ -43,13 +43,23 @@ fn writes_to_the_home_and_through_links_are_discarded(user: User) {
         ["modified ~/.bashrc", "added ~/.local/bin/tool", "deleted ~/shared/f"]
     );
     assert_eq!(reply["changes"][0]["resource"], "outside");
-    assert_eq!(world.sh("cat ~/.bashrc data/f; ls -A ~"), "old\nold\n.bashrc\nproject\nshared\nstate");
+    assert_eq!(
+        world.sh("cat ~/.bashrc data/f; ls -A ~"),
+        "old\nold\n.bashrc\nproject\nshared\nstate"
+    );
 }
 
 fn captured_writes_are_applied_and_reverted_with_the_project(user: User) {
-    let world = world_with_plan(user, "mkdir -p ~/d/gone; echo old | tee f ~/d/a ~/d/b ~/d/gone/c", CAPTURE);
+    let world = world_with_plan(
+        user,
+        "mkdir -p ~/d/gone; echo old | tee f ~/d/a ~/d/b ~/d/gone/c",
+        CAPTURE,
+    );
     let before = world.tree("~/d");
-    inside(&world, "echo new | tee f ~/d/a ~/d/b; rm -r ~/d/gone; mkdir ~/d/made; ln -s a ~/d/made/l");
+    inside(
+        &world,
+        "echo new | tee f ~/d/a ~/d/b; rm -r ~/d/gone; mkdir ~/d/made; ln -s a ~/d/made/l",
+    );
     let after = inside(&world, "cd ~/d; oracle");
     world.run("retake plan diff p").says(&format!("+++ b{}/d/a\n", world.root.display()));
 
@@ -71,7 +81,8 @@ fn captured_writes_are_applied_and_reverted_with_the_project(user: User) {
 fn removing_the_home_loses_nothing(user: User) {
     let setup = "mkdir -p ~/docs/deep ~/.claude; echo mine | tee f ~/docs/deep/f ~/.claude/login ~/.claude.json";
     let world = world_with_plan(user, setup, CAPTURE);
-    exec(&world, "rm -rf ~ 2>/dev/null || true; test ! -e ~/docs; retake checkpoint -m ruined").exits(0);
+    exec(&world, "rm -rf ~ 2>/dev/null || true; test ! -e ~/docs; retake checkpoint -m ruined")
+        .exits(0);
     assert_eq!(diff(&world), ["deleted f", "deleted ~/docs/deep/f"]);
     world.plan("rollback", "base");
     assert_eq!(diff(&world), [""; 0]);
@@ -83,7 +94,11 @@ fn removing_the_home_loses_nothing(user: User) {
 }
 
 fn retake_works_from_inside(user: User) {
-    let world = world_with_plan(user, "mkdir ~/other; echo old > ~/f; retake plan new ~/other --name other", CAPTURE);
+    let world = world_with_plan(
+        user,
+        "mkdir ~/other; echo old > ~/f; retake plan new ~/other --name other",
+        CAPTURE,
+    );
     let script = "echo one > ~/f; retake checkpoint -m one >&2; echo two | tee ~/f ~/g f >&2
                   retake rollback one >&2; cat ~/f; test ! -e ~/g; test ! -e f
                   retake plan exec p -- sh -c 'echo three >> ~/f'";
@@ -98,15 +113,18 @@ fn retake_works_from_inside(user: User) {
 fn temporary_files_allowed_paths_and_logins_pass_through(user: User) {
     let setup = "mkdir ~/tmp ~/allowed ~/.codex; echo old | tee ~/.codex/auth.json ~/.claude.json; export TMPDIR=~/tmp";
     let world = world_with_plan(user, setup, CAPTURE);
-    let script = "for f in ~/tmp/f ~/allowed/f ~/.codex/auth.json ~/kept ~/new; do echo new > $f; done
+    let script =
+        "for f in ~/tmp/f ~/allowed/f ~/.codex/auth.json ~/kept ~/new; do echo new > $f; done
                   mv ~/new ~/.claude.json; mkdir ~/.gemini; echo new > ~/.gemini/login; mktemp";
-    let made = world.sh(&format!("retake plan exec p --allow-write ~/allowed -- sh -ec {}", word(script)));
+    let made =
+        world.sh(&format!("retake plan exec p --allow-write ~/allowed -- sh -ec {}", word(script)));
     assert_eq!(diff(&world), ["added ~/kept"]);
     // What the agent does outside meanwhile is what the next command finds.
     world.sh(&format!("rm {made}; cp ~/.claude.json ~/seen; echo newer > ~/.claude.json"));
     assert_eq!(inside(&world, "cat ~/.claude.json"), "newer");
     world.plan("discard", "");
-    let read = "cat ~/tmp/f ~/allowed/f ~/.codex/auth.json ~/.gemini/login ~/seen ~/.claude.json | xargs";
+    let read =
+        "cat ~/tmp/f ~/allowed/f ~/.codex/auth.json ~/.gemini/login ~/seen ~/.claude.json | xargs";
     assert_eq!(world.sh(read), "new new new new new newer");
 }
 
@@ -115,7 +133,9 @@ fn commands_at_once_share_the_layer(user: User) {
     let waiting = "echo first > ~/f; touch ready; until [ -e ~/go ]; do sleep 0.02; done; cat ~/f";
     let mut first = world.command(&format!("exec retake plan exec p -- sh -ec '{waiting}'"));
     let first = first.stdout(std::process::Stdio::piped()).spawn().unwrap();
-    wait_until("it has written", || world.run("test -e $(retake plan path p)/ready").code == Some(0));
+    wait_until("it has written", || {
+        world.run("test -e $(retake plan path p)/ready").code == Some(0)
+    });
     assert_eq!(inside(&world, "cat ~/f"), "first");
     world.attempt("apply", "").exits(4).says("retake plan kill");
     world.plan("rollback", "base");
@@ -131,7 +151,10 @@ fn a_project_in_place_is_real_and_the_rest_is_captured(user: User) {
     world.attempt("apply", "-- f").exits(1).says("in the original already");
     world.plan("apply", "-- ~/g");
     world.sh("retake plan fork p --name fork");
-    assert_eq!(changes_at_home(&world, &world.json("retake plan diff fork --json")), ["modified ~/f"]);
+    assert_eq!(
+        changes_at_home(&world, &world.json("retake plan diff fork --json")),
+        ["modified ~/f"]
+    );
     assert_eq!(changes_at_home(&world, &world.plan("apply", "")), ["modified f", "modified ~/f"]);
     assert_eq!(read(), "new new new");
     world.plan("revert", "");
@@ -150,8 +173,13 @@ fn discarding_in_place_drops_the_layer_too(user: User) {
 fn a_strict_command_writes_to_the_layer(user: User) {
     let world = world_with_plan(user, "", CAPTURE);
     world.require("--strict");
-    world.sh("retake plan exec p --strict -- sh -ec 'touch ~/f; retake checkpoint; ! mktemp -p /tmp'");
-    assert_eq!((diff(&world), world.sh("ls ~")), (vec!["added ~/f".to_owned()], "project\nstate".to_owned()));
+    world.sh(
+        "retake plan exec p --strict -- sh -ec 'touch ~/f; retake checkpoint; ! mktemp -p /tmp'",
+    );
+    assert_eq!(
+        (diff(&world), world.sh("ls ~")),
+        (vec!["added ~/f".to_owned()], "project\nstate".to_owned())
+    );
 }
 
 fn a_mount_in_the_home_is_neither_empty_nor_written(user: User) {
@@ -180,7 +208,12 @@ fn the_commits_of_a_linked_worktree_are_captured(user: User) {
     assert_eq!(world.sh("git log --format=%s"), "first");
     world.sh("cd ~/main; git commit -q --allow-empty -m meanwhile");
     world.plan("apply", "");
-    assert_eq!(world.sh("git fsck >&2; git status --short; git log --format=%s project main | sort | xargs"), "first meanwhile second");
+    assert_eq!(
+        world.sh(
+            "git fsck >&2; git status --short; git log --format=%s project main | sort | xargs"
+        ),
+        "first meanwhile second"
+    );
 }
 
 fn every_strategy_works_under_the_layer(user: User) {
@@ -195,12 +228,19 @@ fn every_strategy_works_under_the_layer(user: User) {
         "git_worktree",
     ];
     for strategy in strategies {
-        let script = format!("touch {strategy} ~/{strategy}; git add .; git commit -qm {strategy}; retake checkpoint");
-        let run = format!("retake run {CAPTURE} --strategy {strategy} --apply --json -- sh -ec '{script}'");
+        let script = format!(
+            "touch {strategy} ~/{strategy}; git add .; git commit -qm {strategy}; retake checkpoint"
+        );
+        let run = format!(
+            "retake run {CAPTURE} --strategy {strategy} --apply --json -- sh -ec '{script}'"
+        );
         let mut changes = changes_at_home(&world, &world.json(&run));
         changes.retain(|change| change.contains('~'));
         assert_eq!(changes, [format!("added ~/{strategy}")]);
-        assert_eq!(world.sh(&format!("ls ~/{strategy} >&2; git status --short; git log -1 --format=%s")), strategy);
+        assert_eq!(
+            world.sh(&format!("ls ~/{strategy} >&2; git status --short; git log -1 --format=%s")),
+            strategy
+        );
     }
 }
 
@@ -218,12 +258,15 @@ fn root_writes_the_system_only_in_the_layer() {
 
 fn what_has_no_layer_is_read_only() {
     let world = world_with_plan(User::Ordinary, "", CAPTURE);
-    let options = inside(&world, "findmnt -no OPTIONS -T /etc/passwd | tail -n 1; test -s /etc/passwd");
+    let options =
+        inside(&world, "findmnt -no OPTIONS -T /etc/passwd | tail -n 1; test -s /etc/passwd");
     assert!(options.starts_with("ro,"), "{options}");
 }
 
 fn a_link_into_a_temporary_directory_is_captured() {
-    let mut world = World::with("mkdir ~/home ~/shared ~/other; touch ~/shared/f ~/other/f; ln -s ../shared data");
+    let mut world = World::with(
+        "mkdir ~/home ~/shared ~/other; touch ~/shared/f ~/other/f; ln -s ../shared data",
+    );
     world.require("confinement");
     world.variables.push(("HOME", format!("{}/home", world.root.display())));
     world.variables.push(("TMPDIR", world.root.display().to_string()));
@@ -236,7 +279,8 @@ fn a_link_into_a_temporary_directory_is_captured() {
 
 fn package_caches_take_one_line() {
     let world = World::with("");
-    let script = "mkdir -p ~/.cache/pip ~/.npm; touch ~/.cache/pip/a ~/.cache/pip/b ~/.npm/c ~/tool f";
+    let script =
+        "mkdir -p ~/.cache/pip ~/.npm; touch ~/.cache/pip/a ~/.cache/pip/b ~/.npm/c ~/tool f";
     world.transcript(
         "captured",
         &[
@@ -255,6 +299,9 @@ fn config_and_variables_ask_for_it() {
     assert_eq!(outside("RETAKE_SANDBOX_OUTSIDE=allow retake plan new"), "allow");
     // retake starts no command in the plan of the project's own checkpoints.
     assert_eq!(world.json("retake checkpoint --json")["sandboxes"].as_array().unwrap().len(), 1);
-    world.run("RETAKE_SANDBOX_OUTSIDE=captur retake plan new").exits(2).says("Did you mean `capture`?");
+    world
+        .run("RETAKE_SANDBOX_OUTSIDE=captur retake plan new")
+        .exits(2)
+        .says("Did you mean `capture`?");
     world.run("retake plan new outside:x").exits(2).says("--outside capture");
 }

@@ -22,13 +22,22 @@ fn secrets_are_unreadable_and_never_a_change(user: User) {
         assert_eq!(inside(&world, &format!("cat $({paths}) 2>/dev/null || true")), "", "{flags}");
         exec(&world, "cat .env").exits(1).says("Permission denied");
 
-        inside(&world, "rm -rf .env keys ~/.ssh ~/.netrc 2>/dev/null || true; touch f; retake checkpoint -m inner");
+        inside(
+            &world,
+            "rm -rf .env keys ~/.ssh ~/.netrc 2>/dev/null || true; touch f; retake checkpoint -m inner",
+        );
         assert_eq!(diff(&world), ["added f"], "{flags}");
         let inner = world.plan("diff", "base inner");
-        assert_eq!((inner["changes"].as_array().unwrap().len(), &inner["notes"]), (1, &serde_json::json!([])));
+        assert_eq!(
+            (inner["changes"].as_array().unwrap().len(), &inner["notes"]),
+            (1, &serde_json::json!([]))
+        );
         assert_eq!(world.sh("retake plan fork p inner --name fork >&2; retake plan exec fork -- cat .env || echo no"), "no");
         world.plan("apply", "");
-        assert_eq!(world.sh("cat f .env keys/k ~/.ssh/id ~/.netrc | xargs"), "secret secret secret secret");
+        assert_eq!(
+            world.sh("cat f .env keys/k ~/.ssh/id ~/.netrc | xargs"),
+            "secret secret secret secret"
+        );
     }
 }
 
@@ -39,7 +48,10 @@ fn config_may_name_what_is_absent_and_a_flag_may_not() {
     ));
     world.require("confinement");
     let hidden = world.json("cd sub; retake plan new .. --hide ../keys --json")["hide"].to_string();
-    assert_eq!(hidden.replace(world.root.to_str().unwrap(), "~"), r#"["~/.ssh","~/project/.env","~/project/keys"]"#);
+    assert_eq!(
+        hidden.replace(world.root.to_str().unwrap(), "~"),
+        r#"["~/.ssh","~/project/.env","~/project/keys"]"#
+    );
     world.run("retake plan new --hide .evn").exits(1).says("Only a path that exists can be hidden");
     world.run("retake plan new --hide ~").exits(2).says("would hide the resource");
 }

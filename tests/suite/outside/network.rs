@@ -37,7 +37,14 @@ fn world_with_networks(user: User) -> World {
         DEVICE.call_once(|| {
             let flags = rustix::mount::MountFlags::empty();
             rustix::mount::mount("tmpfs", "/dev/net", "tmpfs", flags, None).unwrap();
-            mknodat(CWD, "/dev/net/tun", FileType::CharacterDevice, Mode::empty(), makedev(10, 200)).unwrap();
+            mknodat(
+                CWD,
+                "/dev/net/tun",
+                FileType::CharacterDevice,
+                Mode::empty(),
+                makedev(10, 200),
+            )
+            .unwrap();
             fs::set_permissions("/dev/net/tun", fs::Permissions::from_mode(0o666)).unwrap();
         });
     }
@@ -74,7 +81,9 @@ fn each_fork_has_its_own_server_on_one_port(user: User) {
     let servers = Servers(&world, ["p", "q", "r"]);
     let mut host_ports = Vec::new();
     for plan in servers.1 {
-        let serve = format!("echo {plan} > name; {PYTHON} -m http.server -b 127.0.0.1 8000 >/dev/null 2>&1 &");
+        let serve = format!(
+            "echo {plan} > name; {PYTHON} -m http.server -b 127.0.0.1 8000 >/dev/null 2>&1 &"
+        );
         world.sh(&format!("retake plan exec {plan} -- sh -c '{serve}'"));
         let port = &world.json(&format!("retake plan ports {plan} --json"))["ports"][0];
         assert_eq!(port["port"], 8000);
@@ -82,7 +91,10 @@ fn each_fork_has_its_own_server_on_one_port(user: User) {
     }
     for (plan, port) in servers.1.into_iter().zip(&host_ports) {
         wait_until("its server is published", || fetch(*port).is_ok_and(|name| name == plan));
-        assert_eq!(world.sh(&format!("retake plan exec {plan} -- curl -sS 127.0.0.1:8000/name")), plan);
+        assert_eq!(
+            world.sh(&format!("retake plan exec {plan} -- curl -sS 127.0.0.1:8000/name")),
+            plan
+        );
     }
     world.run("retake plan exec p --no-network -- curl -sS 127.0.0.1:8000/name").exits(7);
     assert_eq!(inside(&world, "retake plan exec p -- curl -sS 127.0.0.1:8000/name"), "p");
@@ -96,14 +108,21 @@ fn there_is_a_way_out_and_none_to_the_machine_s_loopback(user: User) {
     let listener = TcpListener::bind("0.0.0.0:0").unwrap();
     let port = listener.local_addr().unwrap().port();
     let connect = |host: &str| {
-        exec(&world, &format!("{PYTHON} -c 'import socket; socket.create_connection((\"{host}\", {port}), 20)'"))
+        exec(
+            &world,
+            &format!(
+                "{PYTHON} -c 'import socket; socket.create_connection((\"{host}\", {port}), 20)'"
+            ),
+        )
     };
     connect("127.0.0.1").exits(1).says("Connection refused");
 
     // Inside, the machine's main address is the network's own. Any other that it has is out there.
     let own = inside(&world, "hostname -I");
     let others = world.sh("hostname -I");
-    let is_other = |address: &&str| !own.split(' ').any(|it| it == *address) && UdpSocket::bind((*address, 0)).is_ok();
+    let is_other = |address: &&str| {
+        !own.split(' ').any(|it| it == *address) && UdpSocket::bind((*address, 0)).is_ok()
+    };
     let other = others.split_whitespace().filter(|address| address.contains('.')).find(is_other);
     crate::support::require(other.is_some(), "a second address on this machine, such as Docker's");
     connect(other.unwrap()).exits(0);
@@ -129,7 +148,9 @@ fn the_library_holds_the_network_in_a_thread() {
         request.surroundings.network = Network::Private;
         request.surroundings.publish = vec![8000];
         let plan = factory.create_plan(request).await.unwrap();
-        let server = Command::new(PYTHON).args(["-m", "http.server", "8000"]).timeout(std::time::Duration::from_secs(90));
+        let server = Command::new(PYTHON)
+            .args(["-m", "http.server", "8000"])
+            .timeout(std::time::Duration::from_secs(90));
         let quiet = server.stdout(std::process::Stdio::null()).stderr(std::process::Stdio::null());
         let mut running = plan.spawn(quiet).await.unwrap();
         let port = plan.ports().await.unwrap()[0].host_port;

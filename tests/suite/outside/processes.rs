@@ -34,9 +34,16 @@ fn daemons_are_listed_named_at_the_close_and_killed(user: User) {
     inside(&world, "exec >/dev/null 2>&1; sleep 101 & setsid -f env -i sleep 102");
     world.sh("retake plan exec other -- sh -c 'sleep 103 >/dev/null 2>&1 &'");
     wait_until("both sleep", || running(&world, "p") == ["sleep 101", "sleep 102"]);
-    world.run("retake plan discard p").exits(0).says("Still running: `sleep 101`").says("retake plan kill");
+    world
+        .run("retake plan discard p")
+        .exits(0)
+        .says("Still running: `sleep 101`")
+        .says("retake plan kill");
     world.run("retake plan kill p").exits(0).says("sleep 102");
-    assert_eq!((running(&world, "p"), running(&world, "other")), (vec![], vec!["sleep 103".to_owned()]));
+    assert_eq!(
+        (running(&world, "p"), running(&world, "other")),
+        (vec![], vec!["sleep 103".to_owned()])
+    );
     world.sh("retake plan kill other");
 }
 
@@ -55,7 +62,8 @@ fn a_timeout_ends_grandchildren_and_no_other_command(user: User) {
 fn after_a_kill_the_plan_can_be_closed() {
     let world = World::with("retake plan new --name p --in-place; retake plan fork p --name fork");
     for plan in ["p", "fork"] {
-        let mut command = world.command(&format!("exec retake plan exec {plan} -- sleep 100")).spawn().unwrap();
+        let mut command =
+            world.command(&format!("exec retake plan exec {plan} -- sleep 100")).spawn().unwrap();
         wait_until("it runs", || running(&world, plan) == ["sleep 100"]);
         world.sh(&format!("retake plan kill {plan}; retake plan discard {plan} --yes"));
         assert_eq!(command.wait().unwrap().code(), Some(137));
@@ -67,7 +75,10 @@ fn exec_labels_its_checkpoint() {
     let id = world.plan("exec", "-m built --meta step=2 -- touch f")["checkpoint_id"].clone();
     let log = world.plan("log", "");
     let last = log["checkpoints"].as_array().unwrap().last().unwrap();
-    assert_eq!((&last["id"], &last["label"], &last["metadata"]["step"]), (&id, &"built".into(), &"2".into()));
+    assert_eq!(
+        (&last["id"], &last["label"], &last["metadata"]["step"]),
+        (&id, &"built".into(), &"2".into())
+    );
 }
 
 fn a_wrong_timeout_or_label_runs_nothing() {

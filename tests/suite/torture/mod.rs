@@ -37,7 +37,7 @@ pub(crate) fn tests() -> Vec<Trial> {
             let own = (size == Size::Files).then_some("calls");
             for mode in ["kill", "fail", "random"].into_iter().chain(own) {
                 let name = format!("torture::{size:?}::{}::{mode}", operation.name).to_lowercase();
-                // A sample of the larger scene is costly, and failing takes the paths that killing does.
+                // A sample of a larger scene is costly, and failing takes the paths that killing does.
                 if is_thorough() || size == Size::Files || mode == "kill" {
                     tests.push(test(&name.clone(), move || {
                         Round::new(name, size, operation).play(mode)

@@ -10,7 +10,7 @@ pub(super) struct Operation {
     pub(super) side: &'static str,
     /// Whether it changes only the store.
     pub(super) keeps_state: bool,
-    /// Whether it is also tried with a server and a container.
+    /// Whether it is also tried in the larger scenes.
     pub(super) is_for_all: bool,
 }
 

@@ -8,7 +8,9 @@ use crate::support::{Output, World, require_program};
 pub(super) enum Size {
     /// A git checkout with a SQLite file.
     Files,
-    /// Those, a PostgreSQL database, and a container with a volume.
+    /// Those, and files in the home, under `--outside capture`.
+    Captured,
+    /// The first two, a PostgreSQL database, and a container with a volume.
     #[cfg(all(feature = "postgres", feature = "container"))]
     Everything,
 }
@@ -17,12 +19,18 @@ impl Size {
     pub(super) const ALL: &[Self] = &[
         #[cfg(all(feature = "postgres", feature = "container"))]
         Self::Everything,
+        Self::Captured,
         Self::Files,
     ];
 
     /// Every how many steps a sample has one.
     pub(super) fn stride(self) -> u32 {
-        if self == Self::Files { 7 } else { 29 }
+        match self {
+            Self::Files => 7,
+            Self::Captured => 11,
+            #[cfg(all(feature = "postgres", feature = "container"))]
+            Self::Everything => 29,
+        }
     }
 
     /// For each operation. They come to over a thousand.
@@ -31,11 +39,11 @@ impl Size {
     }
 }
 
-/// `original` and `sandbox` point `$DIR`, `$URL` and `$BOX` at one side.
+/// `original` and `sandbox` point `$DIR`, `$URL`, `$BOX` and `$ENTER` at one side.
 const FUNCTIONS: &str = r#"
-original() { DIR=$PROJECT URL=$DB BOX=$N-it; }
+original() { DIR=$PROJECT URL=$DB BOX=$N-it ENTER=; }
 sandbox() {
-    DIR=$(retake plan path p project)
+    DIR=$(retake plan path p project) ENTER='retake plan exec p --'
     [ -z "$DB" ] || { URL=$(retake plan path p ${DB##*/}); BOX=$(retake plan path p $N-it); }
 }
 work() {
@@ -44,6 +52,7 @@ work() {
     rm -r gone; mkdir made; echo made > made/file; rm kind; ln -s lines kind
     sqlite3 app.db "UPDATE item SET name = 'new' WHERE id = 1; DELETE FROM item WHERE id = 2"
     cd $PROJECT
+    [ -z "$OUT" ] || $ENTER sh -ec "cd $OUT; echo new > rc; rm -r gone; mkdir -p bin/deep; ln -s ../rc bin/link; chmod 700 ."
     [ -z "$DB" ] || {
         psql -Xq $URL -c "UPDATE item SET name = 'new'; ALTER TABLE item ADD extra int DEFAULT 7"
         docker exec $BOX sh -c 'echo new > /etc/motd; echo new > /data/new; rm /data/seed'
@@ -60,6 +69,7 @@ describe() {
     (cd $DIR; oracle | grep -v '"./\(lines\|app.db\|noise\)"'; head -n 1 lines
      git log --format=%s; git --no-optional-locks status --short | grep -v ' lines$'; git fsck --no-dangling --no-progress 2>&1
      sqlite3 app.db 'SELECT * FROM item; PRAGMA integrity_check')
+    [ -z "$OUT" ] || $ENTER sh -c "cd $OUT && oracle" 2>/dev/null || echo unreadable
     [ -z "$DB" ] || {
         psql -XAt $URL -c 'SELECT * FROM item ORDER BY 1'
         docker exec $BOX sh -c 'cat /etc/motd; grep -r . /data'
@@ -97,6 +107,13 @@ impl Scene {
         require_program("sqlite3");
         let (world, variables): (Box<dyn Deref<Target = World>>, _) = match size {
             Size::Files => (Box::new(Box::new(World::with(""))), "RESOURCES='. app.db'".to_owned()),
+            Size::Captured => {
+                let world =
+                    World::with("mkdir -p ~/out/gone; echo old | tee ~/out/rc ~/out/gone/f");
+                world.require("confinement");
+                let variables = "OUT=~/out; RESOURCES='. app.db --outside capture'";
+                (Box::new(Box::new(world)), variables.to_owned())
+            }
             #[cfg(all(feature = "postgres", feature = "container"))]
             Size::Everything => {
                 let url = crate::support::postgres::new_database(false);

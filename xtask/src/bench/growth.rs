@@ -1,6 +1,6 @@
 //! How costs grow. Where the peer is retake itself, it has less to do, in the state `less`.
 
-use super::{Peer, RACE, Race, Suite};
+use super::{Measure, Peer, RACE, Race, Suite};
 
 pub(super) const SMALL: Suite = Suite {
     name: "history",
@@ -28,7 +28,7 @@ pub(super) const SMALL: Suite = Suite {
                      for n in $(seq 1000); do retake plan checkpoint p >/dev/null; done; echo $((($(size) - before) / 1000))",
             peers: &[Peer::new("the limit", "echo 1000")],
             target: "1",
-            is_size: true,
+            measure: Measure::Size,
             ..RACE
         },
         Race {

@@ -1,6 +1,7 @@
 //! `cargo xtask bench`: whole release processes, timed in turn with their peers.
 
 mod growth;
+mod outside;
 mod race;
 mod services;
 mod shell;
@@ -9,12 +10,12 @@ mod tree;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
-use race::{Peer, RACE, Race};
+use race::{Measure, Peer, RACE, Race};
 use shell::Shell;
 
 use crate::commands::{cargo, run};
 
-const SUITES: [Suite; 8] = [
+const SUITES: [Suite; 10] = [
     tree::SCAN,
     tree::SANDBOXES,
     tree::BTRFS,
@@ -23,6 +24,8 @@ const SUITES: [Suite; 8] = [
     growth::LARGE_FILE,
     services::SQLITE,
     services::CONTAINER,
+    outside::CAPTURE,
+    outside::REDIRECT,
 ];
 
 /// Scripts that run in a new directory, which holds retake's state too.

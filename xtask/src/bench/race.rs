@@ -18,8 +18,17 @@ pub(super) struct Race {
     pub(super) check: &'static str,
     /// The ratio to stay under.
     pub(super) target: &'static str,
-    /// Whether the scripts print a number of bytes, and are not timed.
-    pub(super) is_size: bool,
+    pub(super) measure: Measure,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Measure {
+    /// How long the scripts take.
+    Time,
+    /// They print a number of bytes.
+    Size,
+    /// They print how long the part that matters took.
+    PrintedSeconds,
 }
 
 /// The defaults of a race.
@@ -32,7 +41,7 @@ pub(super) const RACE: Race = Race {
     peers: &[],
     check: "",
     target: "",
-    is_size: false,
+    measure: Measure::Time,
 };
 
 pub(super) struct Peer {
@@ -92,7 +101,10 @@ impl Race {
     }
 
     fn sample(&self, usage: &Usage) -> Result<Sample> {
-        let figure = if self.is_size { usage.output.trim().parse()? } else { usage.seconds };
+        let figure = match self.measure {
+            Measure::Time => usage.seconds,
+            Measure::Size | Measure::PrintedSeconds => usage.output.trim().parse()?,
+        };
         Ok(Sample { figure, cpu_seconds: usage.cpu_seconds })
     }
 
@@ -104,17 +116,22 @@ impl Race {
             .iter()
             .map(|theirs| format!("{}: {}", theirs.peer.name, self.show(median(&theirs.samples))))
             .collect();
-        let memory =
-            if self.is_size { String::new() } else { format!("{} MB", peak_kilobytes / 1000) };
+        let memory = if self.measure == Measure::Time {
+            format!("{} MB", peak_kilobytes / 1000)
+        } else {
+            String::new()
+        };
         let ours = self.show(ours);
         format!("| {work} | {ours} | {} | {ratio:.3} | {target} | {memory} |", theirs.join("; "))
     }
 
     fn show(&self, Sample { figure, cpu_seconds }: Sample) -> String {
-        if self.is_size && figure < 1e6 {
+        if self.measure == Measure::Size && figure < 1e6 {
             format!("{figure:.0} B")
-        } else if self.is_size {
+        } else if self.measure == Measure::Size {
             format!("{:.0} MB", figure / 1e6)
+        } else if self.measure == Measure::PrintedSeconds {
+            format!("{figure:.2} s")
         } else if figure < 0.1 {
             format!("{:.1} ms (CPU {:.1})", figure * 1e3, cpu_seconds * 1e3)
         } else {
@@ -132,7 +149,7 @@ fn median(samples: &[Sample]) -> Sample {
 
 #[cfg(test)]
 mod tests {
-    use super::{Peer, PeerSamples, RACE, Race, Sample};
+    use super::{Measure, Peer, PeerSamples, RACE, Race, Sample};
 
     const GIT: Peer = Peer::new("git status", "");
 
@@ -152,7 +169,7 @@ mod tests {
 
     #[test]
     fn a_row_of_sizes_has_no_times_or_memory() {
-        let race = Race { work: "Size", target: "1", is_size: true, ..RACE };
+        let race = Race { work: "Size", target: "1", measure: Measure::Size, ..RACE };
         let peers = [PeerSamples { peer: &GIT, samples: samples(&[2e6]) }];
         assert_eq!(
             race.row(&samples(&[5e5]), &peers, 12_000),

@@ -1,6 +1,6 @@
 //! A large source tree. Unless one is given, these need Debian's `linux-source-6.1`.
 
-use super::{Peer, RACE, Race, Suite};
+use super::{Measure, Peer, RACE, Race, Suite};
 
 const SHADOW_GIT: Peer =
     Peer::new("git", "export GIT_DIR=shadow GIT_WORK_TREE=tree; git add -Af; git write-tree");
@@ -31,7 +31,7 @@ pub(super) const SCAN: Suite = Suite {
             retake: "du -sB1 state | cut -f1",
             peers: &[Peer::new("git", "du -sB1 shadow | cut -f1"), Peer::new("restic", "du -sB1 restic | cut -f1")],
             target: "0.6",
-            is_size: true,
+            measure: Measure::Size,
             ..RACE
         },
         Race {
