@@ -56,10 +56,10 @@ fn blocks(page: &str) -> Vec<(String, String)> {
 /// The project that the manual speaks of, with small scripts for its author's own programs.
 const PROJECT: &str = r#"
     mkdir src docs $ROOT/assets $ROOT/bin; echo 'print("hello")' > src/app.py; echo guide > docs/guide.md
-    echo KEY=secret > .env; printf '.env\ndb.sqlite3\n' > .gitignore; echo '{}' > .devcontainer.json
+    touch ~/.bashrc; echo KEY=secret > .env; printf '.env\ndb.sqlite3\n' > .gitignore; echo '{}' > .devcontainer.json
     sqlite3 db.sqlite3 'CREATE TABLE user (id integer PRIMARY KEY); INSERT INTO user VALUES (1), (2)'
     program() { printf '#!/bin/sh -e\n%s\n' "$2" > $1; chmod +x $1; }
-    program codemod 'sed -i s/hello/goodbye/ src/app.py; rm .env; sqlite3 db.sqlite3 "DELETE FROM user"'
+    program codemod 'sed -i s/hello/goodbye/ src/app.py; rm .env; sqlite3 db.sqlite3 "DELETE FROM user"; echo "alias cm=./codemod" >> ~/.bashrc'
     program $ROOT/bin/python 'sql="CREATE TABLE t (a int)"; if [ "$DATABASE_URL" ]; then psql -Xqc "$sql"; else sqlite3 db.sqlite3 "$sql"; fi'
     program $ROOT/bin/npm 'echo done > installed'; cp $ROOT/bin/npm $ROOT/bin/apt-get
     git init -q; git add .; git commit -qm start"#;
