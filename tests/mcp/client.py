@@ -83,12 +83,12 @@ async def schemas_and_hints():
     async with server() as client:
         tools = (await client.list_tools()).tools
         assert all(tool.description and tool.output_schema for tool in tools)
-        names = "new_plan exec sql checkpoint log diff rollback fork discard"
+        names = "new_plan exec sql checkpoint log diff rollback fork discard ps kill ports"
         assert [tool.name for tool in tools] == names.split()
         reading = [tool.name for tool in tools if tool.annotations.read_only_hint]
-        assert reading == ["log", "diff"]
+        assert reading == ["log", "diff", "ps", "ports"]
         harmful = [tool.name for tool in tools if tool.annotations.destructive_hint]
-        assert harmful == ["exec", "sql", "rollback", "discard"]
+        assert harmful == ["exec", "sql", "rollback", "discard", "kill"]
         assert tools[1].input_schema["required"] == ["plan", "command"]
         await call(client, "new_plan", name="p")
         [outcome] = await asyncio.gather(
@@ -123,6 +123,30 @@ async def reach():
     async with server("--allow-write", str(other)) as client:
         await call(client, "exec", plan="p", command=f"touch {other}/new")
         assert (other / "new").exists()
+
+
+async def surroundings():
+    secret, tool = Path.home() / "secret", Path.home() / "tool"
+    secret.write_text("key")
+    retake("plan", "new", "--name", "open", "--hide", str(secret))
+    retake("plan", "new", "--name", "shown", "--outside", "capture")
+    flags = ["--outside", "capture", "--hide", str(secret), "--allow-apply"]
+    async with server(*flags) as client:
+        for plan in ["open", "shown"]:
+            error = await refused(client, "exec", plan=plan, command="true")
+            assert error["kind"] == "not_found"
+        await call(client, "new_plan", name="p")
+        command = "touch ~/tool; sleep 100 >/dev/null 2>&1 & cat ~/secret"
+        ran = await call(client, "exec", plan="p", command=command, label="made")
+        assert (ran["stdout"], paths(ran), tool.exists()) == ("", [str(tool)], False)
+        running = (await call(client, "ps", plan="p"))["processes"]
+        killed = (await call(client, "kill", plan="p"))["processes"]
+        assert [it["pid"] for it in killed] == [running[0]["pid"]]
+        assert (await call(client, "ports", plan="p"))["ports"] == []
+        await call(client, "rollback", plan="p", checkpoint="base")
+        await call(client, "rollback", plan="p", checkpoint="made", paths=[str(tool)])
+        await call(client, "apply", plan="p")
+        assert tool.exists()
 
 
 async def bounds():

@@ -6,10 +6,11 @@ use libtest_mimic::Trial;
 
 use crate::support::{World, require, require_program, test};
 
-const CASES: [&str; 10] = [
+const CASES: [&str; 11] = [
     "life_cycle",
     "schemas_and_hints",
     "reach",
+    "surroundings",
     "bounds",
     "what_is_cut",
     "endless_sql",

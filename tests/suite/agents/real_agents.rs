@@ -18,6 +18,7 @@ pub(super) fn tests() -> Vec<Trial> {
     let mut tests = tests![
         codex_saves_its_project_wherever_a_command_runs,
         claude_shows_notices,
+        claude_edits_in_place_while_the_rest_is_captured,
         a_worktree_that_claude_removes_comes_back,
     ];
     #[cfg(feature = "mcp")]
@@ -30,6 +31,7 @@ pub(super) fn tests() -> Vec<Trial> {
         the_hook_fires_in_a_linked_worktree_until_it_is_uninstalled,
         hooks_of_the_first_release_fire_and_block,
         inside_run_the_hook_saves_the_sandbox,
+        under_capture_the_home_is_spared_and_the_session_stays,
     ]);
     tests
 }
@@ -172,6 +174,37 @@ fn inside_run_the_hook_saves_the_sandbox(agent: Agent) {
     }
     assert_eq!(world.sh("ls"), "sub");
     assert_eq!(labels(&world).len(), 0);
+}
+
+fn under_capture_the_home_is_spared_and_the_session_stays(agent: Agent) {
+    let world = repository(&format!("retake hook install {} --require", agent.name()));
+    world.require("confinement");
+    let script = "retake run --outside capture --keep --name p -- AGENT";
+    agent.run_as(&world, script, &[agent.shell("touch made; touch ~/tool")]);
+    world.run("retake plan log p").says("Bash: touch made");
+    let mut changes = world.diff();
+    changes.retain(|change| !change.contains("/.cache/"));
+    let tool = format!("added {}/tool", world.root.display());
+    // Codex's own sandbox works there, and keeps it out of the home.
+    let expected =
+        if agent == Agent::Claude { vec!["added made", &tool] } else { vec!["added made"] };
+    assert_eq!(changes, expected);
+
+    world.plan("discard", "");
+    let sessions = format!("grep -rl --include '*.jsonl' 'touch made' ~/.{} | wc -l", agent.name());
+    assert_eq!(world.sh(&format!("test ! -e ~/tool; ls; {sessions}")), "sub\n1");
+}
+
+fn claude_edits_in_place_while_the_rest_is_captured() {
+    let world = repository("echo mine > ~/notes");
+    world.require("confinement");
+    let mut calls = edit(Agent::Claude, &world, "sub/f");
+    calls.push(Agent::Claude.shell("rm ~/notes"));
+    let script = "retake run --in-place --outside capture --keep --name p -- AGENT";
+    Agent::Claude.run_as(&world, script, &calls);
+    assert_eq!(world.sh("cat ~/notes sub/f | xargs"), "mine 1 2 3 4 five 6 7 8 9");
+    assert!(world.diff().contains(&format!("deleted {}/notes", world.root.display())));
+    assert!(world.json("cat ~/.claude.json").is_object());
 }
 
 fn codex_saves_its_project_wherever_a_command_runs() {

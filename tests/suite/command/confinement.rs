@@ -17,6 +17,7 @@ pub(super) fn tests() -> Vec<Trial> {
         strict_hides_the_sockets_of_docker_and_podman,
         without_namespaces_landlock_protects_the_original,
         without_namespaces_strict_is_enforced_by_landlock,
+        without_namespaces_capture_hiding_and_a_private_network_are_refused,
         ctrl_c_and_job_control_work,
         a_full_screen_program_works,
     ]
@@ -76,6 +77,7 @@ fn without_namespaces_landlock_protects_the_original() {
     run("plan exec p -- sh -ec 'pwd; echo sandbox > f; touch $ROOT/beside/f; ! (echo lost > $PROJECT/f)'")
         .exits(0)
         .says("runs at the sandbox's own path")
+        .says("codex --sandbox danger-full-access")
         .says("/tree/project\n");
     assert_eq!(world.sh("cat f $(retake plan path p)/f"), "original\nsandbox");
     run("plan exec p --no-network -- true").exits(125).says("cannot be confined");
@@ -123,6 +125,21 @@ fn without_namespaces_strict_is_enforced_by_landlock() {
     without_namespaces(&world, "plan exec o --strict -- true")
         .exits(125)
         .says("cannot be confined");
+}
+
+fn without_namespaces_capture_hiding_and_a_private_network_are_refused() {
+    let world = World::new(User::Ordinary, None);
+    world.require("confinement");
+    world.sh("touch .env");
+    for option in ["--outside capture", "--hide .env", "--network private"] {
+        without_namespaces(&world, &format!("run {option} --keep -- touch ~/ran"))
+            .exits(125)
+            .says("user.max_user_namespaces");
+    }
+    assert_eq!(world.json("retake plan list --json")["plans"], serde_json::json!([]));
+    world.sh("retake plan new --name p --outside capture");
+    without_namespaces(&world, "plan exec p -- touch ~/ran").exits(125).says("cannot be confined");
+    assert!(!world.root.join("ran").exists());
 }
 
 fn ctrl_c_and_job_control_work() {

@@ -34,6 +34,9 @@ pub(super) fn tests() -> Vec<Trial> {
         without_a_network_only_the_plan_s_databases_are_reached,
         retake_inside_a_command_is_refused_the_original,
         django_with_the_database_in_its_settings_gets_the_sandbox,
+        capture_and_the_redirect_work_together,
+        the_library_relays_in_a_thread,
+        where_it_cannot_be_had_that_is_said_first,
     ]
 }
 
@@ -385,4 +388,39 @@ class Groups(TestCase):
     let tested = manage("", "test").says("Ran 1 test");
     assert!(!tested.to_string().contains("DROP DATABASE"), "{tested}");
     manage("--no-network", "test --keepdb").says(&format!("DROP DATABASE \"test_{name}\";"));
+}
+
+fn capture_and_the_redirect_work_together() {
+    let testbed = Testbed::without_plan(OWNER, SHOP);
+    testbed.require("confinement");
+    testbed.make_plan(". --outside capture");
+    assert_led_over(&testbed, "$DB");
+    assert_led_over(&testbed, &format!("-h {} -d {}", directory().display(), testbed.name()));
+}
+
+fn the_library_relays_in_a_thread() {
+    use retake::{Command, PlanRequest, SandboxFactory};
+    let testbed = Testbed::without_plan(OWNER, SHOP);
+    let psql = testbed.sh("command -v psql");
+    let work = async {
+        let factory = SandboxFactory::open(&testbed.home).await?;
+        let request = PlanRequest::new([retake::parse_resource(&testbed.location, "/").await?]);
+        let plan = factory.create_plan(request).await?;
+        let empty = Command::new(psql).args(["-Xqc", "DELETE FROM item", &testbed.location]);
+        assert_eq!(plan.run(empty).await?.exit_code, 0);
+        assert_eq!(plan.database(None).query(ITEMS, &[]).await?.rows.len(), 0);
+        plan.discard(Default::default()).await
+    };
+    crate::support::block_on(work).unwrap();
+    assert_eq!(testbed.original(ITEMS), BASE);
+}
+
+fn where_it_cannot_be_had_that_is_said_first() {
+    crate::support::require_program("strace");
+    let testbed = Testbed::new(OWNER, SHOP);
+    let without_seccomp =
+        "strace -f -qq -o ~/trace -e trace=seccomp -e inject=seccomp:error=ENOSYS";
+    let said = testbed.sh(&format!("{without_seccomp} retake plan exec p -- echo started 2>&1"));
+    let (before, _) = said.split_once("started").unwrap();
+    assert!(before.contains("A command that names that address reaches the original"), "{said}");
 }

@@ -6,7 +6,7 @@ use super::{
     Engine, Mode, Subject, Testbed,
     conformance::{BASE, ITEMS, SHOP},
 };
-use crate::support::{BEFORE_WRITING, failing, paused_at};
+use crate::support::{BEFORE_WRITING, failing, paused_at, word};
 
 const ISOLATED: Subject = Subject::new(Engine::Sqlite, Mode::Isolated);
 const IN_PLACE: Subject = Subject::new(Engine::Sqlite, Mode::InPlace);
@@ -21,6 +21,7 @@ pub(super) fn tests() -> Vec<Trial> {
         one_that_is_overwritten_during_creation_makes_no_plan,
         a_row_that_is_written_during_a_rollback_is_kept,
         a_writer_s_lock_is_busy,
+        a_lone_sandbox_is_deleted_and_made_anew,
     ]
 }
 
@@ -115,4 +116,29 @@ fn a_writer_s_lock_is_busy() {
         .says("locked by another connection");
     testbed.attempt("rollback", "base").exits(4).says("locked by another connection");
     assert_eq!(application.ask("SELECT count(*) FROM item, visit"), "3");
+}
+
+fn a_lone_sandbox_is_deleted_and_made_anew() {
+    let testbed = Testbed::new(ISOLATED, SHOP);
+    testbed.require("confinement");
+    let fill = "sqlite3 $file 'PRAGMA journal_mode = WAL; CREATE TABLE item (id, name); INSERT INTO item VALUES (9, 9)'";
+    let ways = [
+        format!("rm app.db; test ! -e app.db; rm -f $DB-wal $DB-shm; file=$DB; {fill}"),
+        format!("file=new.db; {fill}; mv new.db app.db; test ! -e new.db"),
+        format!("file=new.db; {fill}; rm app.db; cp new.db app.db; rm new.db"),
+        format!(
+            "mv app.db old.db; sqlite3 old.db 'SELECT * FROM item'; rm old.db; file=app.db; {fill}"
+        ),
+    ];
+    for way in ways {
+        testbed.sh(&format!("retake plan exec p -- sh -ec {}", word(&way)));
+        assert_eq!(testbed.inside(ITEMS), "9|9", "{way}");
+        assert_eq!((testbed.original(ITEMS), testbed.sh("ls -A")), (BASE.into(), "app.db".into()));
+        testbed.plan("rollback", "base");
+        assert_eq!(testbed.inside(ITEMS), BASE);
+    }
+    testbed.sh("retake plan exec p -- rm app.db");
+    testbed.sh(&format!("retake plan exec p -- sh -c {}", word(&format!("file=app.db; {fill}"))));
+    testbed.plan("apply", "");
+    assert_eq!(testbed.original(ITEMS), "9|9");
 }

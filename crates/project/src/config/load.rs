@@ -87,6 +87,20 @@ mod tests {
     }
 
     #[test]
+    fn what_is_hidden_adds_up_and_other_surroundings_are_replaced() {
+        let user = "sandbox = { hide = '~/.ssh', outside = 'capture', publish = [80] }";
+        let project = "[sandbox]\nhide = ['.env']\nnetwork = 'Private'\npublish = [8000, '8_1']";
+        assert!(load(user, project, &[]).unwrap_err().to_string().contains("`8_1` is no port"));
+
+        let variables = [("RETAKE_SANDBOX_HIDE", "a, b"), ("RETAKE_SANDBOX_OUTSIDE", "allow")];
+        let found = load(user, &project.replace("8_1", "81"), &variables).unwrap().surroundings;
+        assert_eq!(found.hide, ["~/.ssh", ".env", "a", "b"].map(std::path::PathBuf::from));
+        assert_eq!(found.outside, Some(retake::Outside::Allow));
+        assert_eq!(found.network, Some(retake::Network::Private));
+        assert_eq!(found.publish, [8000, 81]);
+    }
+
+    #[test]
     fn with_no_source_the_library_s_defaults_hold() {
         let config = load("", "", &[]).unwrap();
         assert_eq!(config.policy, Policy::default());
