@@ -13,6 +13,8 @@ pub(crate) enum Failure {
         /// What `--json` prints beside the error.
         partial_result: Option<Box<PartialResult>>,
     },
+    /// The arguments do not go together, in a way that only config or the plan can show.
+    Usage(Error),
     /// The user answered no.
     Declined,
     /// Whoever read our output has stopped, as `head` does.

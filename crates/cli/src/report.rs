@@ -22,6 +22,7 @@ const WRAPPER_FAILED: u8 = 125;
 pub(crate) fn failure(ui: &Ui, failure: Failure, runs_a_command: bool) -> ExitCode {
     match failure {
         Failure::ClosedPipe => ExitCode::SUCCESS,
+        Failure::Usage(error) => self::failure(ui, error.into(), false),
         Failure::Declined => {
             if ui.json {
                 print_json(ui, declined());

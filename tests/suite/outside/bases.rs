@@ -14,6 +14,7 @@ pub(super) fn tests() -> Vec<Trial> {
         what_a_removed_directory_has_gained_stays,
         a_rollback_never_deletes_what_the_machine_has_gained,
         a_fork_keeps_the_bases_of_its_parent,
+        a_fork_holds_what_its_parent_has_applied,
         one_step_is_reverted_and_one_path_rolled_back,
     ];
     tests.extend(tests![nothing_else_in_the_home_is_read]);
@@ -103,6 +104,20 @@ fn a_fork_keeps_the_bases_of_its_parent(user: User) {
     assert_eq!(changes_at_home(&world, &forked), ["modified ~/f", "deleted ~/gone/f"]);
     world.sh("retake gc; retake plan apply fork");
     assert_eq!(world.sh("ls ~/gone; xargs < ~/f"), "user\nsandbox 2 3 4 user");
+}
+
+fn a_fork_holds_what_its_parent_has_applied(user: User) {
+    let world = captured(user, "mkdir -p ~/d/gone; echo old | tee ~/d/edited ~/d/removed ~/d/gone/f");
+    inside(&world, "cd ~/d; mkdir made; echo new | tee edited made/early ~/f; rm -r removed gone; chmod 555 made");
+    world.plan("apply", "-- ~/d");
+    let applied = world.tree("~/d");
+    world.sh("retake plan fork p --name kept; retake plan fork p --name again");
+    assert_eq!(changes_at_home(&world, &world.json("retake plan diff kept --json")), ["added ~/f"]);
+    world.sh("retake plan apply kept; retake plan revert kept");
+    assert_eq!(world.tree("~/d"), applied);
+
+    world.sh("retake plan revert p; test -e ~/d/removed; retake plan apply again");
+    assert_eq!((world.tree("~/d"), world.sh("cat ~/f")), (applied, "new".to_owned()));
 }
 
 fn one_step_is_reverted_and_one_path_rolled_back(user: User) {

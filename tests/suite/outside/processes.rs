@@ -83,13 +83,13 @@ fn exec_labels_its_checkpoint() {
 
 fn a_wrong_timeout_or_label_runs_nothing() {
     let world = World::with("retake plan new --name p");
-    for (flags, words) in [
-        ("--timeout soon", "such as 30s"),
-        ("--timeout 0", "above zero"),
-        ("-m base", "first checkpoint"),
-        ("--allow-write .", "--strict"),
+    for (flags, code, words) in [
+        ("--timeout soon", 2, "such as 30s"),
+        ("--timeout 0", 2, "above zero"),
+        ("-m base", 125, "first checkpoint"),
+        ("--allow-write .", 2, "--strict"),
     ] {
-        world.run(&format!("retake plan exec p {flags} -- touch ~/ran")).exits(125).says(words);
+        world.run(&format!("retake plan exec p {flags} -- touch ~/ran")).exits(code).says(words);
     }
     assert!(!world.root.join("ran").exists());
 }

@@ -1,19 +1,22 @@
-//! Making the directories that the overlays need. No overlay may be mounted meanwhile.
+//! Preparing the upper tree for the overlays. No overlay may be mounted meanwhile.
 
 use std::{
+    collections::BTreeSet,
     fs::{self, File, Permissions},
     io,
     os::unix::{
         ffi::OsStrExt,
         fs::{MetadataExt, PermissionsExt, chown},
     },
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use retake_os::{self as os, remove::Obstacle};
 use retake_sandbox_core::{Error, IoContext, Result};
 
-use super::below;
+use rustix::fs::{CWD, FileType, Mode, mknodat};
+
+use super::{Capture, below};
 
 /// Gives `upper` a copy of `directory` and of those above it. Says whether that was possible, which
 /// it is not if a command has removed or replaced one of them.
@@ -38,6 +41,33 @@ pub(super) fn mirror(upper: &Path, directory: &Path) -> Result<bool> {
         copy_attributes(original, &copy).context("set the attributes of", &copy)?;
     }
     Ok(true)
+}
+
+impl Capture {
+    /// Has a new layer hide these absolute `paths`, so that what is then written to them lies in the
+    /// layer, even if the machine has the same. Those in no directory of the machine's are left out.
+    pub fn blank_out(&self, paths: &[PathBuf]) -> Result<()> {
+        let upper = self.upper();
+        let is_directory = |path: &Path| path.symlink_metadata().is_ok_and(|found| found.is_dir());
+        let mut directories = BTreeSet::new();
+        for path in paths {
+            let above = || path.ancestors().skip(1);
+            if !above().all(|directory| directories.contains(directory) || is_directory(directory)) {
+                continue;
+            }
+            directories.extend(above());
+            let mark = below(&upper, path);
+            fs::create_dir_all(mark.parent().unwrap_or(&upper))
+                .and_then(|()| Ok(mknodat(CWD, &mark, FileType::CharacterDevice, Mode::empty(), 0)?))
+                .context("create", &mark)?;
+        }
+        // A read-only directory takes no entries, so the modes come last.
+        for original in directories.into_iter().rev() {
+            let copy = below(&upper, original);
+            copy_attributes(original, &copy).context("set the attributes of", &copy)?;
+        }
+        Ok(())
+    }
 }
 
 /// An overlay's root has the attributes of its upper directory.

@@ -3,7 +3,7 @@
 use std::{
     fs::{self, File},
     io,
-    os::fd::{AsRawFd, OwnedFd},
+    os::fd::OwnedFd,
     path::Path,
     process::{Child, Command, Stdio},
     thread,
@@ -11,7 +11,7 @@ use std::{
 };
 
 use nix::sys::{prctl::set_pdeathsig, signal::Signal};
-use retake_os::{self as os, fs::Access, process::Process};
+use retake_os::{self as os, fs::Access};
 use retake_sandbox_core::{Error, ErrorKind, IoContext, Result, text};
 
 use super::{PrivateNetwork, PublishedPort};
@@ -38,7 +38,7 @@ impl Pasta {
         let pid_file = directory.join("pasta-pid");
         let log = directory.join("pasta-log");
         File::create(&pid_file).context("create", &pid_file)?;
-        command.arg("--pid").arg(&pid_file).stdin(Stdio::null()).stdout(Stdio::null());
+        command.arg("--pid").arg(&pid_file);
         command.stderr(File::create(&log).context("create", &log)?);
         before_exec(&mut command, || Ok(set_pdeathsig(Signal::SIGKILL)?));
         let mut pasta = Self(command.spawn().context("run", "pasta")?);
@@ -103,13 +103,14 @@ fn command(network: &PrivateNetwork) -> Result<Command> {
     if String::from_utf8_lossy(&[help.stdout, help.stderr].concat()).contains(LOOPBACK_OPTION) {
         command.arg(LOOPBACK_OPTION);
     }
-    let path_of =
-        |it: &OwnedFd| Process::current().directory().join(format!("fd/{}", it.as_raw_fd()));
+    // It gives up the right to look into other processes, and later versions close all descriptors
+    // but the standard ones. So the namespaces go in those.
+    let copy = |namespace: &OwnedFd| namespace.try_clone().context("run", "pasta");
+    command.stdin(copy(&network.net)?).args(["--netns", "/proc/self/fd/0"]);
     match &network.user {
-        Some(user) => command.arg("--userns").arg(path_of(user)),
+        Some(user) => command.stdout(copy(user)?).args(["--userns", "/proc/self/fd/1"]),
         // It would become `nobody`, who cannot enter root's namespace.
-        None => command.args(["--netns-only", "--runas", "0:0"]),
+        None => command.stdout(Stdio::null()).args(["--netns-only", "--runas", "0:0"]),
     };
-    command.arg("--netns").arg(path_of(&network.net));
     Ok(command)
 }

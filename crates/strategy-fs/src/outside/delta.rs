@@ -89,6 +89,23 @@ impl Delta {
         batch.commit().map(|()| root)
     }
 
+    /// The absolute paths that it removes, or gives a file or a symlink.
+    pub(super) fn paths(&self, store: &Store) -> Result<Vec<PathBuf>> {
+        let mut paths = Vec::new();
+        let mut pending = vec![(PathBuf::from("/"), store.tree(self.after.root)?, store.tree(self.before)?)];
+        while let Some((directory, after, before)) = pending.pop() {
+            for (name, new, old) in after.pair_with(&before) {
+                let path = retake_os::fs::join(&directory, name);
+                match new {
+                    Some(Node::Directory(new)) => pending.push((path, store.tree(*new)?, store.tree_or_empty(old)?)),
+                    Some(Node::LeftOut(_)) => {}
+                    _ => paths.push(path),
+                }
+            }
+        }
+        Ok(paths)
+    }
+
     /// It and `other` as snapshots of the same paths, which can be compared.
     pub(super) fn aligned_with(&self, batch: &Batch, other: &Self) -> Result<[Snapshot; 2]> {
         if self.facts.is_of_machine && other.facts.is_of_machine {

@@ -123,8 +123,8 @@ impl Layer {
         let ledger = Ledger::load(batch.store(), &self.record)?;
         let guides: Vec<ContentId> = guides.iter().map(|guide| guide.root).collect();
         let machine = Reader::new(batch, &self.ceded).along(&self.machine()?, &guides)?;
-        let after = Snapshot { root: ledger.after, links: present.after.links.clone() };
-        Delta { after, before: ledger.base, facts: Facts::default() }.filled_from(batch, machine)
+        let root = ledger.laid_over(batch, machine)?;
+        Ok(Snapshot { root, links: present.after.links.clone() })
     }
 
     pub(super) fn translate(&self, store: &Store, asked: &Transition) -> Result<Translated> {

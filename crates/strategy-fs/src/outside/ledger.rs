@@ -121,6 +121,12 @@ impl Ledger {
         batch.commit().map(|()| Self { after, base, seen: scanned })
     }
 
+    /// What the view shows, given the tree of the `machine`. It is committed.
+    pub(super) fn laid_over(self, batch: &Batch, machine: ContentId) -> Result<ContentId> {
+        let root = lay_over(batch, self.after, self.seen, machine)?;
+        batch.commit().map(|()| root)
+    }
+
     /// The ledger for a layer into which `delta` has been written. Its paths keep the bases that
     /// they had when it was saved, whatever the machine has there now.
     pub(super) fn with_bases_of(self, batch: &Batch, delta: &Delta) -> Result<Self> {
@@ -129,6 +135,25 @@ impl Ledger {
             mark_as_seen(batch, &*batch.store().tree(self.seen)?, delta.after.root, delta.before)?;
         Ok(Self { base, seen, ..Self::empty(batch)? })
     }
+}
+
+fn lay_over(batch: &Batch, after: ContentId, seen: ContentId, machine: ContentId) -> Result<ContentId> {
+    let store = batch.store();
+    let (seen, mut shown) = (store.tree(seen)?, Tree::clone(&*store.tree(after)?));
+    for Entry { name, node } in &store.tree(machine)?.entries {
+        let node = match (seen.get(name), shown.get(name), node) {
+            (None, ..) => node.clone(),
+            (Some(Node::LeftOut(reason)), ..) if *reason != Reason::Special => node.clone(),
+            (mark @ Some(Node::Directory(seen)), Some(Node::Directory(after)), Node::Directory(below))
+                if !hides_all(store, mark)? =>
+            {
+                Node::Directory(lay_over(batch, *after, *seen, *below)?)
+            }
+            _ => continue,
+        };
+        shown.set(name, Some(node));
+    }
+    batch.put_tree(&shown)
 }
 
 fn mark_as_seen(
@@ -235,7 +260,8 @@ impl Walk<'_> {
         let (after, bases) = self.entries(machine.as_ref(), upper, &tree, known)?;
         let base_attributes = match (known.base, machine) {
             (Some(Node::Directory(id)), _) => Some(self.store.tree(*id)?.attributes.clone()),
-            (_, Some(machine)) if known.seen.is_none() || !bases.is_empty() => {
+            // One that the machine has gained meanwhile stays the sandbox's own while it has work.
+            (_, Some(machine)) if known.seen.is_none() || !bases.is_empty() || after.is_empty() => {
                 Some(machine.attributes)
             }
             _ => None,

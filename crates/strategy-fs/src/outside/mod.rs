@@ -22,7 +22,7 @@ use retake_sandbox_core::{
 use retake_store::{Store, create_durable_directory};
 use retake_tree_store::{forget_directory, links_leading_out};
 
-use self::{delta::malformed, layer::Layer, ledger::Ledger, opened::OutsideSandbox};
+use self::{delta::{Delta, malformed}, layer::Layer, ledger::Ledger, opened::OutsideSandbox};
 
 /// Makes and unmakes the layer over the machine.
 pub struct OutsideBackend(pub Arc<Store>);
@@ -108,8 +108,13 @@ impl Backend for OutsideBackend {
         from: Option<&SavedState>,
     ) -> Result<SavedState> {
         let sandbox = self.sandbox(record)?;
-        let create = |store: &Store, layer: &Layer| {
+        let start = from.cloned();
+        let create = move |store: &Store, layer: &Layer| {
             create_durable_directory(&layer.capture.upper())?;
+            // A fork must hold all of its state itself, what its parent has applied too.
+            if let Some(start) = start {
+                layer.capture.blank_out(&Delta::load(store, &start)?.paths(store)?)?;
+            }
             let batch = store.batch()?;
             Ledger::empty(&batch)?.keep(&batch, &layer.record)?;
             // Some systems let the namespace be made and deny the mounts, so only trying tells.
@@ -117,9 +122,9 @@ impl Backend for OutsideBackend {
             mounted.map_err(|error| error.with_context("writes outside cannot be captured"))?;
             layer.save(store)
         };
-        let empty = sandbox.run(create).await?;
-        let Some(from) = from.filter(|from| **from != empty) else { return Ok(empty) };
-        let restore = Transition::new(Side::Sandbox, empty, Goal::Restore(from.clone()));
+        let blank = sandbox.run(create).await?;
+        let Some(from) = from.filter(|from| **from != blank) else { return Ok(blank) };
+        let restore = Transition::new(Side::Sandbox, blank, Goal::Restore(from.clone()));
         let prepared = sandbox.prepare(restore).await?;
         if !prepared.conflicts.is_empty() {
             return Err(Error::conflict(prepared.conflicts)
