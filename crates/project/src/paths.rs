@@ -102,8 +102,9 @@ impl Resolver<'_> {
             return Some(ResourcePath::new(name, "/"));
         }
         let real = with_real_parent(absolute).unwrap_or_else(|| absolute.to_owned());
-        // From elsewhere, a relative path is taken as a diff prints it.
-        let is_meant_here = path.is_absolute() || self.as_host_path(self.cwd).is_some();
+        // From elsewhere, a path whose first part is not there is taken as a diff prints it.
+        let starts_here = self.cwd.join(path.iter().next()?).symlink_metadata().is_ok();
+        let is_meant_here = starts_here || self.as_host_path(self.cwd).is_some();
         (is_meant_here && self.as_host_path(&real).is_none()).then(|| ResourcePath::new(name, real))
     }
 

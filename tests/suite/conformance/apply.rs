@@ -14,9 +14,12 @@ pub(super) fn cases() -> Vec<Case> {
         a_file_added_to_a_deleted_directory_survives,
         a_directory_made_again_loses_its_old_files,
         some_paths_are_applied_alone,
+    ];
+    // A capture knows nothing of the sources that it did not change.
+    let whole = cases![|subject| subject.isolated && !subject.captured =>
         applied_output_is_older_than_the_users_source,
     ];
-    [isolated, cases![|_| true => the_work_of_two_commands_is_applied_and_reverted]].concat()
+    [isolated, whole, cases![|_| true => the_work_of_two_commands_is_applied_and_reverted]].concat()
 }
 
 fn the_original_is_untouched_until_apply(subject: &Subject) {
@@ -45,9 +48,10 @@ fn a_conflict_writes_nothing(subject: &Subject) {
     testbed.sh("sed -i 's/2/zwei/; s/8/acht/' a");
     let original = testbed.tree(".");
     let refusal = testbed.run("retake plan apply p --json").exits(3).json();
+    let resource = if subject.captured { "outside" } else { "project" };
     assert_eq!(
         refusal["conflicts"],
-        json!([{"resource": "project", "path": "a", "reason": "both sides changed the same lines"}])
+        json!([{"resource": resource, "path": "a", "reason": "both sides changed the same lines"}])
     );
     assert_eq!(testbed.tree("."), original);
     assert_eq!(testbed.plan("show", "")["status"], "active");

@@ -6,12 +6,17 @@ use super::{Case, Subject, Testbed, cases};
 use crate::support::{changes, require_program, wait_until};
 
 pub(super) fn cases() -> Vec<Case> {
-    let isolated = cases![|subject| subject.isolated =>
-        the_projects_own_path_leads_to_the_sandbox,
-        retake_inside_can_checkpoint_and_diff_but_not_close,
-        commands_share_one_view_and_keep_the_plan_open,
-    ];
-    [isolated, cases![|_| true => strict_denies_other_writes, a_virtual_environment_works]].concat()
+    [
+        cases![|_| true => a_virtual_environment_works],
+        cases![|subject| subject.isolated => retake_inside_can_checkpoint_and_diff_but_not_close],
+        // These need a world around the project, which a capture takes in too.
+        cases![|subject| !subject.captured => strict_denies_other_writes],
+        cases![|subject| subject.isolated && !subject.captured =>
+            the_projects_own_path_leads_to_the_sandbox,
+            commands_share_one_view_and_keep_the_plan_open,
+        ],
+    ]
+    .concat()
 }
 
 fn the_projects_own_path_leads_to_the_sandbox(subject: &Subject) {

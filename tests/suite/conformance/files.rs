@@ -12,20 +12,27 @@ pub(super) fn cases() -> Vec<Case> {
         a_rewrite_that_keeps_size_and_mtime_is_seen,
         a_new_mtime_alone_is_no_change,
         odd_names_stay_distinct,
-        hard_links_are_linked_again_and_to_nothing_else,
         a_sparse_file_stays_sparse,
         a_path_changes_type_and_back,
         nothing_is_written_through_a_symlink,
         read_only_directories_are_rewritten,
         an_unchanged_large_file_is_stored_once,
-        what_is_not_covered_is_named_and_never_deleted,
         an_excluded_directory_is_never_entered,
         a_restored_source_is_newer_than_its_output,
         restored_output_is_older_than_its_source,
         a_same_size_file_gets_another_second,
     ];
-    [every, cases![|subject| subject.user == User::Root => owners_and_setuid_bits_are_restored]]
-        .concat()
+    // A capture takes no patterns, and cannot find the other names of a file without a scan.
+    let scanned = cases![|subject| !subject.captured =>
+        hard_links_are_linked_again_and_to_nothing_else,
+        what_is_not_covered_is_named_and_never_deleted,
+    ];
+    [
+        every,
+        scanned,
+        cases![|subject| subject.user == User::Root => owners_and_setuid_bits_are_restored],
+    ]
+    .concat()
 }
 
 const EVERY_KIND: &str = "
@@ -103,10 +110,11 @@ fn odd_names_stay_distinct(subject: &Subject) {
     );
     let diff = testbed.plan("diff", "");
     assert_eq!(diff["changes"][0]["path"], "a\nb");
-    assert_eq!(
-        [&diff["changes"][1]["path_base64"], &diff["changes"][2]["path_base64"]],
-        ["/g==", "/w=="]
-    );
+    let [second, third] = [1, 2].map(|index| text(&diff["changes"][index]["path_base64"]));
+    assert_ne!(second, third);
+    if !subject.captured {
+        assert_eq!([second, third], ["/g==", "/w=="]);
+    }
     let named = testbed.checkpoint();
     testbed.edit("rm -- *");
     testbed.rollback(&named);
@@ -194,6 +202,10 @@ fn owners_and_setuid_bits_are_restored(subject: &Subject) {
 fn an_unchanged_large_file_is_stored_once(subject: &Subject) {
     let testbed = Testbed::new(subject, "head -c 3000000 /dev/urandom > large");
     let stored = || disk_usage(&testbed.home.join("store/packs"));
+    if subject.captured {
+        // That saves its base.
+        testbed.inside("touch large");
+    }
     let before = stored();
     for _ in 0..5 {
         testbed.inside("touch large");

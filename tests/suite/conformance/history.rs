@@ -16,9 +16,8 @@ pub(super) fn cases() -> Vec<Case> {
 
 fn a_dry_run_changes_nothing(subject: &Subject) {
     let testbed = Testbed::new(subject, "echo 0 > f");
-    let step = text(
-        &testbed.exec("--json", "echo 1 | tee f $ROOT/mirror/f").exits(0).json()["checkpoint_id"],
-    );
+    let step = text(&testbed.exec("--json", "echo 1 > f").exits(0).json()["checkpoint_id"]);
+    testbed.sh("echo 1 > $ROOT/mirror/f");
     let (log, original) = (testbed.plan("log", ""), testbed.tree("."));
     for (verb, arguments) in
         [("rollback", "base"), ("revert", &step), ("apply", ""), ("discard", "")]
@@ -90,7 +89,11 @@ fn a_discarded_plan_can_be_exported_and_forked(subject: &Subject) {
     assert_eq!(testbed.tree("."), original);
 
     testbed.plan("export", &format!("{saved} $ROOT/export"));
-    assert_eq!(testbed.tree("$ROOT/export"), testbed.tree("$ROOT/mirror"));
+    if subject.captured {
+        assert_eq!(testbed.sh("cd $ROOT/export/outside$PROJECT; ls; cat f"), "f\nnew\n1");
+    } else {
+        assert_eq!(testbed.tree("$ROOT/export"), testbed.tree("$ROOT/mirror"));
+    }
     let fork = testbed.plan("fork", &format!("{saved} --name p"));
     assert_eq!(text(&fork["sandboxes"][0]["strategy"]), subject.strategy.to_string());
     testbed.check();

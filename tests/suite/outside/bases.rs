@@ -107,8 +107,12 @@ fn a_fork_keeps_the_bases_of_its_parent(user: User) {
 }
 
 fn a_fork_holds_what_its_parent_has_applied(user: User) {
-    let world = captured(user, "mkdir -p ~/d/gone; echo old | tee ~/d/edited ~/d/removed ~/d/gone/f");
-    inside(&world, "cd ~/d; mkdir made; echo new | tee edited made/early ~/f; rm -r removed gone; chmod 555 made");
+    let world =
+        captured(user, "mkdir -p ~/d/gone; echo old | tee ~/d/edited ~/d/removed ~/d/gone/f");
+    inside(
+        &world,
+        "cd ~/d; mkdir made; echo new | tee edited made/early ~/f; rm -r removed gone; chmod 555 made",
+    );
     world.plan("apply", "-- ~/d");
     let applied = world.tree("~/d");
     world.sh("retake plan fork p --name kept; retake plan fork p --name again");

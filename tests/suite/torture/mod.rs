@@ -79,6 +79,10 @@ impl Round {
         assert_eq!(before == after, operation.keeps_state, "{before}");
         scene.sh(operation.again);
         assert_eq!(scene.observe(), before);
+        // Looking into a layer takes a command, whose checkpoint leaves nothing to save.
+        if size == Size::Captured && operation.keeps_state {
+            scene.sh(operation.again);
+        }
         let random = TestRunner::new(seeded(&name, 1));
         Self { name, scene, operation, states: [before, after], duration, random, counts: [0; 3] }
     }

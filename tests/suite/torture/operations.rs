@@ -35,7 +35,7 @@ pub(super) const OPERATIONS: &[Operation] = &[
     Operation {
         name: "checkpoint",
         command: "exec retake plan checkpoint p",
-        again: "sandbox; retake verify; head -c 300000 /dev/urandom > $DIR/noise",
+        again: "retake verify; noise",
         side: "sandbox",
         keeps_state: true,
         ..USUAL

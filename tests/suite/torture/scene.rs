@@ -59,6 +59,11 @@ work() {
     }
 }
 fork() { old=$(retake plan show p --json | grep -o '"id":"[^"]*' | cut -c7-); retake plan fork $old --name p; retake plan purge $old --yes; }
+noise() {
+    sandbox; head -c 300000 /dev/urandom > $DIR/noise
+    # A command would checkpoint this. A process that it has left running does not.
+    [ -z "$OUT" ] || head -c 3000 /dev/urandom > $(echo $RETAKE_HOME/plans/*/*/upper)$OUT/noise
+}
 litter() {
     sandbox
     for round in 1 2; do head -c 50000 /dev/urandom > $DIR/noise; retake plan checkpoint p; done
@@ -69,7 +74,7 @@ describe() {
     (cd $DIR; oracle | grep -v '"./\(lines\|app.db\|noise\)"'; head -n 1 lines
      git log --format=%s; git --no-optional-locks status --short | grep -v ' lines$'; git fsck --no-dangling --no-progress 2>&1
      sqlite3 app.db 'SELECT * FROM item; PRAGMA integrity_check')
-    [ -z "$OUT" ] || $ENTER sh -c "cd $OUT && oracle" 2>/dev/null || echo unreadable
+    [ -z "$OUT" ] || $ENTER sh -c "cd $OUT && oracle | grep -v noise" 2>/dev/null || echo unreadable
     [ -z "$DB" ] || {
         psql -XAt $URL -c 'SELECT * FROM item ORDER BY 1'
         docker exec $BOX sh -c 'cat /etc/motd; grep -r . /data'

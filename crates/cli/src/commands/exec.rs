@@ -15,7 +15,8 @@ use crate::{
 };
 
 pub(super) async fn exec(app: &App<'_>, selected: &SelectedPlan, args: Exec) -> Result {
-    require_limits_for(&args.allow_write, args.strict, &selected.info.surroundings).map_err(Failure::Usage)?;
+    require_limits_for(&args.allow_write, args.strict, &selected.info.surroundings)
+        .map_err(Failure::Usage)?;
     let finished = start(app, selected, args).await?.wait(app).await?;
     conclude(app, &replies::finished(&selected.info, &finished))
 }

@@ -108,7 +108,8 @@ pub(super) async fn run(app: &App<'_>, args: Run) -> Result {
 
 async fn make_plan(app: &App<'_>, args: New, exec: &Exec) -> Result<SelectedPlan> {
     let request = app.context.plan_request(args.into()).await?;
-    require_limits_for(&exec.allow_write, exec.strict, &request.surroundings).map_err(Failure::Usage)?;
+    require_limits_for(&exec.allow_write, exec.strict, &request.surroundings)
+        .map_err(Failure::Usage)?;
     let selected = SelectedPlan::named(app.context.factory.create_plan(request).await?).await?;
     app.ui.tell(&plan::overview(&selected.info));
     if !selected.info.surroundings.publish.is_empty() {

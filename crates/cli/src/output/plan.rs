@@ -29,13 +29,15 @@ pub(crate) fn details(plan: &PlanInfo) -> String {
     )];
     for sandbox in &plan.sandboxes {
         let resource = &sandbox.resource;
-        lines.push(format!(
-            "  {}: {}, {}",
-            style::strong(text::escape(&resource.name)),
-            resource.resource_type,
-            strategy(plan, sandbox)
-        ));
-        if !resource.is_outside() {
+        let name = style::strong(text::escape(&resource.name));
+        if resource.is_outside() {
+            lines.push(format!("  {name}: captured"));
+        } else {
+            lines.push(format!(
+                "  {name}: {}, {}",
+                resource.resource_type,
+                strategy(plan, sandbox)
+            ));
             lines.push(field("original", &resource.location.to_string()));
         }
         if sandbox.location != resource.location && plan.status.is_open() {

@@ -52,13 +52,16 @@ impl Capture {
         let mut directories = BTreeSet::new();
         for path in paths {
             let above = || path.ancestors().skip(1);
-            if !above().all(|directory| directories.contains(directory) || is_directory(directory)) {
+            if !above().all(|directory| directories.contains(directory) || is_directory(directory))
+            {
                 continue;
             }
             directories.extend(above());
             let mark = below(&upper, path);
             fs::create_dir_all(mark.parent().unwrap_or(&upper))
-                .and_then(|()| Ok(mknodat(CWD, &mark, FileType::CharacterDevice, Mode::empty(), 0)?))
+                .and_then(|()| {
+                    Ok(mknodat(CWD, &mark, FileType::CharacterDevice, Mode::empty(), 0)?)
+                })
                 .context("create", &mark)?;
         }
         // A read-only directory takes no entries, so the modes come last.

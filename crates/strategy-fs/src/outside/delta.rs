@@ -92,12 +92,15 @@ impl Delta {
     /// The absolute paths that it removes, or gives a file or a symlink.
     pub(super) fn paths(&self, store: &Store) -> Result<Vec<PathBuf>> {
         let mut paths = Vec::new();
-        let mut pending = vec![(PathBuf::from("/"), store.tree(self.after.root)?, store.tree(self.before)?)];
+        let mut pending =
+            vec![(PathBuf::from("/"), store.tree(self.after.root)?, store.tree(self.before)?)];
         while let Some((directory, after, before)) = pending.pop() {
             for (name, new, old) in after.pair_with(&before) {
                 let path = retake_os::fs::join(&directory, name);
                 match new {
-                    Some(Node::Directory(new)) => pending.push((path, store.tree(*new)?, store.tree_or_empty(old)?)),
+                    Some(Node::Directory(new)) => {
+                        pending.push((path, store.tree(*new)?, store.tree_or_empty(old)?))
+                    }
                     Some(Node::LeftOut(_)) => {}
                     _ => paths.push(path),
                 }

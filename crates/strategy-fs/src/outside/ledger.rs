@@ -137,16 +137,23 @@ impl Ledger {
     }
 }
 
-fn lay_over(batch: &Batch, after: ContentId, seen: ContentId, machine: ContentId) -> Result<ContentId> {
+fn lay_over(
+    batch: &Batch,
+    after: ContentId,
+    seen: ContentId,
+    machine: ContentId,
+) -> Result<ContentId> {
     let store = batch.store();
     let (seen, mut shown) = (store.tree(seen)?, Tree::clone(&*store.tree(after)?));
     for Entry { name, node } in &store.tree(machine)?.entries {
         let node = match (seen.get(name), shown.get(name), node) {
             (None, ..) => node.clone(),
             (Some(Node::LeftOut(reason)), ..) if *reason != Reason::Special => node.clone(),
-            (mark @ Some(Node::Directory(seen)), Some(Node::Directory(after)), Node::Directory(below))
-                if !hides_all(store, mark)? =>
-            {
+            (
+                mark @ Some(Node::Directory(seen)),
+                Some(Node::Directory(after)),
+                Node::Directory(below),
+            ) if !hides_all(store, mark)? => {
                 Node::Directory(lay_over(batch, *after, *seen, *below)?)
             }
             _ => continue,

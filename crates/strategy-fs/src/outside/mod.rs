@@ -22,7 +22,12 @@ use retake_sandbox_core::{
 use retake_store::{Store, create_durable_directory};
 use retake_tree_store::{forget_directory, links_leading_out};
 
-use self::{delta::{Delta, malformed}, layer::Layer, ledger::Ledger, opened::OutsideSandbox};
+use self::{
+    delta::{Delta, malformed},
+    layer::Layer,
+    ledger::Ledger,
+    opened::OutsideSandbox,
+};
 
 /// Makes and unmakes the layer over the machine.
 pub struct OutsideBackend(pub Arc<Store>);

@@ -97,7 +97,7 @@ pub trait DirectoryStrategy: Send + Sync + 'static {
 pub struct Part {
     /// The directory.
     pub root: Root,
-    /// Where it is in the snapshots of the whole. Files below the top keep their saved times.
+    /// Where it is in the snapshots of the whole. Files in a git directory keep their saved times.
     pub place: PathBuf,
     /// What it holds.
     pub from: Snapshot,

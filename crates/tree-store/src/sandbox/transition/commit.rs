@@ -14,6 +14,7 @@ use super::{
 };
 use crate::{
     CommitRequest, Differ, GitState, Rewrite,
+    entries::is_in_git_directory,
     sandbox::{backend::DirectoryBackend, context::DirectoryContext, missing_root, strategy::Part},
 };
 
@@ -63,13 +64,16 @@ impl Staged {
         to: &Snapshot,
     ) -> Result<()> {
         let outputs = Outputs::new(context, backend.git, to)?;
-        let role_of =
-            |path: &Path, file: &FileNode, is_ignored| outputs.role_of(path, file, is_ignored);
+        // Such a state lacks the ignore files, so any file may be output.
+        let is_sparse = backend.strategy.has_sparse_states();
         for Part { root, place, from, to } in
             backend.strategy.parts(context, self.side, from, to)?
         {
-            let is_top = place.as_os_str().is_empty();
-            let rewrite = if is_top { rewrite } else { rewrite.keeping_times() };
+            let role_of = |path: &Path, file: &FileNode, is_ignored: bool| {
+                outputs.role_of(&place.join(path), file, is_ignored || is_sparse)
+            };
+            let rewrite =
+                if is_in_git_directory(&place) { rewrite.keeping_times() } else { rewrite };
             rewrite.write(context.store, &root, &from, &to, &role_of)?;
         }
         backend.strategy.finish_write(context, self.side, from, to)
