@@ -58,7 +58,7 @@ fn a_path_is_a_glob_unless_a_file_has_that_name() {
     let diff = |path: &str| changes(&world.json(&format!("retake diff --json -- '{path}'")));
     assert_eq!(diff("*.py"), ["added m.py", "added src/n.py"]);
     assert_eq!(diff("[id].tsx"), ["added [id].tsx"]);
-    world.run("retake diff -- '*.c'").exits(0).says("No changes.");
+    world.run("retake diff -- '*.c'").exits(0).says("No changes in those paths.");
     assert_eq!(
         world.sh("retake rollback base -- '*.py' >&2; ls . src | xargs"),
         ".: [id].tsx i.tsx same.c src src:"

@@ -75,6 +75,8 @@ async fn print_text(
     }
     if diff.changes().is_empty() && !diff.notes().is_empty() {
         // The notes say what there is to say, and "No changes" might not be true.
+    } else if diff.changes().is_empty() && !fold {
+        app.ui.tell("No changes in those paths.");
     } else if stat {
         app.ui.print(&summary::summary(plan, diff.changes(), fold))?;
     } else if diff.changes().is_empty() {
