@@ -19,7 +19,7 @@ pub(super) const CAPTURE: Suite = Suite {
                 "retake, without capture",
                 "cd small; HOME=$PWD/../$(cat ../home) exec retake run --discard -- true 2>&1",
             )],
-            check: "cd small; HOME=$PWD/../empty retake run --outside capture --discard -- sh -c 'touch ~/f'
+            check: "cd small; HOME=$PWD/../empty retake run --outside capture --discard -- sh -c 'touch ~/f' 2>/dev/null
                     test ! -e ../empty/f",
             target: "3",
             ..RACE
@@ -33,7 +33,7 @@ pub(super) const CAPTURE: Suite = Suite {
                 "retake, with an empty home",
                 "cd small; HOME=$PWD/../$(cat ../other) exec retake run --outside capture --discard -- true 2>&1",
             )],
-            check: "cd small; HOME=$PWD/../full retake run --outside capture --discard -- sh -c 'rm ~/1/1'
+            check: "cd small; HOME=$PWD/../full retake run --outside capture --discard -- sh -c 'rm ~/1/1' 2>/dev/null
                     test -e ../full/1/1",
             target: "About 1",
             ..RACE
@@ -43,31 +43,38 @@ pub(super) const CAPTURE: Suite = Suite {
 };
 
 /// Needs root, and Debian's `postgresql`. 0.7 of the direct rate takes 1.43 times as long.
+/// The server does not sync, since waiting for the disk would hide the relay's cost.
 pub(super) const REDIRECT: Suite = Suite {
     name: "redirect",
     set_up: r#"chmod 755 .; install -d -o postgres server; cd server; ln -s $(pg_config --bindir) ../bin
                runuser -u postgres -- sh -ec "../bin/initdb -A trust data
                    openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=localhost -keyout data/server.key -out data/server.crt 2>&1
-                   ../bin/pg_ctl -D data -l log -o '-p 54987 -k $PWD -c ssl=on' -w start"
+                   ../bin/pg_ctl -D data -l log -o '-p 54987 -k $PWD -c ssl=on -c fsync=off' -w start"
                cd ..; mkdir empty; echo 'export PGHOST=127.0.0.1 PGPORT=54987 PGUSER=postgres' > server.env; . ./server.env
                for name in led direct; do createdb $name; pgbench -iq -s 4 $name 2>&1; done
                retake plan new postgres://postgres@127.0.0.1:54987/led --name p
                cat > timed <<'END'
-. ./server.env; export PGSSLMODE=$1 BENCH="pgbench -n -c 4 -j 2 $3 $2"
+. ./server.env; export PGSSLMODE=$1 BENCH="pgbench -c 4 -j 2 $3 $2"
 [ $2 = direct ] || BENCH="retake plan exec p -- $BENCH"
 $BENCH 2>/dev/null | awk '/^tps/ { print 10000 / $3 }'
 END"#,
     races: &[
         Race {
             work: "10,000 transactions of `pgbench`",
-            retake: "sh timed disable led '-T 5'",
-            peers: &[Peer::new("pgbench, direct", "sh timed disable direct '-T 5'")],
+            retake: "sh timed disable led '-T 2'",
+            peers: &[Peer::new("pgbench, direct", "sh timed disable direct '-T 2'")],
             ..PGBENCH
         },
         Race {
             work: "The same over TLS",
-            retake: "sh timed require led '-T 5'",
-            peers: &[Peer::new("pgbench, direct", "sh timed require direct '-T 5'")],
+            retake: "sh timed require led '-T 2'",
+            peers: &[Peer::new("pgbench, direct", "sh timed require direct '-T 2'")],
+            ..PGBENCH
+        },
+        Race {
+            work: "10,000 single-row reads of `pgbench -S`",
+            retake: "sh timed disable led '-T 2 -S'",
+            peers: &[Peer::new("pgbench, direct", "sh timed disable direct '-T 2 -S'")],
             ..PGBENCH
         },
     ],
@@ -75,7 +82,7 @@ END"#,
 };
 
 const PGBENCH: Race = Race {
-    rounds: 5,
+    rounds: 15,
     check: ". ./server.env; test $(psql -XAt led -c 'SELECT count(*) FROM pgbench_history') = 0",
     target: "1.43",
     measure: Measure::PrintedSeconds,
