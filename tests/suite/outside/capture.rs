@@ -250,6 +250,13 @@ fn root_writes_the_system_only_in_the_layer() {
     let paths = format!("/{name} /etc/{name} /usr/local/{name}");
     inside(&world, &format!("touch {paths}; chown 7:7 /etc/{name}"));
     assert_eq!(inside(&world, &format!("stat -c %u /etc/{name}")), "7");
+    assert_eq!(
+        inside(
+            &world,
+            &format!("setpriv --reuid 7 --regid 7 --clear-groups stat -c %u /etc/{name}")
+        ),
+        "7"
+    );
     assert_eq!(diff(&world).len(), 3);
     world.sh(&format!("for path in {paths}; do test ! -e $path; done"));
     world.plan("rollback", "base");

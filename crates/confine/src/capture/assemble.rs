@@ -103,7 +103,9 @@ impl Script<'_> {
         scaffold::remove(&work)?;
         capture.link_anew(&layout)?;
         if layout.places.contains_key(Path::new("/")) {
-            scaffold::mirror(&upper, Path::new("/"))?;
+            // Other users must get past the root too, as apt's does.
+            scaffold::copy_attributes(Path::new("/"), &upper)
+                .context("set the attributes of", &upper)?;
             let control = below(&upper, Path::new(CONTROL));
             fs::create_dir_all(&control).context("create directory", &control)?;
         } else {

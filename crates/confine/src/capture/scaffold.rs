@@ -74,7 +74,7 @@ impl Capture {
 }
 
 /// An overlay's root has the attributes of its upper directory.
-fn copy_attributes(original: &Path, copy: &Path) -> io::Result<()> {
+pub(super) fn copy_attributes(original: &Path, copy: &Path) -> io::Result<()> {
     let found = original.metadata()?;
     let mut mode = found.mode() & 0o7777;
     if crate::namespaces::is_privileged() {
