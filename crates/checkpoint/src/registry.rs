@@ -188,7 +188,7 @@ fn directories(store: &Arc<Store>, watching: &Watching) -> Vec<Arc<dyn Backend>>
         #[cfg(feature = "fs")]
         backend(store, watching, retake_strategy_fs::FromSnapshot),
         #[cfg(feature = "fs")]
-        Arc::new(retake_strategy_fs::OutsideBackend(Arc::clone(store))),
+        Arc::new(retake_strategy_fs::OutsideBackend { store: Arc::clone(store), git: GIT }),
         #[cfg(feature = "git")]
         backend(store, watching, retake_strategy_git::GitWorktree),
     ]

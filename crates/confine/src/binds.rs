@@ -24,6 +24,7 @@ pub(crate) struct ReadyBinds {
     binds: Vec<Bind>,
     cover_name: CString,
     hidden: Vec<CString>,
+    pinned: Vec<(CString, CString)>,
 }
 
 struct Bind {
@@ -79,6 +80,11 @@ impl ReadyBinds {
             binds,
             cover_name: c_string(format!("{COVER_PREFIX}{}", namespaces.plan))?,
             hidden: namespaces.hidden.iter().map(c_string).collect::<Result<_>>()?,
+            pinned: namespaces
+                .pinned
+                .iter()
+                .map(|(top, below)| Ok((c_string(top)?, c_string(below)?)))
+                .collect::<Result<_>>()?,
         })
     }
 
@@ -108,6 +114,23 @@ impl ReadyBinds {
             match attach(tree.as_ref().ok_or(Errno::EBADF)?, target) {
                 Err(Errno::ENOENT) if matches!(kind, Kind::Link | Kind::StandIn) => {}
                 attached => attached?,
+            }
+        }
+        Ok(())
+    }
+
+    /// Runs in the child. A mount point cannot be renamed, even if the mount is covered. So each
+    /// directory gets one, and then a copy of its top from before that covers it.
+    pub(crate) fn pin(&self) -> Result<(), Errno> {
+        for (top, directory) in &self.pinned {
+            let unpinned = match clone_tree(top) {
+                Err(Errno::ENOENT) => continue,
+                tree => tree?,
+            };
+            let name = Some(c"retake-pin");
+            match mount(name, &**directory, Some(c"tmpfs"), MsFlags::MS_RDONLY, ABSENT) {
+                Err(Errno::ENOENT | Errno::ENOTDIR | Errno::EACCES) => {}
+                pinned => pinned.and_then(|()| attach(&unpinned, top))?,
             }
         }
         Ok(())

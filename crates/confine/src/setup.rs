@@ -42,6 +42,8 @@ pub struct Namespaces {
     pub originals: Vec<PathBuf>,
     /// Files and directories to put out of reach, if they exist.
     pub hidden: Vec<PathBuf>,
+    /// Each is a directory, and one below it that must not be renamed or removed.
+    pub pinned: Vec<(PathBuf, PathBuf)>,
     /// Each is a file, and the one that it is shown in place of. They cannot be written.
     pub stand_ins: Vec<(PathBuf, PathBuf)>,
     /// The layer that takes its writes outside `mounts`.
@@ -144,7 +146,7 @@ impl ReadyNamespaces {
             Step::Capture.check(capture.enter())?;
         }
         Step::Bind.check(self.binds.attach())?;
-        Step::Hide.check(self.binds.hide())?;
+        Step::Hide.check(self.binds.pin().and_then(|()| self.binds.hide()))?;
         match &self.network {
             _ if self.no_network => cut_network(),
             Some(network) => Step::JoinNetwork.check(network.enter()),

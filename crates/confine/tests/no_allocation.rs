@@ -84,6 +84,7 @@ fn no_step_allocates() -> Result<Completion, Failed> {
     // A path that is too long for the stack must not be copied to the heap.
     let deep = directory(place.path(), &["d".repeat(250).as_str(); 5].join("/"));
     let sandbox = directory(&deep, "sandbox");
+    directory(&sandbox, "pinned");
     let original = directory(&deep, "original");
     let lower = directory(place.path(), "lower");
     let merged = directory(place.path(), "merged");
@@ -118,6 +119,7 @@ fn no_step_allocates() -> Result<Completion, Failed> {
             ],
             originals: vec![original.clone()],
             hidden: vec![secret],
+            pinned: vec![(original.clone(), original.join("pinned"))],
             stand_ins: vec![(stand_in.clone(), stand_in)],
             capture: Some(capture),
             network: None,

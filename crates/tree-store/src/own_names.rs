@@ -35,7 +35,7 @@ pub(crate) fn spare_name(tag: u64, number: usize) -> Vec<u8> {
     format!("{TEMPORARY_PREFIX}{tag:016x}-0{number}").into_bytes()
 }
 
-/// Whether `name` was made by [`temporary_name`] or [`spare_name`].
+/// Whether `name` was made by [`temporary_name`] or `spare_name`.
 pub fn is_temporary_name(name: &[u8]) -> bool {
     let Some(rest) = name.strip_prefix(TEMPORARY_PREFIX.as_bytes()) else { return false };
     let Some((tag, [b'-', number @ ..])) = rest.split_at_checked(TAG_DIGITS) else { return false };

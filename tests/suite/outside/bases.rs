@@ -10,6 +10,8 @@ pub(super) fn tests() -> Vec<Trial> {
         edits_to_different_lines_merge_and_to_the_same_line_conflict,
         the_base_is_what_the_sandbox_started_from,
         an_edit_while_the_command_runs_is_a_conflict,
+        a_file_replaced_after_the_command_looked_is_a_conflict,
+        a_new_command_sees_what_was_replaced_under_a_running_one,
         a_file_that_was_only_opened_is_no_change,
         what_a_removed_directory_has_gained_stays,
         a_rollback_never_deletes_what_the_machine_has_gained,
@@ -60,6 +62,24 @@ fn an_edit_while_the_command_runs_is_a_conflict(user: User) {
     world.plan("apply", "--prefer sandbox -- ~/edited");
     world.attempt("apply", "").exits(3).says("removed");
     assert_eq!(world.sh("cat ~/edited ~/removed | xargs"), "1 2 3 4 5 6 user 2 3 4 5");
+}
+
+fn a_file_replaced_after_the_command_looked_is_a_conflict(user: User) {
+    let world = captured(user, "mkdir ~/signals; mkfifo ~/signals/done ~/signals/go; seq 3 > ~/rc");
+    world.sh("retake plan exec p --allow-write ~/signals -- sh -ec 'cat ~/rc; test ! -e ~/new; echo > ~/signals/done; read go < ~/signals/go; echo 4 | tee -a ~/rc ~/new' &
+              read done < ~/signals/done; sleep 0.05; sed -i s/1/user/ ~/rc; echo user > ~/new; sleep 0.05; echo > ~/signals/go; wait $!");
+    let refused = world.attempt("apply", "").exits(3).json();
+    assert_eq!(refused["conflicts"].as_array().unwrap().len(), 2, "{refused}");
+    assert_eq!(world.sh("cat ~/rc ~/new | xargs"), "user 2 3 user");
+}
+
+fn a_new_command_sees_what_was_replaced_under_a_running_one(user: User) {
+    let world = captured(user, "echo old > ~/rc");
+    inside(&world, "cat ~/rc; test ! -e ~/new; sleep 100 >/dev/null 2>&1 &");
+    world.sh("sed -i s/old/user/ ~/rc; echo user > ~/new");
+    let seen = super::exec(&world, "cat ~/rc ~/new");
+    world.sh("retake plan kill p");
+    assert_eq!(seen.stdout, "user\nuser\n");
 }
 
 fn a_file_that_was_only_opened_is_no_change(user: User) {

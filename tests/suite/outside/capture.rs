@@ -19,7 +19,6 @@ pub(super) fn tests() -> Vec<Trial> {
         discarding_in_place_drops_the_layer_too,
         a_strict_command_writes_to_the_layer,
         a_mount_in_the_home_is_neither_empty_nor_written,
-        the_commits_of_a_linked_worktree_are_captured,
         every_strategy_works_under_the_layer,
     ];
     tests.extend(tests![
@@ -27,6 +26,7 @@ pub(super) fn tests() -> Vec<Trial> {
         what_has_no_layer_is_read_only,
         a_link_into_a_temporary_directory_is_captured,
         package_caches_take_one_line,
+        no_edit_is_folded_into_what_was_installed,
         config_and_variables_ask_for_it,
     ]);
     tests
@@ -197,25 +197,6 @@ fn a_mount_in_the_home_is_neither_empty_nor_written(user: User) {
     assert_eq!(world.sh("cat ~/f ~/disk/f ~/beside/f | xargs"), "old new new");
 }
 
-fn the_commits_of_a_linked_worktree_are_captured(user: User) {
-    let world = World::new(user, None);
-    world.require("confinement");
-    world.configure_git();
-    world.sh("git init -q ~/main; cd ~/main; git commit -q --allow-empty -m first; git worktree add -q ../project");
-    world.sh(&format!("retake plan new --name p {CAPTURE}"));
-    inside(&world, "echo work > f; git add f; git commit -qm second");
-    assert_eq!(diff(&world), ["added f", "modified ~/main/.git"]);
-    assert_eq!(world.sh("git log --format=%s"), "first");
-    world.sh("cd ~/main; git commit -q --allow-empty -m meanwhile");
-    world.plan("apply", "");
-    assert_eq!(
-        world.sh(
-            "git fsck >&2; git status --short; git log --format=%s project main | sort | xargs"
-        ),
-        "first meanwhile second"
-    );
-}
-
 fn every_strategy_works_under_the_layer(user: User) {
     let world = World::new(user, None);
     world.require("confinement");
@@ -295,6 +276,14 @@ fn package_caches_take_one_line() {
             &format!("retake run {CAPTURE} --strategy snapshot --discard -- true"),
         ],
     );
+}
+
+fn no_edit_is_folded_into_what_was_installed() {
+    let world = World::with("touch ~/.bashrc ~/thesis");
+    world.require("confinement");
+    let script = "cd; mkdir lib; for n in $(seq 20); do touch tool$n lib/$n; done; echo x > .bashrc; rm thesis";
+    let said = world.run(&format!("retake run {CAPTURE} --discard -- sh -ec '{script}'")).exits(0);
+    said.says("/.bashrc\n").says("/thesis\n").says("/lib/ (20 added)");
 }
 
 fn config_and_variables_ask_for_it() {

@@ -6,7 +6,10 @@ use super::{diff, exec, for_both_users, inside, world_with_plan};
 use crate::support::{User, World};
 
 pub(super) fn tests() -> Vec<Trial> {
-    let mut tests = for_both_users![secrets_are_unreadable_and_never_a_change];
+    let mut tests = for_both_users![
+        secrets_are_unreadable_and_never_a_change,
+        the_directory_of_a_secret_stays_where_it_is
+    ];
     tests.extend(tests![config_may_name_what_is_absent_and_a_flag_may_not]);
     tests
 }
@@ -41,6 +44,20 @@ fn secrets_are_unreadable_and_never_a_change(user: User) {
     }
 }
 
+fn the_directory_of_a_secret_stays_where_it_is(user: User) {
+    for flags in ["", "--in-place", "--strategy overlay", "--outside capture"] {
+        let setup = "mkdir -p conf/prod; echo secret > conf/prod/key; touch conf/prod/other";
+        let world = world_with_plan(user, setup, &format!("--hide conf/prod/key {flags}"));
+        for rename in ["conf config", "conf/prod conf/live"] {
+            exec(&world, &format!("mv {rename}")).exits(1).says("busy");
+        }
+        exec(&world, "cat conf/prod/key").exits(1).says("Permission denied");
+        // Unlike `mv`, this works only within one mount.
+        inside(&world, "ln conf/prod/other other; rm conf/prod/other; retake checkpoint");
+        assert_eq!(diff(&world), ["deleted conf/prod/other", "added other"], "{flags}");
+    }
+}
+
 fn config_may_name_what_is_absent_and_a_flag_may_not() {
     let world = World::with(&format!(
         r#"{SECRETS}; mkdir -p ~/.config/retake sub; echo 'sandbox.hide = ["~/.ssh", "~/.aws"]' > ~/.config/retake/config.toml
@@ -53,5 +70,6 @@ fn config_may_name_what_is_absent_and_a_flag_may_not() {
         r#"["~/.ssh","~/project/.env","~/project/keys"]"#
     );
     world.run("retake plan new --hide .evn").exits(1).says("Only a path that exists can be hidden");
+    world.run("RETAKE_SANDBOX_HIDE='*.pem' retake plan new").exits(2).says("takes no patterns");
     world.run("retake plan new --hide ~").exits(2).says("would hide the resource");
 }

@@ -6,6 +6,8 @@ mod capture;
 mod hiding;
 mod network;
 mod processes;
+#[cfg(feature = "git")]
+mod repositories;
 
 use libtest_mimic::Trial;
 
@@ -35,6 +37,8 @@ pub(crate) fn tests() -> Vec<Trial> {
         hiding::tests(),
         network::tests(),
         processes::tests(),
+        #[cfg(feature = "git")]
+        repositories::tests(),
     ];
     groups.into_iter().flatten().collect()
 }

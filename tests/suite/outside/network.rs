@@ -6,7 +6,9 @@ use std::{
     net::{TcpListener, TcpStream, UdpSocket},
     os::unix::fs::PermissionsExt,
     path::Path,
-    sync::Once,
+    sync::{Mutex, Once},
+    thread,
+    time::Duration,
 };
 
 use libtest_mimic::Trial;
@@ -19,6 +21,7 @@ pub(super) fn tests() -> Vec<Trial> {
     let mut tests = for_both_users![
         each_fork_has_its_own_server_on_one_port,
         there_is_a_way_out_and_none_to_the_machine_s_loopback,
+        names_are_looked_up,
     ];
     tests.extend(tests![without_pasta_it_is_refused, the_library_holds_the_network_in_a_thread]);
     tests
@@ -117,15 +120,52 @@ fn there_is_a_way_out_and_none_to_the_machine_s_loopback(user: User) {
     };
     connect("127.0.0.1").exits(1).says("Connection refused");
 
-    // Inside, the machine's main address is the network's own. Any other that it has is out there.
-    let own = inside(&world, "hostname -I");
+    connect(&second_address(&world)).exits(0);
+}
+
+/// Inside the plan `p`, the machine's main address is the network's own. Any other is out there.
+fn second_address(world: &World) -> String {
+    let own = inside(world, "hostname -I");
     let others = world.sh("hostname -I");
     let is_other = |address: &&str| {
         !own.split(' ').any(|it| it == *address) && UdpSocket::bind((*address, 0)).is_ok()
     };
     let other = others.split_whitespace().filter(|address| address.contains('.')).find(is_other);
     crate::support::require(other.is_some(), "a second address on this machine, such as Docker's");
-    connect(other.unwrap()).exits(0);
+    other.unwrap().to_owned()
+}
+
+/// Answers one question with the address 192.0.2.7.
+fn answer_lookup(server: &UdpSocket) {
+    let mut packet = [0; 512];
+    server.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
+    let (length, client) = server.recv_from(&mut packet).unwrap();
+    let (id, question) = (&packet[..2], &packet[12..length]);
+    let header = b"\x81\x80\0\x01\0\x01\0\0\0\0";
+    let answer = b"\xc0\x0c\0\x01\0\x01\0\0\0\x01\0\x04\xc0\0\x02\x07";
+    server.send_to(&[id, header, question, answer].concat(), client).unwrap();
+}
+
+fn names_are_looked_up(user: User) {
+    // A name server has no choice of port.
+    static PORT: Mutex<()> = Mutex::new(());
+    require_mounts();
+    let world = world_with_networks(user);
+    world.sh("retake plan new --name p --network private");
+    let _port = PORT.lock();
+    for address in ["127.0.0.77".to_owned(), second_address(&world)] {
+        let server = UdpSocket::bind((&*address, 53)).unwrap();
+        let script = format!(
+            r#"echo nameserver {address} > ~/resolv.conf; id=$(stat -c %u .)
+               unshare -m sh -ec "mount --bind ~/resolv.conf /etc/resolv.conf; setpriv --reuid $id --regid $id --clear-groups \
+                   retake run --network private --discard -- getent ahostsv4 mock.test." | head -n 1"#
+        );
+        let found = thread::scope(|threads| {
+            threads.spawn(|| answer_lookup(&server));
+            world.sh_as_root(&script)
+        });
+        assert!(found.starts_with("192.0.2.7"), "{address}: {found}");
+    }
 }
 
 fn without_pasta_it_is_refused() {
@@ -134,6 +174,7 @@ fn without_pasta_it_is_refused() {
     let without = |arguments: &str| world.run(&format!("PATH=~/bin retake {arguments}"));
     without("plan new --network private").exits(1).says("`pasta` is not installed").says("passt");
     without("doctor").exits(0).says("apt install passt");
+    without("plan new --publish 8080:80").exits(2).says("retake chooses the machine's");
     without("plan new --publish 80").exits(2).says("Add `--network private`");
     assert_eq!(world.json("retake plan list --json")["plans"], serde_json::json!([]));
 }
@@ -150,7 +191,7 @@ fn the_library_holds_the_network_in_a_thread() {
         let plan = factory.create_plan(request).await.unwrap();
         let server = Command::new(PYTHON)
             .args(["-m", "http.server", "8000"])
-            .timeout(std::time::Duration::from_secs(90));
+            .timeout(Duration::from_secs(90));
         let quiet = server.stdout(std::process::Stdio::null()).stderr(std::process::Stdio::null());
         let mut running = plan.spawn(quiet).await.unwrap();
         let port = plan.ports().await.unwrap()[0].host_port;

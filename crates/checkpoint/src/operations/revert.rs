@@ -1,6 +1,8 @@
 //! Taking back one step of work, and keeping all that came after it.
 
-use retake_sandbox_core::{Change, Difference, Error, ErrorKind, Result, SavedState, Side, text};
+use retake_sandbox_core::{
+    Change, ChangeKind, Difference, Error, ErrorKind, Result, SavedState, Side, text,
+};
 
 use crate::{
     catalog::resolve,
@@ -77,7 +79,15 @@ impl Session {
                 .any(|other| other.resource == change.resource && other.path == change.path)
         };
         let mut staying: Vec<&Change> = step.changes.iter().filter(is_in_git).collect();
-        staying.retain(|change| !is_among(&write_set.diff.changes, change));
+        // A repository that goes is one change, and one that is saved in part is compared as one.
+        let takes_back = |written: &Change, change: &Change| {
+            let goes_whole =
+                written.kind == ChangeKind::Deleted && change.path.starts_with(&written.path);
+            let is_detail = change.path.is_absolute() && written.path.starts_with(&change.path);
+            written.resource == change.resource
+                && (written.path == change.path || goes_whole || is_detail)
+        };
+        staying.retain(|change| !write_set.diff.changes.iter().any(|it| takes_back(it, change)));
         if !staying.is_empty() {
             let since = self.compare(before, &write_set.present(), &[]).await?.changes;
             staying.retain(|change| is_among(&since, change));

@@ -201,6 +201,7 @@ fn surroundings(
     if !context.is_started_by(&plan.id) {
         namespaces.network = open_network(context, plan)?;
         namespaces.hidden = view::hidden_paths(plan);
+        namespaces.pinned = view::above_hidden_paths(plan);
     }
     if command.no_network {
         stand_ins.extend(hosts_for(servers));

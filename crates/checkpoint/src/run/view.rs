@@ -70,6 +70,21 @@ pub(super) fn hidden_paths(plan: &PlanRecord) -> Vec<PathBuf> {
     paths
 }
 
+/// The directories between a resource's root and a hidden path, each after that root. If a command
+/// could rename one, the next command would find the secret under its new name.
+pub(super) fn above_hidden_paths(plan: &PlanRecord) -> Vec<(PathBuf, PathBuf)> {
+    let mut pairs = Vec::new();
+    for root in plan.sandboxes.iter().filter_map(|it| it.record.resource.location.as_path()) {
+        for path in &plan.surroundings.hide {
+            let above = path.ancestors().skip(1).filter(|it| it.starts_with(root) && *it != root);
+            pairs.extend(above.map(|directory| (root.to_owned(), directory.to_owned())));
+        }
+    }
+    pairs.sort();
+    pairs.dedup();
+    pairs
+}
+
 /// Writes each stand-in to a file of the plan's. Returns those files, each with its target.
 pub(super) fn write_stand_ins(
     context: &Context,

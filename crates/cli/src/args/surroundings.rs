@@ -14,7 +14,7 @@ pub(crate) struct Surroundings {
     #[arg(long, value_name = "NETWORK")]
     network: Option<Network>,
     /// Open this port of a private network on 127.0.0.1; `plan ports` says where
-    #[arg(long, value_name = "PORT")]
+    #[arg(long, value_name = "PORT", value_parser = parse_port)]
     publish: Vec<u16>,
     /// Make this file or directory unreadable to commands
     #[arg(long, value_name = "PATH")]
@@ -35,6 +35,11 @@ enum Network {
     Host,
     /// One of the plan's own, with a way out
     Private,
+}
+
+fn parse_port(text: &str) -> Result<u16, &'static str> {
+    let port = text.parse().ok().filter(|port| *port != 0);
+    port.ok_or("write the port in the plan, from 1 to 65535; retake chooses the machine's")
 }
 
 impl From<Surroundings> for SurroundingsOptions {

@@ -78,7 +78,7 @@ fn surroundings(plan: &PlanInfo) -> Vec<String> {
     );
     if plan.surroundings.outside == Outside::Allow {
         lines.push(
-            "  Nothing outside the resources is covered, unless a plan has `--outside capture`."
+            "  Nothing outside the resources is covered: writes there are real, unless a plan has `--outside capture`."
                 .to_owned(),
         );
     }

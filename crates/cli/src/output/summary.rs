@@ -118,15 +118,18 @@ fn folded(items: &[Item], depth: usize) -> Vec<String> {
 /// The lines for the directory `name`, which has all of `items`: its folded contents if those are few
 /// enough, or else one line with the totals.
 fn crowded_directory(name: &OsStr, items: &[Item], depth: usize) -> Vec<String> {
-    if !GENERATED.iter().any(|generated| name == *generated) {
-        let inside = folded(items, depth + 1);
-        if inside.len() <= DIRECTORY_LINES {
-            return inside;
-        }
-    }
     let first = &items[0];
     let directory: PathBuf = first.path.iter().take(depth + 1).collect();
     let is_uniform = items.iter().all(|item| item.change.kind == first.change.kind);
+    if !GENERATED.iter().any(|generated| name == *generated) {
+        let inside = folded(items, depth + 1);
+        // Outside the project, one edited dotfile must not vanish among what was installed.
+        let holds_home = std::env::home_dir().is_some_and(|home| home.starts_with(&directory));
+        let must_show = directory.is_absolute() && (!is_uniform || holds_home);
+        if inside.len() <= DIRECTORY_LINES || must_show {
+            return inside;
+        }
+    }
     let kind = if is_uniform { first.change.kind } else { ChangeKind::Modified };
     let totals = counts(items.iter().map(|item| item.change).collect());
     let totals = style::faint(format!("({totals})"));

@@ -10,12 +10,13 @@ use std::{
 use nix::{
     errno::Errno,
     mount::{MsFlags, mount},
+    sys::statfs::{OVERLAYFS_SUPER_MAGIC, statfs},
 };
 use retake_os::from_rustix;
 use retake_sandbox_core::{IoContext, Result};
 use rustix::{
     fs::{CWD, FileType, Mode, mkdir, mknodat, symlink},
-    mount::{UnmountFlags, unmount},
+    mount::{FsPickFlags, UnmountFlags, fsconfig_reconfigure, fspick, unmount},
     process::{chdir, pivot_root},
 };
 
@@ -43,7 +44,7 @@ pub(crate) struct ReadyCapture {
     /// A running command, whose view is shared.
     holder: Option<Holder>,
     holders_view: CString,
-    /// What makes a new view, if there is no holder.
+    /// What makes a new view, or refreshes that of the holder.
     view: Vec<Action>,
     /// What fills [`CONTROL`], but for the view itself.
     control: Vec<Action>,
@@ -67,6 +68,8 @@ enum Kind {
     Show(Source),
     /// Mounts an overlay with these options, or else shows the source.
     Layer(CString, Source),
+    /// Has an overlay forget what names led to, and so show files that have been replaced since.
+    Refresh,
 }
 
 /// A part of the machine.
@@ -99,7 +102,7 @@ impl Script<'_> {
         let layout = Layout::of(capture)?;
         let upper = capture.upper();
         // A volatile overlay leaves its work directory unfit for the next.
-        let work = capture.layers.join("work");
+        let work = capture.work();
         scaffold::remove(&work)?;
         capture.link_anew(&layout)?;
         if layout.places.contains_key(Path::new("/")) {
@@ -123,6 +126,15 @@ impl Script<'_> {
             }
         }
         self.mask_state(&capture.state)?;
+        Ok(self.actions)
+    }
+
+    fn refresh(mut self, capture: &Capture) -> Result<Vec<Action>> {
+        for (path, treatment) in Layout::of(capture)?.places {
+            if treatment == Treatment::Layered {
+                self.add(path, Kind::Refresh)?;
+            }
+        }
         Ok(self.actions)
     }
 
@@ -186,7 +198,11 @@ impl ReadyCapture {
         let holder = Holder::find_at(&format!("{COVER_PREFIX}{}", capture.plan), CONTROL)?;
         Ok(Self {
             stage: c_string(stage)?,
-            view: if holder.is_none() { script().view(capture)? } else { Vec::new() },
+            view: if holder.is_none() {
+                script().view(capture)?
+            } else {
+                script().refresh(capture)?
+            },
             holder,
             holders_view: c_string(in_control(VIEW))?,
             control: script().control(capture)?,
@@ -257,6 +273,7 @@ fn perform(actions: &[Action]) -> Result<(), Errno> {
                 .map_err(from_rustix)?,
             Kind::Symlink(text) => symlink(&**text, target).map_err(from_rustix)?,
             Kind::Show(source) => show(source, target)?,
+            Kind::Refresh => refresh(target)?,
             Kind::Layer(options, source) => {
                 let name = Some(c"retake-layer");
                 match mount(name, target, Some(c"overlay"), no_flags, Some(&**options)) {
@@ -274,6 +291,22 @@ fn perform(actions: &[Action]) -> Result<(), Errno> {
     match refusal {
         Some(errno) if !has_layer => Err(errno),
         _ => Ok(()),
+    }
+}
+
+/// Reconfiguring a filesystem, even with no option, drops the lookups that nobody uses.
+fn refresh(target: &CStr) -> Result<(), Errno> {
+    if !statfs(target).is_ok_and(|found| found.filesystem_type() == OVERLAYFS_SUPER_MAGIC) {
+        return Ok(());
+    }
+    match fspick(CWD, target, FsPickFlags::FSPICK_CLOEXEC).map_err(from_rustix) {
+        // The running command has no layer of its own there.
+        Err(Errno::EINVAL) => Ok(()),
+        picked => match fsconfig_reconfigure(picked?).map_err(from_rustix) {
+            // That is an overlay of the machine's own.
+            Err(Errno::EPERM) => Ok(()),
+            outcome => outcome,
+        },
     }
 }
 

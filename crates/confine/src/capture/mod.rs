@@ -85,6 +85,11 @@ impl Capture {
         self.layers.join("upper")
     }
 
+    /// The overlays' own directory. It is made anew each time that the view is mounted.
+    pub fn work(&self) -> PathBuf {
+        self.layers.join("work")
+    }
+
     /// Whether one of the plan's commands started this process.
     fn is_inside(&self) -> Result<bool> {
         Ok(covers()?.iter().any(|cover| cover.is_capture() && cover.plan == self.plan))

@@ -15,7 +15,7 @@ use retake_os::{self as os, fs::Access};
 use retake_sandbox_core::{Error, ErrorKind, IoContext, Result, text};
 
 use super::{PrivateNetwork, PublishedPort};
-use crate::child::before_exec;
+use crate::{child::before_exec, stand_ins::StandIn};
 
 /// Inside, this address leads to the machine's own name server.
 pub(crate) const FORWARDED_RESOLVER: &str = "169.254.1.1";
@@ -93,7 +93,10 @@ fn command(network: &PrivateNetwork) -> Result<Command> {
     command.args(["--foreground", "--stderr", "--quiet", "--config-net", "--no-netns-quit"]);
     // Nothing on the machine's loopback is reached from inside, at any address.
     command.args(["--no-map-gw", "-T", "none", "-U", "none", "-u", "none"]);
-    command.args(["--dns-forward", FORWARDED_RESOLVER]);
+    // With this, some versions lose the answers of a name server that is asked at its own address.
+    if StandIn::for_resolver().is_some() {
+        command.args(["--dns-forward", FORWARDED_RESOLVER]);
+    }
     for PublishedPort { port, host_port } in &network.ports {
         command.arg("-t").arg(format!("127.0.0.1/{host_port}:{port}"));
     }

@@ -17,8 +17,8 @@ use toml::{
 use super::{
     settings::{Config, ConfiguredResource, RetentionValues},
     values::{
-        RETENTION_KEYS, parse_built_in, parse_network, parse_outside, parse_port, parse_watch,
-        set_retention,
+        RETENTION_KEYS, parse_built_in, parse_hidden, parse_network, parse_outside, parse_port,
+        parse_watch, set_retention,
     },
 };
 use crate::error::invalid_input;
@@ -97,10 +97,11 @@ impl ConfigFile {
                 }
                 "publish" => config.surroundings.publish = self.ports(item, key)?,
                 // A project cannot take back what the user hides.
-                "hide" => config
-                    .surroundings
-                    .hide
-                    .extend(self.list(item, key)?.into_iter().map(PathBuf::from)),
+                "hide" => {
+                    for item in one_or_many(item) {
+                        config.surroundings.hide.push(self.parsed(item, key, parse_hidden)?);
+                    }
+                }
                 _ => config.policy.watch = self.parsed(item, key, parse_watch)?,
             }
         }

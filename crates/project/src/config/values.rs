@@ -1,6 +1,6 @@
 //! Parsing single values, which files and variables spell alike.
 
-use std::{str::FromStr, time::Duration};
+use std::{path::PathBuf, str::FromStr, time::Duration};
 
 use retake::{Error, Network, Outside, Policy, Result, Watch};
 use retake_sandbox_core::text;
@@ -38,6 +38,15 @@ pub(super) fn parse_outside(value: &str) -> Result<Outside> {
 
 pub(super) fn parse_network(value: &str) -> Result<Network> {
     choose("network", value, &[("host", Network::Host), ("private", Network::Private)])
+}
+
+/// A path in config may be absent, so a pattern would hide nothing and nobody would know.
+pub(super) fn parse_hidden(value: &str) -> Result<PathBuf> {
+    if value.contains(['*', '?']) {
+        let message = format!("`sandbox.hide` takes no patterns, such as `{value}`");
+        return Err(invalid_input(message, "Name each file, or their directory."));
+    }
+    Ok(value.into())
 }
 
 pub(super) fn parse_port(value: &str) -> Result<u16> {

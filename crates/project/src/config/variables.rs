@@ -7,8 +7,8 @@ use retake::Result;
 use super::{
     settings::{Config, RetentionValues},
     values::{
-        RETENTION_KEYS, parse_built_in, parse_network, parse_outside, parse_port, parse_watch,
-        set_retention,
+        RETENTION_KEYS, parse_built_in, parse_hidden, parse_network, parse_outside, parse_port,
+        parse_watch, set_retention,
     },
 };
 
@@ -61,8 +61,9 @@ pub(crate) fn merge_variables(
         let ports = value.split(',').map(parse_port).collect::<Result<_>>();
         surroundings.publish = ports.map_err(|error| error.with_context(name))?;
     }
-    if let Some(value) = get("RETAKE_SANDBOX_HIDE") {
-        surroundings.hide.extend(split_list(&value).into_iter().map(Into::into));
+    let name = "RETAKE_SANDBOX_HIDE";
+    for path in split_list(&get(name).unwrap_or_default()) {
+        surroundings.hide.push(parse_hidden(&path).map_err(|error| error.with_context(name))?);
     }
 
     let mut retention = RetentionValues::new();

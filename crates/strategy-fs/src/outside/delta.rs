@@ -148,7 +148,12 @@ fn differing(batch: &Batch, after: &Tree, before: &Tree) -> Result<(Vec<Entry>, 
 }
 
 /// `tree`, with the entries of `source` that neither it nor its `twin` has.
-fn fill(batch: &Batch, tree: ContentId, twin: ContentId, source: ContentId) -> Result<ContentId> {
+pub(super) fn fill(
+    batch: &Batch,
+    tree: ContentId,
+    twin: ContentId,
+    source: ContentId,
+) -> Result<ContentId> {
     let store = batch.store();
     let (own, twin, source) = (store.tree(tree)?, store.tree(twin)?, store.tree(source)?);
     let mut entries = Vec::new();

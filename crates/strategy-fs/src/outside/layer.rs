@@ -21,6 +21,7 @@ use super::{
     ledger::{Contested, Ledger},
     machine::Reader,
     reach::PACKAGE_CACHES,
+    repositories::{completed, is_in_git_directory},
 };
 
 pub(super) struct Layer {
@@ -88,7 +89,7 @@ impl Layer {
         let scanned = scan(store, &upper, &coverage, Trust::Layer(nothing))?.snapshot;
 
         let reader = Reader::new(&batch, &self.ceded);
-        let ledger = known.advanced(&reader, &self.machine()?, &upper, scanned.root)?;
+        let ledger = known.advanced(&reader, &self.machine()?, &self.capture, scanned.root)?;
         let newly_contested = std::mem::take(&mut *lock(&reader.contested));
         let Contested(paths) = Contested::update(store, &self.record, ledger, newly_contested)?;
         if ledger != known {
@@ -148,10 +149,15 @@ impl Layer {
             let both = Delta { after: target.clone(), before: base.root, facts: Facts::default() };
             Goal::Restore(state(&both.filled_from(&batch, on_disk.root)?)?)
         } else {
+            [base.root, target.root] = [
+                completed(&batch, base.root, target.root, on_disk.root)?,
+                completed(&batch, target.root, base.root, on_disk.root)?,
+            ];
             if asked.side == Side::Original {
+                // To git, a ref or an index without a base is one that both sides have made.
+                let base_of = |path: &PathBuf| (!is_in_git_directory(path)).then(unknown_base);
                 let contested = incoming.facts.contested.iter();
-                let edits: Edits =
-                    contested.map(|path| (path.clone(), Some(unknown_base()))).collect();
+                let edits: Edits = contested.map(|path| (path.clone(), base_of(path))).collect();
                 base.root = batch.edit(base.root, &edits)?;
             }
             Goal::Merge { base: state(base)?, incoming: state(target)?, prefer }
@@ -171,8 +177,14 @@ impl Layer {
         let Goal::Merge { base, incoming, .. } = &asked.goal else { return Ok(None) };
         let (base, incoming) = (Delta::load(store, base)?, Delta::load(store, incoming)?);
         let batch = store.batch()?;
-        let before = base.base_filled_from(&batch, incoming.before)?;
         let mut after = Snapshot::of_state(store, merged)?;
+        // What only made a git directory whole is no change.
+        let mut before = base.base_filled_from(&batch, incoming.before)?;
+        let [old, new] = base.aligned_with(&batch, &incoming)?.map(|it| Node::Directory(it.root));
+        if let Some(Node::Directory(mentioned)) = batch.union(Some(&old), Some(&new), &|_| true)? {
+            batch.commit()?;
+            before = completed(&batch, before, mentioned, after.root)?;
+        }
         let mut edits = Edits::new();
         for path in incoming.facts.contested {
             if store.lookup(after.root, &path)? == Some(unknown_base()) {

@@ -12,6 +12,7 @@ use std::{
 };
 
 use rayon::prelude::*;
+use retake_confine::Capture;
 use retake_os as os;
 use retake_sandbox_core::{ContentId, IoContext, Result, SandboxRecord, text};
 use retake_store::{
@@ -100,20 +101,21 @@ impl Ledger {
         GcRoots::of(record).set(HELD, id)
     }
 
-    /// The ledger for `scanned`, which is the tree of the layer at `upper`. It is committed.
+    /// The ledger for `scanned`, which is the tree of the layer of `capture`. It is committed.
     pub(super) fn advanced(
         self,
         reader: &Reader,
         machine: &File,
-        upper: &Path,
+        capture: &Capture,
         scanned: ContentId,
     ) -> Result<Self> {
         let batch = reader.batch;
         let nodes = [self.seen, self.after, self.base].map(Node::Directory);
         let [seen, after, base] = nodes.each_ref().map(Some);
-        let (after, base) = Walk { reader, store: batch.store() }.entries(
+        let walk = Walk { reader, store: batch.store(), mounted: made_at(&capture.work())? };
+        let (after, base) = walk.entries(
             Some(&Directory::root(machine)?),
-            upper,
+            &capture.upper(),
             &*batch.store().tree(scanned)?,
             Known { seen, after, base },
         )?;
@@ -209,9 +211,18 @@ type Versions = (Option<Node>, Option<Node>);
 struct Walk<'a> {
     reader: &'a Reader<'a>,
     store: &'a Store,
+    /// When the view was last mounted.
+    mounted: Option<Time>,
 }
 
 impl Walk<'_> {
+    /// From when on the layer's entry at `upper` may have missed a change of the machine's. An
+    /// overlay remembers what a name led to, so a command may write to a file that was replaced
+    /// since it first looked there.
+    fn blind_since(&self, upper: &Path) -> Result<Option<Time>> {
+        Ok(made_at(upper)?.into_iter().chain(self.mounted).min())
+    }
+
     /// The entries that a directory of the layer shows, and their bases. The directory is `tree`,
     /// lies at `upper`, and lets the `machine`'s show through.
     fn entries(
@@ -256,7 +267,7 @@ impl Walk<'_> {
         }
         if hides_all(self.store, Some(node))? {
             let base = match parent {
-                Some(parent) => self.complete(parent, name, known, made_at(upper)?)?,
+                Some(parent) => self.complete(parent, name, known, self.blind_since(upper)?)?,
                 None => known.base.cloned(),
             };
             return Ok((self.shown(upper, node)?, base));
@@ -277,7 +288,7 @@ impl Walk<'_> {
         let base = match (base_attributes, parent) {
             (Some(attributes), _) => Some(self.reader.directory(attributes, bases)?),
             (None, Some(parent)) if known.seen.is_none() => {
-                self.reader.whole(parent, name, made_at(upper)?)?
+                self.reader.whole(parent, name, self.blind_since(upper)?)?
             }
             (None, _) => known.base.cloned(),
         };
@@ -352,7 +363,7 @@ fn shown_attributes(upper: &Attributes, base: Option<&Attributes>) -> Attributes
     shown
 }
 
-/// When the layer got the entry at `upper`, as nearly as its filesystem tells.
+/// When the entry at `upper` was made, as nearly as its filesystem tells.
 fn made_at(upper: &Path) -> Result<Option<Time>> {
     let found = match upper.symlink_metadata() {
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(None),

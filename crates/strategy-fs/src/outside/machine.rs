@@ -19,7 +19,7 @@ use retake_store::{
 };
 use retake_tree_store::{is_temporary_name, read_attributes, save_leaf};
 
-use super::delta::top;
+use super::{delta::top, repositories::GIT_DIRECTORY};
 
 /// An open directory.
 pub(super) struct Directory {
@@ -55,7 +55,7 @@ impl Directory {
             (file, attributes)
         } else {
             let handle = os::fs::open_handle(parent, name).map_err(|errno| failed(errno.into()))?;
-            (handle.into(), Attributes::new(&stat, Vec::new()))
+            (handle, Attributes::new(&stat, Vec::new()))
         };
         Ok(Some(Self { file, path, attributes, is_readable, is_mount: stat.mount_root }))
     }
@@ -161,7 +161,8 @@ impl<'a> Reader<'a> {
     }
 
     /// The tree of what `root` has at the paths of `guides`, committed. The other names in their
-    /// directories are left out, so that no merge takes a directory for empty.
+    /// directories are left out, so that no merge takes a directory for empty. A git directory is
+    /// read whole.
     pub(super) fn along(&self, root: &File, guides: &[ContentId]) -> Result<ContentId> {
         let entries = self.entries_along(&Directory::root(root)?, guides)?;
         let tree = self.batch.put_tree(&top(entries))?;
@@ -189,7 +190,11 @@ impl<'a> Reader<'a> {
                 return self.whole(directory, name, None);
             };
             let guides: Vec<ContentId> = nodes.into_iter().filter_map(Node::as_directory).collect();
-            let entries = self.entries_along(&child, &guides)?;
+            let entries = if name == GIT_DIRECTORY.as_bytes() {
+                entries_of(&child.names()?, |name| self.whole(&child, name, None))?
+            } else {
+                self.entries_along(&child, &guides)?
+            };
             self.directory(child.attributes, entries).map(Some)
         })
     }

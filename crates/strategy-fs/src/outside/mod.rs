@@ -10,6 +10,7 @@ mod ledger;
 mod machine;
 mod opened;
 mod reach;
+mod repositories;
 mod writer;
 
 use std::{path::Path, sync::Arc};
@@ -20,7 +21,7 @@ use retake_sandbox_core::{
     SandboxRequest, SandboxStrategy, SavedState, Side, Transition, async_trait, text,
 };
 use retake_store::{Store, create_durable_directory};
-use retake_tree_store::{forget_directory, links_leading_out};
+use retake_tree_store::{GitState, forget_directory, links_leading_out};
 
 use self::{
     delta::{Delta, malformed},
@@ -30,12 +31,17 @@ use self::{
 };
 
 /// Makes and unmakes the layer over the machine.
-pub struct OutsideBackend(pub Arc<Store>);
+pub struct OutsideBackend {
+    /// Where its states are kept.
+    pub store: Arc<Store>,
+    /// What understands git directories, if this build does.
+    pub git: Option<&'static dyn GitState>,
+}
 
 impl OutsideBackend {
     fn sandbox(&self, record: &SandboxRecord) -> Result<OutsideSandbox> {
-        let layer = Arc::new(Layer::new(&self.0, record)?);
-        Ok(OutsideSandbox { store: Arc::clone(&self.0), layer })
+        let layer = Arc::new(Layer::new(&self.store, record)?);
+        Ok(OutsideSandbox { store: Arc::clone(&self.store), git: self.git, layer })
     }
 
     /// Has the layer of `record` also cover what symlinks and git pointers lead to, from the plan's
@@ -61,7 +67,7 @@ impl OutsideBackend {
 /// What the user should know of a layer on this machine.
 fn limits(capture: &Capture) -> Result<Vec<String>> {
     let mut lines = vec![
-        "/tmp, /run and the like, and the logins and sessions of coding agents: writes there are real"
+        "/tmp, /run, agents' logins and sessions, and servers that are no resource: writes there are real"
             .to_owned(),
     ];
     let cramped = capture.read_only_directories()?;
@@ -95,7 +101,7 @@ impl Backend for OutsideBackend {
             }
             probe_namespaces()
         };
-        let probed = self.0.run(probe).await;
+        let probed = self.store.run(probe).await;
         probed.map_err(|error| error.with_context("writes outside cannot be captured"))
     }
 
@@ -104,7 +110,7 @@ impl Backend for OutsideBackend {
         let mut record = SandboxRecord::new(request, self.strategy(), location);
         record.only_in_commands = true;
         let reserve = |store: &Store| Self::follow_links(store, &mut record, &[]).map(|()| record);
-        self.0.run(reserve).await
+        self.store.run(reserve).await
     }
 
     async fn create(

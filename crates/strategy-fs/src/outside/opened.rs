@@ -11,7 +11,7 @@ use retake_sandbox_core::{
     Sandbox, SavedState, Side, Transition, async_trait,
 };
 use retake_store::{Snapshot, Store};
-use retake_tree_store::{DirectoryBackend, is_directory};
+use retake_tree_store::{DirectoryBackend, GitState, is_directory};
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -24,6 +24,7 @@ use super::{
 
 pub(super) struct OutsideSandbox {
     pub(super) store: Arc<Store>,
+    pub(super) git: Option<&'static dyn GitState>,
     pub(super) layer: Arc<Layer>,
 }
 
@@ -47,20 +48,31 @@ impl OutsideSandbox {
         outcome.map_err(|error| error.with_resource(&self.layer.record.resource.name))
     }
 
+    /// The directory's sandbox for a transition that writes only paths of `guides`.
     async fn as_directory(&self, guides: Vec<ContentId>) -> Result<Box<dyn Sandbox>> {
+        self.opened(guides, true).await
+    }
+
+    async fn opened(
+        &self,
+        guides: Vec<ContentId>,
+        has_whole_repositories: bool,
+    ) -> Result<Box<dyn Sandbox>> {
+        let git = self.git.filter(|_| has_whole_repositories);
         let writer = Writer::new(Arc::clone(&self.layer), guides);
-        let backend = DirectoryBackend::new(Arc::clone(&self.store), None, None, writer);
+        let backend = DirectoryBackend::new(Arc::clone(&self.store), git, None, writer);
         backend.open(&self.layer.as_directory()).await
     }
 
-    /// Two deltas as states of a directory.
-    async fn aligned(&self, from: &SavedState, to: &SavedState) -> Result<[SavedState; 2]> {
+    /// Two deltas as states of a directory, and whether their git directories are whole.
+    async fn aligned(&self, from: &SavedState, to: &SavedState) -> Result<([SavedState; 2], bool)> {
         let (from, to) = (from.clone(), to.clone());
         self.run(move |store, _| {
             let batch = store.batch()?;
-            let [from, to] =
-                Delta::load(store, &from)?.aligned_with(&batch, &Delta::load(store, &to)?)?;
-            Ok([from.save(&batch, Vec::new())?, to.save(&batch, Vec::new())?])
+            let (from, to) = (Delta::load(store, &from)?, Delta::load(store, &to)?);
+            let are_whole = from.facts.is_of_machine && to.facts.is_of_machine;
+            let [from, to] = from.aligned_with(&batch, &to)?;
+            Ok(([from.save(&batch, Vec::new())?, to.save(&batch, Vec::new())?], are_whole))
         })
         .await
     }
@@ -99,17 +111,17 @@ impl Sandbox for OutsideSandbox {
     }
 
     async fn diff(&self, from: &SavedState, to: &SavedState, paths: &[PathBuf]) -> Result<Diff> {
-        let [from, to] = self.aligned(from, to).await?;
+        let ([from, to], are_whole) = self.aligned(from, to).await?;
         let paths: Vec<PathBuf> = paths.iter().map(|path| relative(path)).collect();
-        let diff = self.as_directory(Vec::new()).await?.diff(&from, &to, &paths).await?;
+        let diff = self.opened(Vec::new(), are_whole).await?.diff(&from, &to, &paths).await?;
         Ok(with_absolute_paths(diff))
     }
 
     async fn patch(&self, from: &SavedState, to: &SavedState, change: &Change) -> Result<Patch> {
-        let [from, to] = self.aligned(from, to).await?;
+        let ([from, to], are_whole) = self.aligned(from, to).await?;
         let mut change = change.clone();
         change.path = relative(&change.path);
-        self.as_directory(Vec::new()).await?.patch(&from, &to, &change).await
+        self.opened(Vec::new(), are_whole).await?.patch(&from, &to, &change).await
     }
 
     async fn prepare(&self, asked: Transition) -> Result<Prepared> {
@@ -161,6 +173,6 @@ impl Sandbox for OutsideSandbox {
     }
 
     async fn export(&self, state: &SavedState, directory: &Path) -> Result<()> {
-        self.as_directory(Vec::new()).await?.export(state, directory).await
+        self.opened(Vec::new(), false).await?.export(state, directory).await
     }
 }

@@ -3,6 +3,7 @@
 pub(crate) mod objects;
 mod refs;
 pub(crate) mod undo;
+mod worktrees;
 
 use std::path::{Path, PathBuf};
 
@@ -14,6 +15,7 @@ use retake_store::{
     tree::{Node, Tree, names_in},
 };
 use retake_tree_store::{Differ, GitMerge, Merger, ThreeWay, Versions};
+use worktrees::{WorkedIn, branches_in_use, head_of};
 
 use crate::{
     diff, index,
@@ -31,9 +33,6 @@ use crate::{
 const UNFINISHED: [&str; 5] =
     ["rebase-merge", "rebase-apply", "MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD"];
 
-/// The files in which a rebase names its branch.
-const REBASED_BRANCH_FILES: [&str; 2] = ["rebase-merge/head-name", "rebase-apply/head-name"];
-
 /// Merges the stored git directories `trees`, which are at `path` in their resource.
 pub(crate) fn repositories(
     merger: &mut Merger,
@@ -47,7 +46,11 @@ pub(crate) fn repositories(
     let sides = repositories.as_ref();
     let difference =
         diff::repositories(Differ::plain(store), path, trees.base, trees.incoming)?.difference;
-    if difference != Difference::Real && !sides.base.differs_by_jj(sides.incoming)? {
+    let worked_in = worktrees::worked_in(sides)?;
+    if difference != Difference::Real
+        && worked_in.is_empty()
+        && !sides.base.differs_by_jj(sides.incoming)?
+    {
         return Ok(trees.present);
     }
 
@@ -55,7 +58,7 @@ pub(crate) fn repositories(
     let merged = Repository { id: batch.put_tree(&tree)?, tree: tree.into(), store };
     batch.commit()?;
     let scratch = LazyScratch::new(&merged, merged.get("objects"));
-    let merge = RepositoryMerge { batch, plan, sides, merged: &merged, scratch };
+    let merge = RepositoryMerge { batch, plan, sides, merged: &merged, worked_in, scratch };
     let edits = merge.refs_and_index(&mut merger.notes)?;
     batch.edit(merged.id, &edits)
 }
@@ -67,6 +70,7 @@ struct RepositoryMerge<'a> {
     sides: ThreeWay<&'a Repository<'a>>,
     /// The merged files and objects, with the present side's refs and index.
     merged: &'a Repository<'a>,
+    worked_in: Vec<WorkedIn<'a>>,
     /// A copy of `merged` for git to work on.
     scratch: LazyScratch<'a>,
 }
@@ -105,8 +109,19 @@ impl RepositoryMerge<'_> {
         // An index goes with its commit: with another, it would show false staged changes.
         let incoming_committed = refs.incoming.head() != refs.base.head();
         let takes_index = !incoming_committed || merged.refs.head() == refs.incoming.head();
-        if takes_index && let Some(index) = self.merge_index(incoming_committed, notes)? {
+        if takes_index
+            && let Some(index) = self.merge_index(self.sides, incoming_committed, notes)?
+        {
             edits.insert("index".into(), Some(index));
+        }
+        for WorkedIn { directory, sides } in &self.worked_in {
+            let incoming_head = head_of(&sides.incoming, &refs.incoming)?;
+            let committed = incoming_head != head_of(&sides.base, &refs.base)?;
+            let mut index = None;
+            if !committed || head_of(&sides.incoming, &merged.refs)? == incoming_head {
+                index = self.merge_index(sides.as_ref(), committed, notes)?;
+            }
+            edits.insert(directory.join("index"), index.or(sides.present.get("index").cloned()));
         }
         Ok(edits)
     }
@@ -117,8 +132,8 @@ impl RepositoryMerge<'_> {
             Ok(git.query("merge-base --is-ancestor", &[a.as_ref(), b.as_ref()], b"")?.is_some())
         };
         // A rebase that the sandbox has finished holds its branch no longer.
-        let mut in_use = branches_in_use(self.sides.present)?;
-        let still_in_use = branches_in_use(self.merged)?;
+        let mut in_use = branches_in_use(self.sides.present, &self.worked_in)?;
+        let still_in_use = branches_in_use(self.merged, &self.worked_in)?;
         in_use.retain(|branch| still_in_use.contains(branch));
         let mut merge = RefMerge { plan: self.plan, is_ancestor: &is_ancestor, in_use, notes };
         let mut merged = merge.merge(refs)?;
@@ -162,10 +177,11 @@ impl RepositoryMerge<'_> {
     /// The merged index, unless the present one will do.
     fn merge_index(
         &self,
+        sides: ThreeWay<&Repository>,
         incoming_committed: bool,
         notes: &mut Vec<String>,
     ) -> Result<Option<Node>> {
-        let index = index::merge(self.batch, self.sides, incoming_committed, &self.scratch)?;
+        let index = index::merge(self.batch, sides, incoming_committed, &self.scratch)?;
         let winner =
             if incoming_committed { "the sandbox's commit" } else { "what was staged already" };
         for file in &index.clashes {
@@ -176,31 +192,6 @@ impl RepositoryMerge<'_> {
         }
         Ok(index.node)
     }
-}
-
-/// The branches that a linked worktree has checked out, or that are being rebased anywhere.
-fn branches_in_use(repository: &Repository) -> Result<Vec<PathBuf>> {
-    let mut branches = Vec::new();
-    for entry in &repository.store.tree_or_empty(repository.get("worktrees"))?.entries {
-        let directory = os::fs::join("worktrees".as_ref(), &entry.name);
-        if repository.uses_reftable() {
-            branches.extend(reftable::branch_of_worktree(repository, &directory)?);
-        }
-        for file in REBASED_BRANCH_FILES.into_iter().chain(["HEAD"]) {
-            branches.extend(branch_named_in(repository, &directory.join(file))?);
-        }
-    }
-    for file in REBASED_BRANCH_FILES {
-        branches.extend(branch_named_in(repository, file.as_ref())?);
-    }
-    Ok(branches)
-}
-
-/// The ref that a file of the git directory names, with or without `ref:` before it.
-fn branch_named_in(repository: &Repository, file: &Path) -> Result<Option<PathBuf>> {
-    let content = repository.read(file)?.unwrap_or_default();
-    let name = content.strip_prefix(b"ref:").unwrap_or(&content).trim_ascii();
-    Ok(if name.starts_with(b"refs/") { Some(os::fs::join("".as_ref(), name)) } else { None })
 }
 
 /// Merges all but the refs and the index, which stay as they are.

@@ -114,7 +114,9 @@ impl<'a> States<'a> {
         for path in &transition.paths {
             refuse_part(path)?;
         }
-        require_paths(store, &transition.paths, &[&base, &present, &incoming])?;
+        // Sparse states mirror the whole machine.
+        let top = Path::new(if are_sparse { "/" } else { "" });
+        require_paths(store, top, &transition.paths, &[&base, &present, &incoming])?;
         let paths = expand(store, &[&present, &base], &incoming, &transition.paths)?;
         let selection = Selection::new(&paths);
         let derived = Derived::new(&record.rules)?;
@@ -126,7 +128,6 @@ impl<'a> States<'a> {
         if let Goal::Merge { prefer, .. } = transition.goal {
             merger.git = match git {
                 Some(git) => GitMerge::Meaning { git, plan: &record.plan_id },
-                None if are_sparse => GitMerge::Files,
                 None => GitMerge::Unit,
             };
             merger.prefer = prefer;
@@ -187,10 +188,16 @@ fn keep_worktrees_working(
 }
 
 /// A mistyped path would otherwise give a transition that succeeds by doing nothing.
-fn require_paths(store: &Store, paths: &[PathBuf], snapshots: &[&Snapshot]) -> Result<()> {
+fn require_paths(
+    store: &Store,
+    top: &Path,
+    paths: &[PathBuf],
+    snapshots: &[&Snapshot],
+) -> Result<()> {
     for path in paths {
         if !matches!(presence_in(store, snapshots, path)?, Presence::Saved) {
-            let message = format!("{} is in none of the states concerned", text::path(path));
+            let message =
+                format!("{} is in none of the states concerned", text::path(top.join(path)));
             return Err(Error::new(ErrorKind::NotFound, message)
                 .with_path(path)
                 .with_hint("`retake plan diff --stat` lists the changed paths, and `retake plan show` those not covered. A path in another resource is written NAME:/PATH."));
