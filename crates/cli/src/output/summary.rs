@@ -51,8 +51,9 @@ pub(crate) fn summary(plan: &PlanInfo, changes: &[Change], fold: bool) -> String
     };
     if fold && lines.len() > TOTAL_LINES {
         let rest = lines.drain(TOTAL_LINES..).count();
+        let paths = if work.iter().any(|change| change.path.is_absolute()) { ". /" } else { "." };
         lines.push(format!(
-            "  and {} more lines; `diff --stat -- .` lists every path",
+            "  and {} more lines; `diff --stat -- {paths}` lists every path",
             HumanCount(rest as u64)
         ));
     }
