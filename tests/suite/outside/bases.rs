@@ -15,6 +15,8 @@ pub(super) fn tests() -> Vec<Trial> {
         a_file_that_was_only_opened_is_no_change,
         what_a_removed_directory_has_gained_stays,
         a_rollback_never_deletes_what_the_machine_has_gained,
+        what_is_removed_again_after_an_apply_stays_removed,
+        what_the_machine_has_again_is_not_removed_again,
         a_fork_keeps_the_bases_of_its_parent,
         a_fork_holds_what_its_parent_has_applied,
         one_step_is_reverted_and_one_path_rolled_back,
@@ -114,6 +116,37 @@ fn a_rollback_never_deletes_what_the_machine_has_gained(user: User) {
     assert_eq!(diff(&world), [""; 0]);
     world.plan("apply", "");
     assert_eq!(world.sh("cat ~/f ~/d/f ~/d/g | xargs"), "user user user");
+}
+
+fn what_is_removed_again_after_an_apply_stays_removed(user: User) {
+    let world = captured(user, "mkdir -p ~/d/sub; echo old | tee ~/d/f ~/d/g ~/d/sub/f");
+    inside(&world, "rm -r ~/d/*; touch ~/later");
+    world.plan("apply", "-- ~/d");
+    let removed = ["deleted ~/d/f", "deleted ~/d/g", "deleted ~/d/sub/f", "added ~/later"];
+    for removal in ["rm -r ~/d/*", "rm -r ~/d/*", "rm -r ~/d; mkdir ~/d"] {
+        inside(&world, "cd ~/d; mkdir sub g; echo new | tee f g/f sub/new");
+        inside(&world, "rm ~/d/f");
+        inside(&world, removal);
+        assert_eq!(diff(&world), removed, "{removal}");
+    }
+    world.sh("retake plan fork p --name fork; retake plan apply p");
+    assert_eq!(world.sh("ls -A ~/d"), "");
+    world.sh("retake plan apply fork");
+    assert_eq!(world.sh("ls -A ~/d"), "");
+}
+
+fn what_the_machine_has_again_is_not_removed_again(user: User) {
+    let world = captured(user, "mkdir ~/d; echo old > ~/d/f");
+    world.sh("retake plan exec p -m edited -- sh -c 'echo new > ~/d/f; touch ~/later'");
+    world.plan("apply", "-- ~/d");
+    world.sh("rm ~/d/f");
+    inside(&world, "rm ~/d/f");
+    assert_eq!(diff(&world), ["deleted ~/d/f", "added ~/later"]);
+    world.sh("echo new > ~/d/f");
+    world.plan("rollback", "edited");
+    assert_eq!(inside(&world, "cat ~/d/f"), "new");
+    world.plan("apply", "");
+    assert_eq!(world.sh("cat ~/d/f"), "new");
 }
 
 fn a_fork_keeps_the_bases_of_its_parent(user: User) {

@@ -3,6 +3,9 @@
 //! A base is read from the machine once, by the first save that finds the path in the layer. That
 //! includes paths which do not differ: a file that was only opened for writing has been copied up,
 //! and a later edit on the machine must not make that copy look like the sandbox's work.
+//!
+//! A path leaves the layer when a command removes it and the machine has nothing there to hide. Its
+//! base is kept for as long as the machine has nothing, so that it still counts as removed.
 
 use std::{
     fs::File,
@@ -244,8 +247,15 @@ impl Walk<'_> {
             Ok((after.map(entry), base.map(entry)))
         };
         let visited: Vec<_> = tree.entries.par_iter().map(visit).collect::<Result<_>>()?;
-        let (after, base): (Vec<_>, Vec<_>) = visited.into_iter().unzip();
-        Ok((after.into_iter().flatten().collect(), base.into_iter().flatten().collect()))
+        let (after, bases): (Vec<_>, Vec<_>) = visited.into_iter().unzip();
+        let mut bases: Vec<Entry> = bases.into_iter().flatten().collect();
+        for gone in base.entries.iter().filter(|entry| tree.get(&entry.name).is_none()) {
+            if !machine.map_or(Ok(false), |machine| machine.has(&gone.name))? {
+                bases.push(gone.clone());
+            }
+        }
+        bases.sort_by(|a, b| a.name.cmp(&b.name));
+        Ok((after.into_iter().flatten().collect(), bases))
     }
 
     fn entry(
@@ -288,7 +298,7 @@ impl Walk<'_> {
         let base = match (base_attributes, parent) {
             (Some(attributes), _) => Some(self.reader.directory(attributes, bases)?),
             (None, Some(parent)) if known.seen.is_none() => {
-                self.reader.whole(parent, name, self.blind_since(upper)?)?
+                self.complete(parent, name, known, self.blind_since(upper)?)?
             }
             (None, _) => known.base.cloned(),
         };
@@ -304,7 +314,7 @@ impl Walk<'_> {
         since: Option<Time>,
     ) -> Result<Option<Node>> {
         if known.seen.is_none() {
-            return self.reader.whole(parent, name, since);
+            return Ok(self.reader.whole(parent, name, since)?.or_else(|| known.base.cloned()));
         }
         let directory =
             if hides_all(self.store, known.seen)? { None } else { parent.child(name)? };

@@ -70,6 +70,14 @@ impl Directory {
         Ok(names)
     }
 
+    /// Whether it has an entry called `name`. One that cannot be searched may have.
+    pub(super) fn has(&self, name: &[u8]) -> Result<bool> {
+        match stat(&self.file, name) {
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => Ok(true),
+            found => Ok(found.context("read", absolute(&self.path))?.is_some()),
+        }
+    }
+
     pub(super) fn is_mount(&self) -> bool {
         self.is_mount
     }
