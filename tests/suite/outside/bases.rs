@@ -17,6 +17,8 @@ pub(super) fn tests() -> Vec<Trial> {
         a_rollback_never_deletes_what_the_machine_has_gained,
         what_is_removed_again_after_an_apply_stays_removed,
         what_the_machine_has_again_is_not_removed_again,
+        an_applied_path_that_has_left_the_layer_is_no_change,
+        a_rollback_takes_back_what_was_applied,
         a_fork_keeps_the_bases_of_its_parent,
         a_fork_holds_what_its_parent_has_applied,
         one_step_is_reverted_and_one_path_rolled_back,
@@ -147,6 +149,29 @@ fn what_the_machine_has_again_is_not_removed_again(user: User) {
     assert_eq!(inside(&world, "cat ~/d/f"), "new");
     world.plan("apply", "");
     assert_eq!(world.sh("cat ~/d/f"), "new");
+}
+
+fn an_applied_path_that_has_left_the_layer_is_no_change(user: User) {
+    let world = captured(user, "mkdir ~/d; echo old | tee ~/d/f ~/removed");
+    inside(&world, "rm ~/d/f ~/removed; echo new > ~/added; touch ~/later");
+    world.plan("apply", "-- ~/d ~/removed ~/added");
+    world.sh("rmdir ~/d; rm ~/added");
+    inside(&world, "rmdir ~/d; touch ~/removed; rm ~/removed ~/added");
+    world.sh("mkdir ~/d; echo user > ~/removed; echo new > ~/added");
+    inside(&world, "touch ~/more");
+    let applied = world.plan("apply", "");
+    assert_eq!(changes_at_home(&world, &applied), ["added ~/later", "added ~/more"]);
+    assert_eq!(world.sh("ls -A ~/d; cat ~/removed ~/added"), "user\nnew");
+}
+
+fn a_rollback_takes_back_what_was_applied(user: User) {
+    let world = captured(user, "mkdir -p ~/d/gone; echo old | tee ~/d/edited ~/d/gone/f");
+    let before = world.tree("~/d");
+    inside(&world, "cd ~/d; mkdir made; echo new | tee edited made/f ~/later; rm -r gone");
+    world.plan("apply", "-- ~/d");
+    world.plan("rollback", "base");
+    world.plan("apply", "");
+    assert_eq!(world.tree("~/d"), before);
 }
 
 fn a_fork_keeps_the_bases_of_its_parent(user: User) {

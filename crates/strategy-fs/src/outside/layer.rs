@@ -1,28 +1,25 @@
 //! One plan's layer over the machine: saving it, and working out how to change it or the machine.
 
 use std::{
-    ffi::OsStr,
     fs::File,
-    io,
     path::{Path, PathBuf},
 };
 
 use retake_confine::{CONTROL, Capture};
-use retake_os as os;
 use retake_sandbox_core::{
     ContentId, Goal, IoContext, Location, Result, Rules, SandboxRecord, SavedState, Side,
     Transition,
 };
 use retake_store::{
     Batch, Edits, Snapshot, Store, lock,
-    tree::{Attributes, Node, nodes_match},
+    tree::{Attributes, Node},
 };
 use retake_tree_store::{Coverage, Trust, scan};
 
 use super::{
     delta::{Delta, Facts},
     ledger::{Contested, Ledger},
-    machine::{Directory, Reader, absolute},
+    machine::Reader,
     reach::PACKAGE_CACHES,
     repositories::{completed, is_in_git_directory},
 };
@@ -48,21 +45,6 @@ pub(super) fn relative(path: &Path) -> PathBuf {
 /// A base that no version of a file can be merged with.
 fn unknown_base() -> Node {
     Node::Symlink { attributes: Attributes::default(), target: b"(unknown)".to_vec() }
-}
-
-/// An overlay copies a file up when its time is set, even to what it was.
-fn copy_up(view: &File, path: &Path) -> Result<()> {
-    let mut names: Vec<&[u8]> = path.iter().map(OsStr::as_encoded_bytes).collect();
-    let name = names.pop().ok_or(io::ErrorKind::InvalidInput).context("open", absolute(path))?;
-    let mut parent = Directory::root(view)?;
-    for name in names {
-        let child = parent.child(name)?.ok_or(io::ErrorKind::NotFound);
-        parent = child.context("open", absolute(path))?;
-    }
-    let parent = parent.into_file();
-    os::fs::stat(&parent, name)
-        .and_then(|found| Ok(os::fs::set_symlink_mtime(&parent, name, found.mtime)?))
-        .context("copy into the layer", absolute(path))
 }
 
 impl Layer {
@@ -154,8 +136,12 @@ impl Layer {
             Goal::Restore(target) => (&asked.present, target, None),
             Goal::Merge { base, incoming, prefer } => (base, incoming, *prefer),
         };
-        let incoming = Delta::load(store, incoming)?;
-        let mut aligned = Delta::load(store, base)?.aligned_with(&batch, &incoming)?;
+        let (base, incoming) = (Delta::load(store, base)?, Delta::load(store, incoming)?);
+        let mut aligned = base.aligned_with(&batch, &incoming)?;
+        if asked.side == Side::Original && !incoming.facts.is_of_machine {
+            let unchanged = Ledger::load(store, &self.record)?.unchanged_since(&batch, &base)?;
+            aligned[1] = incoming.filled_from(&batch, unchanged)?;
+        }
         let on_disk = match asked.side {
             Side::Original => present.after,
             Side::Sandbox => self.viewed(&batch, &present, &aligned)?,
@@ -211,47 +197,6 @@ impl Layer {
         }
         after.root = batch.edit(after.root, &edits)?;
         Delta::between(&batch, &after, before)?.save(&batch).map(Some)
-    }
-
-    /// Copies into the layer the files of `written` that needed no write, since the machine has the
-    /// same. The next save would not find them otherwise. `shown` is what the view has now.
-    pub(super) fn copy_up_unwritten(
-        &self,
-        store: &Store,
-        written: &SavedState,
-        shown: &SavedState,
-    ) -> Result<()> {
-        let (written, shown) = (Delta::load(store, written)?, Snapshot::of_state(store, shown)?);
-        let mut unwritten = Vec::new();
-        for path in written.paths(store)?.iter().map(|path| relative(path)) {
-            let wanted = store.lookup(written.after.root, &path)?;
-            if wanted.is_none()
-                || !nodes_match(wanted.as_ref(), store.lookup(shown.root, &path)?.as_ref())
-            {
-                continue;
-            }
-            let copy = self.capture.upper().join(&path);
-            match copy.symlink_metadata() {
-                Err(error) if error.kind() == io::ErrorKind::NotFound => unwritten.push(path),
-                found => found.map(drop).context("read", &copy)?,
-            }
-        }
-        if unwritten.is_empty() {
-            return Ok(());
-        }
-        let view = self.capture.open_view()?;
-        for path in unwritten {
-            copy_up(&view, &path)?;
-        }
-        self.sync()
-    }
-
-    /// The overlays are volatile, so syncing through them does nothing.
-    pub(super) fn sync(&self) -> Result<()> {
-        let upper = self.capture.upper();
-        File::open(&upper)
-            .and_then(|upper| os::data::sync_filesystem(&upper))
-            .context("sync", &upper)
     }
 
     /// Has the paths of `written` keep their bases, now that it has been written into the layer.

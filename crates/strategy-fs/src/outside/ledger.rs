@@ -132,6 +132,14 @@ impl Ledger {
         batch.commit().map(|()| root)
     }
 
+    /// What an apply takes each path of `applied` to be, if the sandbox's state does not mention it.
+    /// One that the layer has is back at its base. Any other shows the machine, so it stays as it
+    /// was applied. The tree is committed.
+    pub(super) fn unchanged_since(self, batch: &Batch, applied: &Delta) -> Result<ContentId> {
+        let root = applied_unless_seen(batch, applied.after.root, applied.before, self.seen)?;
+        batch.commit().map(|()| root)
+    }
+
     /// The ledger for a layer into which `delta` has been written. Its paths keep the bases that
     /// they had when it was saved, whatever the machine has there now.
     pub(super) fn with_bases_of(self, batch: &Batch, delta: &Delta) -> Result<Self> {
@@ -166,6 +174,32 @@ fn lay_over(
         shown.set(name, Some(node));
     }
     batch.put_tree(&shown)
+}
+
+fn applied_unless_seen(
+    batch: &Batch,
+    after: ContentId,
+    before: ContentId,
+    seen: ContentId,
+) -> Result<ContentId> {
+    let store = batch.store();
+    let (after, before, seen) = (store.tree(after)?, store.tree(before)?, store.tree(seen)?);
+    let mut chosen = Tree::clone(&before);
+    for (name, new, old) in after.pair_with(&before) {
+        let node = match (seen.get(name), new, old) {
+            (None, ..) => new.cloned(),
+            (
+                mark @ Some(Node::Directory(seen)),
+                Some(Node::Directory(new)),
+                Some(Node::Directory(old)),
+            ) if !hides_all(store, mark)? => {
+                Some(Node::Directory(applied_unless_seen(batch, *new, *old, *seen)?))
+            }
+            _ => continue,
+        };
+        chosen.set(name, node);
+    }
+    batch.put_tree(&chosen)
 }
 
 fn mark_as_seen(

@@ -72,9 +72,9 @@ impl Directory {
 
     /// Whether it has an entry called `name`. One that cannot be searched may have.
     pub(super) fn has(&self, name: &[u8]) -> Result<bool> {
-        match stat(&self.file, name) {
-            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => Ok(true),
-            found => Ok(found.context("read", absolute(&self.path))?.is_some()),
+        match os::fs::has_entry(&self.file, name) {
+            Err(os::Errno::EACCES | os::Errno::EPERM) => Ok(true),
+            found => found.context("read", absolute(&self.path)),
         }
     }
 

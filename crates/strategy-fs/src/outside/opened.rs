@@ -155,9 +155,7 @@ impl Sandbox for OutsideSandbox {
         self.run(move |store, layer| {
             committed.state = match staged.layer {
                 Some((goal, _)) => {
-                    layer.copy_up_unwritten(store, &goal, &committed.state)?;
-                    layer.adopt_bases(store, &goal)?;
-                    layer.save(store)?
+                    layer.adopt_bases(store, &goal).and_then(|()| layer.save(store))?
                 }
                 None => Delta::of_machine(Snapshot::of_state(store, &committed.state)?)
                     .save(&store.batch()?)?,

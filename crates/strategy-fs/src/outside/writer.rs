@@ -101,6 +101,7 @@ impl DirectoryStrategy for Writer {
         Ok(splitter.parts)
     }
 
+    /// The overlays are volatile, so syncing through them does nothing.
     fn finish_write(
         &self,
         _: &DirectoryContext,
@@ -111,7 +112,10 @@ impl DirectoryStrategy for Writer {
         if side == Side::Original || from == to {
             return Ok(());
         }
-        self.layer.sync()
+        let upper = self.layer.capture.upper();
+        File::open(&upper)
+            .and_then(|upper| os::data::sync_filesystem(&upper))
+            .context("sync", &upper)
     }
 }
 
