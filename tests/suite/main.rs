@@ -54,6 +54,8 @@ mod release;
 mod store;
 #[cfg(feature = "fs")]
 mod strategies;
+#[cfg(all(feature = "fs", feature = "git", feature = "db"))]
+mod subplans;
 #[cfg_attr(
     not(all(feature = "fs", feature = "git", feature = "db")),
     allow(dead_code, unused_imports)
@@ -119,6 +121,8 @@ fn all_tests() -> Vec<Trial> {
         release::tests(),
         #[cfg(all(feature = "fs", feature = "git", feature = "db"))]
         django::tests(),
+        #[cfg(all(feature = "fs", feature = "git", feature = "db"))]
+        subplans::tests(),
         decoders::tests(),
         support_table::tests(),
         line_merge::tests(),

@@ -38,6 +38,8 @@ pub(crate) fn plan() -> PlanRecord {
         limits: None,
         protected_files: Vec::new(),
         forked_from: None,
+        applied_into: None,
+        checks: None,
         surroundings: Default::default(),
     }
 }
@@ -57,6 +59,8 @@ pub(crate) fn checkpoint(number: u64) -> Checkpoint {
         exit_code: None,
         metadata: BTreeMap::new(),
         counts: None,
+        bases: Default::default(),
+        applied_fork: None,
         sandboxes: Vec::new(),
     }
 }

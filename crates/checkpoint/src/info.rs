@@ -35,6 +35,8 @@ pub struct PlanInfo {
     pub metadata: BTreeMap<String, String>,
     /// The checkpoint that the sandboxes were last known to be at.
     pub head: Option<CheckpointId>,
+    /// The plan that it was forked from.
+    pub parent: Option<PlanId>,
     /// One for each resource.
     pub sandboxes: Vec<SandboxInfo>,
     /// Why this build leaves the plan alone, if it does not know its type. It then lists no
@@ -109,6 +111,7 @@ impl PlanInfo {
             surroundings: Surroundings::default(),
             metadata: BTreeMap::new(),
             head: plan.field("head"),
+            parent: None,
             sandboxes: Vec::new(),
             id: plan.id,
             name: plan.name,
@@ -140,6 +143,7 @@ impl PlanInfo {
             surroundings: plan.surroundings,
             metadata: plan.metadata,
             head: plan.head,
+            parent: plan.forked_from.map(|origin| origin.plan).or(plan.checks),
             sandboxes: sandboxes.collect(),
             unknown: None,
             is_displaced: false,

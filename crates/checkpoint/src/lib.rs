@@ -78,9 +78,12 @@ pub use mask::mask_secrets;
 pub use model::{
     ApplyOptions, ChangeCounts, Checkpoint, CheckpointOptions, CheckpointedSandbox, Confirmation,
     DiffOptions, ForkOptions, Network, Outcome, Outside, PlanRequest, Policy, ResourcePath,
-    ResourceRequest, RollbackOptions, Surroundings, Trigger, WriteOptions, detect, parse_resource,
+    ResourceRequest, RollbackOptions, Surroundings, Trigger, UpdateOptions, WriteOptions, detect,
+    parse_resource,
 };
 pub use operations::PlanDiff;
+#[doc(hidden)]
+pub use operations::require_no_markers;
 pub use registry::PassedOver;
 #[doc(hidden)]
 pub use retake_os::open_files::raise_open_file_limit;
@@ -89,6 +92,8 @@ pub use retake_sandbox_core::{
     PlanStatus, Prefer, Progress, Resource, ResourceType, Result, RowCounts, Rows, Rules,
     SUPPORT_TABLE, SandboxStrategy, Secret, Side, Support, Value, Watch,
 };
+#[doc(hidden)]
+pub use retake_tree_store::{ThreeWay, with_markers};
 pub use run::{Command, Finished, Running, probe_confinement};
 pub use session::{Port, ProcessInfo};
 pub use upkeep::{Collected, Damage, GcOptions, Verification};

@@ -106,6 +106,13 @@ pub trait Sandbox: Send + Sync {
         Err(Error::new(ErrorKind::Unsupported, "no command can run inside this sandbox"))
     }
 
+    /// The bytes that an isolated sandbox takes on disk, beyond its saved states. `latest` is the
+    /// latest of those.
+    #[doc(hidden)]
+    async fn disk_usage(&self, _latest: &SavedState) -> Result<u64> {
+        Ok(0)
+    }
+
     /// Ends the connections that would keep a side from being saved and then written. It is
     /// called only if the user allows that, as for [`Transition::disconnect`].
     async fn make_way(&self, _side: Side) -> Result<()> {

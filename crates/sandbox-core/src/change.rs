@@ -4,6 +4,8 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use crate::{ConflictSides, ConflictTexts};
+
 /// What happened to a path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -124,6 +126,15 @@ pub struct Conflict {
     pub path: PathBuf,
     /// Why, as a lower-case phrase.
     pub reason: String,
+    /// The key of the row, if it is about one.
+    #[doc(hidden)]
+    pub row: Option<String>,
+    /// What the two sides have, if it is about one row or one file.
+    #[doc(hidden)]
+    pub sides: Option<Box<ConflictSides>>,
+    /// The versions of a text file. Only an update gives them.
+    #[doc(hidden)]
+    pub texts: Option<Box<ConflictTexts>>,
 }
 
 impl Conflict {
@@ -133,6 +144,13 @@ impl Conflict {
         path: impl Into<PathBuf>,
         reason: impl Into<String>,
     ) -> Self {
-        Self { resource: resource.into(), path: path.into(), reason: reason.into() }
+        Self {
+            resource: resource.into(),
+            path: path.into(),
+            reason: reason.into(),
+            row: None,
+            sides: None,
+            texts: None,
+        }
     }
 }

@@ -49,6 +49,8 @@ pub enum ErrorKind {
     Database,
     /// The user asked for a stop, as by Ctrl-C.
     Interrupted,
+    /// The command that was to pass before an apply did not. Nothing was written.
+    CheckFailed,
 }
 
 impl ErrorKind {
@@ -65,6 +67,7 @@ impl ErrorKind {
                  A new checkpoint stores damaged content afresh."
             }
             Self::Interrupted => "Run it again when you are ready.",
+            Self::CheckFailed => "Mend what the check reports, then try again.",
             Self::NewerFormat => "Upgrade retake, or set RETAKE_HOME to another directory.",
             Self::Io => {
                 "`retake doctor` checks this machine, and the filesystems that retake uses."

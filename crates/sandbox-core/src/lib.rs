@@ -5,6 +5,7 @@
 
 mod backend;
 mod change;
+mod choice;
 mod error;
 mod id;
 mod kind;
@@ -27,6 +28,7 @@ mod transition;
 pub use async_trait::async_trait;
 pub use backend::{Backend, Capabilities, Sandbox};
 pub use change::{Change, ChangeKind, Conflict, Diff, Difference, Patch, RowCounts};
+pub use choice::{Answer, Choice, Choices, ConflictSides, ConflictTexts};
 pub use error::{Error, ErrorKind, IoContext, Result};
 pub use id::{CheckpointId, ContentId, PlanId};
 pub use kind::{LocationForm, ResourceKind, Variable, WriteRank};
@@ -41,4 +43,4 @@ pub use state::SavedState;
 pub use status::PlanStatus;
 pub use strategy::SandboxStrategy;
 pub use table::{ResourceType, SUPPORT_TABLE, Support};
-pub use transition::{Committed, Goal, Prefer, Prepared, Side, Transition};
+pub use transition::{Committed, Goal, MergeKind, Prefer, Prepared, Side, Transition};

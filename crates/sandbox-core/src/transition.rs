@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Conflict, Diff, SavedState};
+use crate::{Choices, Conflict, Diff, SavedState};
 
 /// Which of a sandbox's two ends is meant. In place, both are the same thing.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -27,6 +27,30 @@ pub enum Prefer {
     Sandbox,
     /// What is there already.
     Original,
+}
+
+impl Prefer {
+    /// The other side.
+    #[doc(hidden)]
+    pub fn other(self) -> Self {
+        match self {
+            Self::Sandbox => Self::Original,
+            Self::Original => Self::Sandbox,
+        }
+    }
+}
+
+/// Where the changes come from that a merge brings into a sandbox.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum MergeKind {
+    /// From the plan's own history. Every write to an original has this kind too.
+    #[default]
+    Own,
+    /// From another plan's sandbox, as if this one were its original.
+    Apply,
+    /// From the original, or from the plan's parent. [`Prepared::next_base`] is then set if the
+    /// next merge must not start from all of the incoming state.
+    Update,
 }
 
 /// The state to reach.
@@ -62,12 +86,27 @@ pub struct Transition {
     pub message: Option<String>,
     /// Whether to end other programs' connections that are in the way.
     pub disconnect: bool,
+    /// Where a merge's changes come from.
+    #[doc(hidden)]
+    pub kind: MergeKind,
+    /// The answers to single conflicts of a merge.
+    #[doc(hidden)]
+    pub choices: Choices,
 }
 
 impl Transition {
     /// A transition of the whole resource.
     pub fn new(side: Side, present: SavedState, goal: Goal) -> Self {
-        Self { side, present, goal, paths: Vec::new(), message: None, disconnect: false }
+        Self {
+            side,
+            present,
+            goal,
+            paths: Vec::new(),
+            message: None,
+            disconnect: false,
+            kind: MergeKind::Own,
+            choices: Choices::default(),
+        }
     }
 }
 

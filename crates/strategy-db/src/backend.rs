@@ -6,8 +6,8 @@ use std::{
 };
 
 use retake_sandbox_core::{
-    Backend, Capabilities, Change, Committed, Diff, Error, ErrorKind, Goal, Mount, Patch, Prefer,
-    Prepared, Redirect, ResourceType, Result, Rows, Sandbox, SandboxRecord, SandboxRequest,
+    Backend, Capabilities, Change, Choices, Committed, Diff, Error, ErrorKind, Goal, Mount, Patch,
+    Prefer, Prepared, Redirect, ResourceType, Result, Rows, Sandbox, SandboxRecord, SandboxRequest,
     SandboxStrategy, SavedState, Side, Transition, Value, async_trait,
 };
 use retake_store::{Store, blocking, random};
@@ -135,6 +135,10 @@ impl Sandbox for DatabaseSandbox {
         self.run(|strategy, context| strategy.leftovers(context)).await
     }
 
+    async fn disk_usage(&self, _latest: &SavedState) -> Result<u64> {
+        self.run(|strategy, context| strategy.disk_usage(context)).await
+    }
+
     async fn make_way(&self, side: Side) -> Result<()> {
         self.run(move |strategy, context| strategy.make_way(context, side)).await
     }
@@ -216,7 +220,7 @@ fn prepare(
     context: &DatabaseContext,
     transition: &Transition,
 ) -> Result<Prepared> {
-    let Transition { side, present, disconnect, .. } = transition;
+    let Transition { side, present, disconnect, choices, .. } = transition;
     let merge = match &transition.goal {
         Goal::Restore(target) => Merge {
             side: *side,
@@ -224,11 +228,18 @@ fn prepare(
             present,
             incoming: target,
             prefer: None,
+            choices,
             purpose: Purpose::Restore,
         },
-        Goal::Merge { base, incoming, prefer } => {
-            Merge { side: *side, base, present, incoming, prefer: *prefer, purpose: Purpose::Merge }
-        }
+        Goal::Merge { base, incoming, prefer } => Merge {
+            side: *side,
+            base,
+            present,
+            incoming,
+            prefer: *prefer,
+            choices,
+            purpose: Purpose::Merge,
+        },
     };
     let planned = strategy.plan(context, &merge)?;
     let report = strategy.report(context, Pair { old: present, new: &planned.to })?;
@@ -263,6 +274,7 @@ fn undo(strategy: &dyn Strategy, context: &DatabaseContext, staged: &Staged) -> 
         present: &present,
         incoming: &staged.from,
         prefer: Some(Prefer::Original),
+        choices: Choices::NONE,
         purpose: Purpose::Undo,
     };
     let planned = strategy.plan(context, &merge)?;

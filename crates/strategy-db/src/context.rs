@@ -5,10 +5,11 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use retake_sandbox_core::{Conflict, ContentId, Result, SandboxRecord, SavedState};
+use retake_sandbox_core::{Conflict, ConflictSides, ContentId, Result, SandboxRecord, SavedState};
 use retake_store::{Store, lock};
+use retake_tree_store::ThreeWay;
 
-use crate::{report::Report, versions::Pair};
+use crate::{report::Report, row_merge::row_conflict, versions::Pair};
 
 const MAX_CACHED_REPORTS: usize = 32;
 
@@ -49,5 +50,22 @@ impl DatabaseContext {
 
     pub(crate) fn conflict(&self, table: &str, reason: impl Into<String>) -> Conflict {
         Conflict::new(&self.record.resource.name, table, reason)
+    }
+
+    /// The conflict over the row of `table` with this key. `rows` describes it in each version that
+    /// has it.
+    pub(crate) fn row_conflict(
+        &self,
+        table: &str,
+        key: String,
+        rows: ThreeWay<Option<String>>,
+    ) -> Conflict {
+        let exists = rows.as_ref().map(Option::is_some);
+        let mut conflict = self.conflict(table, row_conflict(&key, exists));
+        let ThreeWay { present, incoming, .. } =
+            rows.map(|row| row.unwrap_or("deleted".to_owned()));
+        conflict.sides = Some(Box::new(ConflictSides { present, incoming }));
+        conflict.row = Some(key);
+        conflict
     }
 }

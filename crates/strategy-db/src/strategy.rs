@@ -6,8 +6,8 @@ use std::{
 };
 
 use retake_sandbox_core::{
-    Conflict, Mount, Prefer, Redirect, ResourceType, Result, Rows, SandboxRecord, SandboxRequest,
-    SandboxStrategy, SavedState, Side, Value,
+    Choices, Conflict, Mount, Prefer, Redirect, ResourceType, Result, Rows, SandboxRecord,
+    SandboxRequest, SandboxStrategy, SavedState, Side, Value,
 };
 use retake_tree_store::ThreeWay;
 use serde::{Deserialize, Serialize};
@@ -44,6 +44,11 @@ pub(crate) trait Strategy: Send + Sync + 'static {
 
     fn leftovers(&self, _context: &DatabaseContext) -> Result<Vec<String>> {
         Ok(Vec::new())
+    }
+
+    /// The bytes that an isolated sandbox takes outside its state directory.
+    fn disk_usage(&self, _context: &DatabaseContext) -> Result<u64> {
+        Ok(0)
     }
 
     fn make_way(&self, _site: &DatabaseContext, _side: Side) -> Result<()> {
@@ -95,10 +100,16 @@ pub(crate) struct Merge<'a> {
     pub(crate) present: &'a SavedState,
     pub(crate) incoming: &'a SavedState,
     pub(crate) prefer: Option<Prefer>,
+    pub(crate) choices: &'a Choices,
     pub(crate) purpose: Purpose,
 }
 
 impl<'a> Merge<'a> {
+    /// Who wins a conflict over a table or another object.
+    pub(crate) fn winner(&self, name: &str) -> Option<Prefer> {
+        self.prefer.or_else(|| self.choices.side(name))
+    }
+
     pub(crate) fn states(&self) -> ThreeWay<&'a SavedState> {
         ThreeWay { base: self.base, present: self.present, incoming: self.incoming }
     }

@@ -37,7 +37,9 @@ pub use derived::Derived;
 pub use diff::{Differ, RepositoryDiff, kind_of, patch::unified, runs_code};
 pub use entries::{is_directory, open_root, read_attributes};
 pub use lines::read_text;
-pub use merge::{GitMerge, Merger, RepositoryMerge, ThreeWay, Versions, merge_text};
+pub use merge::{
+    GitMerge, Merger, RepositoryMerge, ThreeWay, Versions, first_marker, merge_text, with_markers,
+};
 use own_names::belongs_to_a_sandbox;
 pub use own_names::{STATE_DIRECTORY_PREFIX, WORKTREE_PREFIX, is_temporary_name, temporary_name};
 pub use patterns::{Presence, presence};

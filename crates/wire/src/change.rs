@@ -90,7 +90,7 @@ impl<W: Write> DiffWriter<W> {
     }
 }
 
-// The reply of `rollback`, `undo`, `redo`, `revert`, `apply` and `discard`.
+// The reply of `rollback`, `undo`, `redo`, `revert`, `apply`, `update`, `resolve` and `discard`.
 #[derive(Serialize, JsonSchema)]
 pub struct Outcome {
     pub plan_id: String,
@@ -101,6 +101,12 @@ pub struct Outcome {
     pub dry_run: bool,
     #[serde(flatten)]
     pub diff: Diff,
+}
+
+// The reply of `plan discard` for more than one plan.
+#[derive(Serialize, JsonSchema)]
+pub struct Outcomes {
+    pub plans: Vec<Outcome>,
 }
 
 // The reply of `plan exec` and `run`.

@@ -27,7 +27,9 @@ mod sorted_keys;
 mod sql;
 mod upkeep;
 
-pub use change::{Change, Diff, DiffWithPatches, DiffWriter, Finished, Outcome, RowCounts};
+pub use change::{
+    Change, Diff, DiffWithPatches, DiffWriter, Finished, Outcome, Outcomes, RowCounts,
+};
 pub use checkpoint::{Checkpoint, Counts, Exported, Log};
 pub use failure::{Conflict, ErrorDetails, Failure, PartialResult};
 pub use hook::{HookAnswer, HookInstalled, HookUninstalled};

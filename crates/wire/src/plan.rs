@@ -23,9 +23,15 @@ pub struct Plan {
     /// The paths that commands cannot read.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub hide: Vec<String>,
+    /// The plan that it was forked from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub parent_id: Option<String>,
     // Only `plan list` measures it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub size_bytes: Option<u64>,
+    // The same, for what the sandboxes of an open plan take beyond that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sandbox_bytes: Option<u64>,
     /// Why this build leaves the plan alone, if it does not know its type.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub unknown: Option<String>,

@@ -3,7 +3,7 @@
 use schemars::{JsonSchema, Schema, generate::SchemaSettings};
 
 use crate::{
-    change::{Diff, DiffWithPatches, Finished, Outcome},
+    change::{Diff, DiffWithPatches, Finished, Outcome, Outcomes},
     checkpoint::{Checkpoint, Exported, Log},
     failure::Failure,
     hook::{HookAnswer, HookInstalled, HookUninstalled},
@@ -49,6 +49,7 @@ pub fn schemas() -> Vec<ReplySchema> {
         reply::<Diff>("diff"),
         reply::<DiffWithPatches>("diff-with-patches"),
         reply::<Outcome>("outcome"),
+        reply::<Outcomes>("outcomes"),
         reply::<Finished>("finished"),
         reply::<Sql>("sql"),
         reply::<Verification>("verification"),

@@ -17,6 +17,8 @@ mod sandbox_location;
 mod short_forms;
 mod terminal;
 
+pub(crate) use terminal::Terminal;
+
 pub(crate) fn tests() -> Vec<libtest_mimic::Trial> {
     let groups = [
         no_effect::tests(),

@@ -29,7 +29,7 @@ use crate::{
     operations::{add_companions, create, describe_all, find_moved_plan},
     registry::Registry,
     run::STRICT_VARIABLE,
-    session::erase_abandoned,
+    session::{erase_abandoned, measure_sandboxes},
     upkeep::{
         Collected, GcOptions, Verification, collect_on_request, measure_plans, run_due_retention,
         verify_store,
@@ -195,6 +195,12 @@ impl SandboxFactory {
     /// counts for each of them.
     pub async fn sizes(&self) -> Result<HashMap<PlanId, u64>> {
         measure_plans(&self.context).await
+    }
+
+    /// For each open plan, the bytes that its sandboxes take on disk beyond its saved states.
+    #[doc(hidden)]
+    pub async fn sandbox_sizes(&self) -> Result<HashMap<PlanId, u64>> {
+        measure_sandboxes(&self.context).await
     }
 
     /// Does the retention that is due. A failure is kept for a later operation to tell.

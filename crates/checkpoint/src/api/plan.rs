@@ -13,9 +13,12 @@ use crate::{
     handle::PlanHandle,
     info::PlanInfo,
     journal::recover_if_idle,
-    model::{ApplyOptions, Confirmation, DiffOptions, ForkOptions, Outcome, WriteOptions},
+    model::{
+        ApplyOptions, Checkpoint, Confirmation, DiffOptions, ForkOptions, Outcome, UpdateOptions,
+        WriteOptions,
+    },
     operations::{PlanDiff, describe},
-    run::{Command, Finished, Running},
+    run::{Command, Finished, Running, apply_checked},
     session::{Port, ProcessInfo, Session, processes_of},
 };
 
@@ -31,7 +34,7 @@ impl Plan {
     }
 
     /// A handle that writes only what someone has seen and agreed to: the [`Outcome`] of a dry
-    /// run, or for an apply a [`Checkpoint`](crate::Checkpoint) that was reviewed.
+    /// run, or for an apply a [`Checkpoint`] that was reviewed.
     ///
     /// If its apply, rollback, undo, redo, revert or discard would do anything else, that fails
     /// with [`ErrorKind::Busy`](crate::ErrorKind::Busy) and writes nothing.
@@ -107,7 +110,22 @@ impl Plan {
     /// What others changed meanwhile is kept. On a conflict nothing is written and the plan
     /// stays active. An in-place plan just keeps its present state.
     pub async fn apply(&self, options: ApplyOptions) -> Result<Outcome> {
-        self.handle.locked_with_retries(|session| session.apply(options)).await
+        match options.check.clone() {
+            Some(check) => to_completion(apply_checked(self.handle.clone(), check, options)).await,
+            None => self.handle.locked_with_retries(|session| session.apply(options, None)).await,
+        }
+    }
+
+    /// Merges what has changed in the originals since the plan was made, or last updated, into its
+    /// sandboxes. On a conflict nothing is written.
+    pub async fn update(&self, options: UpdateOptions) -> Result<Outcome> {
+        self.handle.locked_with_retries(|session| session.update(options)).await
+    }
+
+    /// A checkpoint of its present state, which is made if need be, or a closed plan's last one.
+    #[doc(hidden)]
+    pub async fn latest_state(&self) -> Result<Checkpoint> {
+        self.handle.locked(|mut session| async move { session.latest_state().await }).await
     }
 
     /// Takes back the plan's last apply, and keeps what was changed since.

@@ -12,7 +12,8 @@ mod upkeep;
 pub(crate) use connection::Catalog;
 pub(crate) use plans::{Journal, Stage};
 pub(crate) use records::{
-    Applied, ForkOrigin, JournalEntry, JournalOutcome, Limits, PlanRecord, ReusedSave, SandboxEntry,
+    Applied, AppliedInto, ForkOrigin, JournalEntry, JournalOutcome, Limits, PlanRecord, ReusedSave,
+    SandboxEntry,
 };
 pub(crate) use unknown::UnknownPlan;
 pub(crate) use upkeep::{Upkeep, UpkeepStatus};

@@ -1,6 +1,6 @@
 //! Reading and writing plans, their checkpoints and their journal entries.
 
-use retake_sandbox_core::{CheckpointId, Error, ErrorKind, PlanId, Result};
+use retake_sandbox_core::{CheckpointId, Error, ErrorKind, PlanId, PlanStatus, Result};
 use retake_store::database;
 use rusqlite::{params, params_from_iter};
 use serde::{Deserialize, Serialize};
@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     connection::{Catalog, json, json_error},
     first_release,
-    records::{JournalEntry, PlanRecord},
+    records::{AppliedInto, JournalEntry, PlanRecord},
     unknown::UnknownPlan,
 };
 use crate::model::Checkpoint;
@@ -27,6 +27,21 @@ pub(crate) enum Journal {
     Keep,
     Begin(JournalEntry),
     End,
+}
+
+/// Marks `fork` as applied into the plan of `result`. This goes with that plan's own write, so that
+/// no crash leaves its work both merged and still to be merged.
+fn close_fork(
+    db: &rusqlite::Connection,
+    fork: &PlanId,
+    result: &Checkpoint,
+) -> rusqlite::Result<()> {
+    let into = AppliedInto { plan: result.plan_id.clone(), checkpoint: result.id.clone() };
+    let sql = "UPDATE plans SET stage = 'closed', record = json_set(record,
+                   '$.status', json(?), '$.closed_at', json(?), '$.applied_into', json(?))
+               WHERE id = ?";
+    let (status, time) = (json(&PlanStatus::Applied)?, json(&result.created_at)?);
+    db.execute(sql, [&status, &time, &json(&into)?, fork.as_str()]).map(drop)
 }
 
 impl Catalog {
@@ -202,6 +217,9 @@ impl Catalog {
                     "INSERT INTO checkpoints (id, plan_id, label, record) VALUES (?, ?, ?, ?)",
                     params![checkpoint.id.as_str(), id, checkpoint.label, json(checkpoint)?],
                 )?;
+                if let Some(fork) = &checkpoint.applied_fork {
+                    close_fork(transaction, fork, checkpoint)?;
+                }
             }
             match journal {
                 Journal::Keep => 0,

@@ -47,6 +47,20 @@ pub(crate) struct PlanRecord {
     pub(crate) forked_from: Option<ForkOrigin>,
     #[serde(default, skip_serializing_if = "Surroundings::is_default")]
     pub(crate) surroundings: Surroundings,
+    /// Set if it was closed by an apply into another plan.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) applied_into: Option<AppliedInto>,
+    /// Set if it exists only to run the check of an apply of that plan.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) checks: Option<PlanId>,
+}
+
+/// Where a fork's work has gone.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct AppliedInto {
+    pub(crate) plan: PlanId,
+    /// The step of that plan which has it.
+    pub(crate) checkpoint: CheckpointId,
 }
 
 impl PlanRecord {
@@ -151,6 +165,9 @@ pub(crate) struct Applied {
     pub(crate) after: Vec<SavedState>,
     /// The base with the applied changes, from which later merges start.
     pub(crate) next_base: Vec<SavedState>,
+    /// The time of the update that this base goes back to, if it does.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) update_time: Option<SystemTime>,
 }
 
 /// An operation that has begun to write. If nobody holds the plan's lock, it was cut short.

@@ -40,6 +40,11 @@ pub(crate) fn commands_file(home: &Path, plan: &PlanId) -> PathBuf {
     home.join("locks").join(format!("commands-{plan}"))
 }
 
+/// Held while an apply of the plan has sandboxes for a check.
+pub(crate) fn check_file(home: &Path, plan: &PlanId) -> PathBuf {
+    home.join("locks").join(format!("check-{plan}"))
+}
+
 pub(crate) fn gc_file(home: &Path) -> PathBuf {
     home.join("locks/gc")
 }

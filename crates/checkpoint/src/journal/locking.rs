@@ -11,12 +11,33 @@ impl Session {
     /// on.
     pub(crate) async fn lock(context: &Arc<Context>, id: &PlanId) -> Result<Self> {
         let mut session = Self::open_locked(context, id).await?;
+        if session.recover_merge_into_parent().await? {
+            // That may have closed this plan.
+            drop(session);
+            session = Self::open_locked(context, id).await?;
+        }
         session.original_locks.clear();
         session.follow_parent().await?;
         if session.in_place() {
             recover_unfinished_writers(context, &session.resources()).await?;
         }
         Ok(session)
+    }
+
+    /// Finishes an apply of this fork into its parent that was decided and then cut short. It says
+    /// whether there was one.
+    async fn recover_merge_into_parent(&self) -> Result<bool> {
+        if self.plan.forked_from.is_none() {
+            return Ok(false);
+        }
+        for (other, entry) in self.context.catalog.journalled_plans().await? {
+            let results = entry.outcome.iter().flat_map(|outcome| &outcome.checkpoints);
+            if results.filter_map(|it| it.applied_fork.as_ref()).any(|it| *it == self.plan.id) {
+                Self::open_locked(&self.context, &other.id).await?;
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// Gets ready to write `side`. If that writes the originals, they are locked, with no operation

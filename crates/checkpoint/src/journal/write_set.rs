@@ -39,11 +39,29 @@ impl WriteSet {
         self.writes.iter().map(|write| write.present.clone()).collect()
     }
 
+    /// For each member, the state that the next merge starts from: `base`, with as much of
+    /// `incoming` as this brings in.
+    pub(crate) fn next_base(
+        &self,
+        base: &[SavedState],
+        incoming: &[SavedState],
+    ) -> Vec<SavedState> {
+        let mut states = Vec::new();
+        for (index, write) in self.writes.iter().enumerate() {
+            let state = match &write.step {
+                Some(step) => step.next_base.as_ref().unwrap_or(&incoming[index]),
+                None => &base[index],
+            };
+            states.push(state.clone());
+        }
+        states
+    }
+
     pub(crate) fn has_conflicts(&self) -> bool {
         self.conflicts().next().is_some()
     }
 
-    fn conflicts(&self) -> impl Iterator<Item = &Conflict> {
+    pub(crate) fn conflicts(&self) -> impl Iterator<Item = &Conflict> {
         let steps = self.writes.iter().filter_map(|write| write.step.as_ref());
         steps.flat_map(|step| &step.conflicts)
     }
@@ -66,7 +84,7 @@ impl WriteSet {
             saved_checkpoint_id,
             changes: self.diff.changes,
             notes: self.diff.notes,
-            work: None,
+            ..Outcome::default()
         }
     }
 }
@@ -88,7 +106,11 @@ impl Session {
             let goal_state = goal_state.clone();
             let mut transition = Transition::new(side, present.clone(), goal);
             transition.disconnect = self.disconnect;
+            transition.kind = self.merge_kind;
             let member = &self.members[index];
+            if let Some(choices) = self.choices.get(&member.record.resource.name) {
+                transition.choices = choices.clone();
+            }
             if member.sandbox.capabilities().history {
                 transition.message = commit_message.map(str::to_owned);
             }

@@ -7,6 +7,8 @@ use retake_sandbox_core::{
 };
 use serde::{Deserialize, Serialize};
 
+use super::bases::Bases;
+
 /// The immutable state of every sandbox of a plan at one moment.
 ///
 /// Only retake makes one, and only after all of its content is durable.
@@ -41,11 +43,17 @@ pub struct Checkpoint {
     pub counts: Option<ChangeCounts>,
     /// One entry for each sandbox whose strategy is not `none`.
     pub sandboxes: Vec<CheckpointedSandbox>,
+    #[serde(default, skip_serializing_if = "Bases::is_empty")]
+    pub(crate) bases: Bases,
+    /// The fork whose apply into this plan it is the result of. Storing it closes that fork.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) applied_fork: Option<PlanId>,
 }
 
 impl Checkpoint {
     pub(crate) fn snapshots(&self) -> Vec<ContentId> {
-        snapshots_in(self.sandboxes.iter().map(|sandbox| &sandbox.state))
+        let own = self.sandboxes.iter().map(|sandbox| &sandbox.state);
+        snapshots_in(own.chain(self.bases.states()))
     }
 
     pub(crate) fn states(&self) -> Vec<SavedState> {
@@ -103,6 +111,10 @@ pub enum Trigger {
     BeforeRecovery,
     /// It saves what a container wrote between the last save and being stopped.
     WhileStopping,
+    /// It saves what an update, or the apply of a fork into this plan, replaced.
+    BeforeMerge,
+    /// It is the result of an update, or of an apply from one plan into another.
+    AfterMerge,
 }
 
 impl Trigger {
@@ -116,6 +128,7 @@ impl Trigger {
                 | Self::BeforeDiscard
                 | Self::BeforeRecovery
                 | Self::WhileStopping
+                | Self::BeforeMerge
         )
     }
 }
@@ -136,6 +149,8 @@ impl fmt::Display for Trigger {
             Self::BeforeDiscard => "saved before discard",
             Self::BeforeRecovery => "saved before recovery",
             Self::WhileStopping => "saved once stopped",
+            Self::BeforeMerge => "saved before merge",
+            Self::AfterMerge => "after merge",
         })
     }
 }

@@ -1,5 +1,6 @@
 //! The values that callers pass in and get back.
 
+mod bases;
 mod checkpoint;
 mod confirmation;
 mod options;
@@ -8,12 +9,14 @@ mod request;
 mod resource;
 mod surroundings;
 
+pub(crate) use bases::{OriginalsBase, ParentBase};
 pub(crate) use checkpoint::snapshots_in;
 pub use checkpoint::{ChangeCounts, Checkpoint, CheckpointedSandbox, Trigger};
 pub use confirmation::Confirmation;
+pub(crate) use options::MergeInputs;
 pub use options::{
     ApplyOptions, CheckpointOptions, DiffOptions, ForkOptions, Outcome, ResourcePath,
-    RollbackOptions, WriteOptions,
+    RollbackOptions, UpdateOptions, WriteOptions,
 };
 pub use policy::Policy;
 pub(crate) use policy::is_recent;

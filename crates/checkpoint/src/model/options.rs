@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, path::PathBuf};
 
-use retake_sandbox_core::{Change, CheckpointId, Prefer, SavedState};
+use retake_sandbox_core::{Answer, Change, CheckpointId, Conflict, Prefer, SavedState};
 
 use super::checkpoint::Checkpoint;
 
@@ -81,6 +81,44 @@ pub struct ApplyOptions {
     pub prefer: Option<Prefer>,
     /// Also commit the plan's changes to git, with this message.
     pub commit_message: Option<String>,
+    /// Apply into the sandboxes of this plan, which is the one that it was forked from, and not to
+    /// the originals. It is an id, a unique prefix of one, or a name.
+    pub into: Option<String>,
+    /// A shell command that must pass on the merged result before anything is written. It runs in
+    /// sandboxes of its own, and its output goes to standard error.
+    pub check: Option<String>,
+    /// Where the check starts, as for [`Command::near`](crate::Command::near).
+    #[doc(hidden)]
+    pub check_near: Option<PathBuf>,
+}
+
+/// For [`Plan::update`](crate::Plan::update).
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct UpdateOptions {
+    /// Report what would change, and change nothing.
+    pub dry_run: bool,
+    /// End other programs' connections that are in the way. Otherwise they are a `busy` error.
+    pub disconnect: bool,
+    /// Who wins conflicts. By default a conflict is an error and nothing is written.
+    pub prefer: Option<Prefer>,
+    /// Bring in the changes of this plan, which is the one that it was forked from, and not those
+    /// of the originals.
+    pub from: Option<String>,
+    /// Answers to conflicts that an earlier attempt has reported. The plan keeps them until all
+    /// conflicts have one.
+    #[doc(hidden)]
+    pub answers: Vec<(Conflict, Answer)>,
+}
+
+/// What an apply merges with the plan's work.
+#[derive(Clone, Debug)]
+pub(crate) struct MergeInputs {
+    pub(crate) base: Vec<SavedState>,
+    /// The originals, or the sandboxes of the plan that is applied into.
+    pub(crate) present: Vec<SavedState>,
+    /// For each member, `None` if it takes no part, or else the paths that do.
+    pub(crate) selected: Vec<Option<Vec<PathBuf>>>,
 }
 
 /// For undo, redo, revert and discard.
@@ -110,8 +148,8 @@ pub struct ForkOptions {
 pub struct Outcome {
     /// The checkpoint that was restored, reverted or applied, where there is one.
     pub checkpoint_id: Option<CheckpointId>,
-    /// The checkpoint that holds what was replaced. Absent in a dry run, and if a revert found
-    /// nothing to take back.
+    /// The checkpoint that holds what was replaced. Absent in a dry run, and if a revert or an
+    /// update found nothing to do. After an apply into another plan, both are that plan's.
     pub saved_checkpoint_id: Option<CheckpointId>,
     /// What changed. For the discard of an isolated plan, the work that was dropped.
     pub changes: Vec<Change>,
@@ -119,4 +157,6 @@ pub struct Outcome {
     pub notes: Vec<String>,
     /// In the dry run of an apply, the states that it would bring in.
     pub(crate) work: Option<Vec<SavedState>>,
+    /// In such a dry run, what it would merge those with, if anything.
+    pub(crate) inputs: Option<MergeInputs>,
 }

@@ -5,14 +5,19 @@ use retake_sandbox_core::{
 };
 
 use crate::{
-    catalog::Applied,
+    catalog::{Applied, AppliedInto},
     journal::{WriteSet, merges},
-    model::{ApplyOptions, Outcome, ResourcePath, Trigger, WriteOptions},
+    model::{ApplyOptions, MergeInputs, Outcome, ResourcePath, Trigger, WriteOptions},
     session::{Selected, Session, require_ability},
 };
 
 impl Session {
-    pub(crate) async fn apply(mut self, options: ApplyOptions) -> Result<Outcome> {
+    /// `checked` is the dry run whose result has passed a check, if one was asked for.
+    pub(crate) async fn apply(
+        mut self,
+        options: ApplyOptions,
+        checked: Option<Outcome>,
+    ) -> Result<Outcome> {
         self.disconnect = options.disconnect && !options.dry_run;
         self.require_active().await?;
         self.check_apply(&options)?;
@@ -20,6 +25,10 @@ impl Session {
             self.require_outside()?
         } else {
             self.require_idle().await?
+        }
+        if let Some(parent) = &options.into {
+            let parent = self.lock_parent(parent).await?;
+            return self.apply_into(parent, options, checked).await;
         }
         if self.members.is_empty() {
             if options.dry_run {
@@ -38,6 +47,7 @@ impl Session {
         }
         let work = self.save_sandboxes().await?;
         self.require_confirmed_work(&work).await?;
+        self.require_checked_work(checked.as_ref(), &work).await?;
         if self.in_place() && self.outside().is_none() {
             return self.accept_in_place(work, options.dry_run).await;
         }
@@ -46,7 +56,7 @@ impl Session {
                 *paths = None;
             }
         }
-        self.merge_into_originals(work, selected, options).await
+        self.merge_into_originals(work, selected, options, checked).await
     }
 
     /// Applies the `selected` parts of the `work`, which are all in isolated sandboxes.
@@ -55,6 +65,7 @@ impl Session {
         mut work: Vec<SavedState>,
         selected: Selected,
         options: ApplyOptions,
+        checked: Option<Outcome>,
     ) -> Result<Outcome> {
         // Writing work to the original reads its saved copy, which shows any damage. Work that
         // loses a conflict is not written, so it must be checked here.
@@ -64,11 +75,12 @@ impl Session {
         self.lock_for(Side::Original).await?;
         let base = self.merge_base().await?;
         let originals = self.save_originals([&base, &work]).await?;
+        self.require_checked_target(checked.as_ref(), &originals).await?;
         let goals = merges(base.clone(), work.clone(), options.prefer);
         let message = options.commit_message.as_deref();
         let mut write_set =
-            self.prepare(Side::Original, originals, goals, selected, message).await?;
-        write_set.require_clean(conflict_hint(&self.plan.id, options.prefer))?;
+            self.prepare(Side::Original, originals, goals, selected.clone(), message).await?;
+        write_set.require_clean(conflict_hint(&self.plan.id, None, options.prefer))?;
         let is_whole = options.paths.is_empty();
         let unsaved = if is_whole { self.unsaved(&work).await? } else { Vec::new() };
         self.require_confirmed(None, &write_set.diff.changes)?;
@@ -80,7 +92,8 @@ impl Session {
         }
         if options.dry_run {
             write_set.diff.notes.extend(unsaved);
-            return Ok(Outcome { work: Some(work), ..write_set.outcome(None, None) });
+            let inputs = Some(MergeInputs { base, present: write_set.present(), selected });
+            return Ok(Outcome { work: Some(work), inputs, ..write_set.outcome(None, None) });
         }
 
         let applied = self.ensure_checkpoint(work.clone(), Trigger::BeforeApply).await?;
@@ -89,11 +102,12 @@ impl Session {
         self.add(&saved);
         let pending = self.commit("apply", &mut write_set).await?;
         let next_base =
-            if is_whole && self.in_place() { work } else { next_base(&write_set, &base, &work) };
+            if is_whole && self.in_place() { work } else { write_set.next_base(&base, &work) };
         self.plan.applies.push(Applied {
             before: saved.id.clone(),
             after: pending.produced.clone(),
             next_base,
+            update_time: applied.bases.update_time(),
         });
         let mut outcome = write_set.outcome(Some(applied.id), Some(saved.id));
         if is_whole {
@@ -139,6 +153,10 @@ impl Session {
             );
         }
         match options.commit_message.as_deref().map(str::trim) {
+            Some(_) if options.into.is_some() => unsupported(
+                "an apply into another plan cannot commit",
+                "Use `--commit` when you apply that plan to the originals.",
+            ),
             Some("") => Err(Error::new(ErrorKind::InvalidInput, "the commit message is empty")
                 .with_hint("Say what the plan changes.")),
             Some(_) if !self.members.iter().any(|member| member.sandbox.capabilities().history) => {
@@ -164,7 +182,12 @@ impl Session {
         let applied = self.ensure_checkpoint(work.clone(), Trigger::BeforeApply).await?;
         outcome.checkpoint_id = Some(applied.id);
         outcome.saved_checkpoint_id = Some(base.id.clone());
-        self.plan.applies.push(Applied { before: base.id, after: work.clone(), next_base: work });
+        self.plan.applies.push(Applied {
+            before: base.id,
+            after: work.clone(),
+            next_base: work,
+            update_time: None,
+        });
         self.close(PlanStatus::Applied, outcome, None).await
     }
 
@@ -173,6 +196,11 @@ impl Session {
         self.require_outside()?;
         let id = self.plan.id.clone();
         let base = self.base().await?;
+        if let Some(AppliedInto { plan, checkpoint }) = &self.plan.applied_into {
+            let message = format!("plan {id} was applied into plan {plan}, where that is a step");
+            return Err(Error::new(ErrorKind::Closed, message)
+                .with_hint(format!("`retake plan revert {plan} {checkpoint}` takes it back.")));
+        }
         let Some(applied) = self.plan.applies.last().cloned() else {
             let (kind, hint) = match self.status().await? {
                 PlanStatus::Active | PlanStatus::Errored => (
@@ -230,26 +258,22 @@ impl Session {
     }
 }
 
-fn conflict_hint(plan: &PlanId, prefer: Option<Prefer>) -> String {
-    let otherwise = match prefer {
+/// What to do about the conflicts of an apply of `plan`, to the originals or `into` its parent.
+pub(super) fn conflict_hint(
+    plan: &PlanId,
+    into: Option<&PlanId>,
+    prefer: Option<Prefer>,
+) -> String {
+    let with_parent = |option| into.map(|it| format!(" {option} {it}")).unwrap_or_default();
+    let advice = match prefer {
         None => format!(
-            ", or run `retake plan apply {plan}` with `--prefer sandbox` or `--prefer original`"
+            "Settle them with `retake plan resolve {plan}{}` and apply again, \
+             or run `retake plan apply {plan}{}` with `--prefer sandbox` or `--prefer original`",
+            with_parent("--from"),
+            with_parent("--into")
         ),
-        Some(_) => ": preferring one does not settle this".to_owned(),
+        Some(_) => "Make the two sides agree and apply again: preferring one does not settle this"
+            .to_owned(),
     };
-    format!("The plan is still active. Make the two sides agree and apply again{otherwise}.")
-}
-
-/// For each member, the state that the next merge starts from: `base`, with as much of `work` as
-/// `write_set` applies.
-fn next_base(write_set: &WriteSet, base: &[SavedState], work: &[SavedState]) -> Vec<SavedState> {
-    let mut states = Vec::new();
-    for (index, write) in write_set.writes.iter().enumerate() {
-        let state = match &write.step {
-            Some(step) => step.next_base.as_ref().unwrap_or(&work[index]),
-            None => &base[index],
-        };
-        states.push(state.clone());
-    }
-    states
+    format!("The plan is still active. {advice}.")
 }

@@ -94,7 +94,7 @@ impl Session {
             saved_checkpoint_id: saved,
             changes: diff.changes,
             notes: diff.notes,
-            work: None,
+            ..Outcome::default()
         })
     }
 

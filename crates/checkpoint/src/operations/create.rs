@@ -13,7 +13,7 @@ use crate::{
     home::{Lock, lock, secrets},
     journal::recover_unfinished_writers,
     mask::mask_secrets,
-    model::{CheckpointOptions, ForkOptions, PlanRequest, ResourceRequest, Trigger},
+    model::{CheckpointOptions, ForkOptions, ParentBase, PlanRequest, ResourceRequest, Trigger},
     registry::follow_links,
     session::{Session, erase_abandoned, erase_half_made, open_network, require_ability},
 };
@@ -27,7 +27,14 @@ pub(crate) struct Inheritance {
     /// The plan that it is forked from, whose originals, limits and protected files are its own
     /// too.
     parent: PlanRecord,
-    origin: ForkOrigin,
+    /// Absent if it is made only to check an apply of `parent`.
+    lineage: Option<(ForkOrigin, ParentBase)>,
+}
+
+impl Inheritance {
+    pub(super) fn for_check(parent: PlanRecord, start: Vec<SavedState>) -> Self {
+        Self { base: start.clone(), start, parent, lineage: None }
+    }
 }
 
 pub(crate) async fn create(
@@ -53,10 +60,13 @@ pub(crate) async fn create(
         context.require_visible(&entry.record.resource)?;
         recover_unfinished_writers(context, &[&entry.record.resource]).await?;
     }
-    if let Some(Inheritance { parent, origin, .. }) = &inheritance {
+    if let Some(Inheritance { parent, lineage, .. }) = &inheritance {
         plan.limits.clone_from(&parent.limits);
         plan.protected_files.clone_from(&parent.protected_files);
-        plan.forked_from = Some(origin.clone());
+        match lineage {
+            Some((origin, _)) => plan.forked_from = Some(origin.clone()),
+            None => plan.checks = Some(parent.id.clone()),
+        }
         for (entry, known) in plan.sandboxes.iter_mut().zip(&parent.sandboxes) {
             entry.identity.clone_from(&known.identity);
         }
@@ -98,13 +108,14 @@ async fn build(
         session.note_identities(true).await?;
     }
     if !states.is_empty() {
-        let base_states = match inheritance {
-            Some(inheritance) => inheritance.base,
-            None => states.clone(),
+        let (base_states, lineage) = match inheritance {
+            Some(inheritance) => (inheritance.base, inheritance.lineage),
+            None => (states.clone(), None),
         };
         let (mut base, _) = session.draft(None, Side::Sandbox, base_states, Trigger::Base).await?;
         base.label = options.label.as_deref().map(mask_secrets);
         base.metadata = options.metadata;
+        base.bases.parent = lineage.map(|(_, shared)| shared);
         session.add(&base);
         session.plan.base = Some(base.id);
         session.ensure_checkpoint(states, Trigger::Fork).await?;
@@ -172,35 +183,43 @@ impl Session {
             Some(text) => Some(resolve::checkpoint(&self.context.catalog, &self.plan, text).await?),
             None => None,
         };
-        let active = self.status().await? == PlanStatus::Active;
-        if active && named.is_none() {
-            self.ensure_checkpoint(self.save_watched().await?, Trigger::Manual).await?;
-            self.store(Journal::Keep).await?;
-        }
+        let start = match named {
+            Some(checkpoint) => checkpoint,
+            None => self.latest_state().await?,
+        };
         // The fork's apply should bring the originals to the fork's state, so its base is
         // the last state that they are known to have been in.
         let head = self.head().await?;
-        let mut base = self.merge_base().await?;
+        let mut base = self.merge_base_at(&start).await?;
         for ((member, base), head) in self.members.iter().zip(&mut base).zip(head.states()) {
             if member.record.in_place && self.plan.status == Some(PlanStatus::Active) {
                 *base = head;
             }
         }
-        let start = named.unwrap_or(head).states();
+        let mut request = self.request_for_fork();
+        request.name = options.name;
+        let shared = ParentBase { checkpoint: start.id.clone(), states: start.states() };
+        let inheritance = Inheritance {
+            base,
+            start: start.states(),
+            parent: self.plan.clone(),
+            lineage: Some((self.fork_origin(), shared)),
+        };
+        let context = Arc::clone(&self.context);
+        drop(self);
+        create(&context, request, Some(inheritance)).await
+    }
 
+    /// The request for isolated sandboxes of this plan's resources.
+    pub(super) fn request_for_fork(&self) -> PlanRequest {
         let named = self.plan.sandboxes.iter().filter(|entry| !entry.record.resource.is_outside());
         let mut request = PlanRequest::new(named.map(|entry| ResourceRequest {
             resource: entry.record.resource.clone(),
             strategy: Some(entry.record.strategy.clone()),
             env: entry.env.clone(),
         }));
-        request.name = options.name;
         request.surroundings = self.plan.surroundings.clone();
         request.rules = self.members[0].record.rules.clone();
-        let context = Arc::clone(&self.context);
-        let parent = self.plan.clone();
-        let origin = self.fork_origin();
-        drop(self);
-        create(&context, request, Some(Inheritance { base, start, parent, origin })).await
+        request
     }
 }

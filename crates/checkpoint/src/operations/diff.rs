@@ -62,15 +62,20 @@ impl fmt::Debug for PlanDiff {
 
 impl Session {
     pub(crate) async fn diff(mut self, options: DiffOptions) -> Result<PlanDiff> {
-        let base = self.base().await?;
-        let from = self.states_in(options.from.as_ref().unwrap_or(&base))?;
+        let head = self.head().await?;
+        let from = match (&options.from, self.standing_update(&head)) {
+            (Some(checkpoint), _) => self.states_in(checkpoint)?,
+            // What an update has brought in is not the plan's work.
+            (None, Some(update)) => update.states.clone(),
+            (None, None) => self.base().await?.states(),
+        };
         let to = match &options.to {
             Some(checkpoint) => self.states_in(checkpoint)?,
             None if self.plan.status.is_some_and(PlanStatus::is_open) => {
                 self.require_active().await?;
                 self.save_watched().await?
             }
-            None => self.head().await?.states(),
+            None => head.states(),
         };
         let mut diff = self.compare(&from, &to, &options.paths).await?;
         if options.from.is_none()

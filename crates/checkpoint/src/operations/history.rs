@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use retake_sandbox_core::{Difference, Result, Side};
+use retake_sandbox_core::{Difference, PlanStatus, Result, Side};
 
 use crate::{
     catalog::Journal,
@@ -36,6 +36,16 @@ impl Session {
         self.store(Journal::Keep).await?;
         losses.iter().for_each(|loss| self.context.notice(loss));
         Ok(checkpoint)
+    }
+
+    /// A checkpoint of the present state or, if the plan is not active, its last one.
+    pub(crate) async fn latest_state(&mut self) -> Result<Checkpoint> {
+        self.require_checkpoints().await?;
+        if self.status().await? == PlanStatus::Active {
+            self.ensure_checkpoint(self.save_watched().await?, Trigger::Manual).await?;
+            self.store(Journal::Keep).await?;
+        }
+        self.head().await
     }
 
     /// The checkpoints, oldest first. With `paths`, only those that changed one of them.

@@ -75,6 +75,8 @@ pub(super) async fn reserve(context: &Context, request: &PlanRequest) -> Result<
         limits: None,
         protected_files: context.protected_files.clone(),
         forked_from: None,
+        applied_into: None,
+        checks: None,
         surroundings: request.surroundings.clone(),
     })
 }

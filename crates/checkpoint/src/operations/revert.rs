@@ -37,7 +37,15 @@ impl Session {
                 "`retake plan rollback {plan} {parent} -- PATH` takes a path further back."
             )));
         }
-        let before = self.context.catalog.checkpoint(parent).await?.states();
+        let before = self.context.catalog.checkpoint(parent).await?;
+        if before.bases != step.bases {
+            // The next apply would take the others' changes out of their side too.
+            let message = format!("the step {} is one that later merges start from", step.id);
+            return Err(Error::new(ErrorKind::Unsupported, message).with_hint(format!(
+                "`retake plan rollback {plan} {parent}` goes back to before it."
+            )));
+        }
+        let before = before.states();
         let goals = merges(step.states(), before.clone(), None);
         let present = self.begin_rewrite().await?;
         let mut write_set =

@@ -1,5 +1,6 @@
 //! Running a command in a plan.
 
+mod check;
 mod command;
 mod confinement;
 mod diversions;
@@ -9,6 +10,7 @@ mod running;
 mod spawn;
 mod view;
 
+pub(crate) use check::apply_checked;
 pub use command::Command;
 pub(crate) use confinement::STRICT_VARIABLE;
 pub use confinement::probe_confinement;

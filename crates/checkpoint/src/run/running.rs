@@ -67,6 +67,10 @@ pub struct Finished {
     pub notes: Vec<String>,
 }
 
+fn code_of(status: ExitStatus) -> i32 {
+    status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1)
+}
+
 impl Running {
     /// Its standard input, if that was set to `Stdio::piped()`. Drop it to close it.
     pub fn take_stdin(&mut self) -> Option<impl AsyncWrite + Send + Unpin + use<>> {
@@ -113,7 +117,7 @@ impl Running {
     /// Waits until the command has ended, then makes a checkpoint.
     pub async fn wait(mut self) -> Result<Finished> {
         let status = self.status().await?;
-        let exit_code = status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1);
+        let exit_code = code_of(status);
         // For a command in a container, Ctrl-C ends only the engine's client.
         if status.signal().is_some() || matches!(exit_code, 130 | 143) {
             self.signal_inside(Signal::SIGTERM as i32);
@@ -136,6 +140,11 @@ impl Running {
                 "the command ended with code {exit_code}, but its work is not saved"
             ))
         })
+    }
+
+    /// Waits until the command has ended, and saves nothing.
+    pub(super) async fn exit_code(&mut self) -> Result<i32> {
+        self.status().await.map(code_of)
     }
 
     /// Signals a command that runs in a container, and says whether that was possible.

@@ -16,7 +16,7 @@ impl Session {
         let works_in_place = self.in_place() && self.plan.closed_at.is_none();
         ForkOrigin {
             plan: self.plan.id.clone(),
-            applies: self.plan.applies.iter().map(|applied| applied.before.clone()).collect(),
+            applies: self.standing_applies(),
             head_in_place: if works_in_place { self.plan.head.clone() } else { None },
             merge_base: None,
         }
@@ -80,7 +80,7 @@ async fn merge_base(catalog: &Catalog, origin: &ForkOrigin) -> Result<Option<Vec
     }
 }
 
-async fn common_ancestor(
+pub(super) async fn common_ancestor(
     catalog: &Catalog,
     plan: &PlanRecord,
     one: &CheckpointId,

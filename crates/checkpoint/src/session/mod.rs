@@ -1,8 +1,10 @@
 //! A plan with its sandboxes open, and what every operation needs of it: its states, its originals
 //! and the checks that come first. Nothing here writes a resource.
 
+mod bases;
 mod confirmed;
 mod coverage;
+mod disk_usage;
 mod lineage;
 mod member;
 mod network;
@@ -13,6 +15,7 @@ mod removal;
 mod requirements;
 mod states;
 
+pub(crate) use disk_usage::measure_sandboxes;
 pub(crate) use lineage::release_forks;
 pub(crate) use member::{Member, require_ability};
 pub use network::Port;
@@ -20,5 +23,5 @@ pub(crate) use network::open_network;
 pub(crate) use open::Session;
 pub use processes::ProcessInfo;
 pub(crate) use processes::{processes_of, signal_in_container};
-pub(crate) use removal::{erase, erase_abandoned, erase_half_made};
+pub(crate) use removal::{erase, erase_abandoned, erase_check_plans, erase_half_made};
 pub(crate) use states::Selected;

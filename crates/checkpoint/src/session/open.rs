@@ -5,7 +5,7 @@ use std::{
     sync::{Arc, atomic::AtomicBool},
 };
 
-use retake_sandbox_core::{Resource, Result, Side, Watch};
+use retake_sandbox_core::{Choices, MergeKind, Resource, Result, Side, Watch};
 
 use super::member::Member;
 use crate::{
@@ -27,6 +27,10 @@ pub(crate) struct Session {
     pub(crate) watch: Watch,
     /// Whether writes may end other programs' connections.
     pub(crate) disconnect: bool,
+    /// Where the changes come from that it merges into its sandboxes.
+    pub(crate) merge_kind: MergeKind,
+    /// The answers to single conflicts, by the name of their resource.
+    pub(crate) choices: BTreeMap<String, Choices>,
     /// What the user has agreed to. If set, nothing else may be written.
     pub(crate) confirmed: Option<Arc<Confirmation>>,
     /// Set when a write has failed, and is worth another attempt.
@@ -68,6 +72,8 @@ impl Session {
             unstored: Vec::new(),
             watch: Watch::Off,
             disconnect: false,
+            merge_kind: MergeKind::Own,
+            choices: BTreeMap::new(),
             confirmed: None,
             may_retry: Arc::default(),
             original_locks: Vec::new(),

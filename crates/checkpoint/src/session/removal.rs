@@ -1,7 +1,9 @@
 //! Removing a plan's sandboxes, or all of the plan.
 
+use std::sync::Arc;
+
 use retake_confine::PrivateNetwork;
-use retake_sandbox_core::Result;
+use retake_sandbox_core::{Error, PlanId, Result};
 use retake_store::{blocking, remove_tree};
 
 use super::open::Session;
@@ -48,12 +50,42 @@ pub(crate) async fn erase(context: &Context, plan: &PlanRecord) -> Result<()> {
         .run(move |_| remove_tree(&file.with_extension("new")).and(remove_tree(&file)))
         .await?;
     context.catalog.remove_plan(&plan.id).await?;
-    let locks = [lock::commands_file, lock::plan_file].map(|file| file(context.home(), &plan.id));
+    let locks = [lock::check_file, lock::commands_file, lock::plan_file]
+        .map(|file| file(context.home(), &plan.id));
     context.store.run(move |_| locks.iter().try_for_each(|lock| remove_tree(lock))).await
 }
 
-/// Removes what creations that were killed have left.
-pub(crate) async fn erase_abandoned(context: &Context) -> Result<()> {
+/// Removes the plans that were made to check an apply of `checked`, with all that runs in them.
+/// `_checking` is that plan's lock for checks. A failure is a notice: the next creation tries again.
+pub(crate) async fn erase_check_plans(context: &Arc<Context>, checked: &PlanId, _checking: &Lock) {
+    let _interrupt_guard = context.store.interrupt().defer();
+    let erased = async {
+        for plan in context.catalog.plans(Stage::Open).await? {
+            if plan.checks.as_ref() == Some(checked) && context.can_see_originals(&plan) {
+                let _lock =
+                    Lock::take(lock::plan_file(context.home(), &plan.id), "a check").await?;
+                let session = Session::read(context, plan).await?;
+                session.kill_processes().await?;
+                erase(context, &session.plan).await?;
+            }
+        }
+        Ok::<_, Error>(())
+    };
+    if let Err(error) = erased.await {
+        context.notice(&format!("The sandboxes of a check stay for now: {}.", error.describe()));
+    }
+}
+
+/// Removes what creations and checks that were killed have left.
+pub(crate) async fn erase_abandoned(context: &Arc<Context>) -> Result<()> {
+    for checked in context.catalog.plans(Stage::Open).await?.into_iter().filter_map(|it| it.checks)
+    {
+        if context.strict_plan.is_none()
+            && let Some(lock) = Lock::try_take(lock::check_file(context.home(), &checked)).await?
+        {
+            erase_check_plans(context, &checked, &lock).await;
+        }
+    }
     for mut plan in context.catalog.plans(Stage::Creating).await? {
         if context.can_see_originals(&plan)
             && let Some(_lock) = Lock::try_take(lock::plan_file(context.home(), &plan.id)).await?

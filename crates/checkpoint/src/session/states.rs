@@ -51,24 +51,6 @@ impl Session {
         self.load(self.plan.head.as_ref()).await
     }
 
-    /// The states whose changes the originals are known to have.
-    pub(crate) async fn merge_base(&self) -> Result<Vec<SavedState>> {
-        if let Some(applied) = self.plan.applies.last() {
-            return Ok(applied.next_base.clone());
-        }
-        let origin = self.plan.forked_from.as_ref();
-        let Some(mut states) = origin.and_then(|origin| origin.merge_base.clone()) else {
-            return Ok(self.base().await?.states());
-        };
-        // What a parent did in place is in the originals, and what it captured is not.
-        if let Some(outside) = self.outside()
-            && origin.is_some_and(|origin| origin.head_in_place.is_some())
-        {
-            states[outside] = self.base().await?.states().swap_remove(outside);
-        }
-        Ok(states)
-    }
-
     /// Saves every sandbox. That makes no checkpoint.
     pub(crate) async fn save_sandboxes(&self) -> Result<Vec<SavedState>> {
         let mut states = Vec::new();
@@ -226,6 +208,8 @@ impl Session {
             metadata: Default::default(),
             counts: diff.as_ref().map(|diff| diff.changes.iter().collect()),
             sandboxes: sandboxes.collect(),
+            bases: parent.map(|parent| parent.bases.clone()).unwrap_or_default(),
+            applied_fork: None,
         };
         Ok((checkpoint, diff.map_or(Difference::Real, |diff| diff.difference)))
     }

@@ -139,6 +139,7 @@ mod tests {
         holding.plan.applies.push(Applied {
             before: id(2),
             after: Vec::new(),
+            update_time: None,
             next_base: Vec::new(),
         });
         assert_eq!(dropped(&holding, 0), [1, 3, 4]);

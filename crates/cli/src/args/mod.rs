@@ -1,5 +1,6 @@
 //! The command line. Doc comments here are the `--help` text.
 
+mod merging;
 mod surroundings;
 
 use std::{ffi::OsString, path::PathBuf, time::Duration};
@@ -10,6 +11,7 @@ use retake_project::{PlanOptions, agents};
 
 use self::surroundings::Surroundings;
 
+pub(crate) use merging::{Apply, Discard, Resolve, Update};
 pub(crate) use surroundings::require_limits_for;
 
 /// Make what a program does to your project reversible.
@@ -185,7 +187,7 @@ pub(crate) struct Mcp {
 pub(crate) enum PlanCommand {
     /// Make a sandbox for each resource
     New(New),
-    /// List the plans
+    /// List the plans, with forks under their parents
     List,
     /// Show a plan's status, its sandboxes and what they do not cover
     Show(Named<Nothing>),
@@ -205,7 +207,7 @@ pub(crate) enum PlanCommand {
     Checkpoint(Named<Checkpoint>),
     /// Show the tree of checkpoints
     Log(Named<Log>),
-    /// Compare two states; by default, the base and the present
+    /// Compare two states or two plans; by default, the base and the present
     Diff(Named<Diff>),
     /// Go to a checkpoint, after saving the present state
     Rollback(Named<Rollback>),
@@ -217,8 +219,12 @@ pub(crate) enum PlanCommand {
     Fork(Named<Fork>),
     /// Merge the plan's changes into the originals, all or nothing
     Apply(Named<Apply>),
-    /// Close the plan without applying it; an in-place plan returns to its base
-    Discard(Named<WriteFlags>),
+    /// Bring the originals' later changes into the sandboxes
+    Update(Named<Update>),
+    /// Settle the conflicts of an update one by one, and then make it
+    Resolve(Named<Resolve>),
+    /// Close plans without applying them; an in-place plan returns to its base
+    Discard(Discard),
     /// Remove the plan and its checkpoints for good
     Purge(Named<Nothing>),
 }
@@ -289,7 +295,7 @@ impl From<New> for PlanOptions {
 
 #[derive(Args)]
 pub(crate) struct Exec {
-    /// Start in this resource's sandbox
+    /// Start in this resource's sandbox, or run in this service of a compose project
     #[arg(long = "in", value_name = "RESOURCE_NAME")]
     pub(crate) resource: Option<String>,
     /// Deny writes outside the sandboxes and $TMPDIR, and hide the Docker socket
@@ -413,7 +419,7 @@ pub(crate) struct Log {
 
 #[derive(Args, Default)]
 pub(crate) struct Diff {
-    /// The earlier state: a checkpoint, `base`, or PLAN:CHECKPOINT
+    /// The earlier state: a checkpoint, `base`, or PLAN:CHECKPOINT. Or another plan, to compare with
     pub(crate) from: Option<String>,
     /// The later state [default: the present]
     pub(crate) to: Option<String>,
@@ -461,24 +467,4 @@ pub(crate) struct Fork {
     /// A name for the new plan
     #[arg(long)]
     pub(crate) name: Option<String>,
-}
-
-#[derive(Args)]
-pub(crate) struct Apply {
-    /// Who wins where both sides changed the same thing
-    #[arg(long, value_name = "SIDE")]
-    pub(crate) prefer: Option<Prefer>,
-    /// Also commit the plan's changes, and only those, to git
-    #[arg(long, value_name = "MESSAGE", allow_hyphen_values = true)]
-    pub(crate) commit: Option<String>,
-    #[command(flatten)]
-    pub(crate) flags: WriteFlags,
-    #[command(flatten)]
-    pub(crate) paths: Paths,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-pub(crate) enum Prefer {
-    Sandbox,
-    Original,
 }

@@ -12,7 +12,7 @@ use retake_wire::DiffWriter;
 use crate::{
     app::App,
     args,
-    failure::Result,
+    failure::{Failure, Result},
     output::{patch::PatchWriter, summary},
 };
 
@@ -35,7 +35,17 @@ async fn options(app: &App<'_>, selected: &SelectedPlan, args: &args::Diff) -> R
     let mut options = DiffOptions::default();
     options.paths = app.paths(selected, &args.paths)?;
     if let Some(from) = &args.from {
-        options.from = Some(find_checkpoint(app, selected, from).await?);
+        match find_checkpoint(app, selected, from).await {
+            Err(Failure::Error { error, .. })
+                if error.kind() == ErrorKind::NotFound
+                    && args.to.is_none()
+                    && let Ok(other) = app.context.factory.plan(from).await =>
+            {
+                options.from = Some(selected.plan.latest_state().await?);
+                options.to = Some(other.latest_state().await?);
+            }
+            found => options.from = Some(found?),
+        }
     } else if selected.is_current {
         // The short form shows what `undo` would undo.
         options.from = selected.plan.checkpoints().undo_target().await?;

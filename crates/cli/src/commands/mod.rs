@@ -1,21 +1,24 @@
 //! One module for each family of commands, and the dispatch to them.
 
+mod action;
 mod checkpoint;
 mod diff;
 mod doctor;
+mod edit;
 mod exec;
 mod hook;
 mod manual;
 mod plan;
 mod processes;
+mod resolve;
 mod rewrite;
 mod run;
 mod sql;
 mod strategies;
 mod upkeep;
 
+use action::Action;
 use retake_project::agents::HookPoint;
-use rewrite::Action;
 
 use crate::{
     app::{App, open_context},
@@ -98,9 +101,11 @@ async fn dispatch_plan(app: &App<'_>, command: PlanCommand) -> Result {
         Plan::Export(Named { plan, args }) => plan::export(app, &named(plan).await?, args).await,
         Plan::Fork(Named { plan, args }) => plan::fork(app, &named(plan).await?, args).await,
         Plan::Apply(Named { plan, args }) => rewrite::apply(app, &named(plan).await?, args).await,
-        Plan::Discard(Named { plan, args }) => {
-            rewrite::perform(app, &named(plan).await?, Action::Discard, args).await
+        Plan::Update(Named { plan, args }) => rewrite::update(app, &named(plan).await?, args).await,
+        Plan::Resolve(Named { plan, args }) => {
+            resolve::resolve(app, &named(plan).await?, args).await
         }
+        Plan::Discard(args) => rewrite::discard(app, args).await,
         Plan::Purge(Named { plan, .. }) => plan::purge(app, &named(plan).await?).await,
     }
 }

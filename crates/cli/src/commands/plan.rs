@@ -1,7 +1,6 @@
 //! The plan verbs that change no sandbox: new, list, show, path, export, fork and purge.
 
 use std::{
-    collections::HashMap,
     io::{self, IsTerminal, Write},
     os::unix::ffi::OsStrExt,
     process::ExitCode,
@@ -16,7 +15,7 @@ use crate::{
     app::App,
     args::{Export, Fork, New, PathOf},
     failure::Result,
-    output::{plan, style},
+    output::{plan, plan_list, style},
 };
 
 pub(super) async fn new(app: &App<'_>, args: New) -> Result {
@@ -28,11 +27,15 @@ pub(super) async fn new(app: &App<'_>, args: New) -> Result {
 pub(super) async fn list(app: &App<'_>) -> Result {
     let plans = app.context.factory.plans().await?;
     // Damage to the store must not hide which plans there are.
-    let sizes = app.context.factory.sizes().await.unwrap_or_else(|error| {
+    let measured = async {
+        let saved = app.context.factory.sizes().await?;
+        Ok(replies::PlanSizes { saved, sandboxes: app.context.factory.sandbox_sizes().await? })
+    };
+    let sizes = measured.await.unwrap_or_else(|error: Error| {
         app.ui.note(&format!("The sizes are not known: {}.", error.describe()));
-        HashMap::new()
+        replies::PlanSizes::default()
     });
-    app.ui.result(&replies::plan_list(&plans, &sizes), || plan::list(&plans, &sizes))
+    app.ui.result(&replies::plan_list(&plans, &sizes), || plan_list::list(&plans, &sizes))
 }
 
 pub(super) fn show(app: &App<'_>, info: &PlanInfo) -> Result {

@@ -8,11 +8,7 @@ use retake::{ApplyOptions, DiffOptions, ErrorKind, Finished};
 use retake_project::{SelectedPlan, replies};
 use retake_wire::PartialResult;
 
-use super::{
-    diff::write_patches,
-    exec,
-    rewrite::{Action, notes},
-};
+use super::{action::Action, diff::write_patches, exec, rewrite::notes};
 use crate::{
     app::App,
     args::{Exec, New, OnFailure, Run, WriteFlags, require_limits_for},

@@ -94,6 +94,12 @@ fn title(checkpoint: &Checkpoint) -> String {
         }
         (Some(label), _) => style::strong(text::escape(label)),
         (None, Some(words)) => command_title(words, checkpoint.exit_code),
+        (None, None)
+            if checkpoint.trigger == Trigger::AfterMerge
+                && let Some(fork) = checkpoint.metadata.get("fork") =>
+        {
+            format!("after merge of plan {}", text::escape(fork))
+        }
         (None, None) if checkpoint.side == Side::Original => {
             format!("the original, {}", checkpoint.trigger)
         }

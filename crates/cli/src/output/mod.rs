@@ -5,6 +5,7 @@ pub(crate) mod format;
 pub(crate) mod log;
 pub(crate) mod patch;
 pub(crate) mod plan;
+pub(crate) mod plan_list;
 mod progress;
 pub(crate) mod style;
 pub(crate) mod summary;

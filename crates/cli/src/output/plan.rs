@@ -1,15 +1,9 @@
 //! Plans and their sandboxes.
 
-use std::collections::HashMap;
-
-use indicatif::HumanBytes;
-use retake::{Checkpoint, Network, Outside, PlanId, PlanInfo, Port, SandboxInfo};
+use retake::{Checkpoint, Network, Outside, PlanInfo, Port, SandboxInfo};
 use retake_sandbox_core::text;
 
-use super::{
-    format::{local_time, table},
-    style,
-};
+use super::{format::local_time, style};
 
 /// A plan's id, with its name if it has one.
 pub(crate) fn title(plan: &PlanInfo) -> String {
@@ -27,6 +21,9 @@ pub(crate) fn details(plan: &PlanInfo) -> String {
         plan.status,
         local_time(plan.created_at)
     )];
+    if let Some(parent) = &plan.parent {
+        lines[0].push_str(&format!(", a fork of {}", style::id(parent)));
+    }
     for sandbox in &plan.sandboxes {
         let resource = &sandbox.resource;
         let name = style::strong(text::escape(&resource.name));
@@ -94,7 +91,7 @@ pub(crate) fn ports(ports: &[Port]) -> Vec<String> {
 }
 
 /// Each original, with its strategy.
-fn resources(plan: &PlanInfo) -> String {
+pub(super) fn resources(plan: &PlanInfo) -> String {
     let describe = |sandbox: &SandboxInfo| {
         if sandbox.resource.is_outside() {
             return "outside (captured)".to_owned();
@@ -121,28 +118,6 @@ fn strategy(plan: &PlanInfo, sandbox: &SandboxInfo) -> String {
 
 fn field(name: &str, value: &str) -> String {
     format!("    {} {}", style::faint(format!("{name:12}")), text::escape(value))
-}
-
-pub(crate) fn list(plans: &[PlanInfo], sizes: &HashMap<PlanId, u64>) -> String {
-    if plans.is_empty() {
-        return "There are no plans. `retake run` and `retake plan new` make one.".to_owned();
-    }
-    let mut rows =
-        vec![["PLAN", "NAME", "STATUS", "MADE", "SIZE", "RESOURCES"].map(String::from).to_vec()];
-    for plan in plans {
-        rows.push(vec![
-            plan.id.to_string(),
-            plan.name.as_ref().map_or("-".to_owned(), text::escape),
-            plan.status.to_string(),
-            local_time(plan.created_at),
-            sizes.get(&plan.id).map_or("-".to_owned(), |size| HumanBytes(*size).to_string()),
-            match &plan.unknown {
-                Some(reason) => format!("left alone: {}", text::escape(reason)),
-                None => resources(plan),
-            },
-        ]);
-    }
-    table(&rows)
 }
 
 /// A line for each thing that `checkpoint` does not cover and `plan` did not name yet.

@@ -1,6 +1,9 @@
 //! A list of changes that fits on a screen.
 
-use std::{ffi::OsStr, path::PathBuf};
+use std::{
+    ffi::OsStr,
+    path::{Path, PathBuf},
+};
 
 use indicatif::HumanCount;
 use retake::{Change, ChangeCounts, ChangeKind, PlanInfo};
@@ -17,9 +20,14 @@ const GENERATED: [&str; 5] = ["node_modules", ".venv", "venv", "vendor", "target
 /// A change's path as it is shown: after its resource's name, if the plan has several. One that
 /// is outside them is absolute.
 pub(crate) fn shown_path(plan: &PlanInfo, change: &Change) -> PathBuf {
+    with_resource(plan, &change.resource, &change.path)
+}
+
+/// `path`, after the name of its resource if the plan has several.
+pub(crate) fn with_resource(plan: &PlanInfo, resource: &str, path: &Path) -> PathBuf {
     match plan.named_sandboxes().len() {
-        1 => change.path.clone(),
-        _ => PathBuf::from(&change.resource).join(&change.path),
+        1 => path.to_owned(),
+        _ => Path::new(resource).join(path),
     }
 }
 

@@ -12,6 +12,6 @@ pub use changes::{change_with_patch, diff, finished, outcome};
 pub use encoding::EncodedText;
 pub use failure::failure;
 pub use machine::{check, collected, doctor, strategies, verification};
-pub use plans::{checkpoint, exported, log, plan, plan_list, sandbox_path, status};
+pub use plans::{PlanSizes, checkpoint, exported, log, plan, plan_list, sandbox_path, status};
 pub use processes::{ports, processes};
 pub use sql::sql;

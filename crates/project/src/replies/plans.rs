@@ -20,7 +20,9 @@ pub fn plan(plan: &PlanInfo) -> wire::Plan {
         outside: variant_name(plan.surroundings.outside),
         network: variant_name(plan.surroundings.network),
         hide: plan.surroundings.hide.iter().map(|path| EncodedText::new(path).text).collect(),
+        parent_id: plan.parent.as_ref().map(PlanId::to_string),
         size_bytes: None,
+        sandbox_bytes: None,
         unknown: plan.unknown.clone(),
     }
 }
@@ -30,10 +32,23 @@ pub fn status(status: PlanStatus) -> String {
     variant_name(status)
 }
 
-/// Plans, each with its size if that is known.
-pub fn plan_list(plans: &[PlanInfo], sizes: &HashMap<PlanId, u64>) -> wire::PlanList {
+/// The room that plans take on disk, as far as it is known.
+#[derive(Default)]
+pub struct PlanSizes {
+    /// Their saved states.
+    pub saved: HashMap<PlanId, u64>,
+    /// Their sandboxes.
+    pub sandboxes: HashMap<PlanId, u64>,
+}
+
+/// Plans, each with its sizes.
+pub fn plan_list(plans: &[PlanInfo], sizes: &PlanSizes) -> wire::PlanList {
     let with_size = |info: &PlanInfo| {
-        wire::SortedKeys(wire::Plan { size_bytes: sizes.get(&info.id).copied(), ..plan(info) })
+        wire::SortedKeys(wire::Plan {
+            size_bytes: sizes.saved.get(&info.id).copied(),
+            sandbox_bytes: sizes.sandboxes.get(&info.id).copied(),
+            ..plan(info)
+        })
     };
     wire::PlanList { plans: plans.iter().map(with_size).collect() }
 }

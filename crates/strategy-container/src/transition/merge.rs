@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use retake_os as os;
 use retake_sandbox_core::{
-    ChangeKind, Conflict, ContentId, Difference, Goal, Prefer, Prepared, Result, SavedState, Side,
+    ChangeKind, Conflict, ContentId, Difference, Goal, MergeKind, Prefer, Prepared, Result, Side,
     Transition,
 };
 use retake_store::{Snapshot, Store, tree::Node};
@@ -43,12 +43,19 @@ pub(super) fn merge(states: States, transition: &Transition) -> Result<Merged> {
         let roots = Sides { base: base.root, present: present.root, incoming: incoming.root };
         let mut databases = Vec::new();
         find_databases(store, Path::new(""), roots, &mut databases)?;
-        if prefer.is_none() {
-            conflicts.extend(databases.iter().map(|path| database_conflict(states, path)));
+        let mut grafts = Vec::new();
+        for path in databases {
+            let winner = prefer.or(transition.choices.side(&path));
+            if winner.is_none() {
+                conflicts.push(database_conflict(states, &path));
+            }
+            // With the loser's version as its base, the winner's is taken whole.
+            let loser = if winner == Some(Prefer::Sandbox) { &present } else { &incoming };
+            let subtree = store.lookup(loser.root, &path)?.map(Subtree::without_links);
+            grafts.push(Graft { path, subtree });
         }
-        // With the loser's version as their base, the winner's is taken whole.
-        let loser = if *prefer == Some(Prefer::Sandbox) { &present } else { &incoming };
-        *base_state = with_directories_of(store, &base, loser, databases)?;
+        let batch = store.batch()?;
+        *base_state = graft(&batch, &base, grafts)?.save(&batch, Vec::new())?;
     }
     let (mut prepared, merged) = states.merge(&transition, None)?;
     prepared.conflicts.extend(conflicts);
@@ -59,22 +66,6 @@ fn database_conflict(states: States, path: &Path) -> Conflict {
     let path = if path == Path::new("") { Path::new(".") } else { path };
     let reason = "both sides changed this database server's files, which only make sense together";
     Conflict::new(&states.record.resource.name, path, reason)
-}
-
-/// Saves `tree`, with the `directories` as they are in `other`.
-fn with_directories_of(
-    store: &Store,
-    tree: &Snapshot,
-    other: &Snapshot,
-    directories: Vec<PathBuf>,
-) -> Result<SavedState> {
-    let batch = store.batch()?;
-    let mut grafts = Vec::new();
-    for path in directories {
-        let subtree = store.lookup(other.root, &path)?.map(Subtree::without_links);
-        grafts.push(Graft { path, subtree });
-    }
-    graft(&batch, tree, grafts)?.save(&batch, Vec::new())
 }
 
 /// Finds the database servers' directories that both sides changed, differently.
@@ -134,13 +125,15 @@ pub(super) fn adjust_container_conflicts(
     let Goal::Merge { base, prefer: None, .. } = &transition.goal else { return Ok(()) };
     let is_own = |path: &Path| !volumes.iter().any(|volume| path.starts_with(volume));
     prepared.conflicts.retain(|conflict| !(is_own(&conflict.path) && is_temporary(&conflict.path)));
-    let is_apply = transition.side == Side::Original && base.data[WRITTEN] != true;
+    let is_apply = transition.kind == MergeKind::Apply
+        || (transition.side == Side::Original && base.data[WRITTEN] != true);
     if !is_apply || prepared.diff.difference == Difference::None {
         return Ok(());
     }
     let mut meanwhile = states.diff(base, &transition.present, &[])?.changes;
     meanwhile.retain(|change| {
         is_own(&change.path)
+            && !change.derived
             && !is_temporary(&change.path)
             && !prepared.conflicts.iter().any(|known| known.path == change.path)
     });

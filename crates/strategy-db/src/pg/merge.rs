@@ -17,7 +17,7 @@ use super::{
 use crate::{
     context::DatabaseContext,
     report::WHOLE_DATABASE,
-    row_merge::{NAMED_CONFLICTS, REPLACED_ON_BOTH_SIDES, RowCopies, kept_both_note, row_conflict},
+    row_merge::{NAMED_CONFLICTS, REPLACED_ON_BOTH_SIDES, RowCopies, kept_both_note},
     strategy::{Merge, Planned, Purpose},
     versions::Pair,
 };
@@ -170,29 +170,33 @@ impl Merger<'_> {
             return Ok(true);
         }
         let name = &self.context.record.resource.name;
-        match self.merge.prefer {
+        let states = Pair { old: self.merge.base, new: self.merge.present };
+        let report = compare::cached_report(self.context, states)?;
+        let mut changed: Vec<&str> = report.items.keys().map(String::as_str).collect();
+        if changed.is_empty() {
+            changed.push(WHOLE_DATABASE);
+        }
+        // It goes to one side whole, so the choices for all that changed must agree.
+        let first = self.merge.winner(changed[0]);
+        let winner = first.filter(|_| changed.iter().all(|it| self.merge.winner(it) == first));
+        match winner {
             Some(Prefer::Sandbox) => self.planned.notes.push(format!(
                 "The schema changed, so all of `{name}` is replaced, \
                  and others' changes to it with that."
             )),
             Some(Prefer::Original) => self.planned.notes.push(format!(
                 "The schema changed, so `{name}` is left as it is, \
-                 with none of the plan's changes."
+                 with none of the incoming changes."
             )),
             None => {
                 let reason = "it changed meanwhile, and the other side's change of schema \
                               would replace the whole database";
-                let states = Pair { old: self.merge.base, new: self.merge.present };
-                let report = compare::cached_report(self.context, states)?;
-                for table in report.items.keys() {
+                for table in changed {
                     self.planned.conflicts.push(self.context.conflict(table, reason));
-                }
-                if report.is_empty() {
-                    self.planned.conflicts.push(self.context.conflict(WHOLE_DATABASE, reason));
                 }
             }
         }
-        Ok(self.merge.prefer == Some(Prefer::Sandbox))
+        Ok(winner == Some(Prefer::Sandbox))
     }
 
     /// Brings the incoming changes of rows into `merged`, which starts as the present. `base` and
@@ -216,7 +220,7 @@ impl Merger<'_> {
                 Some(present) => {
                     present.rows = self.merge_rows_by_key(ThreeWay { base, present, incoming })?;
                 }
-                None if self.merge.prefer == Some(Prefer::Original) => {}
+                None if self.merge.winner(&base.table.display_name) == Some(Prefer::Original) => {}
                 None => {
                     let reason = "one side changed its definition or dropped it, and the other changed its rows";
                     self.conflict(&base.table, reason.into());
@@ -241,15 +245,17 @@ impl Merger<'_> {
             if let Some(chosen) = lines.choose(self.merge.prefer) {
                 return Ok(writer.write(chosen)?);
             }
+            let key = table.describe(any_row(found), table.key_length);
+            let name = &table.display_name;
+            if let Some(chosen) = lines.choose(self.merge.choices.side_for_row(name, &key)) {
+                return Ok(writer.write(chosen)?);
+            }
             conflicts += 1;
             if conflicts <= NAMED_CONFLICTS {
-                let key = table.describe(any_row(found), table.key_length);
-                let exists = ThreeWay {
-                    base: base.copies > 0,
-                    present: present.copies > 0,
-                    incoming: incoming.copies > 0,
-                };
-                self.conflict(table, row_conflict(&key, exists));
+                let rows = found.map(|row| {
+                    (row.copies > 0).then(|| table.describe(&row.line, table.columns.len()))
+                });
+                self.planned.conflicts.push(self.context.row_conflict(name, key, rows));
             }
             Ok(writer.write(&present.line)?)
         })?;
@@ -261,7 +267,7 @@ impl Merger<'_> {
 
     fn merge_keyless_rows(&mut self, versions: ThreeWay<&SavedTable>) -> PgResult<Content> {
         let table = &versions.base.table;
-        let Merge { prefer, purpose, .. } = *self.merge;
+        let purpose = self.merge.purpose;
         let mut writer = ContentWriter::new(self.batch, Cut::Content);
         let mut both_removed_a_row = false;
         let mut present_added_a_row = false;
@@ -286,7 +292,7 @@ impl Merger<'_> {
             && incoming_added_a_row
             && purpose != Purpose::Undo
         {
-            match prefer {
+            match self.merge.winner(&table.display_name) {
                 None => self.conflict(table, REPLACED_ON_BOTH_SIDES.into()),
                 Some(_) => self.planned.notes.push(kept_both_note(&table.display_name)),
             }

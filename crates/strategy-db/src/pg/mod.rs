@@ -229,6 +229,12 @@ impl Strategy for Postgres {
         redirect::leftovers(&context.record)
     }
 
+    fn disk_usage(&self, context: &DatabaseContext) -> Result<u64> {
+        let sql = "SELECT to_json(coalesce(sum(pg_database_size(oid)), 0))::text FROM pg_database WHERE datname = $1";
+        let mut admin = Server::of(&context.record)?.admin()?;
+        Ok(select_json(&mut admin, sql, &[&clone_name(&context.record)])?)
+    }
+
     fn save(&self, context: &DatabaseContext, side: Side) -> Result<SavedState> {
         let server = Server::of(&context.record)?;
         // A swap that was cut short has left the database closed.

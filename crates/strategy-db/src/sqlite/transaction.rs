@@ -6,8 +6,8 @@
 use std::path::{Path, PathBuf};
 
 use retake_sandbox_core::{
-    Error, ErrorKind, Prefer, Result, Rows, SandboxRecord, SandboxRequest, SandboxStrategy,
-    SavedState, Side, Value,
+    Choices, Error, ErrorKind, Prefer, Result, Rows, SandboxRecord, SandboxRequest,
+    SandboxStrategy, SavedState, Side, Value,
 };
 use retake_store::lock;
 use rusqlite::Connection;
@@ -89,6 +89,7 @@ impl Engine for Sqlite {
             present: &present,
             incoming: &staged.to,
             prefer: Some(Prefer::Original),
+            choices: Choices::NONE,
             purpose: Purpose::Undo,
         };
         let merged = self.plan(context, &merge)?.to;

@@ -78,7 +78,7 @@ fn rehearse(
 ) -> SqliteResult<Planned> {
     let ThreeWay { base, present, incoming } = copies;
     let db = open_scratch(present)?;
-    let mut merger = Merger::new(context, &db, merge.prefer, merge.purpose);
+    let mut merger = Merger::new(context, &db, merge.purpose).settled_as(merge);
     merger.merge(base, incoming)?;
     if !merger.conflicts.is_empty() {
         return Ok(Planned::refused(merge, merger.conflicts));
@@ -104,7 +104,7 @@ fn plan_whole(context: &DatabaseContext, merge: &Merge, reason: &str) -> Result<
     if same(merge.base, merge.present)? {
         return Ok(Planned::replacing_with(merge.incoming));
     }
-    Ok(match merge.prefer {
+    Ok(match merge.winner(WHOLE_DATABASE) {
         Some(Prefer::Sandbox) => Planned::replacing_with(merge.incoming),
         Some(Prefer::Original) => Planned::unchanged(merge),
         None => refuse(context, merge, reason),
@@ -141,7 +141,7 @@ pub(super) fn write(context: &DatabaseContext, path: &Path, staged: &Staged) -> 
     }
     let copies = ScratchCopies::of_pair(store, states)?;
     let db = open(path)?;
-    let mut merger = Merger::new(context, &db, None, Purpose::Merge);
+    let mut merger = Merger::new(context, &db, Purpose::Merge);
     match merger.merge(&copies.paths.old, &copies.paths.new) {
         Err(failure) if staged.replaces_database && failure.obstacle().is_some() => {
             return Err(changed().into());

@@ -168,6 +168,7 @@ impl Layer {
         };
         let mut transition = Transition::new(asked.side, state(&on_disk)?, goal);
         transition.paths = asked.paths.iter().map(|path| relative(path)).collect();
+        transition.kind = asked.kind;
         Ok(Translated { transition, guides: vec![base.root, target.root] })
     }
 

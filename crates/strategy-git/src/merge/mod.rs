@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use refs::{MOVED, RefMerge};
 use retake_os as os;
-use retake_sandbox_core::{ContentId, Difference, PlanId, Prefer, Result, text};
+use retake_sandbox_core::{ContentId, Difference, MergeKind, PlanId, Prefer, Result, text};
 use retake_store::{
     Batch, Edits,
     tree::{Node, Tree, names_in},
@@ -58,8 +58,13 @@ pub(crate) fn repositories(
     let merged = Repository { id: batch.put_tree(&tree)?, tree: tree.into(), store };
     batch.commit()?;
     let scratch = LazyScratch::new(&merged, merged.get("objects"));
-    let merge = RepositoryMerge { batch, plan, sides, merged: &merged, worked_in, scratch };
-    let edits = merge.refs_and_index(&mut merger.notes)?;
+    let source = if merger.kind == MergeKind::Update { "other side" } else { "sandbox" };
+    let merge = RepositoryMerge { batch, plan, source, sides, merged: &merged, worked_in, scratch };
+    let merged_refs = merge.merge_refs(&mut merger.notes)?;
+    if merged_refs.has_diverged {
+        merger.diverged_repositories.push(path.to_owned());
+    }
+    let edits = merge.refs_and_index(merged_refs, &mut merger.notes)?;
     batch.edit(merged.id, &edits)
 }
 
@@ -67,6 +72,8 @@ pub(crate) fn repositories(
 struct RepositoryMerge<'a> {
     batch: &'a Batch<'a>,
     plan: &'a PlanId,
+    /// What the notes call the incoming side.
+    source: &'a str,
     sides: ThreeWay<&'a Repository<'a>>,
     /// The merged files and objects, with the present side's refs and index.
     merged: &'a Repository<'a>,
@@ -76,6 +83,10 @@ struct RepositoryMerge<'a> {
 }
 
 struct MergedRefs {
+    /// Each side's own.
+    sides: ThreeWay<Refs>,
+    /// Whether a ref could not take its incoming value.
+    has_diverged: bool,
     refs: Refs,
     /// Each side's stash.
     stashes: ThreeWay<Stash>,
@@ -85,10 +96,9 @@ struct MergedRefs {
 
 impl RepositoryMerge<'_> {
     /// The edits that give `self.merged` the merged refs and index.
-    fn refs_and_index(&self, notes: &mut Vec<String>) -> Result<Edits> {
+    fn refs_and_index(&self, merged: MergedRefs, notes: &mut Vec<String>) -> Result<Edits> {
         let present = self.sides.present;
-        let refs = self.sides.try_map(read_refs)?;
-        let merged = self.merge_refs(refs.as_ref(), notes)?;
+        let refs = &merged.sides;
         let mut updates = refs.present.updates_to(&merged.refs);
         let mut new_pseudorefs = Vec::new();
         let mut edits = if present.uses_reftable() {
@@ -126,7 +136,9 @@ impl RepositoryMerge<'_> {
         Ok(edits)
     }
 
-    fn merge_refs(&self, refs: ThreeWay<&Refs>, notes: &mut Vec<String>) -> Result<MergedRefs> {
+    fn merge_refs(&self, notes: &mut Vec<String>) -> Result<MergedRefs> {
+        let sides = self.sides.try_map(read_refs)?;
+        let refs = sides.as_ref();
         let is_ancestor = |a: &str, b: &str| {
             let git = self.scratch.get()?.git();
             Ok(git.query("merge-base --is-ancestor", &[a.as_ref(), b.as_ref()], b"")?.is_some())
@@ -135,7 +147,14 @@ impl RepositoryMerge<'_> {
         let mut in_use = branches_in_use(self.sides.present, &self.worked_in)?;
         let still_in_use = branches_in_use(self.merged, &self.worked_in)?;
         in_use.retain(|branch| still_in_use.contains(branch));
-        let mut merge = RefMerge { plan: self.plan, is_ancestor: &is_ancestor, in_use, notes };
+        let mut merge = RefMerge {
+            plan: self.plan,
+            is_ancestor: &is_ancestor,
+            in_use,
+            source: self.source,
+            has_diverged: false,
+            notes,
+        };
         let mut merged = merge.merge(refs)?;
 
         let stashes = ThreeWay {
@@ -149,7 +168,13 @@ impl RepositoryMerge<'_> {
             let entry = RefValue::Object(id);
             merge.keep_aside(STASH.as_ref(), Some(&entry), refs.incoming, &mut merged, MOVED);
         }
-        Ok(MergedRefs { refs: merged, stashes, stash_ids: stash.ids })
+        Ok(MergedRefs {
+            has_diverged: merge.has_diverged,
+            sides,
+            refs: merged,
+            stashes,
+            stash_ids: stash.ids,
+        })
     }
 
     fn ref_file_edits(&self, updates: &RefUpdates, merged: &MergedRefs) -> Result<Edits> {

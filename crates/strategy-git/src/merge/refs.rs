@@ -21,6 +21,10 @@ pub(super) struct RefMerge<'a> {
     pub(super) is_ancestor: &'a dyn Fn(&str, &str) -> Result<bool>,
     /// The branches that a rebase or another worktree counts on to stay where they are.
     pub(super) in_use: Vec<PathBuf>,
+    /// What the notes call the incoming side.
+    pub(super) source: &'a str,
+    /// Whether a ref could not take its incoming value.
+    pub(super) has_diverged: bool,
     /// Sentences for the user.
     pub(super) notes: &'a mut Vec<String>,
 }
@@ -143,15 +147,17 @@ impl RefMerge<'_> {
         merged: &mut Refs,
         why: &str,
     ) {
+        let source = self.source;
+        self.has_diverged = true;
         let outcome = match value {
-            None => "In the sandbox it was deleted.".to_owned(),
+            None => format!("In the {source} it was deleted."),
             Some(RefValue::Symbolic(branch)) => {
-                format!("In the sandbox it is on {}.", short_name(branch))
+                format!("In the {source} it is on {}.", short_name(branch))
             }
             Some(value @ RefValue::Object(_)) => {
                 let kept = free_name(&self.name_to_keep_under(name, incoming), value, merged);
                 merged.set(&kept, Some(value.clone()));
-                format!("The sandbox's commits are kept on {}.", short_name(&kept))
+                format!("The {source}'s commits are kept on {}.", short_name(&kept))
             }
         };
         self.notes.push(format!("{} stays as it is, since it {why}. {outcome}", short_name(name)));
@@ -216,6 +222,8 @@ mod tests {
     fn merge_refs(sides: ThreeWay<Refs>, in_use: &[&str]) -> Outcome {
         let mut notes = Vec::new();
         let mut merge = RefMerge {
+            source: "sandbox",
+            has_diverged: false,
             plan: &PlanId::from_bits(1),
             is_ancestor: &|ancestor, commit| Ok(commit.starts_with(ancestor)),
             in_use: in_use.iter().map(PathBuf::from).collect(),

@@ -18,9 +18,9 @@ mod tests;
 mod text;
 mod three_way;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use retake_sandbox_core::{Conflict, ContentId, PlanId, Prefer, Result};
+use retake_sandbox_core::{Choices, Conflict, ContentId, MergeKind, PlanId, Prefer, Result};
 use retake_store::{
     Batch, Snapshot,
     tree::{Node, nodes_match},
@@ -33,7 +33,7 @@ use crate::{
 
 pub(crate) use bytecode::drop_stale_bytecode;
 pub(crate) use derived::drop_conflicting_derived_files;
-pub use text::merge as merge_text;
+pub use text::{first_marker, merge as merge_text, with_markers};
 pub use three_way::{ThreeWay, Versions};
 
 /// How a `.git` directory is merged.
@@ -63,6 +63,10 @@ pub struct Merger<'a> {
     pub resource: &'a str,
     /// Who wins conflicts.
     pub prefer: Option<Prefer>,
+    /// Who wins single conflicts.
+    pub choices: &'a Choices,
+    /// Where the incoming changes come from.
+    pub kind: MergeKind,
     /// How `.git` directories are merged.
     pub git: GitMerge<'a>,
     /// The paths that may change.
@@ -74,6 +78,8 @@ pub struct Merger<'a> {
     pub incoming_will_be_deleted: bool,
     /// The paths that could not be merged. They keep their present version.
     pub conflicts: Vec<Conflict>,
+    /// The git directories in which a ref could not take its incoming value.
+    pub diverged_repositories: Vec<PathBuf>,
     /// Sentences for the user.
     pub notes: Vec<String>,
 }
@@ -85,6 +91,9 @@ impl<'a> Merger<'a> {
             batch,
             resource,
             prefer: None,
+            choices: Choices::NONE,
+            kind: MergeKind::Own,
+            diverged_repositories: Vec::new(),
             git: GitMerge::Files,
             coverage: None,
             incoming_will_be_deleted: false,
@@ -119,6 +128,16 @@ impl<'a> Merger<'a> {
 
     /// Merges one path and everything below it.
     pub fn node(&mut self, path: &Path, versions: Versions) -> Result<Option<Node>> {
+        if self.choices.0.is_empty() {
+            return self.merge_node(path, versions);
+        }
+        let outer = std::mem::replace(&mut self.prefer, self.choices.side(path));
+        let merged = self.merge_node(path, versions);
+        self.prefer = outer;
+        merged
+    }
+
+    fn merge_node(&mut self, path: &Path, versions: Versions) -> Result<Option<Node>> {
         let Versions { base, present, incoming } = versions;
         if nodes_match(base, incoming) || !self.selection.reaches(path) {
             return Ok(present.cloned());

@@ -7,7 +7,12 @@ use std::ops::Range;
 
 use retake_sandbox_core::Prefer;
 
+use super::ThreeWay;
 use crate::lines::{self, Edit};
+
+/// How many places of one file a conflict names. The rest are counted.
+const NAMED_PLACES: usize = 10;
+const MARKERS: [&str; 3] = ["<<<<<<<", "|||||||", ">>>>>>>"];
 
 /// One side's lines, and the edits that turn the base into them.
 struct Side<'a> {
@@ -38,15 +43,58 @@ impl<'a> Side<'a> {
         true
     }
 
-    /// Ends `region`, and returns the lines that it became, if this side changed it.
-    fn finish_region(&mut self, region: &Range<usize>) -> Option<&[&'a [u8]]> {
+    /// Ends `region`, and returns which lines it became, if this side changed it.
+    fn finish_region(&mut self, region: &Range<usize>) -> Option<Range<usize>> {
         let taken = &self.edits[self.taken.clone()];
         self.taken.start = self.taken.end;
         let first = taken.first()?;
         let last = taken.last()?;
         let start = first.new.start - (first.old.start - region.start);
         let end = last.new.end + (region.end - last.old.end);
-        Some(&self.lines[start..end])
+        Some(start..end)
+    }
+}
+
+/// A stretch of the merged text.
+enum Hunk {
+    Merged(Vec<u8>),
+    Conflict {
+        texts: ThreeWay<Vec<u8>>,
+        /// Where it is in the present text, counted from 0.
+        lines: Range<usize>,
+    },
+}
+
+fn hunks(base: &[u8], present: &[u8], incoming: &[u8]) -> Vec<Hunk> {
+    let mut present = Side::new(base, present);
+    let mut incoming = Side::new(base, incoming);
+    let base = lines::split(base);
+    let mut hunks = Vec::new();
+    // The lines of the base before this one are merged.
+    let mut position = 0;
+    loop {
+        let next_edits = present.next_edit().into_iter().chain(incoming.next_edit());
+        let Some(start) = next_edits.map(|edit| edit.old.start).min() else {
+            hunks.push(Hunk::Merged(base[position..].concat()));
+            return hunks;
+        };
+        let mut region = start..start;
+        while present.take_touching_edit(&mut region) || incoming.take_touching_edit(&mut region) {}
+
+        hunks.push(Hunk::Merged(base[position..start].concat()));
+        position = region.end;
+        let base = base[region.clone()].concat();
+        let lines = present.finish_region(&region);
+        let incoming = incoming.finish_region(&region).map(|it| incoming.lines[it].concat());
+        let texts = ThreeWay {
+            present: lines.clone().map_or(base.clone(), |it| present.lines[it].concat()),
+            incoming: incoming.unwrap_or(base.clone()),
+            base,
+        };
+        hunks.push(match texts.as_ref().choose(None) {
+            Some(text) => Hunk::Merged(text.clone()),
+            None => Hunk::Conflict { texts, lines: lines.unwrap_or_default() },
+        });
     }
 }
 
@@ -57,32 +105,79 @@ pub fn merge(
     incoming: &[u8],
     prefer: Option<Prefer>,
 ) -> Option<Vec<u8>> {
-    let mut present = Side::new(base, present);
-    let mut incoming = Side::new(base, incoming);
-    let base = lines::split(base);
-    let mut merged: Vec<&[u8]> = Vec::new();
-    // The lines of the base before this one are merged.
-    let mut position = 0;
-    loop {
-        let next_edits = present.next_edit().into_iter().chain(incoming.next_edit());
-        let Some(start) = next_edits.map(|edit| edit.old.start).min() else {
-            merged.extend(&base[position..]);
-            return Some(merged.concat());
-        };
-        let mut region = start..start;
-        while present.take_touching_edit(&mut region) || incoming.take_touching_edit(&mut region) {}
-
-        let lines = match (present.finish_region(&region), incoming.finish_region(&region)) {
-            (Some(present), Some(incoming)) if present != incoming => match prefer? {
-                Prefer::Original => present,
-                Prefer::Sandbox => incoming,
-            },
-            (present, incoming) => present.or(incoming)?,
-        };
-        merged.extend(&base[position..start]);
-        merged.extend(lines);
-        position = region.end;
+    let mut merged = Vec::new();
+    for hunk in hunks(base, present, incoming) {
+        merged.extend(match hunk {
+            Hunk::Merged(text) => text,
+            Hunk::Conflict { texts, .. } => texts.choose(prefer)?,
+        });
     }
+    Some(merged)
+}
+
+/// Where the conflicts are in the present text, such as `line 3, lines 7-9`.
+pub(super) fn describe_conflicts(base: &[u8], present: &[u8], incoming: &[u8]) -> String {
+    let mut places = Vec::new();
+    for hunk in hunks(base, present, incoming) {
+        if let Hunk::Conflict { lines, .. } = hunk {
+            places.push(match lines.len() {
+                0 | 1 => format!("line {}", lines.start + 1),
+                _ => format!("lines {}-{}", lines.start + 1, lines.end),
+            });
+        }
+    }
+    if places.len() > NAMED_PLACES {
+        let more = places.drain(NAMED_PLACES..).count();
+        places.push(format!("and {more} more"));
+    }
+    places.join(", ")
+}
+
+/// The merged text with git's markers around each conflict, for a person to edit.
+pub fn with_markers(texts: ThreeWay<&[u8]>, labels: ThreeWay<&str>) -> Vec<u8> {
+    let has_crlf = lines::split(texts.present).first().is_some_and(|it| it.ends_with(b"\r\n"));
+    let line_end = if has_crlf { "\r\n" } else { "\n" };
+    let mut marked = Vec::new();
+    for hunk in hunks(texts.base, texts.present, texts.incoming) {
+        let texts = match hunk {
+            Hunk::Merged(text) => {
+                marked.extend(text);
+                continue;
+            }
+            Hunk::Conflict { texts, .. } => texts,
+        };
+        for (marker, text) in [
+            (format!("<<<<<<< {}", labels.present), texts.present),
+            (format!("||||||| {}", labels.base), texts.base),
+            ("=======".to_owned(), texts.incoming),
+            (format!(">>>>>>> {}", labels.incoming), Vec::new()),
+        ] {
+            if !marked.is_empty() && !marked.ends_with(b"\n") {
+                marked.extend(line_end.bytes());
+            }
+            marked.extend(marker.bytes().chain(line_end.bytes()).chain(text));
+        }
+    }
+    marked
+}
+
+/// The number of the first line of `edited` that is a marker, unless one of the `sides` has such a
+/// line of its own, as a heading's underline is.
+pub fn first_marker(edited: &[u8], sides: [&[u8]; 2]) -> Option<usize> {
+    let is_marker = |line: &[u8]| {
+        line == b"=======" || MARKERS.iter().any(|marker| line.starts_with(marker.as_bytes()))
+    };
+    let markers_of = |text| lines::split(text).into_iter().map(<[u8]>::trim_ascii_end);
+    let mut own: Vec<&[u8]> =
+        sides.into_iter().flat_map(markers_of).filter(|line| is_marker(line)).collect();
+    let edited = edited.strip_prefix("\u{feff}".as_bytes()).unwrap_or(edited);
+    for (index, line) in markers_of(edited).enumerate().filter(|(_, line)| is_marker(line)) {
+        match own.iter().position(|known| *known == line) {
+            Some(known) => drop(own.swap_remove(known)),
+            None => return Some(index + 1),
+        }
+    }
+    None
 }
 
 #[cfg(test)]
@@ -92,6 +187,30 @@ mod tests {
     #[test]
     fn edits_on_neighbouring_lines_conflict() {
         assert_eq!(merge(b"a\nb\n", b"A\nb\n", b"a\nB\n", None), None);
+    }
+
+    #[test]
+    fn conflicts_are_named_by_the_lines_of_the_present_text() {
+        let (base, present) = (b"a\nb\nc\nd\n", b"new\nA\nb\nc\nD\n");
+        assert_eq!(describe_conflicts(base, present, b"1\nb\nc\n4\n"), "lines 1-2, line 5");
+    }
+
+    #[test]
+    fn markers_have_lines_of_their_own_and_are_found_again() {
+        let texts =
+            ThreeWay { base: "a\r\n-\r\nb", present: "a\r\n-\r\nB", incoming: "A\r\n-\r\nc" };
+        let labels = ThreeWay { base: "base", present: "ours", incoming: "theirs" };
+        let marked = with_markers(texts.map(str::as_bytes), labels);
+        let expected = "A\n-\n<<<<<<< ours\nB\n||||||| base\nb\n=======\nc\n>>>>>>> theirs\n";
+        assert_eq!(String::from_utf8_lossy(&marked), expected.replace('\n', "\r\n"));
+        assert_eq!(first_marker(&marked, [b"", b""]), Some(3));
+    }
+
+    #[test]
+    fn an_underline_that_a_side_has_is_no_marker() {
+        let heading = b"Heading\n=======\n";
+        assert_eq!(first_marker(heading, [heading, b""]), None);
+        assert_eq!(first_marker(b"Heading\n=======\na\n=======\n", [heading, b""]), Some(4));
     }
 
     #[test]

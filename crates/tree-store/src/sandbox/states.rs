@@ -3,10 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use retake_sandbox_core::{
-    Diff, Error, ErrorKind, Goal, Patch, Prepared, Result, SandboxRecord, SavedState, Side,
-    Transition, text,
+    Diff, Error, ErrorKind, Goal, MergeKind, Patch, Prepared, Result, SandboxRecord, SavedState,
+    Side, Transition, text,
 };
-use retake_store::{Batch, Snapshot, Store, state_of};
+use retake_store::{Batch, Edits, Snapshot, Store, state_of};
 
 use super::{
     missing_root::{self, is_missing},
@@ -131,7 +131,10 @@ impl<'a> States<'a> {
                 None => GitMerge::Unit,
             };
             merger.prefer = prefer;
-            merger.incoming_will_be_deleted = transition.side == Side::Original;
+            merger.choices = &transition.choices;
+            merger.kind = transition.kind;
+            merger.incoming_will_be_deleted =
+                transition.side == Side::Original || transition.kind == MergeKind::Apply;
             if !paths.is_empty() {
                 // A later merge must not bring the selected changes in again.
                 let next_base = new_merger().snapshots(&base, &base, &incoming)?;
@@ -147,6 +150,17 @@ impl<'a> States<'a> {
             )?;
         }
         let mut result = merger.snapshots(&base, &present, &incoming)?;
+        if transition.kind == MergeKind::Update && !merger.diverged_repositories.is_empty() {
+            // The sandbox's branch lacks the incoming commits. With those in its base, an apply
+            // would take it that the sandbox had dropped them.
+            let mut edits = Edits::new();
+            for path in &merger.diverged_repositories {
+                edits.insert(path.clone(), store.lookup(base.root, path)?);
+            }
+            let next_base =
+                Snapshot { root: batch.edit(incoming.root, &edits)?, ..incoming.clone() };
+            prepared.next_base = Some(next_base.save(&batch, Vec::new())?);
+        }
 
         let is_restore = matches!(transition.goal, Goal::Restore(_));
         // Only a whole state that is restored has every derived file beside its own sources.

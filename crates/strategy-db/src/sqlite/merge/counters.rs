@@ -18,13 +18,13 @@ impl Merger<'_> {
             let present = schemas.present.pragma(db, pragma)?;
             let incoming = schemas.incoming.pragma(db, pragma)?;
             let values = ThreeWay { base, present, incoming };
-            match values.choose(self.prefer) {
+            let name = format!("PRAGMA {pragma}");
+            match values.choose(self.winner(&name)) {
                 Some(value) if value == present => {}
                 Some(value) => db.execute_batch(&format!("PRAGMA main.{pragma} = {value}"))?,
-                None => self.conflict(
-                    &format!("PRAGMA {pragma}"),
-                    format!("the sides set it to {present} and {incoming}"),
-                ),
+                None => {
+                    self.conflict(&name, format!("the sides set it to {present} and {incoming}"))
+                }
             }
         }
         Ok(())

@@ -82,7 +82,7 @@ impl Merger<'_> {
                 if self.same(&maker.sources(index).iter().collect(), base, other)? {
                     continue;
                 }
-                if self.prefer.is_some() {
+                if self.winner(&index.name).is_some() {
                     self.notes.push(format!(
                         "The virtual table {} lacks the other side's rows. Rebuild it.",
                         index.name

@@ -12,7 +12,7 @@ use std::{
 };
 
 use orphans::{Orphan, Orphans};
-use retake_sandbox_core::{Conflict, Prefer};
+use retake_sandbox_core::{Choices, Conflict, Prefer};
 use retake_tree_store::ThreeWay;
 use rusqlite::{Connection, ErrorCode};
 
@@ -23,13 +23,18 @@ use super::{
     schema::{Kind, Object, ObjectKey, Schema},
     shape::TableShape,
 };
-use crate::{context::DatabaseContext, sql::quote, strategy::Purpose};
+use crate::{
+    context::DatabaseContext,
+    sql::quote,
+    strategy::{Merge, Purpose},
+};
 
 /// Merges into the database that `db` has open as `main`, which holds the present version.
 pub(super) struct Merger<'a> {
     context: &'a DatabaseContext,
     db: &'a Connection,
     prefer: Option<Prefer>,
+    choices: &'a Choices,
     purpose: Purpose,
     pub(super) conflicts: Vec<Conflict>,
     pub(super) notes: Vec<String>,
@@ -46,13 +51,27 @@ struct TableEdit<'a> {
 type Edits<'a> = BTreeMap<ObjectKey, TableEdit<'a>>;
 
 impl<'a> Merger<'a> {
-    pub(super) fn new(
-        context: &'a DatabaseContext,
-        db: &'a Connection,
-        prefer: Option<Prefer>,
-        purpose: Purpose,
-    ) -> Self {
-        Self { context, db, prefer, purpose, conflicts: Vec::new(), notes: Vec::new() }
+    pub(super) fn new(context: &'a DatabaseContext, db: &'a Connection, purpose: Purpose) -> Self {
+        let choices = Choices::NONE;
+        Self {
+            context,
+            db,
+            prefer: None,
+            choices,
+            purpose,
+            conflicts: Vec::new(),
+            notes: Vec::new(),
+        }
+    }
+
+    /// The same, with the winners of conflicts that `merge` has.
+    pub(super) fn settled_as(self, merge: &Merge<'a>) -> Self {
+        Self { prefer: merge.prefer, choices: merge.choices, ..self }
+    }
+
+    /// Who wins a conflict over a table or another object.
+    fn winner(&self, name: &str) -> Option<Prefer> {
+        self.prefer.or_else(|| self.choices.side(name))
     }
 
     /// Merges the changes between two saved copies. The transaction is left open, for the caller

@@ -45,12 +45,13 @@ impl Merger<'_> {
             if self.same(&members, present, incoming)? {
                 continue;
             }
-            match self.prefer {
+            let winner = self.winner(&object.name);
+            match winner {
                 Some(Prefer::Sandbox) => taken.extend(members.into_iter().cloned()),
                 Some(Prefer::Original) => {}
                 None => self.conflict(&object.name, conflict_reason(schemas, unit, object)),
             }
-            if object.kind == Kind::Virtual && self.prefer.is_some() {
+            if object.kind == Kind::Virtual && winner.is_some() {
                 self.notes.push(format!(
                     "The virtual table {} is one side's alone. If it is an index, rebuild it.",
                     object.name

@@ -6,7 +6,7 @@ use rusqlite::ErrorCode;
 
 use super::{Merger, Schemas};
 use crate::{
-    row_merge::{NAMED_CONFLICTS, REPLACED_ON_BOTH_SIDES, RowCopies, kept_both_note, row_conflict},
+    row_merge::{NAMED_CONFLICTS, REPLACED_ON_BOTH_SIDES, RowCopies, kept_both_note},
     sql::quote,
     sqlite::{
         error::{SqliteResult, reason},
@@ -70,49 +70,68 @@ impl Merger<'_> {
             matcher.same("b", "p")
         );
         let agrees = matcher.same("p", "i");
-        if self.prefer.is_none() {
-            self.report_row_conflicts(
-                matcher,
-                &format!("{changed_on_both_sides} AND NOT {agrees}"),
-            )?;
+        if let Some(winner) = self.prefer {
+            let only = if winner == Prefer::Sandbox { agrees.as_str() } else { "1" };
+            return Ok(db.execute_batch(&format!(
+                "DELETE FROM {changed} WHERE rowid IN (SELECT c.rowid {changed_on_both_sides} AND {only})"
+            ))?);
         }
-        let only = if self.prefer == Some(Prefer::Sandbox) {
-            format!("AND {agrees}")
-        } else {
-            String::new()
-        };
+        let differing = format!("{changed_on_both_sides} AND NOT {agrees}");
+        let dropped = self.report_row_conflicts(matcher, changes, &differing)?;
+        let mut drop_change = db.prepare(&format!("DELETE FROM {changed} WHERE rowid = ?"))?;
+        for change in dropped {
+            drop_change.execute([change])?;
+        }
         Ok(db.execute_batch(&format!(
-            "DELETE FROM {changed} WHERE rowid IN (SELECT c.rowid {changed_on_both_sides} {only})"
+            "DELETE FROM {changed} WHERE rowid IN (SELECT c.rowid {changed_on_both_sides} AND {agrees})"
         ))?)
     }
 
-    /// Reports the rows that `from_where` selects, with their change as `c` and their present
-    /// version as `p`.
-    fn report_row_conflicts(&mut self, matcher: &RowMatcher, from_where: &str) -> SqliteResult<()> {
+    /// Reports the rows that `from_where` selects, with their change as `c`, unless a side is chosen for them. Returns the rowids of the changes that are
+    /// not to be made.
+    fn report_row_conflicts(
+        &mut self,
+        matcher: &RowMatcher,
+        changes: &Changes,
+        from_where: &str,
+    ) -> SqliteResult<Vec<i64>> {
         let db = self.db;
         let key = matcher.key_aliases().replace('k', "c.k");
-        let mut statement = db.prepare(&format!(
-            "SELECT {key}, c.in_old, {}, c.in_new {from_where}",
-            matcher.exists("p")
-        ))?;
+        let mut statement = db.prepare(&format!("SELECT {key}, c.rowid {from_where}"))?;
         let mut rows = statement.query([])?;
         let width = matcher.key.len();
         let mut count = 0;
+        let mut dropped = Vec::new();
         while let Some(row) = rows.next()? {
+            let key = matcher.describe_key(row);
+            let change: i64 = row.get(width)?;
+            let winner = self.choices.side_for_row(&matcher.name, &key);
+            if winner != Some(Prefer::Sandbox) {
+                dropped.push(change);
+            }
+            if winner.is_some() {
+                continue;
+            }
             count += 1;
             if count <= NAMED_CONFLICTS {
-                let exists = ThreeWay {
-                    base: row.get(width)?,
-                    present: row.get(width + 1)?,
-                    incoming: row.get(width + 2)?,
-                };
-                self.conflict(&matcher.name, row_conflict(&matcher.describe_key(row), exists));
+                let schemas = ThreeWay { base: "base", present: "main", incoming: "incoming" };
+                let rows = schemas.try_map(|schema| {
+                    let sql = format!(
+                        "SELECT t.* FROM {} c JOIN {} t ON {} WHERE c.rowid = {change}",
+                        changes.table,
+                        matcher.table(schema),
+                        matcher.is_changed("t")
+                    );
+                    describe_rows(db, ' ', &sql)
+                        .map(|mut rows| rows.pop().map(|it| it.trim().to_owned()))
+                })?;
+                self.conflicts.push(self.context.row_conflict(&matcher.name, key, rows));
             }
         }
         if count > NAMED_CONFLICTS {
             self.conflict(&matcher.name, format!("{} more rows conflict", count - NAMED_CONFLICTS));
         }
-        Ok(())
+        Ok(dropped)
     }
 
     /// Copies the incoming rows whose keys `selection` has. Each keeps its rowid if that is free.
@@ -222,7 +241,7 @@ impl Merger<'_> {
             }
             let in_present = with_present.changes("base", "main")?;
             if in_present.is_some_and(|changes| changes.counts.added + changes.counts.changed > 0) {
-                match self.prefer {
+                match self.winner(&matcher.name) {
                     None => self.conflict(&matcher.name, REPLACED_ON_BOTH_SIDES),
                     Some(_) => self.notes.push(kept_both_note(&matcher.name)),
                 }

@@ -1,0 +1,100 @@
+//! An apply that first runs a command on its result.
+
+use std::{io, process::Stdio, time::Duration};
+
+use retake_sandbox_core::{Error, ErrorKind, PlanId, Result, text};
+
+use super::command::Command;
+use crate::{
+    handle::PlanHandle,
+    home::{Lock, lock},
+    mask::mask_secrets,
+    model::{ApplyOptions, Outcome, snapshots_in},
+    session::erase_check_plans,
+};
+
+/// How often to look whether the operation has been cancelled.
+const POLL: Duration = Duration::from_millis(50);
+
+/// Applies `plan` if the shell command `check` passes on the merged result. No plan is locked while
+/// that runs.
+pub(crate) async fn apply_checked(
+    plan: PlanHandle,
+    check: String,
+    options: ApplyOptions,
+) -> Result<Outcome> {
+    if check.trim().is_empty() {
+        return Err(Error::new(ErrorKind::InvalidInput, "the check is empty")
+            .with_hint("Give a shell command, such as `--check 'make test'`."));
+    }
+    let context = &plan.context;
+    let checking = Lock::try_take(lock::check_file(context.home(), &plan.id)).await?;
+    let checking = checking.ok_or_else(|| {
+        Error::new(ErrorKind::Busy, format!("a check of plan {} is running already", plan.id))
+    })?;
+    let has_to_tidy_up = context.store.interrupt().needs_cleanup();
+    let checked = async {
+        let (store, options_to_stage) = (context.store.clone(), options.clone());
+        let (copy, dry_run, pin) = plan
+            .locked(move |session| async move {
+                let (copy, dry_run) = session.stage_check(options_to_stage).await?;
+                // No checkpoint holds these states, and they are compared again afterwards.
+                let targets = dry_run.inputs.iter().flat_map(|inputs| &inputs.present);
+                let snapshots = snapshots_in(dry_run.work.iter().flatten().chain(targets));
+                let pin = store.run(move |store| store.pin(&snapshots)).await?;
+                Ok((copy, dry_run, pin))
+            })
+            .await?;
+        run(&PlanHandle::new(context, copy), &plan.id, &check, &options).await?;
+        Ok::<_, Error>((dry_run, pin))
+    };
+    let checked = checked.await;
+    let lease = context.lease().await;
+    if lease.is_ok() {
+        erase_check_plans(context, &plan.id, &checking).await;
+    }
+    drop((lease, has_to_tidy_up));
+    let (dry_run, _pin) = checked?;
+    if options.dry_run {
+        return Ok(dry_run);
+    }
+    plan.locked_with_retries(move |session| session.apply(options, Some(dry_run))).await
+}
+
+async fn run(
+    copy: &PlanHandle,
+    checked: &PlanId,
+    check: &str,
+    options: &ApplyOptions,
+) -> Result<()> {
+    let mut command =
+        Command::new("sh").args(["-c", check]).stdin(Stdio::null()).stdout(io::stderr());
+    if let Some(directory) = &options.check_near {
+        command = command.near(directory);
+    }
+    let mut running = copy.locked(|session| session.spawn(command)).await?;
+    let store = copy.context.store.for_this_operation();
+    let code = loop {
+        if let Ok(code) = tokio::time::timeout(POLL, running.exit_code()).await {
+            break code?;
+        }
+        if let Err(interrupted) = store.check_interrupt() {
+            running.kill().await?;
+            running.ended().await?;
+            return Err(interrupted);
+        }
+    };
+    if code == 0 {
+        return Ok(());
+    }
+    let message = format!(
+        "nothing was written: the check `{}` failed with code {code} on the merged result",
+        text::escape(mask_secrets(check))
+    );
+    let from = options.into.as_ref().map(|it| format!(" --from {}", text::shell_word(it)));
+    Err(Error::new(ErrorKind::CheckFailed, message).with_hint(format!(
+        "The plan is still active. `retake plan update {checked}{}` gives its sandbox the same \
+         merge, to mend it there.",
+        from.unwrap_or_default()
+    )))
+}
