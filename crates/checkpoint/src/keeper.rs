@@ -15,7 +15,7 @@ use std::{
 use retake_os as os;
 use retake_sandbox_core::Result;
 
-use crate::registry::relay;
+use crate::registry::{ENGINE_GUARD, relay};
 
 /// What a keeper is started for. Its last argument is the path that this concerns.
 #[doc(hidden)]
@@ -31,6 +31,8 @@ pub enum Role {
     Supervisor,
     /// Holds a plan's private network.
     Network,
+    /// Serves the socket through which one command reaches a container engine.
+    Engine,
 }
 
 impl Role {
@@ -41,11 +43,12 @@ impl Role {
             Self::Retention => "retention",
             Self::Supervisor => "supervisor",
             Self::Network => "network",
+            Self::Engine => "engine",
         }
     }
 
     pub fn parse(word: &OsStr) -> Option<Self> {
-        [Self::Transaction, Self::Watcher, Self::Retention, Self::Supervisor, Self::Network]
+        [Self::Transaction, Self::Watcher, Self::Retention, Self::Supervisor, Self::Network, Self::Engine]
             .into_iter()
             .find(|role| word == role.word())
     }
@@ -77,6 +80,7 @@ impl Role {
         match self {
             Self::Supervisor => retake_confine::supervise(stream, relay),
             Self::Network => retake_confine::keep_network(stream, path),
+            Self::Engine if let Some(guard) = ENGINE_GUARD => guard.serve(stream),
             _ => Err(io::ErrorKind::Unsupported.into()),
         }
     }
@@ -99,7 +103,7 @@ impl Role {
             Self::Watcher => retake_tree_store::serve_watcher(path).is_ok(),
             // Opening a state that has been removed would make it anew.
             Self::Retention => path.join("catalog.db").exists() && retention().is_ok(),
-            Self::Supervisor | Self::Network => {
+            Self::Supervisor | Self::Network | Self::Engine => {
                 let input = io::stdin().as_fd().try_clone_to_owned();
                 input.and_then(|input| self.serve(input.into(), path)).is_ok()
             }

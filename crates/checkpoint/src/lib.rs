@@ -85,6 +85,7 @@ pub use operations::PlanDiff;
 #[doc(hidden)]
 pub use operations::require_no_markers;
 pub use registry::PassedOver;
+pub use retake_confine::StartedContainer;
 #[doc(hidden)]
 pub use retake_os::open_files::raise_open_file_limit;
 pub use retake_sandbox_core::{

@@ -2,7 +2,7 @@
 
 use std::{ffi::OsString, io, path::Path, sync::Arc};
 
-use retake_confine::Connection;
+use retake_confine::{Connection, EngineGuard};
 use retake_sandbox_core::{
     Backend, Error, ErrorKind, Location, ResourceType, Result, SandboxRecord, SandboxRequest,
     SandboxStrategy, SavedState,
@@ -169,6 +169,11 @@ const GIT: Option<&dyn GitState> = Some(&retake_strategy_git::Git);
 #[cfg(not(feature = "git"))]
 const GIT: Option<&dyn GitState> = None;
 
+#[cfg(feature = "container")]
+pub(crate) const ENGINE_GUARD: Option<&dyn EngineGuard> = Some(&retake_strategy_container::Guard);
+#[cfg(not(feature = "container"))]
+pub(crate) const ENGINE_GUARD: Option<&dyn EngineGuard> = None;
+
 #[cfg_attr(not(any(feature = "fs", feature = "git")), allow(unused))]
 fn directories(store: &Arc<Store>, watching: &Watching) -> Vec<Arc<dyn Backend>> {
     fn backend(
@@ -228,7 +233,11 @@ fn databases(_: &Arc<Store>, _: Option<Vec<OsString>>) -> Vec<Arc<dyn Backend>> 
 
 #[cfg(feature = "container")]
 fn containers(store: &Arc<Store>) -> Vec<Arc<dyn Backend>> {
-    retake_strategy_container::backends(store, GIT)
+    #[cfg(feature = "postgres")]
+    let databases = Some(retake_strategy_db::service_engine(store));
+    #[cfg(not(feature = "postgres"))]
+    let databases = None;
+    retake_strategy_container::backends(store, GIT, databases)
 }
 
 #[cfg(not(feature = "container"))]

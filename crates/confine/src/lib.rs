@@ -17,6 +17,7 @@ mod coverage;
 mod covers;
 mod descriptors;
 mod detached;
+mod engine_socket;
 mod engines;
 mod holder;
 mod intercept;
@@ -31,6 +32,7 @@ mod writes;
 
 pub use capture::{CONTROL, Capture, Reach};
 pub use covers::{COVER_PREFIX, Cover, covers, mounts_below};
+pub use engine_socket::{EngineGuard, EngineSocket, SocketRequest, StartedContainer};
 pub use engines::{
     ENGINE_VARIABLES, USUAL_ENGINE, engine_sockets, named_engine, selected_engine,
     variable_to_reach_engine,

@@ -108,11 +108,19 @@ async fn configured_resources(
 ) -> Result<Vec<ResourceRequest>> {
     let mut requests: Vec<ResourceRequest> = Vec::new();
     for entry in &config.resources {
-        let resource = match parse_resource(&entry.spec, directory).await {
+        let mut resource = match parse_resource(&entry.spec, directory).await {
             Ok(resource) => resource,
             Err(error) if must_exist => return Err(error.with_context(&entry.origin)),
             Err(_) => continue,
         };
+        if !entry.logins.is_empty() && resource.resource_type != ResourceType::ComposeProject {
+            let hint = "Put them in the `[[resource]]` that has `location = \"compose:.\"`.";
+            return Err(invalid_input("only a compose project takes `logins`", hint)
+                .with_context(&entry.origin));
+        }
+        for (service, login) in &entry.logins {
+            resource = resource.with_login(service, login.expose());
+        }
         let name = entry.name.clone().unwrap_or_else(|| {
             let given = config.resources.iter().filter_map(|other| other.name.as_deref());
             let taken: Vec<&str> = given.chain(names(&requests)).collect();

@@ -9,9 +9,9 @@ use std::{
 use async_trait::async_trait;
 
 use crate::{
-    Change, Committed, Diff, Error, ErrorKind, Mount, Patch, Prepared, Redirect, Resource,
-    ResourceType, Result, Rows, SandboxRecord, SandboxRequest, SandboxStrategy, SavedState, Side,
-    Transition, Value, Watch,
+    Change, Committed, Diff, Error, ErrorKind, Mount, NetworkHold, Patch, Prepared, Redirect,
+    Resource, ResourceType, Result, Rows, SandboxRecord, SandboxRequest, SandboxStrategy,
+    SavedState, ServicePort, Side, Transition, Value, Watch,
 };
 
 /// Makes and unmakes the sandboxes of one strategy.
@@ -104,6 +104,37 @@ pub trait Sandbox: Send + Sync {
     /// command a `terminal` if asked.
     async fn entrance(&self, _variables: &[OsString], _terminal: bool) -> Result<Vec<OsString>> {
         Err(Error::new(ErrorKind::Unsupported, "no command can run inside this sandbox"))
+    }
+
+    /// For a sandbox that hosts commands: gives it the network that the next one is to have, for as
+    /// long as the result is kept. With `is_cut_off`, that leads only to the plan's own containers.
+    #[doc(hidden)]
+    async fn hold_network(&self, is_cut_off: bool) -> Result<Option<NetworkHold>> {
+        if is_cut_off {
+            let message = "`--no-network` does not reach into this sandbox";
+            return Err(Error::new(ErrorKind::Unsupported, message).with_hint(
+                "Leave it out, or run on this machine by naming a directory with `--in`.",
+            ));
+        }
+        Ok(None)
+    }
+
+    /// For a sandbox that hosts commands: whether any can be running in there.
+    #[doc(hidden)]
+    async fn is_running(&self) -> Result<bool> {
+        self.exists().await
+    }
+
+    /// The parts of it that host commands, each with its name.
+    #[doc(hidden)]
+    async fn services(&self) -> Result<Vec<(String, Box<dyn Sandbox>)>> {
+        Ok(Vec::new())
+    }
+
+    /// The ports that its services publish.
+    #[doc(hidden)]
+    async fn ports(&self) -> Result<Vec<ServicePort>> {
+        Ok(Vec::new())
     }
 
     /// The bytes that an isolated sandbox takes on disk, beyond its saved states. `latest` is the

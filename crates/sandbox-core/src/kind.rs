@@ -104,10 +104,8 @@ pub trait ResourceKind: Send + Sync {
             (LocationForm::Directory, _) => WriteRank::Directory,
             (LocationForm::File, false) => WriteRank::File,
             (LocationForm::File, true) => WriteRank::FileTransaction,
-            (LocationForm::Address | LocationForm::Workspace, false) => WriteRank::Service,
-            (LocationForm::Address | LocationForm::Workspace, true) => {
-                WriteRank::ServiceTransaction
-            }
+            (_, false) => WriteRank::Service,
+            (_, true) => WriteRank::ServiceTransaction,
         }
     }
 
@@ -126,6 +124,8 @@ pub enum LocationForm {
     File,
     /// The path of the directory that the resource works on, and by which it is found.
     Workspace,
+    /// A name, or the path of a directory or a file by which that name is found.
+    NameOrPath,
     /// A URL or a name.
     Address,
 }

@@ -17,6 +17,7 @@ mod record;
 mod redirect;
 mod resource;
 mod secret;
+mod service;
 mod sql;
 mod state;
 mod status;
@@ -38,6 +39,10 @@ pub use record::{ProtectedFile, SandboxRecord, SandboxRequest};
 pub use redirect::Redirect;
 pub use resource::{Location, Resource, Rules, Watch};
 pub use secret::{Secret, Url};
+pub use service::{
+    DataDirectory, NetworkHold, ReadFile, ServerAccess, ServiceEngine, ServicePort, ServiceServer,
+    Survey,
+};
 pub use sql::{Rows, Value};
 pub use state::SavedState;
 pub use status::PlanStatus;

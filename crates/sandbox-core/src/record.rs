@@ -30,6 +30,9 @@ pub struct SandboxRequest {
     /// Whether the plan captures what its commands write outside its resources.
     #[doc(hidden)]
     pub captures_outside: bool,
+    /// Whether the plan's commands have a network of their own.
+    #[doc(hidden)]
+    pub has_private_network: bool,
 }
 
 impl SandboxRequest {
@@ -56,6 +59,7 @@ impl SandboxRequest {
             neighbours: Vec::new(),
             state_dir,
             captures_outside: false,
+            has_private_network: false,
         }
     }
 }
@@ -101,6 +105,11 @@ pub struct SandboxRecord {
     #[doc(hidden)]
     #[serde(skip)]
     pub ceded_sidecars: Vec<PathBuf>,
+    /// The `data` of the plan's sandboxes that are on the same container engine, its own too. The
+    /// plan fills this in as well.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub on_same_engine: Vec<serde_json::Value>,
     /// As in the request. It is not stored.
     #[doc(hidden)]
     #[serde(skip)]
@@ -125,6 +134,7 @@ impl SandboxRecord {
             data: serde_json::Value::Null,
             protected_files: Vec::new(),
             ceded_sidecars: Vec::new(),
+            on_same_engine: Vec::new(),
             captures_outside: request.captures_outside,
         }
     }

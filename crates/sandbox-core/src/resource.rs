@@ -1,6 +1,7 @@
 //! The things that a plan protects.
 
 use std::{
+    collections::BTreeMap,
     ffi::OsStr,
     fmt,
     path::{Path, PathBuf},
@@ -89,9 +90,9 @@ impl Resource {
 
     /// Whether the two are the same thing, or one lies inside the other.
     pub fn overlaps(&self, other: &Self) -> bool {
-        // A dev container's path only says where to find it.
-        let is_files =
-            |resource: &Self| resource.resource_type != ResourceType::DevcontainerInstance;
+        // The paths of these only say where to find them.
+        let found_by_path = [ResourceType::DevcontainerInstance, ResourceType::ComposeProject];
+        let is_files = |resource: &Self| !found_by_path.contains(&resource.resource_type);
         match (self.location.as_path(), other.location.as_path()) {
             (Some(a), Some(b)) if is_files(self) && is_files(other) => {
                 a.starts_with(b) || b.starts_with(a)
@@ -103,6 +104,22 @@ impl Resource {
     /// Whether it stands for all that a plan's other resources leave out.
     pub fn is_outside(&self) -> bool {
         self.resource_type == ResourceType::Outside
+    }
+
+    /// For a compose project: logs in to the database server of `service` with `login`, and not as
+    /// its variables say. That is `USER`, `USER:PASSWORD`, or `none` to treat the server as files.
+    pub fn with_login(mut self, service: &str, login: &str) -> Self {
+        let mut logins = self.logins();
+        logins.insert(service.to_owned(), login.to_owned());
+        self.secret = Some(Secret::new(serde_json::json!(logins).to_string()));
+        self
+    }
+
+    /// What [`with_login`](Self::with_login) was given, by service.
+    #[doc(hidden)]
+    pub fn logins(&self) -> BTreeMap<String, String> {
+        let parsed = self.secret.as_ref().and_then(|it| serde_json::from_str(it.expose()).ok());
+        parsed.unwrap_or_default()
     }
 
     /// Gives it another name.

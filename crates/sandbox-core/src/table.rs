@@ -22,6 +22,8 @@ named! {
         ContainerVolume = "container-volume",
         /// A dev container and its workspace.
         DevcontainerInstance = "devcontainer-instance",
+        /// The containers, volumes and networks of a compose project.
+        ComposeProject = "compose-project",
     }, unlisted {
         /// All of the machine's files that are in no other resource. A plan has one of this type
         /// if it captures what its commands write there.
@@ -81,6 +83,7 @@ pub const SUPPORT_TABLE: &[Support] = &[
     Support::row(Type::ContainerInstance, CONTAINER),
     Support::row(Type::ContainerVolume, CONTAINER),
     Support::row(Type::DevcontainerInstance, DEVCONTAINER),
+    Support::row(Type::ComposeProject, CONTAINER),
 ];
 
 impl Support {

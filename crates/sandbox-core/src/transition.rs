@@ -48,9 +48,18 @@ pub enum MergeKind {
     Own,
     /// From another plan's sandbox, as if this one were its original.
     Apply,
-    /// From the original, or from the plan's parent. [`Prepared::next_base`] is then set if the
-    /// next merge must not start from all of the incoming state.
-    Update,
+    /// From the original.
+    UpdateFromOriginal,
+    /// From the sandbox of the plan's parent.
+    UpdateFromParent,
+}
+
+impl MergeKind {
+    /// Whether it is an update. [`Prepared::next_base`] is then set if the next merge must not
+    /// start from all of the incoming state.
+    pub fn is_update(self) -> bool {
+        matches!(self, Self::UpdateFromOriginal | Self::UpdateFromParent)
+    }
 }
 
 /// The state to reach.

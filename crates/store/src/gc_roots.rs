@@ -14,6 +14,9 @@ const DIRECTORY: &str = "held";
 pub struct GcRoots(PathBuf);
 
 impl GcRoots {
+    /// In a sandbox's state directory. If the sandbox is made of others, it has their own.
+    pub const PARTS: &str = "parts";
+
     /// Those of one sandbox.
     pub fn of(record: &SandboxRecord) -> Self {
         Self(record.state_dir.join(DIRECTORY))
@@ -39,9 +42,12 @@ impl GcRoots {
         require_note(&self.0.join(name))
     }
 
-    /// All of them.
+    /// All of them, with those of the sandbox's parts.
     pub fn all(&self) -> Result<Vec<ContentId>> {
         let notes = entries_of(&self.0)?.into_iter().filter(|path| !is_unfinished(path));
-        notes.filter_map(|path| read_note(&path).transpose()).collect()
+        let mut snapshots =
+            notes.filter_map(|path| read_note(&path).transpose()).collect::<Result<Vec<_>>>()?;
+        snapshots.extend(Self::of_plan(&self.0.with_file_name(Self::PARTS))?);
+        Ok(snapshots)
     }
 }

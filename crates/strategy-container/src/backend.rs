@@ -1,4 +1,4 @@
-//! The `Backend` and `Sandbox` of all three resource types.
+//! The `Backend` and `Sandbox` of containers, volumes and dev containers.
 
 use std::{
     ffi::OsString,
@@ -7,11 +7,11 @@ use std::{
 };
 
 use retake_sandbox_core::{
-    Backend, Capabilities, Change, Committed, Diff, Error, ErrorKind, Patch, Prepared, Resource,
-    ResourceType, Result, Sandbox, SandboxRecord, SandboxRequest, SandboxStrategy, SavedState,
-    Side, Transition, async_trait,
+    Backend, Capabilities, Change, Committed, Diff, Error, ErrorKind, NetworkHold, Patch, Prepared,
+    Resource, ResourceType, Result, Sandbox, SandboxRecord, SandboxRequest, SandboxStrategy,
+    SavedState, Side, Transition, async_trait,
 };
-use retake_store::{Snapshot, Store, blocking, create_private_directory};
+use retake_store::{GcRoots, Snapshot, Store, blocking, create_private_directory};
 use retake_tree_store::{GitState, States, populate};
 
 use crate::{
@@ -26,22 +26,17 @@ use crate::{
         json::from_json,
     },
     reserve::reserve,
-    state::description::diff,
+    state::{
+        description::{Description, diff},
+        size::own_bytes,
+    },
 };
 
-/// The backends for `snapshot` and `container_snapshot`.
-pub fn backends(store: &Arc<Store>, git: Option<&'static dyn GitState>) -> Vec<Arc<dyn Backend>> {
-    let backend = |strategy| -> Arc<dyn Backend> {
-        Arc::new(ContainerBackend { store: Arc::clone(store), git, strategy })
-    };
-    vec![backend(SandboxStrategy::Snapshot), backend(SandboxStrategy::ContainerSnapshot)]
-}
-
 #[derive(Clone)]
-struct ContainerBackend {
-    store: Arc<Store>,
-    git: Option<&'static dyn GitState>,
-    strategy: SandboxStrategy,
+pub(crate) struct ContainerBackend {
+    pub(crate) store: Arc<Store>,
+    pub(crate) git: Option<&'static dyn GitState>,
+    pub(crate) strategy: SandboxStrategy,
 }
 
 #[async_trait]
@@ -124,19 +119,19 @@ impl Backend for ContainerBackend {
 }
 
 impl ContainerBackend {
-    fn sandbox(&self, record: &SandboxRecord) -> ContainerSandbox {
+    pub(crate) fn sandbox(&self, record: &SandboxRecord) -> ContainerSandbox {
         ContainerSandbox { backend: self.clone(), record: record.clone() }
     }
 }
 
-struct ContainerSandbox {
+pub(crate) struct ContainerSandbox {
     backend: ContainerBackend,
     record: SandboxRecord,
 }
 
 impl ContainerSandbox {
     /// Runs `work` on a blocking thread. It needs no engine.
-    async fn on_states<T: Send + 'static>(
+    pub(crate) async fn on_states<T: Send + 'static>(
         &self,
         work: impl FnOnce(States) -> Result<T> + Send + 'static,
     ) -> Result<T> {
@@ -151,7 +146,7 @@ impl ContainerSandbox {
 
     /// Runs `work` on a blocking thread with the plan's engine, after clearing up behind any
     /// process that was killed.
-    async fn on_engine<T: Send + 'static>(
+    pub(crate) async fn on_engine<T: Send + 'static>(
         &self,
         work: impl FnOnce(&ContainerContext) -> Result<T> + Send + 'static,
     ) -> Result<T> {
@@ -159,6 +154,7 @@ impl ContainerSandbox {
             let context = ContainerContext::open(states)?;
             context.end_stale_pause()?;
             context.remove_stale_helper()?;
+            context.end_stale_cut()?;
             work(&context)
         })
         .await
@@ -191,6 +187,28 @@ impl Sandbox for ContainerSandbox {
     async fn entrance(&self, variables: &[OsString], terminal: bool) -> Result<Vec<OsString>> {
         let variables = variables.to_vec();
         self.on_engine(move |context| entrance(context, variables, terminal)).await
+    }
+
+    async fn hold_network(&self, is_cut_off: bool) -> Result<Option<NetworkHold>> {
+        let hold = self.on_engine(move |context| context.hold_network(is_cut_off)).await?;
+        Ok(Some(Box::new(hold)))
+    }
+
+    async fn is_running(&self) -> Result<bool> {
+        self.on_engine(|context| {
+            let found = Container::find_named(&context.engine, &context.name(Side::Sandbox))?;
+            Ok(found.is_some_and(|container| container.run_state == RunState::Running))
+        })
+        .await
+    }
+
+    async fn disk_usage(&self, latest: &SavedState) -> Result<u64> {
+        let latest = latest.clone();
+        self.on_states(move |States { store, record, .. }| {
+            let original = Description::last_known(store, &GcRoots::of(record))?;
+            own_bytes(store, &original.unwrap_or_default(), &latest)
+        })
+        .await
     }
 
     async fn save(&self, side: Side) -> Result<SavedState> {

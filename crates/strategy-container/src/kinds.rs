@@ -6,14 +6,19 @@ use retake_sandbox_core::{
     LocationForm, ResourceKind, ResourceType, Result, SandboxRecord, SandboxStrategy,
 };
 
-/// Containers, volumes and dev containers.
-pub const KINDS: &[&dyn ResourceKind] =
-    &[&ContainerKind::Container, &ContainerKind::Volume, &ContainerKind::DevContainer];
+/// Containers, volumes, dev containers and compose projects.
+pub const KINDS: &[&dyn ResourceKind] = &[
+    &ContainerKind::Container,
+    &ContainerKind::Volume,
+    &ContainerKind::DevContainer,
+    &ContainerKind::Compose,
+];
 
 enum ContainerKind {
     Container,
     Volume,
     DevContainer,
+    Compose,
 }
 
 impl ResourceKind for ContainerKind {
@@ -22,6 +27,7 @@ impl ResourceKind for ContainerKind {
             Self::Container => ResourceType::ContainerInstance,
             Self::Volume => ResourceType::ContainerVolume,
             Self::DevContainer => ResourceType::DevcontainerInstance,
+            Self::Compose => ResourceType::ComposeProject,
         }
     }
 
@@ -29,11 +35,11 @@ impl ResourceKind for ContainerKind {
         Some("container")
     }
 
-    /// The three need the same, so one speaks for all.
+    /// They need the same, so one speaks for all.
     fn machine_needs(&self) -> Option<&'static str> {
         match self {
             Self::Container => Some("a Docker engine, and for `exec` the docker program"),
-            Self::Volume | Self::DevContainer => None,
+            Self::Volume | Self::DevContainer | Self::Compose => None,
         }
     }
 
@@ -41,6 +47,7 @@ impl ResourceKind for ContainerKind {
         match self {
             Self::Container | Self::Volume => LocationForm::Address,
             Self::DevContainer => LocationForm::Workspace,
+            Self::Compose => LocationForm::NameOrPath,
         }
     }
 
@@ -49,12 +56,13 @@ impl ResourceKind for ContainerKind {
             Self::Container => "container",
             Self::Volume => "volume",
             Self::DevContainer => "devcontainer",
+            Self::Compose => "compose",
         })
     }
 
     fn accepts_path(&self, path: &Path) -> Result<bool> {
         match self {
-            Self::Container | Self::Volume => Ok(true),
+            Self::Container | Self::Volume | Self::Compose => Ok(true),
             Self::DevContainer => Ok(path.is_dir()),
         }
     }

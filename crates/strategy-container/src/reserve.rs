@@ -1,11 +1,12 @@
 //! Checking a request, and making the record of its sandbox. Nothing is made on the engine yet.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use retake_sandbox_core::{
     Error, ErrorKind, Location, ResourceType, Result, SandboxRecord, SandboxRequest,
     SandboxStrategy,
 };
+use serde_json::Value;
 
 use crate::{
     context::{
@@ -20,12 +21,15 @@ use crate::{
     },
 };
 
-const CONTAINER_LIMITS: &str = "its processes and their memory, tmpfs mounts, its configuration, \
+pub(crate) const CONTAINER_LIMITS: &str = "its processes and their memory, tmpfs mounts, its configuration, \
                                 and whatever it does over the network";
-const ENGINE_LIMITS: &str = "what the engine makes in each container: /dev, /etc/hosts, /etc/hostname, \
+pub(crate) const ENGINE_LIMITS: &str = "what the engine makes in each container: /dev, /etc/hosts, /etc/hostname, \
                              /etc/resolv.conf and the mode of /";
-const FILE_LIMITS: &str =
+pub(crate) const FILE_LIMITS: &str =
     "sockets, FIFOs, devices, and extended attributes other than capabilities";
+
+pub(crate) const NO_NETWORK: &str =
+    "its network: the original shares another's ports, so the sandbox has none";
 
 /// Checks the request, and finds out all that the sandbox depends on.
 pub(crate) fn reserve(
@@ -73,8 +77,14 @@ pub(crate) fn reserve(
     Ok(record)
 }
 
+/// The names of the containers that a sandbox is of.
+fn originals_of(record: &SandboxRecord) -> impl Iterator<Item = &Value> {
+    let is_container = !is_volume(record) && record.data.get("project").is_none();
+    items(&record.data["containers"]).iter().chain(is_container.then_some(&record.data["original"]))
+}
+
 /// Two sandboxes of one volume would each write it.
-fn refuse_shared(
+pub(crate) fn refuse_shared(
     request: &SandboxRequest,
     record: &SandboxRecord,
     volumes: &[String],
@@ -82,8 +92,7 @@ fn refuse_shared(
     for other in
         request.neighbours.iter().filter(|other| other.data["engine"] == record.data["engine"])
     {
-        let is_same = is_volume(other) == is_volume(record)
-            && other.data["original"] == record.data["original"];
+        let is_same = originals_of(other).any(|it| originals_of(record).any(|own| own == it));
         let shares_volume =
             items(&other.data["volumes"]).iter().any(|name| volumes.iter().any(|own| name == own));
         if is_same || shares_volume {
@@ -92,7 +101,7 @@ fn refuse_shared(
                 other.resource.location, record.resource.location
             );
             return Err(Error::new(ErrorKind::InvalidInput, message)
-                .with_hint("Name only one of them: a container's sandbox covers its volumes."));
+                .with_hint("Name only one of them: a container's sandbox covers its volumes, and a compose project's all of both."));
         }
     }
     Ok(())
@@ -111,34 +120,71 @@ fn record_container(
     }
     setup.original = container.name.clone();
     record.not_covered.extend([CONTAINER_LIMITS, ENGINE_LIMITS].map(String::from));
-    for point in container.mount_points().iter().filter(|point| point["Type"] == "bind") {
-        let source = string(&point["Source"]);
-        let destination = string(&point["Destination"]);
-        let real = Path::new(source).canonicalize().unwrap_or(source.into());
-        let redirect = request.place_of(&real).filter(|to| request.in_place || *to != real);
-        match redirect.and_then(|to| to.into_os_string().into_string().ok()) {
-            Some(in_sandbox) => {
-                setup.redirects.push(Redirect { source: source.to_owned(), in_sandbox })
-            }
-            None if point["RW"] != true => {}
-            None if request.in_place => {
-                record.not_covered.push(format!("{source}, which is mounted at {destination}"))
-            }
-            None => record.not_covered.push(format!(
-                "{source}, which is mounted read-only at {destination}: \
-                 name a directory that holds it as a resource to have it written"
-            )),
-        }
-    }
+    setup.redirects = redirects_of(container, &directories_of(request), request.in_place);
+    record.not_covered.extend(limits_of(container, &setup.redirects, request.in_place));
     if !request.in_place && container.shares_network() {
-        record.not_covered.push(
-            "its network: the original shares another's ports, so the sandbox has none".to_owned(),
-        );
-    }
-    if *container.setting("Privileged") == true {
-        record
-            .not_covered
-            .push("whatever it does to the machine, since it is privileged".to_owned());
+        record.not_covered.push(NO_NETWORK.to_owned());
     }
     Ok(volume_names(&container.mounts()).into_iter().map(String::from).collect())
+}
+
+/// The plan's directories that containers can mount, each with its sandbox.
+pub(crate) fn directories_of(request: &SandboxRequest) -> Vec<Redirect> {
+    let roots = request.neighbours.iter().filter_map(|record| record.resource.location.as_path());
+    let redirect = |root: &Path| {
+        let in_sandbox = request.place_of(root)?.to_str()?.to_owned();
+        Some(Redirect { source: root.to_str()?.to_owned(), in_sandbox })
+    };
+    roots.filter_map(redirect).collect()
+}
+
+fn bind_mounts(container: &Container) -> impl Iterator<Item = &Value> {
+    container.mount_points().iter().filter(|point| point["Type"] == "bind")
+}
+
+/// Those of a container's bind mounts that lead into the sandbox of one of the `directories`.
+pub(crate) fn redirects_of(
+    container: &Container,
+    directories: &[Redirect],
+    in_place: bool,
+) -> Vec<Redirect> {
+    let redirect = |point: &Value| {
+        let source = string(&point["Source"]);
+        let real = Path::new(source).canonicalize().unwrap_or(source.into());
+        let place = directories.iter().find_map(|directory| {
+            let inside = real.strip_prefix(&directory.source).ok()?;
+            Some(Path::new(&directory.in_sandbox).iter().chain(inside).collect::<PathBuf>())
+        });
+        let in_sandbox = place.filter(|to| in_place || *to != real)?.to_str()?.to_owned();
+        Some(Redirect { source: source.to_owned(), in_sandbox })
+    };
+    bind_mounts(container).filter_map(redirect).collect()
+}
+
+/// What is not covered of this container in particular.
+pub(crate) fn limits_of(
+    container: &Container,
+    redirects: &[Redirect],
+    in_place: bool,
+) -> Vec<String> {
+    let mut lines = Vec::new();
+    for point in bind_mounts(container).filter(|point| point["RW"] == true) {
+        let source = string(&point["Source"]);
+        let destination = string(&point["Destination"]);
+        if redirects.iter().any(|redirect| redirect.source == source) {
+            continue;
+        }
+        lines.push(if in_place {
+            format!("{source}, which is mounted at {destination}")
+        } else {
+            format!(
+                "{source}, which is mounted read-only at {destination}: \
+                 name a directory that holds it as a resource to have it written"
+            )
+        });
+    }
+    if *container.setting("Privileged") == true {
+        lines.push("whatever it does to the machine, since it is privileged".to_owned());
+    }
+    lines
 }

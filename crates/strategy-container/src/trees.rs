@@ -12,7 +12,7 @@ use retake_store::{
     tree::{Attributes, Node, Tree},
 };
 
-use crate::engine::container::{Container, Mount};
+use crate::engine::container::Mount;
 
 /// The engine makes these anew in every container.
 pub(crate) const ENGINE_MADE: [&str; 10] = [
@@ -81,10 +81,9 @@ fn resolve(store: &Store, root: ContentId, path: &Path) -> Result<PathBuf> {
 /// `tree`. Mounts on what the engine makes are left out, unless they are writable volumes.
 pub(crate) fn resolved_mounts(
     store: &Store,
-    container: &Container,
+    mut mounts: Vec<Mount>,
     tree: &Snapshot,
 ) -> Result<Vec<Mount>> {
-    let mut mounts = container.mounts();
     for mount in &mut mounts {
         mount.destination = resolve(store, tree.root, &mount.destination)?;
     }

@@ -174,13 +174,7 @@ impl Sandbox for DatabaseSandbox {
 
     async fn commit(&self, staged: &serde_json::Value) -> Result<Committed> {
         let staged = parse_staged(staged)?;
-        self.run(move |strategy, context| {
-            let notes = strategy.write(context, &staged)?;
-            let mut committed = Committed::from(staged.to);
-            committed.notes = notes;
-            Ok(committed)
-        })
-        .await
+        self.run(move |strategy, context| commit(strategy, context, staged)).await
     }
 
     async fn undo(&self, staged: &serde_json::Value) -> Result<()> {
@@ -215,7 +209,7 @@ impl Sandbox for DatabaseSandbox {
     }
 }
 
-fn prepare(
+pub(crate) fn prepare(
     strategy: &dyn Strategy,
     context: &DatabaseContext,
     transition: &Transition,
@@ -262,8 +256,23 @@ fn prepare(
     Ok(prepared)
 }
 
+pub(crate) fn commit(
+    strategy: &dyn Strategy,
+    context: &DatabaseContext,
+    staged: Staged,
+) -> Result<Committed> {
+    let notes = strategy.write(context, &staged)?;
+    let mut committed = Committed::from(staged.to);
+    committed.notes = notes;
+    Ok(committed)
+}
+
 /// Merges the inverse of what was written into whatever is there now. Later edits win.
-fn undo(strategy: &dyn Strategy, context: &DatabaseContext, staged: &Staged) -> Result<()> {
+pub(crate) fn undo(
+    strategy: &dyn Strategy,
+    context: &DatabaseContext,
+    staged: &Staged,
+) -> Result<()> {
     if !strategy.was_written(context, staged)? {
         return Ok(());
     }
@@ -295,7 +304,7 @@ fn undo(strategy: &dyn Strategy, context: &DatabaseContext, staged: &Staged) -> 
     Ok(())
 }
 
-fn parse_staged(staged: &serde_json::Value) -> Result<Staged> {
+pub(crate) fn parse_staged(staged: &serde_json::Value) -> Result<Staged> {
     Staged::deserialize(staged).map_err(journal_error)
 }
 

@@ -41,4 +41,4 @@ pub use kinds::KINDS;
 #[cfg(all(feature = "testing", feature = "postgres"))]
 pub use pg::fuzz;
 #[cfg(feature = "postgres")]
-pub use pg::relay;
+pub use pg::{relay, service_engine};

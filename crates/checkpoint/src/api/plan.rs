@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, fmt, path::Path, sync::Arc};
 
+use retake_confine::StartedContainer;
 use retake_sandbox_core::{PlanId, Result, Rules};
 use retake_tree_store::{Coverage, Derived};
 
@@ -19,7 +20,7 @@ use crate::{
     },
     operations::{PlanDiff, describe},
     run::{Command, Finished, Running, apply_checked},
-    session::{Port, ProcessInfo, Session, processes_of},
+    session::{Port, ProcessInfo, Session, processes_of, started},
 };
 
 /// The sandboxes for one piece of work. Clones are handles on the same plan.
@@ -80,7 +81,13 @@ impl Plan {
         processes_of(self.id()).await
     }
 
-    /// Kills all of its [`processes`](Self::processes), and returns them once they have ended.
+    /// The containers that its commands have started on its sandboxes, and that still run.
+    pub async fn containers(&self) -> Result<Vec<StartedContainer>> {
+        started::running(&self.handle.context, self.id()).await
+    }
+
+    /// Kills all of its [`processes`](Self::processes), and returns them once they have ended. It
+    /// stops its [`containers`](Self::containers) too.
     pub async fn kill(&self) -> Result<Vec<ProcessInfo>> {
         self.handle.read().await?.kill_processes().await
     }

@@ -78,7 +78,14 @@ impl PlanRecord {
     pub(crate) fn record_for_backend(&self, entry: &SandboxEntry) -> SandboxRecord {
         let mut record = entry.record.clone();
         record.protected_files.clone_from(&self.protected_files);
+        let engine = |it: &SandboxRecord| kind_of(&it.resource.resource_type).container_engine(it);
         for other in &self.sandboxes {
+            if other.is_protected()
+                && engine(&record).is_some()
+                && engine(&other.record) == engine(&record)
+            {
+                record.on_same_engine.push(other.record.data.clone());
+            }
             let resource = &other.record.resource;
             if record.ceded.contains(&resource.location)
                 && let Some(path) = resource.location.as_path()

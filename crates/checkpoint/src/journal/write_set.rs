@@ -134,7 +134,7 @@ async fn prepare_step(
         transition.paths = paths.to_vec();
         return member.sandbox.prepare(transition).await.map(Some);
     }
-    if !member.sandbox.capabilities().hosts {
+    if !member.sandbox.capabilities().hosts && member.sandbox.services().await?.is_empty() {
         return Ok(None);
     }
     // A container that is not named still depends on the directories that it has mounted. So it

@@ -68,7 +68,20 @@ fn typed(resource_type: ResourceType, location: &OsStr, directory: &Path) -> Res
         .with_hint("Write TYPE:LOCATION, such as `fs-directory:./data`."));
     }
     let kind = kind_of(&resource_type);
-    let location = if kind.location_form() == LocationForm::Address {
+    let is_address = match kind.location_form() {
+        LocationForm::Address => true,
+        LocationForm::NameOrPath => {
+            !location.as_bytes().contains(&b'/') && !directory.join(location).exists()
+        }
+        _ => false,
+    };
+    if kind.location_form() == LocationForm::NameOrPath && !is_address {
+        // The last part of the path is mostly the name of another resource: the directory itself.
+        let resource =
+            Resource::new(resource_type, Location::Path(resolve(&directory.join(location))?));
+        return Ok(resource.named(kind.short_name().unwrap_or_default()));
+    }
+    let location = if is_address {
         Location::Address(kind.complete_address(location.to_string_lossy().into_owned())?)
     } else {
         Location::Path(resolve(&directory.join(location))?)

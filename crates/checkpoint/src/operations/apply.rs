@@ -22,9 +22,10 @@ impl Session {
         self.require_active().await?;
         self.check_apply(&options)?;
         if options.dry_run || !options.paths.is_empty() {
-            self.require_outside()?
+            self.require_outside()?;
         } else {
-            self.require_idle().await?
+            self.require_idle().await?;
+            self.stop_containers().await?;
         }
         if let Some(parent) = &options.into {
             let parent = self.lock_parent(parent).await?;

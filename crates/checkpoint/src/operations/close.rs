@@ -14,6 +14,9 @@ impl Session {
         self.disconnect = options.disconnect && !options.dry_run;
         self.require_open()?;
         self.require_idle().await?;
+        if !options.dry_run {
+            self.stop_containers().await?;
+        }
         let outcome = if self.members.is_empty() {
             Outcome::default()
         } else if self.in_place() {
@@ -135,6 +138,7 @@ impl Session {
     pub(crate) async fn purge(mut self) -> Result<()> {
         self.require_idle().await?;
         if self.plan.closed_at.is_none() {
+            self.stop_containers().await?;
             self.leftovers().await.iter().for_each(|sentence| self.context.notice(sentence));
         }
         release_forks(&self.context.catalog, &self.plan).await?;

@@ -12,6 +12,7 @@ use crate::{
     context::Context,
     home::{Lock, lock, secrets},
     journal::recover_unfinished_writers,
+    kinds::kind_of,
     mask::mask_secrets,
     model::{CheckpointOptions, ForkOptions, ParentBase, PlanRequest, ResourceRequest, Trigger},
     registry::follow_links,
@@ -99,7 +100,7 @@ async fn build(
 ) -> Result<()> {
     secrets::store(context.home(), plan).await?;
     let (shared, record) = (Arc::clone(context), plan.clone());
-    blocking(move || open_network(&shared, &record)).await?;
+    blocking(move || open_network(&shared, &record, &[])).await?;
     let start = inheritance.as_ref().map(|inheritance| inheritance.start.as_slice());
     let states = create_sandboxes(context, plan, start).await?;
 
@@ -151,13 +152,17 @@ async fn create_sandboxes(
         let state_dir = record.state_dir.clone();
         blocking(move || create_durable_directory(&state_dir)).await?;
         let from = start.map(|states| &states[index]);
-        let state = context
+        let mut state = context
             .registry
             .find(&record.resource.resource_type, &record.strategy)?
             .create(record, from)
             .await?;
         if !record.in_place {
             entry.left_behind = from.unwrap_or(&state).not_covered.clone();
+            if kind_of(&record.resource.resource_type).container_engine(record).is_some() {
+                // What a clone can reach is found anew for each, and is in no later state.
+                entry.left_behind = std::mem::take(&mut state.not_covered);
+            }
         }
         if let Some(root) = record.resource.location.as_path()
             && record.resource.resource_type.is_directory()

@@ -11,7 +11,7 @@ use retake_store::random;
 use crate::{
     catalog::{PlanRecord, SandboxEntry},
     context::Context,
-    model::{Outside, PlanRequest, ResourceRequest, check_pair, detect, encloses},
+    model::{Network, Outside, PlanRequest, ResourceRequest, check_pair, detect, encloses},
 };
 
 const SEVERAL_TRANSACTIONS: &str = "committing as one with the plan's other transactions: \
@@ -29,6 +29,7 @@ pub(super) async fn reserve(context: &Context, request: &PlanRequest) -> Result<
         sandbox.in_place = request.in_place;
         sandbox.rules = request.rules.clone();
         sandbox.captures_outside = request.surroundings.outside == Outside::Capture;
+        sandbox.has_private_network = request.surroundings.network == Network::Private;
         let inside = request.resources.iter().filter(|other| encloses(resource, &other.resource));
         sandbox.ceded = inside.map(|other| other.resource.location.clone()).collect();
         let records = || entries.iter().map(|(_, entry)| &entry.record);

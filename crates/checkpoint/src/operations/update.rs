@@ -40,7 +40,10 @@ impl Session {
         let present = self.begin_rewrite().await?;
         // Here the sandbox is the side that is written, which a merge calls the original.
         let goals = merges(base.clone(), incoming.clone(), options.prefer.map(Prefer::other));
-        self.merge_kind = MergeKind::Update;
+        self.merge_kind = match of_parent {
+            Some(_) => MergeKind::UpdateFromParent,
+            None => MergeKind::UpdateFromOriginal,
+        };
         let mut answers = Answers::load(&self, of_parent.is_some()).await?;
         answers.add(&options.answers)?;
         // Settling one conflict may show another, as when only the first rows are named.

@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use retake_confine::{
-    Confinement, ENGINE_VARIABLES, Namespaces, StandIn, Writes, engine_sockets, probe_landlock,
-    probe_namespaces, variable_to_reach_engine,
+    Confinement, ENGINE_VARIABLES, EngineSocket, Namespaces, StandIn, Writes, engine_sockets, probe_landlock,
+    probe_namespaces,
 };
 use retake_os as os;
 use retake_sandbox_core::{Error, ErrorKind, IoContext, Mount, Result, Variable, text};
@@ -13,17 +13,26 @@ use retake_store::create_private_directory;
 use super::{
     command::Command,
     diversions::{Redirected, hosts_for},
-    landlock_alone, view,
+    engine_socket, landlock_alone, view,
 };
 use crate::{
     catalog::{PlanRecord, SandboxEntry},
     context::Context,
     kinds::kind_of,
-    session::open_network,
+    session::{Port, open_network},
 };
 
 /// Tells a retake inside a strict command which plan alone it can write.
 pub(crate) const STRICT_VARIABLE: &str = "RETAKE_STRICT_PLAN";
+
+/// How a command is to reach its plan's sandboxes.
+pub(super) struct Ways {
+    pub(super) mounts: Vec<Mount>,
+    pub(super) servers: Vec<Redirected>,
+    pub(super) service_ports: Vec<Port>,
+    /// The `NAME=value` that it and all that it starts have in their environment.
+    pub(super) marker: String,
+}
 
 /// How one command is to be started. Working that out blocks.
 #[derive(Default)]
@@ -34,16 +43,17 @@ pub(crate) struct Launch {
     pub(crate) hidden: Vec<PathBuf>,
     /// The sandboxes that it reaches at their originals' addresses.
     pub(super) redirected: Vec<Redirected>,
+    pub(super) engine_socket: Option<EngineSocket>,
 }
 
 impl Launch {
-    pub(crate) fn new(
+    pub(super) fn new(
         context: &Context,
         plan: &PlanRecord,
-        mounts: Vec<Mount>,
-        servers: Vec<Redirected>,
+        ways: Ways,
         command: &Command,
     ) -> Result<Self> {
+        let Ways { mounts, servers, service_ports, marker } = ways;
         let targets: Vec<PathBuf> = mounts.iter().filter_map(target_of).collect();
         let mut launch = Self { hidden: originals_among(plan, &targets), ..Self::default() };
         let mut granted = granted_paths(command)?;
@@ -58,11 +68,17 @@ impl Launch {
         let has_fallback = !mounts.is_empty() || command.strict;
         // Only in a user namespace is a supervisor sure to be let into another process.
         let helps_supervisor = !servers.is_empty() && !os::user::is_root();
+        if !command.strict {
+            launch.engine_socket = engine_socket::open(context, plan, marker, &granted)?;
+        }
+        let socket_covers = launch.engine_socket.iter().flat_map(EngineSocket::covers);
+        let socket_covers: Vec<(PathBuf, PathBuf)> = socket_covers.collect();
         let mut no_namespaces = None;
-        if needs_namespaces || has_fallback || helps_supervisor {
+        if needs_namespaces || has_fallback || helps_supervisor || !socket_covers.is_empty() {
             match probe_namespaces() {
                 Ok(()) => {
-                    let mut namespaces = surroundings(context, plan, &servers, &granted, command)?;
+                    let mut namespaces = surroundings(context, plan, &servers, &service_ports, &granted, command)?;
+                    namespaces.stand_ins.extend(socket_covers);
                     namespaces.mounts.extend(mounts);
                     namespaces.originals.clone_from(&launch.hidden);
                     namespaces.hidden.extend(sockets.clone());
@@ -132,15 +148,6 @@ impl Launch {
         Ok(())
     }
 
-    /// Has a command's container programs use the engine that holds the plan's sandboxes.
-    fn lead_to_engine(&mut self, plan: &PlanRecord) {
-        if let Some(host) = engines_of(plan).next()
-            && let Some(variable) = variable_to_reach_engine(&host)
-        {
-            self.env.push(Variable::Set(variable, host.into()));
-        }
-    }
-
     /// Sets a strict command's variables, and returns where it may write.
     fn make_strict(
         &mut self,
@@ -189,6 +196,7 @@ fn surroundings(
     context: &Context,
     plan: &PlanRecord,
     servers: &[Redirected],
+    service_ports: &[Port],
     granted: &[PathBuf],
     command: &Command,
 ) -> Result<Namespaces> {
@@ -199,7 +207,7 @@ fn surroundings(
     };
     let mut stand_ins = StandIn::for_ssh();
     if !context.is_started_by(&plan.id) {
-        namespaces.network = open_network(context, plan)?;
+        namespaces.network = open_network(context, plan, service_ports)?;
         namespaces.hidden = view::hidden_paths(plan);
         namespaces.pinned = view::above_hidden_paths(plan);
     }
@@ -242,7 +250,7 @@ fn granted_paths(command: &Command) -> Result<Vec<PathBuf>> {
 }
 
 /// The addresses of the engines that hold the plan's containers and volumes.
-fn engines_of(plan: &PlanRecord) -> impl Iterator<Item = String> {
+pub(super) fn engines_of(plan: &PlanRecord) -> impl Iterator<Item = String> {
     let records = plan.sandboxes.iter().map(|entry| &entry.record);
     records.filter_map(|record| kind_of(&record.resource.resource_type).container_engine(record))
 }

@@ -4,6 +4,8 @@ mod check;
 mod command;
 mod confinement;
 mod diversions;
+mod engine_socket;
+mod entrance;
 mod landlock_alone;
 mod process;
 mod running;

@@ -1,8 +1,8 @@
 //! A command that is running in a plan.
 
-use std::{ffi::OsString, io, os::unix::process::ExitStatusExt, process::ExitStatus};
+use std::{io, os::unix::process::ExitStatusExt, process::ExitStatus};
 
-use retake_confine::Family;
+use retake_confine::{EngineSocket, Family};
 use retake_os::{process::Process, signals::Signal};
 use retake_sandbox_core::{Change, Error, ErrorKind, Result, Side};
 use retake_store::{Scratch, blocking};
@@ -12,7 +12,7 @@ use tokio::{
     time::{Instant, timeout_at},
 };
 
-use super::view::capture_of;
+use super::{entrance::Entrance, view::capture_of};
 use crate::{
     catalog::Journal,
     context::MARKER_VARIABLE,
@@ -36,8 +36,8 @@ pub struct Running {
     pub(super) child: Child,
     /// The value of [`MARKER_VARIABLE`].
     pub(super) marker: String,
-    /// If it runs in a container, how to run another command in there.
-    pub(super) entrance: Option<Vec<OsString>>,
+    /// Set if it runs in a container.
+    pub(super) entrance: Option<Entrance>,
     pub(super) argv: Vec<String>,
     pub(super) deadline: Option<Instant>,
     pub(super) timed_out: bool,
@@ -49,6 +49,7 @@ pub struct Running {
     pub(super) _commands_lock: Option<Lock>,
     /// Retention may drop `before` while the command runs.
     pub(super) _pin: Scratch,
+    pub(super) _engine_socket: Option<EngineSocket>,
 }
 
 /// How a command ended.
@@ -122,6 +123,8 @@ impl Running {
         if status.signal().is_some() || matches!(exit_code, 130 | 143) {
             self.signal_inside(Signal::SIGTERM as i32);
         }
+        // The save that follows gives a container its network back.
+        self.entrance = None;
         let Self { plan, argv, before, options, timed_out, _commands_lock, _pin, .. } = self;
         let exit_code = if timed_out { TIMED_OUT } else { exit_code };
         let finished = Finished {
@@ -149,7 +152,7 @@ impl Running {
 
     /// Signals a command that runs in a container, and says whether that was possible.
     fn signal_inside(&self, number: i32) -> bool {
-        self.entrance.as_ref().is_some_and(|it| signal_in_container(it, &self.marker, number))
+        self.entrance.as_ref().is_some_and(|it| signal_in_container(&it.words, &self.marker, number))
     }
 
     async fn status(&mut self) -> Result<ExitStatus> {

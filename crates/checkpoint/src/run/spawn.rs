@@ -1,6 +1,6 @@
 //! Starting a command in a plan.
 
-use std::{ffi::OsString, io};
+use std::io;
 
 use retake_confine::explain;
 use retake_sandbox_core::{Error, ErrorKind, Result, text};
@@ -9,7 +9,7 @@ use tokio::time::Instant;
 
 use super::{
     command::Command,
-    confinement::Launch,
+    confinement::{Launch, Ways},
     diversions::{Redirected, tell_of_real_addresses},
     running::Running,
 };
@@ -46,7 +46,6 @@ impl Session {
             command.argv.iter().map(|word| word.to_string_lossy().into_owned()).collect();
         let entrance = self.enter_container(&mut command).await?;
         let mut before = None;
-        let mut mounts = Vec::new();
         if !self.members.is_empty() {
             let head = self.plan.head.clone();
             before = Some(
@@ -56,10 +55,7 @@ impl Session {
                 self.store(Journal::Keep).await?;
             }
         }
-        for member in &self.members {
-            mounts.extend(member.sandbox.mounts().await?);
-        }
-        let servers = self.servers_to_redirect(&command).await?;
+        let ways = self.ways_to_sandboxes(&command, &marker).await?;
         let plan = PlanHandle::new(&self.context, self.plan.id.clone());
         let commands_lock =
             Lock::try_share(lock::commands_file(plan.context.home(), &plan.id)).await?;
@@ -69,17 +65,18 @@ impl Session {
                 .context
                 .store
                 .pin(&before.as_ref().map(Checkpoint::snapshots).unwrap_or_default())?;
-            let launch = match entrance {
+            let mut launch = match entrance {
                 Some(_) => {
                     tell_of_real_addresses(
                         &plan.context,
-                        &servers,
+                        &ways.servers,
                         "the command runs in a container",
                     );
                     Launch::default()
                 }
-                None => Launch::new(&plan.context, &record, mounts, servers, &command)?,
+                None => Launch::new(&plan.context, &record, ways, &command)?,
             };
+            let engine_socket = launch.engine_socket.take();
             let program = command.argv[0].to_string_lossy().into_owned();
             let (on_start, timeout, options) =
                 (command.on_start, command.timeout, command.checkpoint.clone());
@@ -100,9 +97,23 @@ impl Session {
                 before,
                 _commands_lock: commands_lock,
                 _pin: pin,
+                _engine_socket: engine_socket,
             })
         })
         .await
+    }
+
+    async fn ways_to_sandboxes(&self, command: &Command, marker: &str) -> Result<Ways> {
+        let mut mounts = Vec::new();
+        for member in &self.members {
+            mounts.extend(member.sandbox.mounts().await?);
+        }
+        Ok(Ways {
+            mounts,
+            servers: self.servers_to_redirect(command).await?,
+            service_ports: self.service_ports().await?,
+            marker: format!("{MARKER_VARIABLE}={marker}"),
+        })
     }
 
     /// The sandboxes on servers, as far as a command needs help to reach them.
@@ -117,39 +128,6 @@ impl Session {
             }
         }
         Ok(servers)
-    }
-
-    /// If the command's resource, or else the plan's first, is a container, makes it run in there.
-    /// It then returns the start of a command line that runs another command in there.
-    async fn enter_container(&self, command: &mut Command) -> Result<Option<Vec<OsString>>> {
-        let first = self.plan.sandboxes.first().map(|entry| &entry.record.resource.name);
-        let name = command.resource.as_ref().or(first);
-        let host = self.members.iter().find(|member| {
-            Some(&member.record.resource.name) == name && member.sandbox.capabilities().hosts
-        });
-        let Some(host) = host else { return Ok(None) };
-        if command.strict || command.no_network {
-            return Err(Error::new(
-                ErrorKind::Unsupported,
-                "`--strict` and `--no-network` do not reach into a container",
-            )
-            .with_hint(
-                "Leave them out, or run on this machine by naming a directory with `--in`.",
-            ));
-        }
-        let surroundings = &self.plan.surroundings;
-        if surroundings.network == Network::Private || !surroundings.hide.is_empty() {
-            let message = "`--hide` and `--network private` do not reach into a container";
-            return Err(Error::new(ErrorKind::Unsupported, message).with_hint(
-                "Make a plan without them, or run on this machine by naming a directory with `--in`.",
-            ));
-        }
-        let entrance = host
-            .sandbox
-            .entrance(&command.variable_names(&self.plan), command.has_terminal())
-            .await?;
-        command.argv.splice(..0, entrance);
-        host.sandbox.entrance(&[], false).await.map(Some)
     }
 
     fn refuse_transactions(&self) -> Result<()> {

@@ -13,6 +13,7 @@ mod originals;
 mod processes;
 mod removal;
 mod requirements;
+pub(crate) mod started;
 mod states;
 
 pub(crate) use disk_usage::measure_sandboxes;

@@ -6,12 +6,12 @@ use std::{
     time::{Duration, Instant, SystemTime},
 };
 
-use retake_confine::Family;
+use retake_confine::{EngineGuard, Family};
 use retake_os::{process::Process, signals::Signal};
-use retake_sandbox_core::{Error, ErrorKind, PlanId, Result, text};
+use retake_sandbox_core::{Error, ErrorKind, PlanId, Result, Sandbox, text};
 use retake_store::blocking;
 
-use super::open::Session;
+use super::{open::Session, started};
 use crate::{
     context::MARKER_VARIABLE,
     home::{Lock, lock},
@@ -77,22 +77,29 @@ pub(crate) fn signal_in_container(entrance: &[OsString], marker: &str, number: i
     shell.status().is_ok_and(|status| status.success())
 }
 
+/// Kills the commands of `plan` that run inside `sandbox`, if it hosts any.
+async fn kill_inside(sandbox: &dyn Sandbox, plan: &PlanId) -> Result<()> {
+    if sandbox.capabilities().hosts && sandbox.is_running().await? {
+        let entrance = sandbox.entrance(&[], false).await?;
+        let marker = format!("{plan}-");
+        blocking(move || Ok(signal_in_container(&entrance, &marker, Signal::SIGKILL as i32))).await?;
+    }
+    Ok(())
+}
+
 impl Session {
     /// Kills the plan's processes, and returns them once they have ended.
     pub(crate) async fn kill_processes(&self) -> Result<Vec<ProcessInfo>> {
         let id = &self.plan.id;
         let killed = processes_of(id).await?;
-        for member in self.members.iter().filter(|member| member.sandbox.capabilities().hosts) {
-            if !killed.is_empty() && member.sandbox.exists().await? {
-                let entrance = member.sandbox.entrance(&[], false).await?;
-                let marker = format!("{id}-");
-                blocking(move || {
-                    Ok(signal_in_container(&entrance, &marker, Signal::SIGKILL as i32))
-                })
-                .await?;
+        for member in self.members.iter().filter(|_| !killed.is_empty()) {
+            kill_inside(&*member.sandbox, id).await?;
+            for (_, service) in member.sandbox.services().await? {
+                kill_inside(&*service, id).await?;
             }
         }
         with_family(id, |family| family.kill()).await?;
+        started::ask(&self.context, id, EngineGuard::stop).await?;
 
         // Whoever ran a command saves its work next, and the plan cannot be closed before that.
         let commands = lock::commands_file(self.context.home(), id);
@@ -121,6 +128,7 @@ impl Session {
         for member in &self.members {
             found.push(member.sandbox.leftovers().await);
         }
+        found.push(started::ask(&self.context, id, EngineGuard::leftovers).await);
         let unknown = |error: Error| {
             vec![format!("What the plan leaves behind is not known: {}.", error.describe())]
         };

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use retake_confine::PrivateNetwork;
+use retake_confine::{EngineGuard, PrivateNetwork};
 use retake_sandbox_core::{Error, PlanId, Result};
 use retake_store::{blocking, remove_tree};
 
-use super::open::Session;
+use super::{open::Session, started};
 use crate::{
     catalog::{PlanRecord, Stage},
     context::Context,
@@ -27,6 +27,7 @@ impl Session {
 }
 
 async fn destroy_sandboxes(context: &Context, plan: &PlanRecord) -> Result<()> {
+    started::ask(context, &plan.id, EngineGuard::release).await?;
     for entry in plan.sandboxes.iter().rev().filter(|entry| entry.is_protected()) {
         let record = &entry.record;
         context
@@ -44,6 +45,7 @@ async fn destroy_sandboxes(context: &Context, plan: &PlanRecord) -> Result<()> {
 /// Removes every trace of a plan whose lock the caller holds.
 pub(crate) async fn erase(context: &Context, plan: &PlanRecord) -> Result<()> {
     destroy_sandboxes(context, plan).await?;
+    started::ask(context, &plan.id, EngineGuard::purge).await?;
     let file = secrets::file(context.home(), &plan.id);
     context
         .store

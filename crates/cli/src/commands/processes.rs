@@ -1,6 +1,6 @@
 //! `plan ps`, `plan kill` and `plan ports`.
 
-use retake::{Network, ProcessInfo};
+use retake::{Network, ProcessInfo, StartedContainer};
 use retake_project::{SelectedPlan, replies};
 use retake_sandbox_core::text;
 
@@ -15,21 +15,38 @@ use crate::{
 
 pub(super) async fn ps(app: &App<'_>, selected: &SelectedPlan) -> Result {
     let running = selected.plan.processes().await?;
-    app.ui.result(&replies::processes(&selected.info.id, &running), || list(selected, &running))
+    let containers = selected.plan.containers().await?;
+    let reply = replies::processes(&selected.info.id, &running, &containers);
+    app.ui.result(&reply, || list(selected, &running, &containers))
 }
 
 pub(super) async fn kill(app: &App<'_>, selected: &SelectedPlan) -> Result {
+    let containers = selected.plan.containers().await?;
     let killed = selected.plan.kill().await?;
-    app.ui.result(&replies::processes(&selected.info.id, &killed), || {
-        let heading = if killed.is_empty() { "" } else { "Killed:\n" };
-        format!("{heading}{}", list(selected, &killed))
+    app.ui.result(&replies::processes(&selected.info.id, &killed, &containers), || {
+        let heading = if killed.is_empty() && containers.is_empty() { "" } else { "Killed:\n" };
+        format!("{heading}{}", list(selected, &killed, &containers))
     })
 }
 
-fn list(selected: &SelectedPlan, processes: &[ProcessInfo]) -> String {
-    if processes.is_empty() {
-        return format!("No process of plan {} is running.", plan::title(&selected.info));
+fn list(selected: &SelectedPlan, processes: &[ProcessInfo], containers: &[StartedContainer]) -> String {
+    match (processes, containers) {
+        ([], []) => format!("No process of plan {} is running.", plan::title(&selected.info)),
+        (_, []) => process_table(processes),
+        ([], _) => container_table(containers),
+        _ => format!("{}\n\n{}", process_table(processes), container_table(containers)),
     }
+}
+
+fn container_table(containers: &[StartedContainer]) -> String {
+    let mut rows = vec![["CONTAINER", "CREATED", "IMAGE"].map(String::from).to_vec()];
+    for StartedContainer { name, image, created_at, .. } in containers {
+        rows.push(vec![text::escape(name), local_time(*created_at), text::escape(image)]);
+    }
+    table(&rows)
+}
+
+fn process_table(processes: &[ProcessInfo]) -> String {
     let mut rows = vec![["PID", "STARTED", "COMMAND"].map(String::from).to_vec()];
     for ProcessInfo { pid, command, started_at, .. } in processes {
         rows.push(vec![pid.to_string(), local_time(*started_at), text::escape(command.join(" "))]);

@@ -84,10 +84,13 @@ fn surroundings(plan: &PlanInfo) -> Vec<String> {
 
 /// A line for each published port.
 pub(crate) fn ports(ports: &[Port]) -> Vec<String> {
-    ports
-        .iter()
-        .map(|it| format!("Port {} is at http://127.0.0.1:{}", it.port, it.host_port))
-        .collect()
+    let describe = |Port { service, port, host_port, .. }: &Port| match service {
+        Some(service) => {
+            format!("Port {port} of {} is at 127.0.0.1:{host_port}", text::escape(service))
+        }
+        None => format!("Port {port} is at http://127.0.0.1:{host_port}"),
+    };
+    ports.iter().map(describe).collect()
 }
 
 /// Each original, with its strategy.

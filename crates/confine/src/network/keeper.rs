@@ -24,7 +24,7 @@ const ATTEMPTS: usize = 3;
 
 #[derive(Serialize, Deserialize)]
 pub(super) enum Request {
-    Join { publish: Vec<u16> },
+    Join { publish: Vec<u16>, forward: Vec<PublishedPort> },
     Stop,
 }
 
@@ -42,6 +42,7 @@ pub(super) enum Reply {
 struct Keeper {
     network: Option<PrivateNetwork>,
     pasta: Option<Pasta>,
+    forward: Vec<PublishedPort>,
 }
 
 /// Serves `first`, and then whoever connects to the socket in `directory`, until it is told to stop
@@ -58,7 +59,10 @@ pub fn keep_network(first: UnixStream, directory: &Path) -> io::Result<()> {
         match os::socket::receive(&client) {
             Ok(Request::Stop) => break,
             // A client that has gone away is no reason to take the network from the others.
-            Ok(Request::Join { publish }) => drop(keeper.answer(&client, directory, &publish)),
+            Ok(Request::Join { publish, forward }) => {
+                keeper.set_forwarded(forward);
+                drop(keeper.answer(&client, directory, &publish));
+            }
             Err(_) => {}
         }
         if keeper.network.is_none() {
@@ -77,6 +81,14 @@ pub fn keep_network(first: UnixStream, directory: &Path) -> io::Result<()> {
 }
 
 impl Keeper {
+    /// `pasta` takes its ports when it starts.
+    fn set_forwarded(&mut self, forward: Vec<PublishedPort>) {
+        if forward != self.forward {
+            self.pasta = None;
+            self.forward = forward;
+        }
+    }
+
     fn answer(&mut self, client: &UnixStream, directory: &Path, publish: &[u16]) -> io::Result<()> {
         match self.connect(directory, publish) {
             Ok(network) => {
@@ -101,7 +113,7 @@ impl Keeper {
         while !self.pasta.as_mut().is_some_and(Pasta::is_running) {
             network.ports =
                 choose_ports(directory, publish).context("publish ports of", directory)?;
-            match Pasta::start(network, directory) {
+            match Pasta::start(network, &self.forward, directory) {
                 Err(_) if attempt < ATTEMPTS && !publish.is_empty() => attempt += 1,
                 started => {
                     self.pasta = Some(started?);

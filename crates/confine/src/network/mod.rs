@@ -52,6 +52,8 @@ pub struct NetworkSettings<'a> {
     pub directory: &'a Path,
     /// The ports to publish.
     pub publish: &'a [u16],
+    /// The ports on the machine's loopback address that are reached from inside.
+    pub forward: &'a [PublishedPort],
     /// Starts a thread or a process that calls [`keep_network`] with this stream and `directory`.
     pub start_keeper: &'a dyn Fn(UnixStream) -> io::Result<()>,
 }
@@ -83,7 +85,8 @@ impl PrivateNetwork {
                 }
                 keeper => keeper?,
             };
-            os::socket::send(&keeper, &Request::Join { publish: settings.publish.to_vec() })?;
+            let (publish, forward) = (settings.publish.to_vec(), settings.forward.to_vec());
+            os::socket::send(&keeper, &Request::Join { publish, forward })?;
             Ok(match os::socket::receive(&keeper)? {
                 Reply::Ready(ports) => Ok(Self { ports, ..Self::receive(&keeper)? }),
                 Reply::Failed { message, hint } => {
@@ -148,5 +151,5 @@ impl PrivateNetwork {
 
 /// Checks, by doing it, that a private network can be had. It uses `directory` meanwhile.
 pub fn probe_network(directory: &Path) -> Result<()> {
-    pasta::Pasta::start(&PrivateNetwork::create()?, directory).map(drop)
+    pasta::Pasta::start(&PrivateNetwork::create()?, &[], directory).map(drop)
 }

@@ -33,8 +33,8 @@ fn unavailable(message: impl Into<String>, hint: &str) -> Error {
 
 impl Pasta {
     /// Returns once the network works. Two files in `directory` are used.
-    pub(super) fn start(network: &PrivateNetwork, directory: &Path) -> Result<Self> {
-        let mut command = command(network)?;
+    pub(super) fn start(network: &PrivateNetwork, forward: &[PublishedPort], directory: &Path) -> Result<Self> {
+        let mut command = command(network, forward)?;
         let pid_file = directory.join("pasta-pid");
         let log = directory.join("pasta-log");
         File::create(&pid_file).context("create", &pid_file)?;
@@ -73,7 +73,7 @@ impl Drop for Pasta {
     }
 }
 
-fn command(network: &PrivateNetwork) -> Result<Command> {
+fn command(network: &PrivateNetwork, forward: &[PublishedPort]) -> Result<Command> {
     let help = match Command::new("pasta").arg("--help").output() {
         Err(error) if error.kind() == io::ErrorKind::NotFound => {
             let hint =
@@ -91,8 +91,14 @@ fn command(network: &PrivateNetwork) -> Result<Command> {
 
     let mut command = Command::new("pasta");
     command.args(["--foreground", "--stderr", "--quiet", "--config-net", "--no-netns-quit"]);
-    // Nothing on the machine's loopback is reached from inside, at any address.
-    command.args(["--no-map-gw", "-T", "none", "-U", "none", "-u", "none"]);
+    // Nothing else on the machine's loopback is reached from inside, at any address.
+    command.args(["--no-map-gw", "-U", "none", "-u", "none"]);
+    for PublishedPort { port, host_port } in forward {
+        command.arg("-T").arg(format!("{port}:{host_port}"));
+    }
+    if forward.is_empty() {
+        command.args(["-T", "none"]);
+    }
     // With this, some versions lose the answers of a name server that is asked at its own address.
     if StandIn::for_resolver().is_some() {
         command.args(["--dns-forward", FORWARDED_RESOLVER]);

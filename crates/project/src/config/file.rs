@@ -1,13 +1,14 @@
 //! Reading one TOML file, with errors that give the line.
 
 use std::{
+    collections::BTreeMap,
     fs::File,
     io::{self, Read},
     ops::Range,
     path::{Path, PathBuf},
 };
 
-use retake::{Error, ResourceType, Result};
+use retake::{Error, ResourceType, Result, Secret};
 use retake_sandbox_core::{IoContext, text};
 use toml::{
     Spanned,
@@ -26,7 +27,7 @@ use crate::error::invalid_input;
 const MAX_BYTES: u64 = 1 << 20;
 const SANDBOX_KEYS: [&str; 9] =
     ["strategy", "exclude", "include", "derived", "watch", "outside", "network", "publish", "hide"];
-const RESOURCE_KEYS: [&str; 5] = ["location", "type", "name", "strategy", "env"];
+const RESOURCE_KEYS: [&str; 6] = ["location", "type", "name", "strategy", "env", "logins"];
 
 pub(super) struct ConfigFile {
     path: PathBuf,
@@ -141,6 +142,7 @@ impl ConfigFile {
                 "type" => resource_type = Some(self.parsed(item, key, parse_built_in)?),
                 "name" => resource.name = Some(self.string(item, key)?.to_owned()),
                 "strategy" => resource.strategy = Some(self.parsed(item, key, parse_built_in)?),
+                "logins" => resource.logins = self.logins(item, key)?,
                 _ => resource.env = self.list(item, key)?,
             }
         }
@@ -156,6 +158,19 @@ impl ConfigFile {
             None => location.to_owned(),
         };
         Ok(resource)
+    }
+
+    fn logins(&self, item: &Item, key: &str) -> Result<BTreeMap<String, Secret>> {
+        let Some(table) = item.get_ref().as_table() else {
+            return Err(self.wrong_type(item, key, "written as logins.SERVICE = \"USER:PASSWORD\""));
+        };
+        let mut logins = BTreeMap::new();
+        for (service, login) in table.iter() {
+            let service: &str = service.get_ref();
+            let login = self.string(login, &format!("{key}.{}", text::escape(service)))?;
+            logins.insert(service.to_owned(), Secret::new(login.to_owned()));
+        }
+        Ok(logins)
     }
 
     /// The keys and values of the table called `name`, whose keys must be among `valid`.

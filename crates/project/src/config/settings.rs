@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, path::PathBuf};
 
-use retake::{Policy, Rules, SandboxStrategy};
+use retake::{Policy, Rules, SandboxStrategy, Secret};
 use serde::{Deserialize, Serialize};
 
 use crate::surroundings::SurroundingsOptions;
@@ -39,6 +39,8 @@ pub struct ConfiguredResource {
     pub strategy: Option<SandboxStrategy>,
     /// The variables that give a command the location of the sandbox.
     pub env: Vec<String>,
+    /// For a compose project: how to log in to the database server of a service, by its name.
+    pub logins: BTreeMap<String, Secret>,
 }
 
 /// The keys of `[retention]` that one source sets, each with its value as text.

@@ -11,8 +11,8 @@ use retake_sandbox_core::{IoContext, Result};
 use retake_store::remove_tree;
 use serde_json::{Value, json};
 
-use super::{ContainerContext, PLAN_LABEL, no_volume, sandbox_name, volume_mount};
-use crate::engine::container::MountedVolume;
+use super::{ContainerContext, no_volume, sandbox_name, volume_mount};
+use crate::{engine::container::MountedVolume, labels};
 
 /// Ends the helper container's name, and names the file in the state directory that is locked
 /// while the container is in use.
@@ -60,6 +60,22 @@ impl ContainerContext<'_> {
         Ok(())
     }
 
+    /// The name of an empty image, which this makes if need be.
+    pub(crate) fn helper_image(&self) -> Result<String> {
+        let image = match &self.setup.part {
+            Some(part) => part.stack.clone(),
+            None => sandbox_name(self.record),
+        };
+        if !self.engine.has_image(&image)? {
+            let changes = vec![format!("LABEL {}={}", labels::PLAN, self.record.plan_id)];
+            let empty_archive = [0; 1024];
+            self.engine.import(&image, changes, |out| {
+                out.write_all(&empty_archive).context("send", "an empty image")
+            })?;
+        }
+        Ok(image)
+    }
+
     /// Calls `work` with the id of a helper container that has `volume`, and the volume's path in
     /// it.
     pub(crate) fn with_volume<T>(
@@ -71,14 +87,7 @@ impl ContainerContext<'_> {
         if !self.engine.has_volume(&volume.name)? {
             return Err(no_volume(&volume.name));
         }
-        let image = sandbox_name(self.record);
-        if !self.engine.has_image(&image)? {
-            let changes = vec![format!("LABEL {PLAN_LABEL}={}", self.record.plan_id)];
-            let empty_archive = [0; 1024];
-            self.engine.import(&image, changes, |out| {
-                out.write_all(&empty_archive).context("send", "an empty image")
-            })?;
-        }
+        let image = self.helper_image()?;
         let mounts = json!([volume_mount(&volume.name, &format!("/{VOLUME_DESTINATION}"))]);
         let path: PathBuf = Path::new(VOLUME_DESTINATION).iter().chain(&volume.subpath).collect();
         self.with_helper(&image, mounts, |helper| work(helper, &path))

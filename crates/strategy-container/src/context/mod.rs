@@ -1,14 +1,15 @@
 //! One sandbox, and the things that it makes on the engine. Each carries its name and its label.
 
 pub(crate) mod connect;
+mod cut_off;
 mod helper_container;
 mod pause;
 pub(crate) mod progress;
+mod removal;
 pub(crate) mod setup;
 
-use std::path::Path;
+use std::{path::Path, sync::Arc};
 
-use bollard::query_parameters::{ListVolumesOptions, RemoveVolumeOptions};
 use retake_sandbox_core::{
     ContentId, Difference, Error, ErrorKind, ResourceType, Result, SandboxRecord, Side,
 };
@@ -17,12 +18,15 @@ use retake_tree_store::{Differ, Selection, States};
 use serde_json::{Value, json};
 use setup::Setup;
 
-use crate::engine::{
-    Engine, filters,
-    json::{from_json, items, string},
+use crate::{
+    engine::{
+        Engine,
+        container::{Container, Mount},
+        json::{from_json, items, string},
+    },
+    labels,
+    trees::resolved_mounts,
 };
-
-pub(crate) const PLAN_LABEL: &str = "retake.plan";
 
 /// All that an operation on one sandbox works with.
 pub(crate) struct ContainerContext<'a> {
@@ -30,13 +34,18 @@ pub(crate) struct ContainerContext<'a> {
     pub(crate) store: &'a Store,
     pub(crate) record: &'a SandboxRecord,
     pub(crate) setup: Setup,
-    pub(crate) engine: Engine,
+    pub(crate) engine: Arc<Engine>,
 }
 
 /// The name of an isolated sandbox's container or volume. It starts the names of all else that a
 /// sandbox makes.
 pub(crate) fn sandbox_name(record: &SandboxRecord) -> String {
     format!("retake-{}", retake_tree_store::unique_name(record))
+}
+
+/// The name of the network that a plan's clones have in place of `original`.
+pub(crate) fn plan_network(record: &SandboxRecord, original: &str) -> String {
+    format!("retake-{}-net-{original}", record.plan_id)
 }
 
 pub(crate) fn is_volume(record: &SandboxRecord) -> bool {
@@ -46,8 +55,34 @@ pub(crate) fn is_volume(record: &SandboxRecord) -> bool {
 impl<'a> ContainerContext<'a> {
     pub(crate) fn open(states: States<'a>) -> Result<Self> {
         let setup: Setup = from_json(states.record.data.clone())?;
-        let engine = connect::engine_of_plan(states.record, &setup)?;
+        Self::on(Arc::new(connect::engine_of_plan(states.record, &setup)?), states)
+    }
+
+    /// With an `engine` that is known to be the plan's.
+    pub(crate) fn on(engine: Arc<Engine>, states: States<'a>) -> Result<Self> {
+        let setup = from_json(states.record.data.clone())?;
         Ok(Self { states, store: states.store, record: states.record, setup, engine })
+    }
+
+    pub(crate) fn is_part(&self) -> bool {
+        self.setup.part.is_some()
+    }
+
+    /// A container's mounts, the outer ones first, as they lie in `tree`. A volume that is a part of
+    /// its own is not among those that are saved.
+    pub(crate) fn resolved_mounts(
+        &self,
+        container: &Container,
+        tree: &Snapshot,
+    ) -> Result<Vec<Mount>> {
+        let mut mounts = container.mounts();
+        if let Some(part) = &self.setup.part {
+            let shared = || part.shared_volumes.iter().flat_map(|(name, clone)| [name, clone]);
+            for mount in &mut mounts {
+                mount.volume.take_if(|volume| shared().any(|name| *name == volume.name));
+            }
+        }
+        resolved_mounts(self.store, mounts, tree)
     }
 
     /// In an in-place plan, both sides are the original.
@@ -90,52 +125,39 @@ impl<'a> ContainerContext<'a> {
     }
 
     pub(crate) fn labels(&self) -> Value {
-        json!({ PLAN_LABEL: self.record.plan_id })
+        json!({ labels::PLAN: self.record.plan_id })
     }
 
-    pub(crate) fn create_volume(&self, name: &str) -> Result<()> {
+    /// Makes the empty volume `name`, for a copy of the one that `original` describes.
+    pub(crate) fn create_volume(&self, name: &str, original: &Value) -> Result<()> {
+        let labels =
+            labels::of_clone(&self.record.plan_id, string(&original["Name"]), &original["Labels"]);
         let request: bollard::models::VolumeCreateRequest =
-            from_json(json!({"Name": name, "Labels": self.labels()}))?;
+            from_json(json!({"Name": name, "Labels": labels}))?;
         self.engine.call("create a volume", self.engine.docker.create_volume(request)).map(drop)
+    }
+
+    /// Makes one of the plan's networks with these `settings`, unless it exists.
+    pub(crate) fn ensure_network(&self, name: &str, mut settings: Value) -> Result<()> {
+        if self.engine.find_network(name)?.is_some() {
+            return Ok(());
+        }
+        settings["Name"] = name.into();
+        settings["CheckDuplicate"] = true.into();
+        let made =
+            self.engine.call("create a network", self.engine.post("/networks/create", &settings));
+        made.map(drop).map_err(|error| {
+            error.with_hint(
+                "Each plan has networks of its own. If Docker has run out of addresses, close some \
+                 plans, or give it more with `default-address-pools`.",
+            )
+        })
     }
 
     pub(crate) fn create_container(&self, name: &str, body: Value) -> Result<String> {
         let path = format!("/containers/create?name={name}");
         let action = format!("create the container {name}");
         Ok(string(&self.engine.call(&action, self.engine.post(&path, &body))?["Id"]).to_owned())
-    }
-
-    /// Removes all that has both the sandbox's name and its plan's label.
-    pub(crate) fn remove_all(&self) -> Result<()> {
-        let engine = &self.engine;
-        let prefix = sandbox_name(self.record);
-        let label = format!("{PLAN_LABEL}={}", self.record.plan_id);
-        let is_own = |name: &str| {
-            name.trim_start_matches('/')
-                .strip_prefix(&prefix)
-                .is_some_and(|rest| rest.is_empty() || rest.starts_with('-'))
-        };
-        for found in engine.containers("label", &[&label])? {
-            if items(&found["Names"]).iter().any(|name| is_own(string(name))) {
-                engine.remove_container(string(&found["Id"]))?;
-            }
-        }
-        let volumes = engine.query(
-            "list volumes",
-            engine
-                .docker
-                .list_volumes(Some(ListVolumesOptions { filters: filters("label", &[&label]) })),
-        )?;
-        for volume in volumes.volumes.iter().flatten().filter(|volume| is_own(&volume.name)) {
-            engine.call(
-                &format!("remove the volume {}", volume.name),
-                engine.docker.remove_volume(&volume.name, None::<RemoveVolumeOptions>),
-            )?;
-        }
-        if engine.has_image(&self.clone_image_name())? {
-            engine.remove_image(&self.clone_image_name())?;
-        }
-        engine.remove_image(&prefix)
     }
 }
 

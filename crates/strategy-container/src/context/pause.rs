@@ -28,16 +28,20 @@ const PAUSED_FILE: &str = "paused";
 const WATCHDOG: &str = r#"read -r done || docker unpause "$@""#;
 
 impl ContainerContext<'_> {
-    /// Runs `work` while a container, and all others that use one of `volumes`, are paused.
+    /// Runs `work` while `containers`, and all others that use one of `volumes`, are paused.
     pub(crate) fn paused<T>(
         &self,
-        container: Option<&str>,
+        containers: &[&str],
         volumes: &[&str],
         work: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
+        if self.is_part() {
+            // Its stack has paused everything.
+            return work();
+        }
         let lock = self.lock_pauses()?;
         self.unpause()?;
-        let ids = self.containers_to_pause(container, volumes)?;
+        let ids = self.containers_to_pause(containers, volumes)?;
         if ids.is_empty() {
             drop(lock);
             return work();
@@ -53,14 +57,10 @@ impl ContainerContext<'_> {
         value.and_then(|value| resumed.map(|()| value))
     }
 
-    /// The ids of those that run, among `container` and the users of `volumes`.
-    fn containers_to_pause(
-        &self,
-        container: Option<&str>,
-        volumes: &[&str],
-    ) -> Result<Vec<String>> {
+    /// The ids of those that run, among those that are `named` and the users of `volumes`.
+    fn containers_to_pause(&self, named: &[&str], volumes: &[&str]) -> Result<Vec<String>> {
         let mut containers = Container::using(&self.engine, volumes)?;
-        if let Some(id) = container {
+        for id in named {
             containers.push(Container::require(&self.engine, id)?);
         }
         if let Some(looping) =

@@ -1,6 +1,7 @@
 //! One container, as the engine describes it.
 
 use std::{
+    collections::BTreeMap,
     net::Ipv4Addr,
     path::{Path, PathBuf},
 };
@@ -19,6 +20,9 @@ use crate::stored_as_array::stored_as_array;
 
 /// On a container whose image stands in for one that was removed, the id of the removed one.
 pub(crate) const LOST_IMAGE_LABEL: &str = "retake.lost-image";
+
+/// The settings of `HostConfig` that may be `container:OTHER`.
+pub(crate) const SHARED_NAMESPACES: [&str; 3] = ["NetworkMode", "PidMode", "IpcMode"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum RunState {
@@ -144,6 +148,19 @@ impl Container {
         self.details["NetworkSettings"]["Networks"].as_object().cloned().unwrap_or_default()
     }
 
+    /// The value of one of its labels, or the empty text.
+    pub(crate) fn label(&self, key: &str) -> &str {
+        string(&self.details["Config"]["Labels"][key])
+    }
+
+    /// Its environment.
+    pub(crate) fn variables(&self) -> BTreeMap<String, String> {
+        let pairs = items(&self.details["Config"]["Env"])
+            .iter()
+            .filter_map(|it| string(it).split_once('='));
+        pairs.map(|(name, value)| (name.to_owned(), value.to_owned())).collect()
+    }
+
     /// A field of its `HostConfig`.
     pub(crate) fn setting(&self, name: &str) -> &Value {
         &self.details["HostConfig"][name]
@@ -251,6 +268,12 @@ impl Container {
         }
         Ok(())
     }
+}
+
+/// The name of a container in the engine's list. Its other names are those of links.
+pub(crate) fn listed_name(listed: &Value) -> &str {
+    let mut names = items(&listed["Names"]).iter().map(|name| string(name).trim_start_matches('/'));
+    names.find(|name| !name.contains('/')).unwrap_or_default()
 }
 
 pub(crate) fn no_container(name: &str) -> Error {

@@ -1,7 +1,7 @@
 //! The Docker engine, as blocking calls.
 
 pub(crate) mod container;
-mod http;
+pub(crate) mod http;
 pub(crate) mod json;
 mod transfer;
 
@@ -121,7 +121,8 @@ impl Engine {
         };
         let docker =
             runtime.block_on(connect).map_err(|cause| unreachable_engine(&host, &cause))?;
-        Ok(Self { docker: docker.with_timeout(REQUEST_TIMEOUT), host, runtime })
+        let docker = docker.with_timeout(REQUEST_TIMEOUT).with_request_modifier(http::mark_as_own);
+        Ok(Self { docker, host, runtime })
     }
 
     /// Makes a request that changes something. `action` completes "Docker cannot".
@@ -150,7 +151,8 @@ impl Engine {
 
     /// A `POST` request whose body and answer keep all of their fields.
     pub(crate) async fn post(&self, path: &str, body: &Value) -> Result<Value, DockerError> {
-        http::send(&self.host, Method::POST, path, body.to_string().into()).await
+        http::send(&self.host, Method::POST, path, body.to_string().into())
+            .await
     }
 
     pub(crate) fn id(&self) -> Result<String> {
@@ -176,6 +178,44 @@ impl Engine {
             .iter()
             .map(to_json)
             .collect())
+    }
+
+    /// The things of one `kind` that have `label`, which is `KEY` or `KEY=VALUE`.
+    fn labelled(&self, kind: &str, path: &str, label: &str) -> Result<Value> {
+        let filter = Url::encode(&serde_json::json!({"label": [label]}).to_string());
+        self.query(&format!("list {kind}"), self.get(&format!("{path}?filters={filter}")))
+    }
+
+    pub(crate) fn volumes_labelled(&self, label: &str) -> Result<Vec<Value>> {
+        Ok(items(&self.labelled("volumes", "/volumes", label)?["Volumes"]).to_vec())
+    }
+
+    pub(crate) fn networks_labelled(&self, label: &str) -> Result<Vec<Value>> {
+        Ok(items(&self.labelled("networks", "/networks", label)?).to_vec())
+    }
+
+    pub(crate) fn images_labelled(&self, label: &str) -> Result<Vec<Value>> {
+        Ok(items(&self.labelled("images", "/images/json", label)?).to_vec())
+    }
+
+    /// Removes a network if it exists.
+    pub(crate) fn remove_network(&self, network: &str) -> Result<()> {
+        optional(self.call("remove a network", self.docker.remove_network(network))).map(drop)
+    }
+
+    /// Puts a container on a network, with these `settings`.
+    pub(crate) fn connect(&self, container: &str, network: &str, settings: &Value) -> Result<()> {
+        let path = format!("/networks/{}/connect", Url::encode(network));
+        let request = serde_json::json!({"Container": container, "EndpointConfig": settings});
+        self.call(&format!("connect a container to {network}"), self.post(&path, &request))
+            .map(drop)
+    }
+
+    pub(crate) fn disconnect(&self, container: &str, network: &str) -> Result<()> {
+        let path = format!("/networks/{}/disconnect", Url::encode(network));
+        let request = serde_json::json!({"Container": container});
+        self.call(&format!("disconnect a container from {network}"), self.post(&path, &request))
+            .map(drop)
     }
 
     pub(crate) fn find_volume(&self, name: &str) -> Result<Option<Value>> {

@@ -23,7 +23,6 @@ use crate::{
         container::{Container, Mount},
         json::{pick, string},
     },
-    trees::resolved_mounts,
 };
 
 const FILE_NAME: &str = "description.json";
@@ -80,9 +79,18 @@ pub(crate) fn with_files(state: &SavedState, tree: ContentId) -> SavedState {
 }
 
 impl Description {
-    /// A state of an isolated sandbox has none, nor has one that retake 0.1 saved.
+    /// A state that retake 0.1 saved has none. Of an isolated sandbox, only a part of a stack has
+    /// one, which is its original's.
     pub(crate) fn of_state(store: &Store, state: &SavedState) -> Result<Option<Self>> {
         description_id(state).map(|id| Self::load(store, id)).transpose()
+    }
+
+    pub(crate) fn last_known(store: &Store, roots: &GcRoots) -> Result<Option<Self>> {
+        match roots.get(LAST_KNOWN) {
+            Ok(id) => Self::load(store, id).map(Some),
+            Err(error) if error.kind() == ErrorKind::SandboxLost => Ok(None),
+            Err(error) => Err(error),
+        }
     }
 
     fn load(store: &Store, id: ContentId) -> Result<Self> {
@@ -138,7 +146,7 @@ impl ContainerContext<'_> {
         details["State"] = pick(&container.details["State"], &["Status"]);
         let mut description = Description {
             container: Some(details),
-            mounts: resolved_mounts(self.store, container, tree)?,
+            mounts: self.resolved_mounts(container, tree)?,
             ..Description::default()
         };
         for point in container.mount_points().iter().filter(|point| point["Type"] == "volume") {
@@ -180,11 +188,7 @@ impl ContainerContext<'_> {
     /// The plan's own container as it was last seen. Another container that takes its name does not
     /// change this.
     pub(crate) fn last_known(&self) -> Result<Option<Description>> {
-        match GcRoots::of(self.record).get(LAST_KNOWN) {
-            Ok(id) => Description::load(self.store, id).map(Some),
-            Err(error) if error.kind() == ErrorKind::SandboxLost => Ok(None),
-            Err(error) => Err(error),
-        }
+        Description::last_known(self.store, &GcRoots::of(self.record))
     }
 
     pub(crate) fn set_last_known(&self, description: ContentId) -> Result<()> {

@@ -17,9 +17,9 @@ use crate::{
         container::{Container, volume_names},
         json::{from_json, is_alike, string, to_json},
     },
+    labels::{PROJECT, SERVICE},
 };
 
-const PROJECT_LABEL: &str = "com.docker.compose.project";
 /// The key of a [`Sighting`] in a state's `data`.
 const SIGHTING: &str = "sighting";
 /// Before this version of the API, a volume's `CreatedAt` is when its top directory last changed.
@@ -64,8 +64,7 @@ fn is_same_container(known: &Container, found: &Container) -> bool {
     let after = &found.details;
     let labels =
         |keys| compare_labels(&before["Config"]["Labels"], &after["Config"]["Labels"], keys);
-    let by_owner = labels(&[PROJECT_LABEL, "com.docker.compose.service"])
-        .or_else(|| labels(&["devcontainer.local_folder"]));
+    let by_owner = labels(&[PROJECT, SERVICE]).or_else(|| labels(&["devcontainer.local_folder"]));
     if let Some(is_same) = by_owner {
         return is_same;
     }
@@ -78,7 +77,7 @@ fn is_same_container(known: &Container, found: &Container) -> bool {
 
 /// Whether two volumes of one name are the same thing, if their settings tell.
 fn compare_volumes(known: &Value, found: &Value) -> Option<bool> {
-    let keys = [PROJECT_LABEL, "com.docker.compose.volume"];
+    let keys = [PROJECT, "com.docker.compose.volume"];
     if let Some(is_same) = compare_labels(&known["Labels"], &found["Labels"], &keys) {
         return Some(is_same);
     }
@@ -164,7 +163,9 @@ impl ContainerContext<'_> {
         let name = &self.setup.original;
         let last = self.last_known()?.and_then(|known| known.container());
         for known in last.iter().chain([wanted]) {
-            if let Some(found) = Container::find(&self.engine, &known.id)? {
+            if let Some(found) = Container::find(&self.engine, &known.id)?
+                && found.name != *name
+            {
                 let message = format!("the container {name} is called {} now", found.name);
                 return Err(Error::new(ErrorKind::Unsupported, message).with_hint(format!(
                     "Run `docker rename {} {name}`, or remove it, and try again.",
@@ -266,7 +267,7 @@ mod tests {
 
     #[test]
     fn a_compose_service_is_the_same_whatever_its_image() {
-        let labels = |service| json!({PROJECT_LABEL: "app", "com.docker.compose.service": service});
+        let labels = |service| json!({PROJECT: "app", "com.docker.compose.service": service});
         let known = container("1", "postgres", "run", labels("db"));
         assert!(is_same_container(&known, &container("2", "mysql", "other", labels("db"))));
         assert!(!is_same_container(&known, &container("2", "postgres", "run", labels("cache"))));

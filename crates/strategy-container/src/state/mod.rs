@@ -5,3 +5,4 @@ mod fetch;
 mod identity;
 mod read;
 mod save;
+pub(crate) mod size;

@@ -21,7 +21,7 @@ use crate::{
         json::fields,
         optional,
     },
-    trees::{ENGINE_MADE, Graft, Subtree, empty_tree, graft, links_within, resolved_mounts},
+    trees::{ENGINE_MADE, Graft, Subtree, empty_tree, graft, links_within},
 };
 
 impl ContainerContext<'_> {
@@ -119,8 +119,13 @@ impl ContainerContext<'_> {
         image: &Snapshot,
     ) -> Result<Snapshot> {
         let batch = self.store.batch()?;
-        let tree = graft(&batch, image, self.read_own_files(&batch, container, image)?)?;
-        let mounts = resolved_mounts(self.store, container, &tree)?;
+        let mut grafts = self.read_own_files(&batch, container, image)?;
+        for path in self.runtime_directories(image)? {
+            let subtree = self.store.lookup(image.root, &path)?.map(Subtree::without_links);
+            grafts.push(Graft { path, subtree });
+        }
+        let tree = graft(&batch, image, grafts)?;
+        let mounts = self.resolved_mounts(container, &tree)?;
         let skipped = destinations(&mounts);
         let mut grafts = Vec::new();
         for mount in mounts {
@@ -133,6 +138,19 @@ impl ContainerContext<'_> {
         graft(&batch, &tree, grafts)
     }
 
+    /// Where a service keeps what its start makes. A stack saves those as the image has them, so
+    /// that a restart is no change.
+    fn runtime_directories(&self, image: &Snapshot) -> Result<Vec<PathBuf>> {
+        let mut paths = Vec::new();
+        if self.is_part() {
+            paths.push("run".into());
+            if let Some(Node::Directory(_)) = self.store.lookup(image.root, "var/run")? {
+                paths.push("var/run".into());
+            }
+        }
+        Ok(paths)
+    }
+
     /// What turns the tree of a container's image into the container's files, outside its mounts.
     fn read_own_files(
         &self,
@@ -141,9 +159,10 @@ impl ContainerContext<'_> {
         image: &Snapshot,
     ) -> Result<Vec<Graft>> {
         let id = &container.id;
-        let mounts = destinations(&resolved_mounts(self.store, container, image)?);
+        let mounts = destinations(&self.resolved_mounts(container, image)?);
         let mut skipped = ENGINE_MADE.map(PathBuf::from).to_vec();
         skipped.extend_from_slice(&mounts);
+        skipped.extend(self.runtime_directories(image)?);
         let mut grafts = Vec::new();
         let mut fetched = Vec::new();
         for Fetch { path, kind } in self.plan_fetches(container, image, &skipped, &mounts)? {

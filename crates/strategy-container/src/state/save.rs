@@ -23,7 +23,7 @@ impl ContainerContext<'_> {
             return self.save_absent(description);
         }
         let tree = self.with_volume(&MountedVolume::whole(&name), |helper, path| {
-            self.paused(None, &[&name], || self.read_volume(helper, path))
+            self.paused(&[], &[&name], || self.read_volume(helper, path))
         })?;
         let mut state = tree.save(&self.store.batch()?, Vec::new())?;
         if let Some(description) = description {
@@ -51,7 +51,7 @@ impl ContainerContext<'_> {
             return Err(error);
         };
         let image = self.image_tree_if_any(container.image())?;
-        let tree = self.paused(Some(&container.id), &volume_names(&container.mounts()), || {
+        let tree = self.paused(&[&container.id], &volume_names(&container.mounts()), || {
             self.read_container(&container, &image)
         })?;
         let mut state = tree.save(&self.store.batch()?, Vec::new())?;
@@ -65,7 +65,7 @@ impl ContainerContext<'_> {
     /// Saves what is left of an original that is gone.
     fn save_absent(&self, description: &Description) -> Result<SavedState> {
         let existing = description.mounts.iter().filter(|mount| description.has(mount));
-        let tree = self.paused(None, &volume_names(existing), || self.read_volumes(description))?;
+        let tree = self.paused(&[], &volume_names(existing), || self.read_volumes(description))?;
         let mut state = tree.save(&self.store.batch()?, Vec::new())?;
         state.content.push(description.save(self.store)?);
         mark_absent(&mut state);

@@ -6,10 +6,9 @@ use retake_store::Snapshot;
 use crate::{
     context::{ContainerContext, is_volume},
     engine::{
-        container::{Container, Mount},
+        container::{Container, Mount, SHARED_NAMESPACES},
         json::{items, string},
     },
-    trees::resolved_mounts,
 };
 
 /// What one side consists of.
@@ -38,7 +37,7 @@ impl ContainerContext<'_> {
             });
         }
         let container = Container::require_named(&self.engine, &self.name(side))?;
-        let mounts = resolved_mounts(self.store, &container, tree)?;
+        let mounts = self.resolved_mounts(&container, tree)?;
         Ok(Target { container: Some(container), mounts })
     }
 
@@ -71,7 +70,7 @@ impl ContainerContext<'_> {
             let is_linked = items(other.setting("Links"))
                 .iter()
                 .any(|link| string(link).starts_with(&format!("/{}:", container.name)));
-            if is_linked || ["NetworkMode", "PidMode", "IpcMode"].into_iter().any(shares) {
+            if is_linked || SHARED_NAMESPACES.into_iter().any(shares) {
                 let message = format!(
                     "the container {} is tied to {}, by a link or a namespace, and replacing that would break it",
                     other.name, container.name

@@ -29,7 +29,9 @@ const TRIAL_RUN: Duration = Duration::from_millis(300);
 
 impl ContainerContext<'_> {
     pub(crate) fn commit(&self, staged: &Staged) -> Result<Committed> {
-        if staged.is_needed && (is_absent(&staged.from) || is_absent(&staged.to)) {
+        if staged.is_needed
+            && (staged.is_remade || is_absent(&staged.from) || is_absent(&staged.to))
+        {
             return self.commit_absence(staged);
         }
         let mut committed = Committed::from(staged.to.clone());
@@ -128,7 +130,8 @@ impl ContainerContext<'_> {
             let volume = MountedVolume::whole(&self.name(side));
             return self.with_volume(&volume, |helper, path| self.read_volume(helper, path));
         };
-        if container.run_state == RunState::Stopped && !self.is_original(side) {
+        // A stack has stopped its containers itself, a moment ago.
+        if container.run_state == RunState::Stopped && !self.is_original(side) && !self.is_part() {
             return Ok(saved.clone());
         }
         self.read_container(container, &self.image_tree_if_any(container.image())?)

@@ -11,5 +11,5 @@ mod differences;
 mod existence;
 mod merge;
 mod prepare;
-mod staged;
+pub(crate) mod staged;
 mod undo;

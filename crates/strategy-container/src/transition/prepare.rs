@@ -1,8 +1,11 @@
 //! Working out a transition and checking that it can be made. The container or volume stays as it
 //! is.
 
-use retake_sandbox_core::{Difference, Error, ErrorKind, Goal, Prepared, Result, Transition, text};
+use retake_sandbox_core::{
+    Difference, Error, ErrorKind, Goal, Prepared, Result, SavedState, Side, Transition, text,
+};
 use retake_store::Snapshot;
+use serde_json::Value;
 
 use super::{
     checks::Target,
@@ -41,7 +44,9 @@ impl ContainerContext<'_> {
             )?;
             if is_needed {
                 let note = self.check_replacement(transition, &container, &volumes, &result)?;
-                prepared.diff.notes.push(note);
+                if !self.is_part() {
+                    prepared.diff.notes.push(note);
+                }
             }
         }
         prepared.staged = to_stored(Staged {
@@ -51,11 +56,31 @@ impl ContainerContext<'_> {
             to: with_files(&transition.present, self.put_durably(&result)?),
             is_restore: matches!(transition.goal, Goal::Restore(_)) && transition.paths.is_empty(),
             is_needed,
+            is_remade: false,
             disconnect: transition.disconnect,
             bind_sources: self.bind_sources(transition.side),
         })?;
         prepared.needs_conclusion = is_needed || !self.setup.redirects.is_empty();
         Ok(prepared)
+    }
+
+    /// The transition that leaves a container in `state`, and restarts it if the source of one of its
+    /// bind mounts is replaced meanwhile. `None` if it has none in the plan's directories.
+    pub(crate) fn stage_nothing(&self, side: Side, state: &SavedState) -> Result<Option<Value>> {
+        if self.setup.redirects.is_empty() {
+            return Ok(None);
+        }
+        let staged = Staged {
+            side,
+            from: state.clone(),
+            to: state.clone(),
+            is_restore: true,
+            is_needed: false,
+            is_remade: false,
+            disconnect: false,
+            bind_sources: self.bind_sources(side),
+        };
+        to_stored(staged).map(Some)
     }
 
     /// Fails if the container cannot be replaced. Otherwise it returns what to tell the user of

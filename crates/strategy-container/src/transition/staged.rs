@@ -20,6 +20,9 @@ pub(crate) struct Staged {
     pub(super) is_restore: bool,
     /// Whether there is anything to write.
     pub(super) is_needed: bool,
+    /// Whether the container is made as `to` describes it, and not like the present one.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) is_remade: bool,
     /// Whether other containers that use a volume may be stopped.
     pub(super) disconnect: bool,
     /// What [`ContainerContext::bind_sources`] gave before anything was written.

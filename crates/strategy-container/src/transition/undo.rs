@@ -67,7 +67,7 @@ impl ContainerContext<'_> {
             if self.engine.find_network(name)?.is_some()
                 && engine.containers("network", &[name])?.is_empty()
             {
-                engine.call("remove a network", engine.docker.remove_network(name))?;
+                engine.remove_network(name)?;
             }
         }
         if let Some(image) = &created.image

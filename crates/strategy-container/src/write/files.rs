@@ -22,7 +22,7 @@ impl ContainerContext<'_> {
     /// The volumes that are empty in `tree`, and that the engine would fill from the image of a new
     /// container like this one.
     pub(crate) fn empty_volumes<'a>(
-        &self,
+        &'a self,
         container: &Container,
         tree: &Snapshot,
         mounts: &'a [Mount],
@@ -34,6 +34,16 @@ impl ContainerContext<'_> {
                 && self.store.lookup(image.root, &mount.destination)?.is_some()
             {
                 names.extend(mount.volume_name());
+            }
+        }
+        if let Some(part) = &self.setup.part {
+            for mount in container.mounts() {
+                if let Some(name) =
+                    part.empty_volumes.iter().find(|it| mount.volume_name() == Some(it))
+                    && self.store.lookup(image.root, &mount.destination)?.is_some()
+                {
+                    names.push(name);
+                }
             }
         }
         Ok(names)

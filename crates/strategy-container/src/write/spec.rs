@@ -1,43 +1,29 @@
-//! Making a container like another: as its clone, or to take its place.
+//! Making a container like another, as one that takes its place is.
 
-use std::path::Path;
+use std::collections::BTreeMap;
 
-use retake_sandbox_core::{Result, Url};
+use retake_sandbox_core::Result;
 use serde_json::{Value, json};
 
 use crate::{
-    context::{ContainerContext, sandbox_name, setup::Redirect, volume_mount},
+    context::ContainerContext,
     engine::{
-        container::{Container, LOST_IMAGE_LABEL, fixed_mac_address, relative},
-        json::{fields, items, pick, string},
+        container::{Container, LOST_IMAGE_LABEL, SHARED_NAMESPACES, fixed_mac_address, relative},
+        json::{items, pick, string},
     },
 };
-
-/// Labels by which other tools would take a clone for the original.
-const CLAIMING_LABELS: [&str; 4] =
-    ["com.docker.compose.", "devcontainer.local_folder", "devcontainer.config_file", "traefik."];
-
-/// Settings of `HostConfig` that a clone does not take over from its original.
-const NOT_CLONED: [&str; 6] = [
-    "PortBindings",
-    "PublishAllPorts",
-    "RestartPolicy",
-    "AutoRemove",
-    "VolumesFrom",
-    "ContainerIDFile",
-];
 
 /// How to create a container, and the networks that it joins.
 pub(crate) struct ContainerSpec {
     /// The body of the request that creates it.
-    body: Value,
-    endpoints: Vec<Endpoint>,
+    pub(super) body: Value,
+    pub(super) endpoints: Vec<Endpoint>,
 }
 
 /// A container's settings on one network.
-struct Endpoint {
-    network: String,
-    settings: Value,
+pub(super) struct Endpoint {
+    pub(super) network: String,
+    pub(super) settings: Value,
 }
 
 impl ContainerSpec {
@@ -51,6 +37,9 @@ impl ContainerSpec {
         stand_in: Option<&str>,
     ) -> Result<Self> {
         let mut spec = Self::like(container, empty);
+        if let Some(part) = &context.setup.part {
+            refer_by_name(&mut spec.body["HostConfig"], &part.names_by_id);
+        }
         if let Some(image) = stand_in {
             spec.body["Image"] = image.into();
             spec.body["Labels"][LOST_IMAGE_LABEL] = container.original_image().into();
@@ -92,41 +81,6 @@ impl ContainerSpec {
         Self { body, endpoints }
     }
 
-    /// With volumes of its own, which this makes, and with nothing that is the original's alone.
-    pub(crate) fn cloning(
-        context: &ContainerContext,
-        original: &Container,
-        stand_in: Option<&str>,
-    ) -> Result<Self> {
-        let Self { mut body, mut endpoints } = Self::replacing(context, original, &[], stand_in)?;
-        for endpoint in &mut endpoints {
-            endpoint.settings = json!({"Links": endpoint.settings["Links"]});
-        }
-        // An image's label can be overridden, and not removed.
-        let image = context.engine.find_image(original.image())?.unwrap_or_default();
-        body["Labels"] = context.labels();
-        for (key, _) in fields(&image["Config"]["Labels"]) {
-            if CLAIMING_LABELS.iter().any(|claim| key.starts_with(claim)) {
-                body["Labels"][key] = "".into();
-            }
-        }
-        body["Hostname"] = Value::Null;
-        body["MacAddress"] = Value::Null;
-
-        let MountRequests { mounts, binds } = clone_mounts(context, original)?;
-        let settings = &mut body["HostConfig"];
-        for key in NOT_CLONED {
-            settings[key] = Value::Null;
-        }
-        settings["Mounts"] = mounts.into();
-        settings["Binds"] = binds.into();
-        if original.shares_network() {
-            settings["NetworkMode"] = "none".into();
-            endpoints.clear();
-        }
-        Ok(Self { body, endpoints })
-    }
-
     /// Creates the container, and does not start it.
     pub(crate) fn create(mut self, context: &ContainerContext, name: &str) -> Result<Container> {
         let engine = &context.engine;
@@ -138,19 +92,11 @@ impl ContainerSpec {
         self.move_first_endpoint_to_body();
         let id = context.create_container(name, self.body)?;
         for Endpoint { network, settings } in self.endpoints {
-            let path = format!("/networks/{}/connect", Url::encode(&network));
-            let request = json!({"Container": id, "EndpointConfig": settings});
-            engine
-                .call(&format!("connect a container to {network}"), engine.post(&path, &request))?;
+            engine.connect(&id, &network, &settings)?;
         }
         if has_left_all {
             for network in Container::require(engine, &id)?.networks().keys() {
-                let path = format!("/networks/{}/disconnect", Url::encode(network));
-                let request = json!({"Container": id});
-                engine.call(
-                    &format!("disconnect a container from {network}"),
-                    engine.post(&path, &request),
-                )?;
+                engine.disconnect(&id, network)?;
             }
         }
         Container::require(engine, &id)
@@ -184,8 +130,21 @@ impl ContainerSpec {
     }
 }
 
+/// Makes `settings` refer to other containers by their names, since those may have new ids too.
+fn refer_by_name(settings: &mut Value, names_by_id: &BTreeMap<String, String>) {
+    let rename = |reference: &mut Value| {
+        let Some(text) = reference.as_str() else { return };
+        let parts = text.split(':').map(|part| names_by_id.get(part).map_or(part, String::as_str));
+        *reference = parts.collect::<Vec<_>>().join(":").into();
+    };
+    for mode in SHARED_NAMESPACES {
+        rename(&mut settings[mode]);
+    }
+    settings["VolumesFrom"].as_array_mut().into_iter().flatten().for_each(rename);
+}
+
 /// A request to mount a mount point's volume by its name, which even an anonymous volume has.
-fn request_by_name(container: &Container, point: &Value) -> Value {
+pub(super) fn request_by_name(container: &Container, point: &Value) -> Value {
     let plain =
         json!({"Type": "volume", "Target": point["Destination"], "ReadOnly": point["RW"] != true});
     let mut mount = container.request_for(point).cloned().unwrap_or(plain);
@@ -220,62 +179,6 @@ fn keep_volumes(container: &Container, settings: &mut Value, empty: &[&str]) {
             *bind = format!("{}{separator}nocopy", string(bind)).into();
         }
     }
-}
-
-/// The two ways to ask for mounts in `HostConfig`.
-#[derive(Default)]
-struct MountRequests {
-    mounts: Vec<Value>,
-    binds: Vec<String>,
-}
-
-impl MountRequests {
-    /// Adds a clone's form of a bind mount. It is writable only if it leads into a sandbox.
-    fn add_bind(&mut self, point: &Value, redirect: Option<&Redirect>) {
-        let destination = string(&point["Destination"]);
-        let source = match redirect {
-            Some(redirect) => &redirect.in_sandbox,
-            None => string(&point["Source"]),
-        };
-        let read_only = redirect.is_none() || point["RW"] != true;
-        let selinux_label =
-            string(&point["Mode"]).split(',').find(|mode| mode.eq_ignore_ascii_case("z"));
-        // Only `Binds` can have SELinux label the source, and only a sandbox's source needs that.
-        if redirect.is_some()
-            && let Some(label) = selinux_label
-        {
-            let options = if read_only { ",ro" } else { "" };
-            self.binds.push(format!("{source}:{destination}:{label}{options}"));
-        } else {
-            self.mounts.push(json!({
-                "Type": "bind", "Source": source, "Target": destination, "ReadOnly": read_only
-            }));
-        }
-    }
-}
-
-/// A clone's mounts. This makes a new volume for each that the original can write.
-fn clone_mounts(context: &ContainerContext, original: &Container) -> Result<MountRequests> {
-    let mut requests = MountRequests::default();
-    for (index, point) in original.mount_points().iter().enumerate() {
-        match string(&point["Type"]) {
-            "volume" if point["RW"] == true => {
-                let name = format!("{}-{index}", sandbox_name(context.record));
-                context.create_volume(&name)?;
-                requests.mounts.push(volume_mount(&name, string(&point["Destination"])));
-            }
-            "volume" => requests.mounts.push(request_by_name(original, point)),
-            "bind" => {
-                let redirect = context.setup.redirects.iter().find(|redirect| {
-                    redirect.source == string(&point["Source"])
-                        && Path::new(&redirect.in_sandbox).exists()
-                });
-                requests.add_bind(point, redirect);
-            }
-            _ => requests.mounts.extend(original.request_for(point).cloned()),
-        }
-    }
-    Ok(requests)
 }
 
 #[cfg(test)]
@@ -336,18 +239,5 @@ mod tests {
         let mut spec = ContainerSpec::like(&container, &[]);
         spec.move_first_endpoint_to_body();
         assert!(spec.body["NetworkingConfig"]["EndpointsConfig"]["app_default"].is_object());
-    }
-
-    #[test]
-    fn a_clone_writes_a_bind_mount_only_in_a_sandbox() {
-        let point = json!({"Source": "/src", "Destination": "/app", "RW": true, "Mode": "rw,Z"});
-        let redirect = Redirect { source: "/src".into(), in_sandbox: "/sandbox".into() };
-        let mut requests = MountRequests::default();
-        requests.add_bind(&point, None);
-        requests.add_bind(&point, Some(&redirect));
-        let read_only =
-            json!({"Type": "bind", "Source": "/src", "Target": "/app", "ReadOnly": true});
-        assert_eq!(requests.mounts, [read_only]);
-        assert_eq!(requests.binds, ["/sandbox:/app:Z"]);
     }
 }

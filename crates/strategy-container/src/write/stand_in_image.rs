@@ -7,9 +7,9 @@ use retake_store::Snapshot;
 
 use crate::{
     archive::write::{ArchiveWriter, FileTimes},
-    context::{ContainerContext, PLAN_LABEL},
+    context::ContainerContext,
     engine::container::{Container, destinations},
-    trees::resolved_mounts,
+    labels,
 };
 
 impl ContainerContext<'_> {
@@ -42,9 +42,9 @@ impl ContainerContext<'_> {
         }
         let mut changes = Vec::new();
         if name == self.clone_image_name() {
-            changes.push(format!("LABEL {PLAN_LABEL}={}", self.record.plan_id));
+            changes.push(format!("LABEL {}={}", labels::PLAN, self.record.plan_id));
         }
-        let mounts = destinations(&resolved_mounts(self.store, container, tree)?);
+        let mounts = destinations(&self.resolved_mounts(container, tree)?);
         let writer = ArchiveWriter {
             store: self.store,
             engine: &self.engine,

@@ -80,7 +80,7 @@ fn capture(
         "SELECT pg_export_snapshot(), current_setting('lc_monetary'), to_regnamespace('public') ISNULL",
         &[],
     )?;
-    let program = PgDump::find(major_version(client)?)?;
+    let program = PgDump::of(server, major_version(client)?)?;
     let dump = Dump { program, server, database, encoding, snapshot: facts.try_get(0)? };
     let Sections { pre_data, post_data } = dump.definition(client)?;
     let definition = as_text(&pre_data);

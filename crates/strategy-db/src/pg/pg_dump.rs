@@ -18,10 +18,31 @@ use super::{
     server::{APPLICATION, Server},
 };
 
-/// The path of the program.
-pub(super) struct PgDump(PathBuf);
+/// The key in a record's data of [`Server::own_pg_dump`].
+pub(super) const OWN_PG_DUMP: &str = "pg_dump";
+
+/// How to run the program.
+pub(super) struct PgDump {
+    path: PathBuf,
+    /// These come before the program's own.
+    arguments: Vec<String>,
+}
 
 impl PgDump {
+    fn at(path: PathBuf) -> Self {
+        Self { path, arguments: Vec::new() }
+    }
+
+    /// The program for `server`, which has this major version.
+    pub(super) fn of(server: &Server, major: u32) -> Result<Self> {
+        match server.own_pg_dump.split_first() {
+            Some((path, arguments)) => {
+                Ok(Self { path: path.into(), arguments: arguments.to_vec() })
+            }
+            None => Self::find(major),
+        }
+    }
+
     /// The program for a server of this major version: that version's own if Debian's or Red
     /// Hat's packages have it, since a newer one may write what the server cannot read.
     pub(super) fn find(major: u32) -> Result<Self> {
@@ -30,7 +51,7 @@ impl PgDump {
             format!("/usr/pgsql-{major}/bin/pg_dump"),
         ];
         if let Some(path) = own.into_iter().map(PathBuf::from).find(|path| path.is_file()) {
-            return Ok(Self(path));
+            return Ok(Self::at(path));
         }
         let printed = Command::new("pg_dump")
             .arg("--version")
@@ -40,7 +61,7 @@ impl PgDump {
             text.split(|c: char| !c.is_ascii_digit()).find_map(|word| word.parse::<u32>().ok())
         });
         let message = match version {
-            Some(version) if version >= major => return Ok(Self("pg_dump".into())),
+            Some(version) if version >= major => return Ok(Self::at("pg_dump".into())),
             Some(version) => {
                 format!("pg_dump is of version {version}, and the server of version {major}")
             }
@@ -65,7 +86,8 @@ impl Dump<'_> {
     /// The command with the arguments and variables that all dumps share.
     fn command(&self) -> Command {
         let server = self.server;
-        let mut command = Command::new(&self.program.0);
+        let mut command = Command::new(&self.program.path);
+        command.args(&self.program.arguments);
         for (name, _) in env::vars_os() {
             if name.as_encoded_bytes().starts_with(b"PG") {
                 command.env_remove(name);
@@ -89,7 +111,7 @@ impl Dump<'_> {
         arguments: &[&str],
         read: impl FnOnce(&mut dyn Read) -> Result<T>,
     ) -> Result<T> {
-        let Self { program: PgDump(program), database, .. } = self;
+        let Self { program: PgDump { path: program, .. }, database, .. } = self;
         let mut child = self
             .command()
             .args(arguments)
@@ -142,7 +164,7 @@ impl Dump<'_> {
     fn section(&self, argument: &str) -> Result<Vec<u8>> {
         let mut bytes = Vec::new();
         self.run(&[argument], |output| {
-            output.read_to_end(&mut bytes).context("read from", &self.program.0)
+            output.read_to_end(&mut bytes).context("read from", &self.program.path)
         })?;
         Ok(normalized(&bytes))
     }

@@ -12,9 +12,11 @@ use postgres::{
     error::SqlState,
 };
 use retake_sandbox_core::{Error, ErrorKind, Location, Result, SandboxRecord, Secret};
+use serde::Deserialize;
 
 use super::{
     error::{PgError, PgResult},
+    pg_dump::OWN_PG_DUMP,
     pooler,
     query::{literal, select_json},
     settings::{Settings, invalid},
@@ -59,6 +61,8 @@ pub(super) struct Server {
     pub(super) secret: RefCell<Option<Secret>>,
     /// The password to try if that one is refused. The plan's may have been changed on the server.
     fallback_secret: RefCell<Option<Secret>>,
+    /// The start of the command line of a `pg_dump` that comes with the server. Mostly it is empty.
+    pub(super) own_pg_dump: Vec<String>,
     route: Cell<Route>,
     monetary_locale: Option<String>,
 }
@@ -70,6 +74,7 @@ impl Server {
             fallback_secret: None.into(),
             route: Route::Unknown.into(),
             monetary_locale: None,
+            own_pg_dump: Vec::new(),
             settings,
         }
     }
@@ -82,6 +87,7 @@ impl Server {
                 .filter(|fallback_secret| Some(fallback_secret) != settings.secret.as_ref())
                 .into(),
             monetary_locale: record.data[MONETARY_LOCALE].as_str().map(str::to_owned),
+            own_pg_dump: Vec::deserialize(&record.data[OWN_PG_DUMP]).unwrap_or_default(),
             ..Self::new(settings)
         })
     }

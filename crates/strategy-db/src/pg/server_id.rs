@@ -32,6 +32,11 @@ impl ServerId {
         Self(data[KEY].as_str().map(str::to_owned))
     }
 
+    /// It is empty if it is unknown.
+    pub(super) fn into_text(self) -> String {
+        self.0.unwrap_or_default()
+    }
+
     pub(super) fn record_in(&self, data: &mut Value) {
         if let Some(identifier) = &self.0 {
             data[KEY] = identifier.as_str().into();

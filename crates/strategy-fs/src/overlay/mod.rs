@@ -12,8 +12,8 @@ use std::path::{Path, PathBuf};
 use retake_confine::{mounts_below, open_overlay};
 use retake_os as os;
 use retake_sandbox_core::{
-    Error, ErrorKind, Mount, Overlay, Result, SandboxRecord, SandboxRequest, SandboxStrategy,
-    SavedState, Side, Watch, text,
+    ContentId, Error, ErrorKind, Mount, Overlay, Result, SandboxRecord, SandboxRequest,
+    SandboxStrategy, SavedState, Side, Watch, text,
 };
 use retake_store::{
     GcRoots, Snapshot, Store, create_durable_directory, read_note, remove_tree, tree::Tree,
@@ -43,7 +43,7 @@ fn upper_path(context: &DirectoryContext) -> PathBuf {
     context.record.state_dir.join("upper")
 }
 
-/// The snapshot of the original that the layer was put on.
+/// The snapshot of the original that the layer was put on, or that the latest update found.
 fn lower(context: &DirectoryContext) -> Result<Snapshot> {
     Snapshot::load(context.store, GcRoots::of(context.record).get("lower")?)
 }
@@ -65,6 +65,25 @@ fn mend_lower(context: &DirectoryContext, can_reach_original: bool) -> Result<()
 /// Whether this process runs inside one of the sandbox's commands, where the overlay is mounted.
 fn is_inside_command(context: &DirectoryContext) -> Result<bool> {
     is_directory(context.sandbox)
+}
+
+/// Saves what the overlay shows if the original is as `lower` has it.
+fn scan_over(context: &DirectoryContext, lower: Snapshot) -> Result<SavedState> {
+    // Inside a command, the original's path leads to the overlay itself.
+    let original = if is_inside_command(context)? { None } else { Some(context.original) };
+    mend_lower(context, original.is_some())?;
+    let root = upper_path(context);
+    let upper = scan(context.store, &root, &context.coverage()?, Trust::Layer(lower.root))?;
+    let batch = context.store.batch()?;
+    let lower = match context.store.lookup(upper.snapshot.root, ".git")? {
+        Some(_) => show_through::with_new_objects(&batch, lower, context.original)?,
+        None => lower,
+    };
+    let flattened = flatten::flatten(&batch, &lower, &upper.snapshot, &root, original)?;
+    // The layer alone may have too little of a bare repository to show that it is one.
+    let everything = Selection::default();
+    without_transient_files(context.store, &flattened, Some(lower.root), everything)?
+        .save(&batch, upper.omissions.describe())
 }
 
 fn overlay(context: &DirectoryContext) -> Overlay {
@@ -165,22 +184,23 @@ impl DirectoryStrategy for OverlayLayer {
     }
 
     fn scan_sandbox(&self, context: &DirectoryContext, _: Watch) -> Result<SavedState> {
-        // Inside a command, the original's path leads to the overlay itself.
-        let original = if is_inside_command(context)? { None } else { Some(context.original) };
-        mend_lower(context, original.is_some())?;
-        let lower = lower(context)?;
-        let root = upper_path(context);
-        let upper = scan(context.store, &root, &context.coverage()?, Trust::Layer(lower.root))?;
-        let batch = context.store.batch()?;
-        let lower = match context.store.lookup(upper.snapshot.root, ".git")? {
-            Some(_) => show_through::with_new_objects(&batch, lower, context.original)?,
-            None => lower,
-        };
-        let flattened = flatten::flatten(&batch, &lower, &upper.snapshot, &root, original)?;
-        // The layer alone may have too little of a bare repository to show that it is one.
-        let everything = Selection::default();
-        without_transient_files(context.store, &flattened, Some(lower.root), everything)?
-            .save(&batch, upper.omissions.describe())
+        scan_over(context, lower(context)?)
+    }
+
+    fn laid_over(
+        &self,
+        context: &DirectoryContext,
+        original: &Snapshot,
+    ) -> Result<Option<(ContentId, Snapshot)>> {
+        let shown = Snapshot::of_state(context.store, &scan_over(context, original.clone())?)?;
+        Ok(Some((GcRoots::of(context.record).get("lower")?, shown)))
+    }
+
+    fn lay_over(&self, context: &DirectoryContext, original: ContentId) -> Result<()> {
+        let roots = GcRoots::of(context.record);
+        // An update that is taken back needs that one again.
+        roots.set("former-lower", roots.get("lower")?)?;
+        roots.set("lower", original)
     }
 
     fn parts(

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use refs::{MOVED, RefMerge};
 use retake_os as os;
-use retake_sandbox_core::{ContentId, Difference, MergeKind, PlanId, Prefer, Result, text};
+use retake_sandbox_core::{ContentId, Difference, PlanId, Prefer, Result, text};
 use retake_store::{
     Batch, Edits,
     tree::{Node, Tree, names_in},
@@ -58,7 +58,7 @@ pub(crate) fn repositories(
     let merged = Repository { id: batch.put_tree(&tree)?, tree: tree.into(), store };
     batch.commit()?;
     let scratch = LazyScratch::new(&merged, merged.get("objects"));
-    let source = if merger.kind == MergeKind::Update { "other side" } else { "sandbox" };
+    let source = if merger.kind.is_update() { "other side" } else { "sandbox" };
     let merge = RepositoryMerge { batch, plan, source, sides, merged: &merged, worked_in, scratch };
     let merged_refs = merge.merge_refs(&mut merger.notes)?;
     if merged_refs.has_diverged {

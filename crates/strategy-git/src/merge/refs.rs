@@ -155,7 +155,8 @@ impl RefMerge<'_> {
                 format!("In the {source} it is on {}.", short_name(branch))
             }
             Some(value @ RefValue::Object(_)) => {
-                let kept = free_name(&self.name_to_keep_under(name, incoming), value, merged);
+                let kept =
+                    free_name(&self.name_to_keep_under(name, incoming), value, [merged, incoming]);
                 merged.set(&kept, Some(value.clone()));
                 format!("The {source}'s commits are kept on {}.", short_name(&kept))
             }
@@ -177,10 +178,13 @@ impl RefMerge<'_> {
     }
 }
 
-/// `preferred`, or else the first numbered form of it that can hold `value` beside `refs`.
-fn free_name(preferred: &str, value: &RefValue, refs: &Refs) -> PathBuf {
+/// `preferred`, or else the first numbered form of it that can hold `value` beside all of `refs`.
+/// The incoming side's count too, since those that are merged later would overwrite it.
+fn free_name(preferred: &str, value: &RefValue, refs: [&Refs; 2]) -> PathBuf {
     let is_free = |name: &str| {
-        refs.get(name).is_none_or(|taken| taken == value) && refs.has_room_for(name.as_ref())
+        refs.iter().all(|refs| {
+            refs.get(name).is_none_or(|taken| taken == value) && refs.has_room_for(name.as_ref())
+        })
     };
     if is_free(preferred) {
         return preferred.into();

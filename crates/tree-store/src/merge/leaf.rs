@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use retake_sandbox_core::{ConflictSides, ConflictTexts, MergeKind, Result};
+use retake_sandbox_core::{ConflictSides, ConflictTexts, Result};
 use retake_store::tree::{Attributes, Content, FileNode, Node, nodes_match};
 
 use super::{Merger, ThreeWay, Versions, attributes, text};
@@ -59,7 +59,7 @@ impl Merger<'_> {
             "both sides changed it".to_owned()
         };
         let merged = self.settle(path, versions, &reason)?;
-        if self.kind == MergeKind::Update && self.prefer.is_none() {
+        if self.kind.is_update() && self.prefer.is_none() {
             let texts = self.texts(Versions { base, ..versions })?;
             if let Some(conflict) = self.conflicts.last_mut() {
                 conflict.texts = texts.map(Box::new);

@@ -150,7 +150,7 @@ impl<'a> States<'a> {
             )?;
         }
         let mut result = merger.snapshots(&base, &present, &incoming)?;
-        if transition.kind == MergeKind::Update && !merger.diverged_repositories.is_empty() {
+        if transition.kind.is_update() && !merger.diverged_repositories.is_empty() {
             // The sandbox's branch lacks the incoming commits. With those in its base, an apply
             // would take it that the sandbox had dropped them.
             let mut edits = Edits::new();

@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use retake_sandbox_core::{
-    Mount, Result, SandboxRecord, SandboxRequest, SandboxStrategy, SavedState, Side, Watch,
+    ContentId, Mount, Result, SandboxRecord, SandboxRequest, SandboxStrategy, SavedState, Side,
+    Watch,
 };
 use retake_store::{Snapshot, Store};
 
@@ -67,6 +68,21 @@ pub trait DirectoryStrategy: Send + Sync + 'static {
             Side::Original => self.scan_original(context),
             Side::Sandbox => self.scan_sandbox(context, Watch::Off),
         }
+    }
+
+    /// For a sandbox through which the original shows: the snapshot of the original that its states
+    /// are laid over, and what it holds if they are laid over `original` instead.
+    fn laid_over(
+        &self,
+        _context: &DirectoryContext,
+        _original: &Snapshot,
+    ) -> Result<Option<(ContentId, Snapshot)>> {
+        Ok(None)
+    }
+
+    /// Has the states of such a sandbox be laid over the snapshot `original` from now on.
+    fn lay_over(&self, _context: &DirectoryContext, _original: ContentId) -> Result<()> {
+        Ok(())
     }
 
     /// The directories to rewrite, in order, to turn one side from one snapshot into

@@ -195,11 +195,12 @@ impl ContainerContext<'_> {
         self.engine.rename(&new.id, &template.name)?;
         // The container is there again even if it ends at once, as when what it needs is gone too.
         let new = Container { name: template.name.clone(), ..new };
-        new.resume(&self.engine, template.run_state)?;
+        let run_state = if self.is_part() { RunState::Stopped } else { template.run_state };
+        new.resume(&self.engine, run_state)?;
         let new = Container::require(&self.engine, &new.id)?;
         self.set_last_known(self.describe_container(&new, tree)?.save(self.store)?)?;
         let mut sentences = Vec::from_iter(differences::observed(template, &new));
-        if template.run_state != RunState::Stopped && new.run_state == RunState::Stopped {
+        if run_state != RunState::Stopped && new.run_state == RunState::Stopped {
             sentences.push(format!("It ended at once: see `docker logs {}`.", new.name));
         }
         Ok(if sentences.is_empty() { None } else { Some(sentences.join(" ")) })

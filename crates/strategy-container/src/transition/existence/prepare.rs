@@ -10,9 +10,10 @@ use super::volumes::surplus_volumes;
 use crate::{
     context::{ContainerContext, is_volume},
     engine::{
-        container::Container,
-        json::{items, string, to_stored},
+        container::{Container, listed_name},
+        json::to_stored,
     },
+    labels,
     state::description::{description_id, diff, is_absent, noun},
     transition::{differences, staged::Staged},
 };
@@ -46,7 +47,7 @@ impl ContainerContext<'_> {
             Ok(diff(self.states, a, b, &[])?.difference == Difference::None)
         };
         let mut prepared = Prepared::default();
-        let mut target = match &transition.goal {
+        let target = match &transition.goal {
             Goal::Restore(target) => target.clone(),
             Goal::Merge { base, incoming, .. } if is_same(base, present)? => incoming.clone(),
             Goal::Merge { base, incoming, .. } => {
@@ -58,11 +59,35 @@ impl ContainerContext<'_> {
                 present.clone()
             }
         };
+        self.stage_whole(transition, target, false, prepared)
+    }
+
+    /// Works out the transition to a state in which the container had another image or configuration.
+    pub(crate) fn prepare_remake(
+        &self,
+        transition: &Transition,
+        target: SavedState,
+    ) -> Result<Prepared> {
+        self.stage_whole(transition, target, true, Prepared::default())
+    }
+
+    /// Completes `prepared` for reaching `target` as it is described.
+    fn stage_whole(
+        &self,
+        transition: &Transition,
+        mut target: SavedState,
+        is_remade: bool,
+        mut prepared: Prepared,
+    ) -> Result<Prepared> {
+        let present = &transition.present;
         prepared.diff = diff(self.states, present, &target, &[])?;
-        let is_needed = prepared.diff.difference != Difference::None;
+        let is_needed = is_remade || prepared.diff.difference != Difference::None;
         if is_needed {
             self.supply_description(&mut target)?;
-            prepared.diff.notes.extend(self.check_absence(transition, &target)?);
+            let notes = self.check_absence(transition, &target)?;
+            if !self.is_part() {
+                prepared.diff.notes.extend(notes);
+            }
             if !is_volume(self.record) {
                 self.account_for_other_volumes(present, &target, &mut prepared.diff)?;
             }
@@ -74,6 +99,7 @@ impl ContainerContext<'_> {
             to: target,
             is_restore: true,
             is_needed,
+            is_remade,
             disconnect: transition.disconnect,
             bind_sources: self.bind_sources(transition.side),
         })?;
@@ -148,8 +174,14 @@ impl ContainerContext<'_> {
     /// The engine removes no volume that a container has, even one that is stopped.
     fn refuse_used(&self, volume: &str, own: Option<&Container>) -> Result<()> {
         for user in self.engine.containers("volume", &[volume])? {
-            if own.is_none_or(|own| user["Id"] != own.id) {
-                let user = items(&user["Names"]).first().map_or("", string).trim_start_matches('/');
+            // A stack removes its own containers first.
+            let is_of_stack = self
+                .setup
+                .part
+                .as_ref()
+                .is_some_and(|it| user["Labels"][labels::PROJECT] == it.project);
+            if !is_of_stack && own.is_none_or(|own| user["Id"] != own.id) {
+                let user = listed_name(&user);
                 let message = format!("the volume {volume} would be removed, and {user} has it");
                 return Err(Error::new(ErrorKind::Busy, message).with_hint(
                     "Remove that container, or choose a checkpoint that has the volume.",

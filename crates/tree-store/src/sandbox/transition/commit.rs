@@ -30,6 +30,9 @@ impl Staged {
         if self.was_missing {
             missing_root::create(context.sandbox)?;
         }
+        if let Some(relaid) = &self.relaid {
+            backend.strategy.lay_over(context, relaid.after)?;
+        }
         let committed = self.commit_entries(backend, context)?;
         if self.ends_missing {
             missing_root::remove(context.sandbox)?;

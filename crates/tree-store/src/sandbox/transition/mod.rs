@@ -5,9 +5,12 @@ mod outputs;
 mod staged;
 mod undo;
 
-use retake_sandbox_core::{Error, Goal, Prepared, Result, SavedState, Side, Transition, text};
+use retake_sandbox_core::{
+    Difference, Error, ErrorKind, Goal, MergeKind, Prepared, Result, SavedState, Side, Transition,
+    text,
+};
 
-use self::staged::GitCommit;
+use self::staged::{GitCommit, Relaid};
 use super::{
     backend::DirectoryBackend,
     context::DirectoryContext,
@@ -43,7 +46,21 @@ pub(super) fn prepare(
         prepared.diff.notes.push(note);
     }
 
-    let from = present.put(&batch)?;
+    let mut from = present.put(&batch)?;
+    let mut relaid = None;
+    if transition.kind == MergeKind::UpdateFromOriginal
+        && let Some((before, shown)) = backend.strategy.laid_over(context, &incoming)?
+    {
+        // The write starts from what shows now, so that must have no work that is not saved.
+        let now = backend.strategy.scan(context, Side::Sandbox)?;
+        if backend.states(context).diff(&transition.present, &now, &[])?.difference
+            == Difference::Real
+        {
+            return Err(Error::new(ErrorKind::Busy, "the sandbox changed after it was saved"));
+        }
+        from = shown.put(&batch)?;
+        relaid = Some(Relaid { before, after: incoming.put(&batch)? });
+    }
     let to = result.put(&batch)?;
     let rewrite = Rewrite::new(context.store, &incoming, &result)?;
     let incoming = incoming.put(&batch)?;
@@ -54,6 +71,7 @@ pub(super) fn prepare(
         to,
         rewrite,
         git_commit: transition.message.clone().map(|message| GitCommit { message, incoming }),
+        relaid,
         was_missing,
         ends_missing,
     };

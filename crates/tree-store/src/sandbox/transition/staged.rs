@@ -22,12 +22,22 @@ pub(crate) struct Staged {
     pub(super) to: ContentId,
     pub(super) rewrite: Rewrite,
     pub(super) git_commit: Option<GitCommit>,
+    /// Set if it updates a sandbox through which the original shows.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) relaid: Option<Relaid>,
     /// Whether the directory itself does not exist before.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(super) was_missing: bool,
     /// Whether the directory itself does not exist afterwards.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(super) ends_missing: bool,
+}
+
+/// The snapshots of the original that a sandbox's states are laid over, before and after.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Relaid {
+    pub(super) before: ContentId,
+    pub(super) after: ContentId,
 }
 
 /// A request to commit the applied changes to git. The journal keeps it as a pair.

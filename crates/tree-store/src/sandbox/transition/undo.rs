@@ -58,7 +58,13 @@ impl Staged {
         if missing_root::is_gone(context) {
             return Ok(());
         }
+        if let Some(relaid) = &self.relaid {
+            backend.strategy.lay_over(context, relaid.after)?;
+        }
         self.undo_entries(backend, context)?;
+        if let Some(relaid) = &self.relaid {
+            backend.strategy.lay_over(context, relaid.before)?;
+        }
         if self.was_missing {
             missing_root::remove(context.sandbox)?;
         }
