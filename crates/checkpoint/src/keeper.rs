@@ -48,9 +48,16 @@ impl Role {
     }
 
     pub fn parse(word: &OsStr) -> Option<Self> {
-        [Self::Transaction, Self::Watcher, Self::Retention, Self::Supervisor, Self::Network, Self::Engine]
-            .into_iter()
-            .find(|role| word == role.word())
+        [
+            Self::Transaction,
+            Self::Watcher,
+            Self::Retention,
+            Self::Supervisor,
+            Self::Network,
+            Self::Engine,
+        ]
+        .into_iter()
+        .find(|role| word == role.word())
     }
 
     pub(crate) fn command(self, keeper: &[OsString]) -> Vec<OsString> {

@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use retake_confine::{
-    Confinement, ENGINE_VARIABLES, EngineSocket, Namespaces, StandIn, Writes, engine_sockets, probe_landlock,
-    probe_namespaces,
+    Confinement, ENGINE_VARIABLES, EngineSocket, Namespaces, StandIn, Writes, engine_sockets,
+    probe_landlock, probe_namespaces,
 };
 use retake_os as os;
 use retake_sandbox_core::{Error, ErrorKind, IoContext, Mount, Result, Variable, text};
@@ -77,7 +77,8 @@ impl Launch {
         if needs_namespaces || has_fallback || helps_supervisor || !socket_covers.is_empty() {
             match probe_namespaces() {
                 Ok(()) => {
-                    let mut namespaces = surroundings(context, plan, &servers, &service_ports, &granted, command)?;
+                    let mut namespaces =
+                        surroundings(context, plan, &servers, &service_ports, &granted, command)?;
                     namespaces.stand_ins.extend(socket_covers);
                     namespaces.mounts.extend(mounts);
                     namespaces.originals.clone_from(&launch.hidden);

@@ -152,7 +152,9 @@ impl Running {
 
     /// Signals a command that runs in a container, and says whether that was possible.
     fn signal_inside(&self, number: i32) -> bool {
-        self.entrance.as_ref().is_some_and(|it| signal_in_container(&it.words, &self.marker, number))
+        self.entrance
+            .as_ref()
+            .is_some_and(|it| signal_in_container(&it.words, &self.marker, number))
     }
 
     async fn status(&mut self) -> Result<ExitStatus> {

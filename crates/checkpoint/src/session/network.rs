@@ -35,8 +35,10 @@ pub(crate) fn open_network(
     }
     let directory: &Path = &context.plan_directory(&plan.id);
     create_private_directory(directory)?;
-    let mut forward: Vec<PublishedPort> =
-        services.iter().map(|it| PublishedPort { port: it.port, host_port: it.host_port }).collect();
+    let mut forward: Vec<PublishedPort> = services
+        .iter()
+        .map(|it| PublishedPort { port: it.port, host_port: it.host_port })
+        .collect();
     forward.sort_by_key(|it| it.port);
     forward.dedup_by_key(|it| it.port);
     let settings = NetworkSettings {
@@ -67,7 +69,8 @@ impl Session {
         let (context, plan) = (Arc::clone(&self.context), self.plan.clone());
         let mut ports = self.service_ports().await?;
         blocking(move || {
-            let published = open_network(&context, &plan, &ports)?.into_iter().flat_map(|it| it.ports);
+            let published =
+                open_network(&context, &plan, &ports)?.into_iter().flat_map(|it| it.ports);
             ports.extend(published.map(|PublishedPort { port, host_port }| Port {
                 resource: None,
                 service: None,

@@ -82,7 +82,8 @@ async fn kill_inside(sandbox: &dyn Sandbox, plan: &PlanId) -> Result<()> {
     if sandbox.capabilities().hosts && sandbox.is_running().await? {
         let entrance = sandbox.entrance(&[], false).await?;
         let marker = format!("{plan}-");
-        blocking(move || Ok(signal_in_container(&entrance, &marker, Signal::SIGKILL as i32))).await?;
+        blocking(move || Ok(signal_in_container(&entrance, &marker, Signal::SIGKILL as i32)))
+            .await?;
     }
     Ok(())
 }

@@ -29,7 +29,11 @@ pub(super) async fn kill(app: &App<'_>, selected: &SelectedPlan) -> Result {
     })
 }
 
-fn list(selected: &SelectedPlan, processes: &[ProcessInfo], containers: &[StartedContainer]) -> String {
+fn list(
+    selected: &SelectedPlan,
+    processes: &[ProcessInfo],
+    containers: &[StartedContainer],
+) -> String {
     match (processes, containers) {
         ([], []) => format!("No process of plan {} is running.", plan::title(&selected.info)),
         (_, []) => process_table(processes),

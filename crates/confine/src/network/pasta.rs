@@ -33,7 +33,11 @@ fn unavailable(message: impl Into<String>, hint: &str) -> Error {
 
 impl Pasta {
     /// Returns once the network works. Two files in `directory` are used.
-    pub(super) fn start(network: &PrivateNetwork, forward: &[PublishedPort], directory: &Path) -> Result<Self> {
+    pub(super) fn start(
+        network: &PrivateNetwork,
+        forward: &[PublishedPort],
+        directory: &Path,
+    ) -> Result<Self> {
         let mut command = command(network, forward)?;
         let pid_file = directory.join("pasta-pid");
         let log = directory.join("pasta-log");

@@ -162,7 +162,11 @@ impl ConfigFile {
 
     fn logins(&self, item: &Item, key: &str) -> Result<BTreeMap<String, Secret>> {
         let Some(table) = item.get_ref().as_table() else {
-            return Err(self.wrong_type(item, key, "written as logins.SERVICE = \"USER:PASSWORD\""));
+            return Err(self.wrong_type(
+                item,
+                key,
+                "written as logins.SERVICE = \"USER:PASSWORD\"",
+            ));
         };
         let mut logins = BTreeMap::new();
         for (service, login) in table.iter() {

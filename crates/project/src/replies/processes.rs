@@ -6,7 +6,11 @@ use retake_wire as wire;
 use super::encoding::timestamp;
 
 /// Processes and containers that are running, or were killed.
-pub fn processes(plan: &PlanId, processes: &[ProcessInfo], containers: &[StartedContainer]) -> wire::Processes {
+pub fn processes(
+    plan: &PlanId,
+    processes: &[ProcessInfo],
+    containers: &[StartedContainer],
+) -> wire::Processes {
     let process = |process: &ProcessInfo| wire::Process {
         pid: process.pid,
         command: process.command.clone(),

@@ -151,8 +151,7 @@ impl Engine {
 
     /// A `POST` request whose body and answer keep all of their fields.
     pub(crate) async fn post(&self, path: &str, body: &Value) -> Result<Value, DockerError> {
-        http::send(&self.host, Method::POST, path, body.to_string().into())
-            .await
+        http::send(&self.host, Method::POST, path, body.to_string().into()).await
     }
 
     pub(crate) fn id(&self) -> Result<String> {
