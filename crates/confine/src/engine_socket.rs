@@ -79,6 +79,9 @@ pub trait EngineGuard: Sync {
     /// Lets the plan's sandboxes be removed: nothing that its commands made holds them afterwards.
     fn release(&self, home: &Path, plan: &PlanId) -> Result<()>;
 
+    /// Lets the user remove what containers have made in `sandbox`, one among `all` of its plan's.
+    fn reclaim(&self, home: &Path, sandbox: &SandboxRecord, all: &[&SandboxRecord]) -> Result<()>;
+
     /// Removes all that is of no use without the plan.
     fn purge(&self, home: &Path, plan: &PlanId) -> Result<()>;
 }

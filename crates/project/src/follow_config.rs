@@ -79,6 +79,8 @@ fn covers(known: &Resource, listed: &Resource, name: &str) -> bool {
         (Some(known), Some(path)) if listed.resource_type.is_directory() => path.starts_with(known),
         // The directory around a database saves it only as a plain file.
         (Some(known), Some(path)) => path == known,
+        // A compose project is listed by its folder, and the plan has its name.
+        (None, Some(_)) => known.resource_type == listed.resource_type,
         // The plan has the address in full, so only its last part, the default name, can be compared.
         _ => {
             let unnamed = Resource::new(known.resource_type.clone(), known.location.clone());

@@ -10,10 +10,9 @@ pub(crate) const ORIGINAL: &str = "retake.original";
 /// The labels that a plan's commands see in place of these, as JSON. Were they real ones, compose
 /// would take a clone for the original.
 pub(crate) const SHOWN: &str = "retake.labels";
-/// On whatever a plan's command has made, that plan's id.
-pub(crate) const MADE_IN: &str = "retake.made-in";
 
 pub(crate) const COMPOSE_PREFIX: &str = "com.docker.compose.";
+pub(crate) const ONE_OFF: &str = "com.docker.compose.oneoff";
 pub(crate) const PROJECT: &str = "com.docker.compose.project";
 pub(crate) const SERVICE: &str = "com.docker.compose.service";
 pub(crate) const WORKING_DIRECTORY: &str = "com.docker.compose.project.working_dir";

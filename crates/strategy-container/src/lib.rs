@@ -31,7 +31,11 @@ mod kinds;
 #[cfg(feature = "backends")]
 mod labels;
 #[cfg(feature = "backends")]
+mod parallel;
+#[cfg(feature = "backends")]
 mod reserve;
+#[cfg(feature = "backends")]
+mod socket;
 #[cfg(feature = "backends")]
 mod state;
 #[cfg(feature = "backends")]
@@ -48,3 +52,5 @@ pub use all_backends::backends;
 #[cfg(all(feature = "backends", feature = "testing"))]
 pub use archive::read::fuzz;
 pub use kinds::KINDS;
+#[cfg(feature = "backends")]
+pub use socket::Guard;

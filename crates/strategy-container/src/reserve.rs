@@ -168,7 +168,11 @@ pub(crate) fn limits_of(
     in_place: bool,
 ) -> Vec<String> {
     let mut lines = Vec::new();
-    for point in bind_mounts(container).filter(|point| point["RW"] == true) {
+    let is_socket = |point: &&Value| string(&point["Source"]).ends_with("docker.sock");
+    if bind_mounts(container).any(|point| is_socket(&point)) {
+        lines.push("whatever it does through the engine's socket, which it has".to_owned());
+    }
+    for point in bind_mounts(container).filter(|point| point["RW"] == true && !is_socket(point)) {
         let source = string(&point["Source"]);
         let destination = string(&point["Destination"]);
         if redirects.iter().any(|redirect| redirect.source == source) {

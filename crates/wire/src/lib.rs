@@ -37,7 +37,7 @@ pub use machine::{Check, Doctor, Strategies, SupportRow};
 pub use manual::{Completions, Help, ManPages};
 pub use mcp::{Bounded, Executed};
 pub use plan::{PassedOver, Plan, PlanList, Purged, Sandbox, SandboxCoverage, SandboxPath};
-pub use process::{Port, Ports, Process, Processes};
+pub use process::{Port, Ports, Process, Processes, StartedContainer};
 pub use schema::{ReplySchema, schema_of, schemas};
 pub use sorted_keys::SortedKeys;
 pub use sql::{Cell, Rows, Sql};

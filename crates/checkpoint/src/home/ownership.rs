@@ -14,11 +14,12 @@ use retake_store::create_durable_directory;
 use retake_tree_store::open_root;
 
 /// What retake keeps in its home, which may have other uses too.
-const OWN_NAMES: [&str; 9] = [
+const OWN_NAMES: [&str; 10] = [
     "cache",
     "catalog.db",
     "catalog.db-shm",
     "catalog.db-wal",
+    "engines",
     "first-checkpoint.lock",
     "locks",
     "plans",

@@ -30,6 +30,7 @@ async fn destroy_sandboxes(context: &Context, plan: &PlanRecord) -> Result<()> {
     started::ask(context, &plan.id, EngineGuard::release).await?;
     for entry in plan.sandboxes.iter().rev().filter(|entry| entry.is_protected()) {
         let record = &entry.record;
+        started::reclaim(context, plan, record).await?;
         context
             .registry
             .find(&record.resource.resource_type, &record.strategy)?

@@ -3,11 +3,11 @@
 use std::path::Path;
 
 use retake_confine::{EngineGuard, StartedContainer};
-use retake_sandbox_core::{ErrorKind, PlanId, Result, text};
+use retake_sandbox_core::{ErrorKind, PlanId, Result, SandboxRecord, text};
 use retake_store::blocking;
 
 use super::open::Session;
-use crate::{context::Context, registry::ENGINE_GUARD};
+use crate::{catalog::PlanRecord, context::Context, registry::ENGINE_GUARD};
 
 /// Runs one of the guard's methods for `plan`.
 pub(super) async fn ask<T: Default + Send + 'static>(
@@ -22,6 +22,20 @@ pub(super) async fn ask<T: Default + Send + 'static>(
 
 pub(crate) async fn running(context: &Context, plan: &PlanId) -> Result<Vec<StartedContainer>> {
     ask(context, plan, EngineGuard::running).await
+}
+
+/// Lets the user remove what containers have made in `sandbox`.
+pub(super) async fn reclaim(
+    context: &Context,
+    plan: &PlanRecord,
+    sandbox: &SandboxRecord,
+) -> Result<()> {
+    let Some(guard) = ENGINE_GUARD.filter(|_| sandbox.resource.resource_type.is_directory()) else {
+        return Ok(());
+    };
+    let (home, sandbox) = (context.home().to_owned(), sandbox.clone());
+    let all: Vec<SandboxRecord> = plan.sandboxes.iter().map(|it| it.record.clone()).collect();
+    blocking(move || guard.reclaim(&home, &sandbox, &Vec::from_iter(&all))).await
 }
 
 impl Session {

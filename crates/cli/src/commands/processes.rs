@@ -65,6 +65,9 @@ pub(super) async fn ports(app: &App<'_>, selected: &SelectedPlan) -> Result {
             return plan::ports(&ports).join("\n");
         }
         let why = match selected.info.surroundings.network {
+            _ if selected.info.in_place && plan::has_services(&selected.info) => {
+                "its services are the real ones, at their own ports"
+            }
             Network::Host => "its commands use this machine's network",
             _ => "it was made without `--publish`",
         };

@@ -108,8 +108,8 @@ async fn make_plan(app: &App<'_>, args: New, exec: &Exec) -> Result<SelectedPlan
         .map_err(Failure::Usage)?;
     let selected = SelectedPlan::named(app.context.factory.create_plan(request).await?).await?;
     app.ui.tell(&plan::overview(&selected.info));
-    if !selected.info.surroundings.publish.is_empty() {
-        app.ui.tell(&plan::ports(&selected.plan.ports().await?).join("\n"));
+    if !selected.info.surroundings.publish.is_empty() || plan::has_services(&selected.info) {
+        plan::ports(&selected.plan.ports().await?).iter().for_each(|line| app.ui.tell(line));
     }
     Ok(selected)
 }

@@ -197,12 +197,13 @@ pub(super) struct OfPlan {
 impl OfPlan {
     pub(super) async fn ps(self, scope: &Scope) -> Result<wire::Processes> {
         let plan = scope.plan(&self.plan).await?.plan;
-        Ok(replies::processes(plan.id(), &plan.processes().await?))
+        Ok(replies::processes(plan.id(), &plan.processes().await?, &plan.containers().await?))
     }
 
     pub(super) async fn kill(self, scope: &Scope) -> Result<wire::Processes> {
         let plan = scope.plan(&self.plan).await?.plan;
-        Ok(replies::processes(plan.id(), &plan.kill().await?))
+        let containers = plan.containers().await?;
+        Ok(replies::processes(plan.id(), &plan.kill().await?, &containers))
     }
 
     pub(super) async fn ports(self, scope: &Scope) -> Result<wire::Ports> {

@@ -1,6 +1,6 @@
 //! Plans and their sandboxes.
 
-use retake::{Checkpoint, Network, Outside, PlanInfo, Port, SandboxInfo};
+use retake::{Checkpoint, Network, Outside, PlanInfo, Port, ResourceType, SandboxInfo};
 use retake_sandbox_core::text;
 
 use super::{format::local_time, style};
@@ -133,4 +133,8 @@ pub(crate) fn newly_uncovered(plan: &PlanInfo, checkpoint: &Checkpoint) -> Vec<S
         lines.extend(new.map(|line| not_covered(plan, &saved.name, line)));
     }
     lines
+}
+
+pub(crate) fn has_services(plan: &PlanInfo) -> bool {
+    plan.sandboxes.iter().any(|it| it.resource.resource_type == ResourceType::ComposeProject)
 }

@@ -11,7 +11,7 @@ use super::{
     ports,
     project::no_project,
     servers::Found,
-    stack::{Stack, Surroundings, clone_name, for_each},
+    stack::{Stack, Surroundings, clone_name},
     start::Wanted,
 };
 use crate::{
@@ -20,6 +20,7 @@ use crate::{
         container::{Container, RunState, SHARED_NAMESPACES},
         json::string,
     },
+    parallel::for_each,
     reserve::NO_NETWORK,
     state::description::description_id,
 };

@@ -20,7 +20,6 @@ use crate::{
 
 const CONFIG_FILES: &str = "com.docker.compose.project.config_files";
 const NUMBER: &str = "com.docker.compose.container-number";
-const ONE_OFF: &str = "com.docker.compose.oneoff";
 const VOLUME: &str = "com.docker.compose.volume";
 /// The length of the names that the engine gives to anonymous volumes.
 const ANONYMOUS_LENGTH: usize = 64;
@@ -152,7 +151,7 @@ fn is_service(listed: &Value) -> bool {
     let name = listed_name(listed);
     let is_aside =
         name.starts_with("retake-") && (name.ends_with("-old") || name.ends_with("-new"));
-    string(&listed["Labels"][ONE_OFF]).eq_ignore_ascii_case("false") && !is_aside
+    string(&listed["Labels"][labels::ONE_OFF]).eq_ignore_ascii_case("false") && !is_aside
 }
 
 /// The volumes that `containers` can write, but for the anonymous ones that only one of them has.

@@ -7,8 +7,9 @@ use super::{
     layout::{Kind, Layout, Part},
     needs::needs_of,
     servers::Found,
-    stack::{Stack, Surroundings, for_each, parts_directory},
+    stack::{Stack, Surroundings, parts_directory},
 };
+use crate::parallel::for_each;
 use crate::{
     engine::container::{Container, RunState, no_container},
     state::description::description_id,

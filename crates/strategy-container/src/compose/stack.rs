@@ -1,9 +1,9 @@
 //! One stack on its engine, and the sandboxes of its parts.
 
-use std::{path::PathBuf, sync::Arc, thread};
+use std::{path::PathBuf, sync::Arc};
 
 use retake_sandbox_core::{
-    IoContext, Location, ResourceType, Result, Rules, SandboxRecord, ServiceEngine, Side,
+    Location, ResourceType, Result, Rules, SandboxRecord, ServiceEngine, Side,
 };
 use retake_store::{
     GcRoots, Store, create_durable_directory, object::hash, read_note, require_note, write_note,
@@ -32,10 +32,6 @@ use crate::{
 const MEMBERS: &str = "members";
 /// What a service's start writes outside `/run`.
 const RUNTIME_FILES: [&str; 2] = ["*.pid", "/tmp/.s.*.lock"];
-/// Trees are walked by recursion.
-const STACK_BYTES: usize = 64 << 20;
-/// How many parts are read or written at once.
-const AT_ONCE: usize = 4;
 
 /// All that an operation on a stack works with.
 pub(super) struct Stack<'a> {
@@ -199,28 +195,4 @@ impl Stack<'_> {
         let states = States { record, ..self.whole.states };
         work(&ContainerContext::on(Arc::clone(&self.whole.engine), states)?)
     }
-}
-
-/// Runs `work` on several of `items` at once, since most of it is waiting for the engine.
-pub(super) fn for_each<I: Sync, T: Send>(
-    items: &[I],
-    work: impl Fn(&I) -> Result<T> + Sync,
-) -> Result<Vec<T>> {
-    let mut values = Vec::new();
-    for group in items.chunks(AT_ONCE) {
-        thread::scope(|scope| {
-            let start = |item| {
-                let work = &work;
-                thread::Builder::new()
-                    .stack_size(STACK_BYTES)
-                    .spawn_scoped(scope, move || work(item))
-            };
-            for started in group.iter().map(start).collect::<Vec<_>>() {
-                let joined = started.context("start", "a thread")?.join();
-                values.push(joined.unwrap_or_else(|panic| std::panic::resume_unwind(panic))?);
-            }
-            Ok::<_, retake_sandbox_core::Error>(())
-        })?;
-    }
-    Ok(values)
 }

@@ -68,10 +68,7 @@ impl ContainerContext<'_> {
         };
         if !self.engine.has_image(&image)? {
             let changes = vec![format!("LABEL {}={}", labels::PLAN, self.record.plan_id)];
-            let empty_archive = [0; 1024];
-            self.engine.import(&image, changes, |out| {
-                out.write_all(&empty_archive).context("send", "an empty image")
-            })?;
+            self.engine.import_empty(&image, changes)?;
         }
         Ok(image)
     }

@@ -21,6 +21,9 @@ use crate::stored_as_array::stored_as_array;
 /// On a container whose image stands in for one that was removed, the id of the removed one.
 pub(crate) const LOST_IMAGE_LABEL: &str = "retake.lost-image";
 
+/// The network of containers that name none. On it, names resolve only through links.
+pub(crate) const DEFAULT_BRIDGE: &str = "bridge";
+
 /// The settings of `HostConfig` that may be `container:OTHER`.
 pub(crate) const SHARED_NAMESPACES: [&str; 3] = ["NetworkMode", "PidMode", "IpcMode"];
 

@@ -86,6 +86,14 @@ impl Engine {
         })
     }
 
+    /// Makes an image without files.
+    pub(crate) fn import_empty(&self, name: &str, changes: Vec<String>) -> Result<()> {
+        let empty_archive = [0; 1024];
+        self.import(name, changes, |out| {
+            out.write_all(&empty_archive).context("send", "an empty image")
+        })
+    }
+
     /// Hands `send` what `write` writes, while it does.
     fn stream(
         &self,

@@ -11,15 +11,13 @@ use super::spec::Endpoint;
 use crate::{
     context::{ContainerContext, plan_network},
     engine::{
-        container::{Container, listed_name},
+        container::{Container, DEFAULT_BRIDGE, listed_name},
         json::{items, string},
     },
     labels,
     state::description::Description,
 };
 
-/// The network on which names resolve only through links.
-const DEFAULT_BRIDGE: &str = "bridge";
 /// A link to this name, which nothing has, takes its alias off a network.
 const NOWHERE: &str = "retake-nowhere.invalid";
 /// How many containers a sentence names.
