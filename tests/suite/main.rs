@@ -23,6 +23,8 @@ macro_rules! tests {
 mod agents;
 #[cfg(feature = "fs")]
 mod command;
+#[cfg(all(feature = "fs", feature = "git", feature = "db", feature = "container"))]
+mod compose;
 #[cfg(any(feature = "fs", feature = "git"))]
 mod conformance;
 #[cfg(any(feature = "fs", feature = "git", feature = "sqlite"))]
@@ -68,7 +70,8 @@ mod torture;
 mod watcher;
 
 /// The starts of the names of the tests that take longest.
-const LONGEST: [&str; 4] = ["conformance_kit", "django", "torture", "store::waiting"];
+const LONGEST: [&str; 5] =
+    ["compose::shop", "conformance_kit", "django", "torture", "store::waiting"];
 
 const HAS_ALL_FEATURES: bool = cfg!(all(
     feature = "git",
@@ -123,6 +126,8 @@ fn all_tests() -> Vec<Trial> {
         django::tests(),
         #[cfg(all(feature = "fs", feature = "git", feature = "db"))]
         subplans::tests(),
+        #[cfg(all(feature = "fs", feature = "git", feature = "db", feature = "container"))]
+        compose::tests(),
         decoders::tests(),
         support_table::tests(),
         line_merge::tests(),

@@ -12,6 +12,9 @@ pub(crate) const ORIGINAL: &str = "retake.original";
 pub(crate) const SHOWN: &str = "retake.labels";
 
 pub(crate) const COMPOSE_PREFIX: &str = "com.docker.compose.";
+/// A digest of a service's configuration.
+pub(crate) const CONFIG_HASH: &str = "com.docker.compose.config-hash";
+pub(crate) const NUMBER: &str = "com.docker.compose.container-number";
 pub(crate) const ONE_OFF: &str = "com.docker.compose.oneoff";
 pub(crate) const PROJECT: &str = "com.docker.compose.project";
 pub(crate) const SERVICE: &str = "com.docker.compose.service";

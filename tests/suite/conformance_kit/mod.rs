@@ -24,7 +24,7 @@ pub(crate) fn tests() -> Vec<Trial> {
 
 /// Runs the kit. Exactly `not_applicable` of its cases may be left out, so that none stops running
 /// unnoticed.
-fn conforms(world: &World, subject: &dyn Subject, not_applicable: usize) {
+pub(crate) fn conforms(world: &World, subject: &dyn Subject, not_applicable: usize) {
     let directory = world.root.join("kit");
     fs::create_dir(&directory).unwrap();
     let report = block_on(assert_conforms(subject, &directory));

@@ -79,13 +79,21 @@ fn the_sandbox_takes_no_port_address_or_alias_and_the_result_has_all() {
     };
     let (before, id) = (description(), testbed.inspect("$N-it", "{{.Id}}"));
     testbed.sh("retake plan new container:$N-it --name p");
-    let clone = testbed.inspect("$(retake plan path p)", "{{json .}}");
+    // Its names are on networks of the plan's own, and one label holds those of its original.
+    let mut clone = testbed.json("docker inspect -f '{{json .}}' $(retake plan path p)");
+    clone["Config"]["Labels"]["retake.labels"].take();
+    let own = format!("retake-{}-", text(&testbed.plan("show", "")["id"]));
+    assert!(
+        clone["NetworkSettings"]["Networks"]
+            .as_object()
+            .unwrap()
+            .keys()
+            .all(|it| it.starts_with(&own))
+    );
+    let clone = clone.to_string();
     for taken in [
         format!("\"{port}\""),
         format!("\"{subnet}.9\""),
-        "\"shop\"".into(),
-        "\"stock\"".into(),
-        "\"till\"".into(),
         "mine".into(),
         "built".into(),
         "-named".into(),
@@ -237,7 +245,7 @@ fn exec_passes_input_terminal_signals_and_exit_code() {
     testbed
         .run("retake plan exec p --strict -- true")
         .exits(125)
-        .says("do not reach into a container");
+        .says("does not reach into a container");
     let mut command = testbed.command(r#"exec retake plan exec p -- sh -c 'trap "touch /ended; exit 9" TERM; touch /began; echo began; sleep 3600 & wait' > $ROOT/said"#).spawn().unwrap();
     wait_until("it has begun", || testbed.run("grep began $ROOT/said").code == Some(0));
     testbed.sh(&format!("kill {}", command.id()));

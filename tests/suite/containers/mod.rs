@@ -8,13 +8,16 @@ mod engines;
 mod failures;
 mod identity;
 mod instances;
+mod networks;
 mod removal;
 mod replacement;
+#[cfg(feature = "fs")]
+mod socket;
 mod testbed;
 mod volumes;
 
 use libtest_mimic::Trial;
-pub(crate) use testbed::{Testbed, remove_images};
+pub(crate) use testbed::{Testbed, debian_image, remove_images};
 
 pub(crate) fn tests() -> Vec<Trial> {
     [
@@ -24,7 +27,10 @@ pub(crate) fn tests() -> Vec<Trial> {
         engines::tests(),
         failures::tests(),
         identity::tests(),
+        networks::tests(),
         removal::tests(),
+        #[cfg(feature = "fs")]
+        socket::tests(),
         replacement::tests(),
         volumes::tests(),
     ]
@@ -36,7 +42,8 @@ pub(crate) fn tests() -> Vec<Trial> {
 /// Makes a plan with one pair of the support table. `conformance` has the rest of its life.
 pub(crate) fn run_pair(resource_type: &retake::ResourceType, strategy: &retake::SandboxStrategy) {
     let testbed = Testbed::new(
-        "echo {} > .devcontainer.json; docker create --name $N-it -v $N-it:/data -l devcontainer.local_folder=$PWD $IMAGE",
+        "echo {} > .devcontainer.json; docker create --name $N-it -v $N-it:/data -l devcontainer.local_folder=$PWD \
+         -l com.docker.compose.project=$N-it -l com.docker.compose.oneoff=False $IMAGE",
     );
     let location =
         if *resource_type == retake::ResourceType::DevcontainerInstance { "." } else { "$N-it" };

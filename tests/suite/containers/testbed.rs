@@ -1,7 +1,9 @@
 //! A world whose scripts can make things on the engine, which go when it does.
 
 use std::{
+    fs,
     ops::Deref,
+    os::unix::fs::MetadataExt,
     sync::{
         OnceLock,
         atomic::{AtomicU32, Ordering},
@@ -10,7 +12,9 @@ use std::{
 
 use serde_json::Value;
 
-use crate::support::{World, refuse_in_quick_run, require, require_program, text, word};
+use crate::support::{
+    Output, User, World, refuse_in_quick_run, require, require_program, require_tool, text, word,
+};
 
 /// Makes the two images. The large one is read by its changes, and the small one whole.
 const IMAGES: &str = r#"
@@ -23,20 +27,38 @@ const IMAGES: &str = r#"
 
 /// Only what has the test's own prefix, or the label of one of its plans.
 const CLEAN_UP: &str = r#"
-    for plan in $(retake plan list | awk 'NR > 1 { print $1 }'); do retake plan purge $plan --yes; done
-    containers=$(docker ps -aq --filter "name=^/?$N-")
+    for plan in $(ls $RETAKE_HOME/plans $RETAKE_HOME/engines 2>/dev/null | grep -v : | sort -ur); do
+        said=$(retake plan purge $plan --yes 2>&1) || echo "$said" >&2
+    done
+    containers=$(docker ps -aq --filter "name=^/?$N[-_]")
     volumes=$(echo $containers | xargs -r docker inspect -f '{{range .Mounts}}{{.Name}} {{end}}')
     echo $containers | xargs -r docker rm -f
-    echo $volumes $(docker volume ls -q | grep "^$N-") | xargs -r docker volume rm -f
-    docker image ls --format '{{.Repository}}' | grep "^$N-" | xargs -r docker rmi
-    docker network ls --format '{{.Name}}' | grep "^$N-" | xargs -r docker network rm"#;
+    echo $volumes $(docker volume ls -q | grep "^$N[-_]") | xargs -r docker volume rm -f
+    docker image ls --format '{{.Repository}}' | grep "^$N[-_]" | xargs -r docker rmi
+    docker network ls --format '{{.Name}}' | grep "^$N[-_]" | xargs -r docker network rm"#;
 
 static IMAGE: OnceLock<String> = OnceLock::new();
+static DEBIAN_IMAGE: OnceLock<String> = OnceLock::new();
 
 pub(crate) fn remove_images() {
     if let Some(image) = IMAGE.get() {
         World::with(&format!("docker rmi {image} {image}-large"));
     }
+    if let Some(image) = DEBIAN_IMAGE.get() {
+        World::with(&format!("docker rmi {image}"));
+    }
+}
+
+/// The name of an image with Debian's PostgreSQL and Django.
+pub(crate) fn debian_image() -> String {
+    let archive = require_tool("debian").join("image.tar");
+    require(World::with("").run("docker version").code == Some(0), "a Docker engine");
+    let import = || {
+        let image = format!("retake-test-{}-debian", std::process::id());
+        World::with(&format!("docker import {} {image}", word(&archive.to_string_lossy())));
+        image
+    };
+    DEBIAN_IMAGE.get_or_init(import).clone()
 }
 
 /// Scripts have `$IMAGE`, the prefix `$N` for names, and `$RUN`, which starts a container that
@@ -53,16 +75,25 @@ impl Deref for Testbed {
 
 impl Testbed {
     pub(crate) fn new(setup: &str) -> Self {
+        Self::of(User::current(), Vec::new(), setup)
+    }
+
+    /// For a `user` who may use the engine, and whose scripts have more `variables`.
+    pub(crate) fn of(user: User, variables: Vec<(&'static str, String)>, setup: &str) -> Self {
         refuse_in_quick_run("a Docker engine");
         static MADE: AtomicU32 = AtomicU32::new(0);
         ["docker", "busybox"].into_iter().for_each(require_program);
-        let (mut world, image) = (World::with(""), format!("retake-test-{}", std::process::id()));
+        let (mut world, image) =
+            (World::new(user, None), format!("retake-test-{}", std::process::id()));
         let prefix = format!("{image}-{}", MADE.fetch_add(1, Ordering::Relaxed));
         world.variables = vec![
             ("IMAGE", image.clone()),
+            ("COMPOSE_PROJECT_NAME", prefix.clone()),
             ("N", prefix),
             ("RUN", "docker run -d --stop-timeout 0".to_owned()),
         ];
+        world.variables.extend(variables);
+        world.group = fs::metadata("/var/run/docker.sock").ok().map(|socket| socket.gid());
         require(world.run("docker version").code == Some(0), "a Docker engine");
         require(
             world.run("ldd $(command -v busybox)").code != Some(0),
@@ -79,22 +110,27 @@ impl Testbed {
 
     /// Runs a script with `plan exec`.
     #[track_caller]
-    pub(super) fn exec(&self, script: &str) -> String {
+    pub(crate) fn exec(&self, script: &str) -> String {
         self.sh(&format!("retake plan exec p -- sh -ec {}", word(script)))
+    }
+
+    /// Runs a script with `plan exec`. It may fail.
+    pub(crate) fn attempt_inside(&self, script: &str) -> Output {
+        self.run(&format!("retake plan exec p -- sh -ec {}", word(script)))
     }
 
     /// Runs a script in a container, unbeknown to retake.
     #[track_caller]
-    pub(super) fn within(&self, container: &str, script: &str) -> String {
+    pub(crate) fn within(&self, container: &str, script: &str) -> String {
         self.sh(&format!("docker exec {container} sh -ec {}", word(script)))
     }
 
-    pub(super) fn inspect(&self, container: &str, format: &str) -> String {
+    pub(crate) fn inspect(&self, container: &str, format: &str) -> String {
         self.sh(&format!("docker inspect -f {} {container}", word(format)))
     }
 
     /// What the engine has under the name or the label of a plan.
-    pub(super) fn leftovers(&self, plan: &Value) -> String {
+    pub(crate) fn leftovers(&self, plan: &Value) -> String {
         let id = text(&plan["id"]);
         self.sh(&format!(
             "for kind in 'ps -a' 'volume ls' 'image ls -a' 'network ls'; do docker $kind -q --filter label=retake.plan={id}; docker $kind | grep {id} || true; done"

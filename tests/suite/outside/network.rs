@@ -1,21 +1,19 @@
 //! `--network private`.
 
 use std::{
-    fs,
     io::{Read, Write},
     net::{TcpListener, TcpStream, UdpSocket},
-    os::unix::fs::PermissionsExt,
-    path::Path,
-    sync::{Mutex, Once},
+    sync::Mutex,
     thread,
     time::Duration,
 };
 
 use libtest_mimic::Trial;
-use rustix::fs::{CWD, FileType, Mode, makedev, mknodat};
 
 use super::{exec, for_both_users, inside};
-use crate::support::{User, World, is_root, require_mounts, require_program, wait_until};
+use crate::support::{
+    User, World, require_mounts, require_private_networks, require_program, wait_until,
+};
 
 pub(super) fn tests() -> Vec<Trial> {
     let mut tests = for_both_users![
@@ -29,30 +27,10 @@ pub(super) fn tests() -> Vec<Trial> {
 
 const PYTHON: &str = "/usr/bin/python3";
 
-/// Some machines keep the tunnel device for root. The tests have a mount namespace of their own, and
-/// put one there that anyone may open.
 fn world_with_networks(user: User) -> World {
-    static DEVICE: Once = Once::new();
-    require_program("pasta");
     require_program(PYTHON);
-    if is_root() && Path::new("/dev/net").is_dir() {
-        require_mounts();
-        DEVICE.call_once(|| {
-            let flags = rustix::mount::MountFlags::empty();
-            rustix::mount::mount("tmpfs", "/dev/net", "tmpfs", flags, None).unwrap();
-            mknodat(
-                CWD,
-                "/dev/net/tun",
-                FileType::CharacterDevice,
-                Mode::empty(),
-                makedev(10, 200),
-            )
-            .unwrap();
-            fs::set_permissions("/dev/net/tun", fs::Permissions::from_mode(0o666)).unwrap();
-        });
-    }
     let world = World::new(user, None);
-    world.require("--network private");
+    require_private_networks(&world);
     world
 }
 

@@ -51,6 +51,8 @@ pub(crate) struct World {
     directory: TempDir,
     /// The user and group that scripts switch to, if they do not run as this process does.
     id: Option<u32>,
+    /// The group that they switch to instead, if this is set.
+    pub(crate) group: Option<u32>,
     mounts: RefCell<Vec<PathBuf>>,
     /// More variables for scripts.
     pub(crate) variables: Vec<(&'static str, String)>,
@@ -81,6 +83,7 @@ impl World {
         let world = Self {
             directory,
             id,
+            group: None,
             mounts: RefCell::default(),
             variables: Vec::new(),
             root,
@@ -163,7 +166,7 @@ impl World {
             shell.env("LLVM_PROFILE_FILE", format!("{directory}/{user}-%4m.profraw"));
         }
         if let Some(id) = self.id {
-            shell.uid(id).gid(id);
+            shell.uid(id).gid(self.group.unwrap_or(id));
         }
         shell
     }

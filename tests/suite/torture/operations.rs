@@ -71,6 +71,24 @@ pub(super) const OPERATIONS: &[Operation] = &[
         ..USUAL
     },
     Operation {
+        name: "apply_into",
+        set_up: "retake plan new $RESOURCES --name p; retake plan path p project > $ROOT/parent
+                 retake plan fork p --name f; work forked",
+        command: "exec retake plan apply f --into p",
+        again: "retake plan purge f --yes; retake plan rollback p base; retake plan fork p --name f; work forked",
+        side: "parent",
+        ..USUAL
+    },
+    Operation {
+        name: "update",
+        set_up: "retake plan new $RESOURCES --name p; retake plan checkpoint p -m before; work original",
+        command: "exec retake plan update p",
+        again: "retake plan rollback p before",
+        side: "sandbox",
+        is_for_all: false,
+        ..USUAL
+    },
+    Operation {
         name: "discard_in_place",
         set_up: "retake plan new $RESOURCES --name p --in-place; work original",
         command: "exec retake plan discard p --yes",

@@ -13,12 +13,17 @@ pub(super) enum Size {
     /// The first two, a PostgreSQL database, and a container with a volume.
     #[cfg(all(feature = "postgres", feature = "container"))]
     Everything,
+    /// The first two, and a compose project with PostgreSQL and another service.
+    #[cfg(all(feature = "db", feature = "container"))]
+    Stack,
 }
 
 impl Size {
     pub(super) const ALL: &[Self] = &[
         #[cfg(all(feature = "postgres", feature = "container"))]
         Self::Everything,
+        #[cfg(all(feature = "db", feature = "container"))]
+        Self::Stack,
         Self::Captured,
         Self::Files,
     ];
@@ -30,6 +35,8 @@ impl Size {
             Self::Captured => 11,
             #[cfg(all(feature = "postgres", feature = "container"))]
             Self::Everything => 29,
+            #[cfg(all(feature = "db", feature = "container"))]
+            Self::Stack => 61,
         }
     }
 
@@ -39,12 +46,21 @@ impl Size {
     }
 }
 
-/// `original` and `sandbox` point `$DIR`, `$URL`, `$BOX` and `$ENTER` at one side.
+/// `original`, `sandbox` and `forked` point `$DIR`, `$BOX`, `$ENTER` and `sql` at one side.
 const FUNCTIONS: &str = r#"
-original() { DIR=$PROJECT URL=$DB BOX=$N-it ENTER=; }
+original() { DIR=$PROJECT URL=$DB BOX=$N-it SERVER=$N-db ENTER=; }
 sandbox() {
-    DIR=$(retake plan path p project) ENTER='retake plan exec p --'
-    [ -z "$DB" ] || { URL=$(retake plan path p ${DB##*/}); BOX=$(retake plan path p $N-it); }
+    plan=${1:-p}; DIR=$(retake plan path $plan project) ENTER="retake plan exec $plan --"
+    [ -z "$DB" ] || { URL=$(retake plan path $plan ${DB##*/}); BOX=$(retake plan path $plan $N-it); }
+    [ -z "$STACK" ] || {
+        stack=$(retake plan path $plan $N)
+        BOX=$(docker ps -qf "name=^/?$stack-it[0-9a-f]*$") SERVER=$(docker ps -qf "name=^/?$stack-db[0-9a-f]*$")
+    }
+}
+forked() { sandbox f; }
+sql() {
+    if [ "$STACK" ]; then docker exec -e PGPASSWORD=secret $SERVER /usr/lib/postgresql/15/bin/psql -XAtq -U shop -c "$1"
+    else psql -XAtq $URL -c "$1"; fi
 }
 work() {
     $1; cd $DIR
@@ -53,8 +69,8 @@ work() {
     sqlite3 app.db "UPDATE item SET name = 'new' WHERE id = 1; DELETE FROM item WHERE id = 2"
     cd $PROJECT
     [ -z "$OUT" ] || $ENTER sh -ec "cd $OUT; echo new > rc; rm -r gone; mkdir -p bin/deep; ln -s ../rc bin/link; chmod 700 ."
-    [ -z "$DB" ] || {
-        psql -Xq $URL -c "UPDATE item SET name = 'new'; ALTER TABLE item ADD extra int DEFAULT 7"
+    [ -z "$DB$STACK" ] || {
+        sql "UPDATE item SET name = 'new'; ALTER TABLE item ADD extra int DEFAULT 7"
         docker exec $BOX sh -c 'echo new > /etc/motd; echo new > /data/new; rm /data/seed'
     }
 }
@@ -75,23 +91,24 @@ describe() {
      git log --format=%s; git --no-optional-locks status --short | grep -v ' lines$'; git fsck --no-dangling --no-progress 2>&1
      sqlite3 app.db 'SELECT * FROM item; PRAGMA integrity_check')
     [ -z "$OUT" ] || $ENTER sh -c "cd $OUT && oracle | grep -v noise" 2>/dev/null || echo unreadable
-    [ -z "$DB" ] || {
-        psql -XAt $URL -c 'SELECT * FROM item ORDER BY 1'
+    [ -z "$DB$STACK" ] || {
+        sql 'SELECT * FROM item ORDER BY 1'
         docker exec $BOX sh -c 'cat /etc/motd; grep -r . /data'
     }
 }
 observe() {
     remember
     status=$(retake plan show p --json | grep -o '"status":"[^"]*' | cut -c11-); echo "status $status"
+    retake plan show f --json 2>/dev/null | grep -o '"status":"[^"]*'
     describe original
     [ "$status" != active ] || describe sandbox
     echo == besides
     find $ROOT -name '.retake-tmp-*' -o -name '*.rescued-*' -o -path '*/cache/scratch/*' -o -name '*.lock' -path '*/.git/*'
     ls $RETAKE_HOME/plans 2>/dev/null | wc -l; git worktree list | wc -l; git for-each-ref | wc -l; grep -c $ROOT /proc/mounts || true
-    [ -z "$DB" ] || {
-        psql -XAt $DB -c 'SELECT count(*), bool_and(datallowconn) FROM pg_database WHERE datdba = current_user::regrole'
+    [ -z "$DB$STACK" ] || {
+        original; sql 'SELECT count(*), bool_and(datallowconn) FROM pg_database WHERE datdba = current_user::regrole'
         docker ps -a --filter label=scene=$N --format '{{.State}}'
-        { docker ps -a --format '{{.Names}}'; docker volume ls -q; } | grep -cFf $ROOT/ids
+        { docker ps -a --format '{{.Names}}'; docker volume ls -q; docker network ls; } | grep -cFf $ROOT/ids
     }
 }
 "#;
@@ -127,6 +144,12 @@ impl Scene {
                      psql -Xq {url} -c \"CREATE TABLE item (id int PRIMARY KEY, name text); INSERT INTO item VALUES (1, 'old')\""
                 ));
                 (Box::new(testbed), format!("DB={url}; RESOURCES=\". app.db $DB container:$N-it\""))
+            }
+            #[cfg(all(feature = "db", feature = "container"))]
+            Size::Stack => {
+                let testbed = crate::compose::database_and_box();
+                testbed.sh("echo none-yet > $ROOT/ids");
+                (Box::new(testbed), "STACK=yes; RESOURCES=\". app.db compose:$N\"".to_owned())
             }
         };
         world.configure_git();
@@ -172,6 +195,10 @@ impl Scene {
     }
 
     fn go(side: &str) -> &'static str {
-        if side == "sandbox" { "cd $RETAKE_HOME/plans/*/0/tree/project" } else { "cd $PROJECT" }
+        match side {
+            "sandbox" => "cd $RETAKE_HOME/plans/*/0/tree/project",
+            "parent" => "cd $(cat $ROOT/parent)",
+            _ => "cd $PROJECT",
+        }
     }
 }

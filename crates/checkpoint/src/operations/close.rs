@@ -119,8 +119,7 @@ impl Session {
                 guard
             }
         };
-        outcome.notes.extend(self.leftovers().await);
-        outcome.notes.extend(self.remove_sandboxes().await);
+        outcome.notes.extend(self.wind_up().await);
         Ok(outcome)
     }
 
@@ -137,7 +136,8 @@ impl Session {
 
     pub(crate) async fn purge(mut self) -> Result<()> {
         self.require_idle().await?;
-        if self.plan.closed_at.is_none() {
+        let was_open = self.plan.closed_at.is_none();
+        if was_open {
             self.stop_containers().await?;
             self.leftovers().await.iter().for_each(|sentence| self.context.notice(sentence));
         }
@@ -147,6 +147,10 @@ impl Session {
             self.plan.mark_closed(PlanStatus::Discarded);
             self.store(Journal::Keep).await?;
         }
-        erase(&self.context, &self.plan).await
+        erase(&self.context, &self.plan).await?;
+        if was_open {
+            self.surviving_processes().await.iter().for_each(|it| self.context.notice(it));
+        }
+        Ok(())
     }
 }

@@ -107,8 +107,7 @@ impl Session {
             self.note_shared(work, ParentBase { checkpoint: result.id, states }).await?;
             return Ok(outcome);
         }
-        outcome.notes.extend(self.leftovers().await);
-        outcome.notes.extend(self.remove_sandboxes().await);
+        outcome.notes.extend(self.wind_up().await);
         Ok(self.with_unprotected_notes(outcome))
     }
 

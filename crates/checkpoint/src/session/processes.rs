@@ -122,19 +122,26 @@ impl Session {
         }
     }
 
-    /// Sentences about what closing the plan leaves behind.
+    /// Sentences about what closing the plan leaves behind, apart from processes.
     pub(crate) async fn leftovers(&self) -> Vec<String> {
         let id = &self.plan.id;
-        let mut found = vec![processes_of(id).await.map(|running| still_running(id, &running))];
+        let mut found = Vec::new();
         for member in &self.members {
             found.push(member.sandbox.leftovers().await);
         }
         found.push(started::ask(&self.context, id, EngineGuard::leftovers).await);
-        let unknown = |error: Error| {
-            vec![format!("What the plan leaves behind is not known: {}.", error.describe())]
-        };
         found.into_iter().flat_map(|sentences| sentences.unwrap_or_else(unknown)).collect()
     }
+
+    /// A sentence on the processes that outlive the sandboxes, if any. Those in clones end with them.
+    pub(crate) async fn surviving_processes(&self) -> Vec<String> {
+        let id = &self.plan.id;
+        processes_of(id).await.map_or_else(unknown, |running| still_running(id, &running))
+    }
+}
+
+fn unknown(error: Error) -> Vec<String> {
+    vec![format!("What the plan leaves behind is not known: {}.", error.describe())]
 }
 
 fn still_running(plan: &PlanId, running: &[ProcessInfo]) -> Vec<String> {

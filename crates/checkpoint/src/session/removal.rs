@@ -14,6 +14,14 @@ use crate::{
 };
 
 impl Session {
+    /// Removes the sandboxes of a plan that has just been closed, and returns notes on what is left.
+    pub(crate) async fn wind_up(&self) -> Vec<String> {
+        let mut notes = self.leftovers().await;
+        notes.extend(self.remove_sandboxes().await);
+        notes.extend(self.surviving_processes().await);
+        notes
+    }
+
     /// Removes the sandboxes of a closed plan. The plan is closed whatever happens here, so a
     /// failure is returned as a note for the user.
     pub(crate) async fn remove_sandboxes(&self) -> Option<String> {

@@ -21,12 +21,10 @@ use super::{
 };
 use crate::{
     engine::container::volume_names,
+    labels::CONFIG_HASH,
     state::description::with_files,
     trees::{Graft, Subtree, graft, links_within},
 };
-
-/// The label in which compose keeps a digest of a service's configuration.
-const CONFIG_HASH: &str = "com.docker.compose.config-hash";
 
 #[derive(Clone, Copy)]
 pub(super) struct Comparer<'a> {

@@ -19,7 +19,6 @@ use crate::{
 };
 
 const CONFIG_FILES: &str = "com.docker.compose.project.config_files";
-const NUMBER: &str = "com.docker.compose.container-number";
 const VOLUME: &str = "com.docker.compose.volume";
 /// The length of the names that the engine gives to anonymous volumes.
 const ANONYMOUS_LENGTH: usize = 64;
@@ -121,7 +120,7 @@ impl Members {
         let mut parts = self.volumes.clone();
         for container in &self.containers {
             let service = container.label(labels::SERVICE);
-            let mut label = match container.label(NUMBER) {
+            let mut label = match container.label(labels::NUMBER) {
                 "" | "1" => service.to_owned(),
                 number => format!("{service}-{number}"),
             };

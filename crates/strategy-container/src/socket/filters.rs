@@ -55,6 +55,10 @@ impl Filters {
         self.labels.iter().find_map(|label| label.strip_prefix(key)?.strip_prefix('='))
     }
 
+    pub(super) fn asks_for(&self, key: &str) -> bool {
+        self.labels.iter().any(|label| label.split('=').next() == Some(key))
+    }
+
     pub(super) fn pass(&self, name: &str, labels: &Value) -> bool {
         let has_label = |label: &String| match label.split_once('=') {
             Some((key, value)) => labels[key] == value,

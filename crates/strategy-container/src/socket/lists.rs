@@ -63,6 +63,10 @@ fn require_own_service(view: &View, filters: &Filters) -> Result<()> {
     else {
         return Ok(());
     };
+    // Without either, it is compose 1 that looks around before `up`.
+    if !filters.asks_for(labels::NUMBER) && !filters.asks_for(labels::CONFIG_HASH) {
+        return Ok(());
+    }
     let own = view.engine.containers("label", &[&format!("{}={}", labels::PLAN, view.plan)])?;
     if own.iter().any(|listed| project_in(&shown_labels(&listed["Labels"])) == Some(project)) {
         return Ok(());

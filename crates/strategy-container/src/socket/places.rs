@@ -152,7 +152,7 @@ impl<'a> Places<'a> {
                     "the sandbox of {} is an overlay, which Docker cannot mount",
                     text::path(place.original)
                 ),
-                "Make the plan with another `--strategy`, such as `copy`.",
+                "Make the plan with another `--strategy`, such as `filesystem_copy`.",
             ));
         }
         if home.is_none() && is_writable {

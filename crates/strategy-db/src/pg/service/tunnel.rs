@@ -28,11 +28,14 @@ const SOCKET: &str = ".s.PGSQL.5432";
 const ERRORS: &str = "errors";
 
 /// Takes the server's directory, whose `postmaster.pid` has the port in its fourth line.
+///
+/// It must leave no orphan. The server is mostly the container's first process, and takes any child
+/// that is killed for one of its own that has crashed.
 const SCRIPT: &str = r#"
 port=$(sed -n 4p "$1/postmaster.pid")
 command -v bash >/dev/null || exec nc 127.0.0.1 "$port"
 exec bash -c 'exec 3<>"/dev/tcp/127.0.0.1/$0" || exit
-    cat <&3 & cat <&0 >&3 & wait -n; kill $(jobs -p) 2>/dev/null' "$port""#;
+    cat <&3 & cat <&0 >&3 & wait -n; kill $(jobs -p) 2>/dev/null; wait' "$port""#;
 
 pub(super) struct Tunnel {
     /// Only its owner can enter it, which matters since the server trusts its own loopback.
