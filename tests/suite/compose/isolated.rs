@@ -90,7 +90,7 @@ fn one_pause_takes_all_services() {
     ));
     assert_eq!(events, "pause\npause\nunpause\nunpause");
     let counts = testbed.sh(&format!(
-        "retake plan export p {checkpoint} $ROOT/out >/dev/null; cat $ROOT/out/*/services/app/etc/count $ROOT/out/*/volumes/data/count"
+        "retake plan export p {checkpoint} $ROOT/out >/dev/null; cat $ROOT/out/services/app/etc/count $ROOT/out/volumes/data/count"
     ));
     let counts: Vec<u64> = counts.lines().map(|line| line.parse().unwrap()).collect();
     assert!(counts[0] <= counts[1], "{counts:?}");

@@ -109,11 +109,9 @@ fn rows_are_saved_merged_and_brought_back() {
     let plan = testbed.json("retake plan new compose:. --name p --json");
 
     // This rewrites files and no row.
-    let checkpoints = || testbed.sh("retake plan log p");
-    let before = checkpoints();
     cloned("VACUUM FULL");
-    cloned("CHECKPOINT");
-    assert_eq!((checkpoints(), testbed.diff()), (before, Vec::new()));
+    testbed.run("retake plan log p").says("(no changes)");
+    testbed.attempt("undo", "").says("nothing to undo");
 
     cloned("UPDATE item SET name = 'clone' WHERE id = 1");
     assert_eq!(testbed.diff(), ["modified databases/db/shop/item"]);

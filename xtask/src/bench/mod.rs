@@ -15,7 +15,7 @@ use shell::Shell;
 
 use crate::commands::{cargo, run};
 
-const SUITES: [Suite; 10] = [
+const SUITES: [Suite; 11] = [
     tree::SCAN,
     tree::SANDBOXES,
     tree::BTRFS,
@@ -24,6 +24,7 @@ const SUITES: [Suite; 10] = [
     growth::LARGE_FILE,
     services::SQLITE,
     services::CONTAINER,
+    services::STACK,
     outside::CAPTURE,
     outside::REDIRECT,
 ];

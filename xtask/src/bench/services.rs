@@ -41,3 +41,33 @@ pub(super) const CONTAINER: Suite = Suite {
     }],
     clean_up: "set +e; retake plan purge p --yes; docker rm -fv $NAME; xargs docker rmi < commits; docker rmi $NAME",
 };
+
+/// Needs a Docker engine, and the tools `compose` and `debian` of `.ci/install-tools`. Both sides end
+/// when the site is healthy, on a copy of the same data.
+pub(super) const STACK: Suite = Suite {
+    name: "stack",
+    set_up: r#"tools=${RETAKE_TEST_TOOLS:-/opt/retake-test-tools}; ln -s $tools/compose/bin/docker-compose compose
+               docker import $tools/debian/image.tar $NAME; cp -r "$FIXTURES/shop" .; cd shop
+               printf 'STACK_IMAGE=%s\nPORT=\n' $NAME > .env; ../compose -p $NAME up --wait 2>&1
+               ../compose -p $NAME exec -T web python3 -B manage.py migrate
+               ../compose -p $NAME exec -T -e PGPASSWORD=secret db psql -U shop -c \
+                   "INSERT INTO shop_item SELECT md5(n::text), n FROM generate_series(1, 100000) n" -c CHECKPOINT
+               retake plan new . compose:$NAME --name p 2>&1"#,
+    races: &[Race {
+        work: "Fork of a Django and PostgreSQL stack, until it is healthy",
+        rounds: 7,
+        before: "cd shop; ../compose -p $NAME-copy down -v 2>&1; retake plan purge f --yes 2>&1 || true",
+        peers: &[Peer::new(
+            "docker, a copy of the volume and `compose up`",
+            "cd shop; docker run --rm --network none -v ${NAME}_data:/from -v $NAME-copy_data:/to $NAME cp -a /from/. /to
+             ../compose -p $NAME-copy up --wait 2>&1",
+        )],
+        retake: "exec retake plan fork p --name f 2>&1",
+        check: "retake plan exec f --in web -- python3 -B manage.py shell -c \
+                'from shop.models import Item; assert Item.objects.count() == 100002'",
+        target: "1.5",
+        ..RACE
+    }],
+    clean_up: "set +e; retake plan purge f --yes; retake plan purge p --yes; cd shop
+               for project in $NAME $NAME-copy; do ../compose -p $project down -v 2>&1; done; docker rmi $NAME",
+};

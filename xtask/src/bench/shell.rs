@@ -64,6 +64,7 @@ impl Shell {
             .env("PATH", &self.search_path)
             .env("TREE", &self.tree)
             .env("RETAKE_HOME", self.directory.path().join("state"));
+        shell.env("FIXTURES", concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/fixtures"));
         shell.env("NAME", format!("retake-bench-{}", std::process::id()));
         shell.envs([
             ("RETAKE_SANDBOX_WATCH", "off"),

@@ -33,6 +33,15 @@ struct Sides {
 }
 
 pub(super) fn merge(states: States, transition: &Transition) -> Result<Merged> {
+    merge_with(states, transition, None)
+}
+
+/// The same, with a side that gets the database servers whichever is preferred otherwise.
+pub(super) fn merge_with(
+    states: States,
+    transition: &Transition,
+    for_servers: Option<Prefer>,
+) -> Result<Merged> {
     let store = states.store;
     let mut transition = transition.clone();
     let mut conflicts = Vec::new();
@@ -45,7 +54,7 @@ pub(super) fn merge(states: States, transition: &Transition) -> Result<Merged> {
         find_databases(store, Path::new(""), roots, &mut databases)?;
         let mut grafts = Vec::new();
         for path in databases {
-            let winner = prefer.or(transition.choices.side(&path));
+            let winner = for_servers.or(*prefer).or(transition.choices.side(&path));
             if winner.is_none() {
                 conflicts.push(database_conflict(states, &path));
             }

@@ -5,7 +5,7 @@ use std::path::Path;
 use retake_sandbox_core::{Goal, Prefer, Result, SavedState, Side, Transition};
 use retake_store::{Batch, Links, Snapshot, tree::Node};
 
-use super::merge::merge;
+use super::merge::{merge, merge_with};
 use crate::{
     archive::write::FileTimes,
     context::{
@@ -20,6 +20,7 @@ impl ContainerContext<'_> {
     pub(crate) fn undo(&self) -> Result<()> {
         let Some(progress) = self.load_progress()? else { return Ok(()) };
         if let Some(replaced) = &progress.replaced {
+            self.carry_edits_over(&progress, replaced)?;
             self.bring_back(replaced)?;
         }
         self.remove_created(&progress.created)?;
@@ -32,6 +33,45 @@ impl ContainerContext<'_> {
         }
         self.resume(&progress.stopped)?;
         self.clear_progress()
+    }
+
+    /// Gives the replaced container what was written to the new one's own files since the write.
+    fn carry_edits_over(&self, progress: &Progress, replaced: &ReplacedContainer) -> Result<()> {
+        let Some(trees) = progress.trees.as_ref().filter(|_| progress.is_written) else {
+            return Ok(());
+        };
+        let old = Container::find(&self.engine, &replaced.id)?;
+        let old = old.filter(|old| old.name == self.temporary_name("old"));
+        let Some((old, new)) = old.zip(Container::find_named(&self.engine, &replaced.name)?) else {
+            return Ok(());
+        };
+        new.stop(&self.engine, new.name == self.setup.original)?;
+        let read = |it: &Container| self.read_container(it, &self.image_tree_if_any(it.image())?);
+        let (present, written) = (read(&new)?, Snapshot::load(self.store, trees.written)?);
+        if !self.differs(&written, &present, Path::new(""))? {
+            return Ok(());
+        }
+        let batch = self.store.batch()?;
+        let before = Snapshot::load(self.store, trees.found)?.save(&batch, Vec::new())?;
+        let restored = self.take_back(&present, written.save(&batch, Vec::new())?, before)?;
+        self.rewrite_root(&old, &progress.mounts, &read(&old)?, &restored, FileTimes::Now)
+    }
+
+    /// `present`, without the write that led from `before` to `written`.
+    ///
+    /// A clash goes back to `before` where a program has been started on what was written, since that
+    /// may be its doing. Of a stack, only database servers are started before the write stands.
+    fn take_back(
+        &self,
+        present: &Snapshot,
+        written: SavedState,
+        before: SavedState,
+    ) -> Result<Snapshot> {
+        let prefer = if self.is_part() { Prefer::Original } else { Prefer::Sandbox };
+        let goal = Goal::Merge { base: written, incoming: before, prefer: Some(prefer) };
+        let present = present.save(&self.store.batch()?, Vec::new())?;
+        let transition = Transition::new(Side::Sandbox, present, goal);
+        Ok(merge_with(self.states, &transition, Some(Prefer::Sandbox))?.result)
     }
 
     /// Removes the new container, and gives the replaced one its name again.
@@ -102,15 +142,15 @@ impl ContainerContext<'_> {
             }
         }
         let present = self.with_volume(volume, |helper, path| self.read_volume(helper, path))?;
-        let goal = match self.save_directory(&batch, written, &mount.destination)? {
-            Some(base) if progress.is_written => {
-                Goal::Merge { base, incoming: before, prefer: Some(Prefer::Sandbox) }
-            }
+        let restored = match self.save_directory(&batch, written, &mount.destination)? {
+            Some(written) if progress.is_written => self.take_back(&present, written, before)?,
             // What a half-made write has left cannot be told from a later edit.
-            _ => Goal::Restore(before),
+            _ => {
+                let present = present.save(&batch, Vec::new())?;
+                merge(self.states, &Transition::new(Side::Sandbox, present, Goal::Restore(before)))?
+                    .result
+            }
         };
-        let transition = Transition::new(Side::Sandbox, present.save(&batch, Vec::new())?, goal);
-        let restored = merge(self.states, &transition)?.result;
 
         // These trees have the volume as their root, so the mounts must be relative to it too.
         let relative = |other: &Mount| {

@@ -56,6 +56,19 @@ impl ContainerContext<'_> {
         mounts: &[Mount],
         tree: &Snapshot,
     ) -> Result<()> {
+        let image = self.image_tree(container.image())?;
+        self.rewrite_root(container, mounts, &image, tree, FileTimes::Saved)
+    }
+
+    /// Takes a container's own files, which are those outside its `mounts`, from one tree to another.
+    pub(crate) fn rewrite_root(
+        &self,
+        container: &Container,
+        mounts: &[Mount],
+        from: &Snapshot,
+        to: &Snapshot,
+        times: FileTimes,
+    ) -> Result<()> {
         if *container.setting("ReadonlyRootfs") == true {
             return Ok(());
         }
@@ -66,9 +79,9 @@ impl ContainerContext<'_> {
             top: Path::new(""),
             top_in_container: Path::new(""),
             mounts: &destinations(mounts),
-            times: FileTimes::Saved,
+            times,
         };
-        writer.rewrite(&self.image_tree(container.image())?, tree)
+        writer.rewrite(from, to)
     }
 
     /// Rewrites the part of the trees that is this mount, if it is a volume.
