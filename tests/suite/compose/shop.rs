@@ -82,8 +82,12 @@ fn three_forks_work_at_once_and_two_are_merged() {
     assert_eq!(pages, ["figs=3 milk=1 tea=2", "jam=3 milk=1 tea=2", "milk=1 rice=3 tea=2"]);
 
     testbed.sh(
-        "retake plan apply figs --into p; retake plan apply jam --into p; retake plan discard rice",
+        "retake plan apply figs --into p; retake plan discard rice",
     );
+    // Both have changed the schema, so the second migration runs again on top of the first.
+    testbed.run("retake plan apply jam --into p").exits(3).says("databases/db/shop");
+    testbed.sh("retake plan resolve jam --from p --prefer original -- databases
+        retake plan exec jam --in web -- python3 -B manage.py migrate; retake plan apply jam --into p");
     let page = "curl -sS --retry 20 --retry-all-errors localhost:$PORT";
     assert_eq!(
         [testbed.exec(page), testbed.sh(page)],
