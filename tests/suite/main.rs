@@ -102,6 +102,8 @@ fn main() -> ExitCode {
     support::postgres::stop();
     #[cfg(feature = "container")]
     containers::remove_images();
+    #[cfg(all(feature = "fs", feature = "git", feature = "db", feature = "container"))]
+    compose::remove_images();
     conclusion.exit_code()
 }
 

@@ -1,11 +1,13 @@
 //! Compose projects, with compose 1 and with a current one.
 
 mod conformance;
+mod images;
 mod in_place;
 mod inside;
 mod isolated;
 mod shop;
 
+pub(crate) use images::remove_images;
 use libtest_mimic::Trial;
 pub(crate) use shop::database_and_box;
 

@@ -4,9 +4,9 @@ use std::thread;
 
 use libtest_mimic::Trial;
 
-use super::{Compose, assert_up_to_date, in_plan, in_real};
+use super::{Compose, assert_up_to_date, images, in_plan, in_real};
 use crate::{
-    containers::{Testbed, debian_image},
+    containers::Testbed,
     support::{User, require_private_networks, word},
 };
 
@@ -15,8 +15,8 @@ pub(super) fn tests() -> Vec<Trial> {
 }
 
 /// The project's files, and then what `setup` starts of it.
-fn shop(compose: Compose, user: User, setup: &str) -> Testbed {
-    let testbed = compose.testbed(user, vec![("STACK_IMAGE", debian_image())], "");
+fn shop(compose: Compose, user: User, image: String, setup: &str) -> Testbed {
+    let testbed = compose.testbed(user, vec![("STACK_IMAGE", image)], "");
     let fixture = word(concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/shop/."));
     testbed.sh_as_root(&format!("cp -r {fixture} .; chown -R --reference $ROOT ."));
     testbed.sh(setup);
@@ -30,6 +30,7 @@ pub(crate) fn database_and_box() -> Testbed {
     let testbed = shop(
         Compose::Current,
         User::current(),
+        images::postgres(),
         r#"mkdir ../stack; mv * .gitignore ../stack; cd ../stack
         cat > docker-compose.override.yml <<-END
 	services:
@@ -66,7 +67,7 @@ fn work(name: &str) -> String {
 }
 
 fn three_forks_work_at_once_and_two_are_merged() {
-    let testbed = shop(Compose::First, User::Ordinary, "$COMPOSE up -d");
+    let testbed = shop(Compose::First, User::Ordinary, images::debian(), "$COMPOSE up -d");
     require_private_networks(&testbed);
     testbed.configure_git();
     in_real(&testbed, "web", "python3 manage.py migrate");
@@ -81,9 +82,7 @@ fn three_forks_work_at_once_and_two_are_merged() {
     let pages = forks.map(|fork| fork.join().unwrap());
     assert_eq!(pages, ["figs=3 milk=1 tea=2", "jam=3 milk=1 tea=2", "milk=1 rice=3 tea=2"]);
 
-    testbed.sh(
-        "retake plan apply figs --into p; retake plan discard rice",
-    );
+    testbed.sh("retake plan apply figs --into p; retake plan discard rice");
     // Both have changed the schema, so the second migration runs again on top of the first.
     testbed.run("retake plan apply jam --into p").exits(3).says("databases/db/shop");
     testbed.sh("retake plan resolve jam --from p --prefer original -- databases
@@ -103,7 +102,7 @@ fn three_forks_work_at_once_and_two_are_merged() {
 }
 
 fn rows_are_saved_merged_and_brought_back() {
-    let testbed = shop(Compose::Current, User::current(), "$COMPOSE up -d db");
+    let testbed = shop(Compose::Current, User::current(), images::postgres(), "$COMPOSE up -d db");
     let real = |sql: &str| in_real(&testbed, "db", &psql(sql));
     let cloned = |sql: &str| in_plan(&testbed, "p", "db", &psql(sql));
     let items = "SELECT string_agg(name, ' ' ORDER BY id) FROM item";
@@ -115,7 +114,7 @@ fn rows_are_saved_merged_and_brought_back() {
     // This rewrites files and no row.
     cloned("VACUUM FULL");
     testbed.run("retake plan log p").says("(no changes)");
-    testbed.attempt("undo", "").says("nothing to undo");
+    assert_eq!(testbed.diff(), [""; 0]);
 
     cloned("UPDATE item SET name = 'clone' WHERE id = 1");
     assert_eq!(testbed.diff(), ["modified databases/db/shop/item"]);

@@ -17,7 +17,7 @@ mod testbed;
 mod volumes;
 
 use libtest_mimic::Trial;
-pub(crate) use testbed::{Testbed, debian_image, remove_images};
+pub(crate) use testbed::{Testbed, remove_images};
 
 pub(crate) fn tests() -> Vec<Trial> {
     [

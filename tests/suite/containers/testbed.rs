@@ -13,7 +13,7 @@ use std::{
 use serde_json::Value;
 
 use crate::support::{
-    Output, User, World, refuse_in_quick_run, require, require_program, require_tool, text, word,
+    Output, User, World, refuse_in_quick_run, require, require_program, text, word,
 };
 
 /// Makes the two images. The large one is read by its changes, and the small one whole.
@@ -38,27 +38,11 @@ const CLEAN_UP: &str = r#"
     docker network ls --format '{{.Name}}' | grep "^$N[-_]" | xargs -r docker network rm"#;
 
 static IMAGE: OnceLock<String> = OnceLock::new();
-static DEBIAN_IMAGE: OnceLock<String> = OnceLock::new();
 
 pub(crate) fn remove_images() {
     if let Some(image) = IMAGE.get() {
         World::with(&format!("docker rmi {image} {image}-large"));
     }
-    if let Some(image) = DEBIAN_IMAGE.get() {
-        World::with(&format!("docker rmi {image}"));
-    }
-}
-
-/// The name of an image with Debian's PostgreSQL and Django.
-pub(crate) fn debian_image() -> String {
-    let archive = require_tool("debian").join("image.tar");
-    require(World::with("").run("docker version").code == Some(0), "a Docker engine");
-    let import = || {
-        let image = format!("retake-test-{}-debian", std::process::id());
-        World::with(&format!("docker import {} {image}", word(&archive.to_string_lossy())));
-        image
-    };
-    DEBIAN_IMAGE.get_or_init(import).clone()
 }
 
 /// Scripts have `$IMAGE`, the prefix `$N` for names, and `$RUN`, which starts a container that

@@ -59,7 +59,7 @@ sandbox() {
 }
 forked() { sandbox f; }
 sql() {
-    if [ "$STACK" ]; then docker exec -e PGPASSWORD=secret $SERVER /usr/lib/postgresql/15/bin/psql -XAtq -U shop -c "$1"
+    if [ "$STACK" ]; then docker exec -e PGPASSWORD=secret $SERVER psql -XAtq -U shop -c "$1"
     else psql -XAtq $URL -c "$1"; fi
 }
 work() {

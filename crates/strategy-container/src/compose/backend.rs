@@ -105,7 +105,11 @@ impl ComposeSandbox {
         let sandbox = self.backend.parts.sandbox(&self.record);
         sandbox
             .on_engine(move |whole| {
-                work(&Stack { whole, store: whole.store, engine: &whole.engine, databases })
+                let stack = Stack { whole, store: whole.store, engine: &whole.engine, databases };
+                stack.with_each_part(|part| {
+                    part.remove_stale_helper().and_then(|()| part.end_stale_cut())
+                })?;
+                work(&stack)
             })
             .await
     }

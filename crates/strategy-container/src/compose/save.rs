@@ -1,13 +1,12 @@
 //! Saving all of a stack within one pause.
 
 use retake_sandbox_core::{Error, ErrorKind, Result, Side};
-use retake_store::entries_of;
 
 use super::{
     layout::{Kind, Layout, Part},
     needs::needs_of,
     servers::Found,
-    stack::{Stack, Surroundings, parts_directory},
+    stack::{Stack, Surroundings},
 };
 use crate::parallel::for_each;
 use crate::{
@@ -25,7 +24,7 @@ struct Survey {
 
 impl Stack<'_> {
     pub(super) fn save(&self, side: Side) -> Result<Layout> {
-        self.tidy_parts()?;
+        self.with_each_part(|part| part.restore_name())?;
         let Survey { mut layout, containers, gaps } = if self.whole.is_original(side) {
             self.survey_original()?
         } else {
@@ -52,20 +51,6 @@ impl Stack<'_> {
             part.state.not_covered.extend(own.map(|(_, line)| line.clone()));
         }
         Ok(layout)
-    }
-
-    /// Clears up behind processes that were killed, and commands that have ended.
-    fn tidy_parts(&self) -> Result<()> {
-        for directory in entries_of(&parts_directory(self.record()))? {
-            let mut record = self.record().clone();
-            record.state_dir = directory;
-            self.with_record(&record, |part| {
-                part.restore_name()?;
-                part.remove_stale_helper()?;
-                part.end_stale_cut()
-            })?;
-        }
-        Ok(())
     }
 
     fn survey_original(&self) -> Result<Survey> {

@@ -6,7 +6,8 @@ use retake_sandbox_core::{
     Location, ResourceType, Result, Rules, SandboxRecord, ServiceEngine, Side,
 };
 use retake_store::{
-    GcRoots, Store, create_durable_directory, object::hash, read_note, require_note, write_note,
+    GcRoots, Store, create_durable_directory, entries_of, object::hash, read_note, require_note,
+    write_note,
 };
 use retake_tree_store::States;
 
@@ -67,7 +68,7 @@ fn bare_record(stack: &SandboxRecord, part: &Part) -> SandboxRecord {
     record
 }
 
-pub(super) fn parts_directory(stack: &SandboxRecord) -> PathBuf {
+fn parts_directory(stack: &SandboxRecord) -> PathBuf {
     stack.state_dir.join(GcRoots::PARTS)
 }
 
@@ -187,7 +188,20 @@ impl Stack<'_> {
         self.with_record(&record, work)
     }
 
-    pub(super) fn with_record<T>(
+    /// Runs `work` for each part that has notes of its own, which are all that it can go by.
+    pub(super) fn with_each_part(
+        &self,
+        work: impl Fn(&ContainerContext) -> Result<()>,
+    ) -> Result<()> {
+        for directory in entries_of(&parts_directory(self.record()))? {
+            let mut record = self.record().clone();
+            record.state_dir = directory;
+            self.with_record(&record, &work)?;
+        }
+        Ok(())
+    }
+
+    fn with_record<T>(
         &self,
         record: &SandboxRecord,
         work: impl FnOnce(&ContainerContext) -> Result<T>,
