@@ -144,12 +144,12 @@ fn a_project_is_named_by_its_folder_file_or_name() {
 
 fn a_service_that_fails_is_named() {
     let testbed = Compose::Current.pair();
-    in_real(
-        &testbed,
-        "app",
-        "rm /bin/httpd; printf 'exit 4' > /bin/httpd; chmod +x /bin/httpd; rm /bin/sh",
-    );
-    let output = testbed.run("retake plan new compose:. --name p");
-    output.says("app");
+    let break_shell = r"rm /bin/sh; printf '#!/bin/ash\nexit 4' > /bin/sh; chmod +x /bin/sh";
+    in_real(&testbed, "store", break_shell);
+    let made = testbed.run("retake plan new compose:. --name p");
+    made.exits(0).says("The service store has ended with code 4");
+
+    testbed.sh("$COMPOSE exec -T store rm /bin/sh");
+    testbed.run("retake plan new compose:. --name q").exits(1).says("in the service store");
     assert_eq!(testbed.sh("docker ps -q -f label=com.docker.compose.project=$N | wc -l"), "2");
 }

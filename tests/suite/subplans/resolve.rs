@@ -9,6 +9,7 @@ pub(super) fn tests() -> Vec<Trial> {
     tests![
         each_file_takes_its_own_side_and_the_last_answer_makes_the_update,
         an_answer_lapses_when_its_conflict_changes,
+        a_path_may_be_copied_from_the_error_and_must_have_a_conflict,
         a_file_is_edited_with_markers_that_reach_no_sandbox,
         git_s_merge_tool_gets_the_three_versions,
         each_row_takes_its_own_side,
@@ -43,6 +44,19 @@ fn an_answer_lapses_when_its_conflict_changes() {
     world.sh("sed -i 1s/.*/newer/ one");
     let left = world.attempt("resolve", "--prefer sandbox -- 'two words'").exits(3).json();
     assert_eq!(left["conflicts"][0]["path"], "one");
+}
+
+fn a_path_may_be_copied_from_the_error_and_must_have_a_conflict() {
+    let world = with_two_conflicts();
+    world
+        .attempt("resolve", "--prefer sandbox -- one three")
+        .exits(2)
+        .says("three has no conflict");
+    world.sh("mkdir sub; cd sub; retake plan resolve p --prefer sandbox -- one '../two words'");
+    assert_eq!(
+        world.sh("cd $(retake plan path p); cat one 'two words' | xargs"),
+        "mine 2 three mine 2 three"
+    );
 }
 
 fn a_file_is_edited_with_markers_that_reach_no_sandbox() {

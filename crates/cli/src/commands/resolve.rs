@@ -1,5 +1,7 @@
 //! `plan resolve`: getting an answer to each conflict of an update.
 
+use std::path::{Path, PathBuf};
+
 use retake::{Conflict, Error, ErrorKind, Prefer, ResourcePath, ThreeWay, UpdateOptions};
 use retake_project::{SelectedPlan, invalid_input, replies};
 use retake_sandbox_core::{Answer, text};
@@ -11,7 +13,7 @@ use super::{
 };
 use crate::{
     app::App,
-    args::Resolve,
+    args::{Paths, Resolve},
     failure::{Failure, Result},
     output::{style, summary::with_resource},
 };
@@ -24,7 +26,7 @@ enum Way {
 }
 
 pub(super) async fn resolve(app: &App<'_>, selected: &SelectedPlan, args: Resolve) -> Result {
-    let paths = app.paths(selected, &args.paths)?;
+    let mut scope = None;
     let way = match args.prefer {
         Some(side) => Some(Way::Take(side.into())),
         None if args.edit => Some(Way::Edit(Program::Editor)),
@@ -44,7 +46,11 @@ pub(super) async fn resolve(app: &App<'_>, selected: &SelectedPlan, args: Resolv
             outcome => break outcome?,
         };
         let mut open = error.conflicts().to_vec();
-        open.retain(|conflict| is_among(&paths, conflict) && !seen.contains(conflict));
+        let paths = match &scope {
+            Some(paths) => paths,
+            None => scope.insert(find_conflicts(app, selected, &args.paths.paths, &open)?),
+        };
+        open.retain(|conflict| is_among(paths, conflict) && !seen.contains(conflict));
         if open.is_empty() {
             return Err(still_open(error, &options.answers).into());
         }
@@ -68,6 +74,40 @@ pub(super) async fn resolve(app: &App<'_>, selected: &SelectedPlan, args: Resolv
         lines.push(Action::Update(options).conclusion(selected, &outcome));
         lines.join("\n")
     })
+}
+
+/// Where the `typed` paths lead. One that has no conflict there is taken as errors print conflicts,
+/// which is how it reads when it was copied from one.
+fn find_conflicts(
+    app: &App,
+    selected: &SelectedPlan,
+    typed: &[PathBuf],
+    conflicts: &[Conflict],
+) -> Result<Vec<ResourcePath>> {
+    let mut found = Vec::new();
+    for path in typed {
+        let has_conflict =
+            |paths: &Vec<ResourcePath>| conflicts.iter().any(|it| is_among(paths, it));
+        let from_here = app.paths(selected, &Paths { paths: vec![path.clone()] });
+        if let Some(paths) = from_here.ok().filter(has_conflict) {
+            found.extend(paths);
+            continue;
+        }
+        let printed: Vec<_> = conflicts.iter().filter_map(|it| as_printed(path, it)).collect();
+        if printed.is_empty() {
+            let hint = "`retake plan update --dry-run` lists the conflicts.";
+            return Err(invalid_input(format!("{} has no conflict", text::path(path)), hint).into());
+        }
+        found.extend(printed);
+    }
+    Ok(found)
+}
+
+/// What `path` means, if it is the start of the path of `conflict`, with its resource or without.
+fn as_printed(path: &Path, conflict: &Conflict) -> Option<ResourcePath> {
+    let mut readings = [path].into_iter().chain(path.strip_prefix(&conflict.resource));
+    let inside = readings.find(|it| conflict.path.starts_with(it))?;
+    Some(ResourcePath::new(&conflict.resource, inside))
 }
 
 fn is_among(paths: &[ResourcePath], conflict: &Conflict) -> bool {

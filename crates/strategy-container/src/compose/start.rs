@@ -95,7 +95,10 @@ impl Stack<'_> {
                     failures.insert(&part.label, format!("did not start ({})", error.describe()));
                     continue;
                 }
-                resumed => resumed?,
+                Err(error) => {
+                    return Err(error.with_context(format!("in the service {}", part.label)));
+                }
+                Ok(()) => {}
             }
             after_start(part)?;
             started.push(part);
