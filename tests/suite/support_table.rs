@@ -18,7 +18,7 @@ fn every_listed_pair_runs_or_names_what_is_lacking() {
         for strategy in row.strategies {
             let (world, resource_type) = (World::with(""), &row.resource_type);
             #[cfg(feature = "container")]
-            if resource_type.to_string().contains("container") {
+            if ["container", "compose"].iter().any(|it| resource_type.to_string().contains(it)) {
                 crate::containers::run_pair(resource_type, strategy);
                 continue;
             }

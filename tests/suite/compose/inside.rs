@@ -3,12 +3,14 @@
 use libtest_mimic::Trial;
 
 use super::{Compose, for_both_versions, in_real};
-use crate::containers::Testbed;
+use crate::{containers::Testbed, support::User};
 
 pub(super) fn tests() -> Vec<Trial> {
     for_both_versions![
         it_finds_the_clone_of_a_stack_in_the_plan,
-        it_never_adopts_a_stack_outside_the_plan
+        it_never_adopts_a_stack_outside_the_plan,
+        it_spares_the_real_stack_s_images_and_external_volumes,
+        a_one_off_container_writes_no_more_than_a_clone,
     ]
 }
 
@@ -67,4 +69,27 @@ fn it_never_adopts_a_stack_outside_the_plan(compose: Compose) {
         .says("until `retake plan purge");
     testbed.plan("purge", "");
     assert_eq!([real_stack(&testbed), testbed.leftovers(&plan)], [before, String::new()]);
+}
+
+fn it_spares_the_real_stack_s_images_and_external_volumes(compose: Compose) {
+    let project = r#"echo "FROM $IMAGE" > Dockerfile; docker volume create $N-kept
+        echo "services: {app: {build: ., image: $N-app, stop_signal: SIGKILL, volumes: ['kept:/kept']}}
+volumes: {kept: {external: true, name: $N-kept}}" > docker-compose.yml
+        docker tag $IMAGE $N-app; $COMPOSE up -d; retake plan new --name p"#;
+    let testbed = compose.testbed(User::current(), Vec::new(), project);
+    let image = "docker image inspect -f '{{.Id}}' $N-app";
+    let real = testbed.sh(image);
+    testbed.exec("echo ENV V=$N >> Dockerfile; $COMPOSE build");
+    assert_ne!(testbed.exec(image), real);
+    testbed.attempt_inside("$COMPOSE up -d").exits(1).says("is that of the real compose project");
+    testbed.exec("$COMPOSE down --rmi all; $COMPOSE down --rmi all");
+    assert_eq!([testbed.exec(image), testbed.sh(image)], [real.clone(), real]);
+}
+
+fn a_one_off_container_writes_no_more_than_a_clone(compose: Compose) {
+    let testbed = compose.pair();
+    testbed.sh("retake plan new compose:. --name p");
+    let refused = testbed.attempt_inside("$COMPOSE run --rm -T app rm /app/f");
+    refused.exits(1).says("Read-only file system");
+    testbed.run("retake plan sql p 'SELECT 1'").exits(1).says("--in db -- psql");
 }

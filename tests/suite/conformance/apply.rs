@@ -51,7 +51,7 @@ fn a_conflict_writes_nothing(subject: &Subject) {
     let resource = if subject.captured { "outside" } else { "project" };
     assert_eq!(
         refusal["conflicts"],
-        json!([{"resource": resource, "path": "a", "reason": "both sides changed the same lines"}])
+        json!([{"resource": resource, "path": "a", "reason": "both sides changed the same lines (line 2)"}])
     );
     assert_eq!(testbed.tree("."), original);
     assert_eq!(testbed.plan("show", "")["status"], "active");

@@ -16,6 +16,8 @@ pub(super) fn tests() -> Vec<Trial> {
         names_lead_to_clones_and_originals_cannot_be_written,
         a_container_from_outside_that_has_the_real_files_is_refused,
         containers_on_the_sandbox_are_stopped_and_the_rest_is_named,
+        the_image_of_a_real_container_keeps_its_name,
+        a_refused_copy_gets_its_reason_however_large_it_is,
         streams_pass_both_ways,
         a_terminal_passes,
         a_container_that_gets_the_socket_gets_the_plan_s,
@@ -167,6 +169,53 @@ fn containers_on_the_sandbox_are_stopped_and_the_rest_is_named() {
     assert_eq!([testbed.sh(states), testbed.leftovers(&plan)], ["free running", ""]);
 }
 
+fn the_image_of_a_real_container_keeps_its_name() {
+    let testbed = with_plan("docker tag $IMAGE $N-app; $RUN --name $N-real $N-app", ".");
+    let real = || testbed.sh("docker image inspect -f '{{.Id}}' $N-app");
+    let (before, plan) = (real(), testbed.plan("show", ""));
+    let build = |name: &str, version: &str| {
+        format!(
+            r"printf 'FROM %s\nENV V=%s-$N\n' $IMAGE {version} | docker build -q -t {name} - >&2"
+        )
+    };
+    let version = "docker run --rm $N-app sh -c 'echo ${V%%-*}'";
+    let ways = [
+        ("built", build("$N-app", "built")),
+        (
+            "tagged",
+            build("$N-other", "tagged") + "; docker tag $N-other $N-app; docker rmi $N-other >&2",
+        ),
+        ("saved", "docker load -qi $ROOT/in.tar >&2".to_owned()),
+    ];
+    testbed.sh(&format!(
+        "{}; docker save -o $ROOT/in.tar $N-app; docker rmi $N-app; docker tag $IMAGE $N-app",
+        build("$N-app", "saved")
+    ));
+    for (expected, script) in ways {
+        assert_eq!(testbed.exec(&format!("{script}; {version}")), expected);
+        assert_eq!(real(), before);
+        if expected != "saved" {
+            assert_eq!(testbed.exec(&format!("docker rmi $N-app >&2; {version}")), "");
+        }
+    }
+    testbed.run("retake plan discard p").exits(0).says("until `retake plan purge");
+    testbed.plan("purge", "");
+    assert_eq!([real(), testbed.leftovers(&plan)], [before.clone(), String::new()]);
+
+    let removal = testbed.run("retake run --discard -- docker rmi $N-app");
+    removal.exits(1).says("is that of a real container");
+    assert_eq!(real(), before);
+}
+
+fn a_refused_copy_gets_its_reason_however_large_it_is() {
+    let testbed =
+        with_plan("$RUN --name $N-real -v $PWD:/app $IMAGE; truncate -s 20M $ROOT/large", ".");
+    testbed
+        .attempt_inside("docker cp $ROOT/large $N-real:/app")
+        .exits(1)
+        .says("would write the real");
+}
+
 fn streams_pass_both_ways() {
     let testbed =
         with_plan(r#"printf 'FROM %s\nCOPY f /f\nRUN cp /f /g\n' $IMAGE > Dockerfile"#, ".");
@@ -189,7 +238,8 @@ fn a_terminal_passes() {
     let terminal = Terminal::open(&testbed);
     terminal.enter("retake plan exec p -- docker run --rm -it -e PS1=within: -v $PWD:/app $IMAGE sh; echo code $?");
     terminal.expect("\nwithin:");
-    terminal.enter("rm /app/f; stty size; exit 3");
+    // `docker` sends the size only after the container has started.
+    terminal.enter("rm /app/f; until stty size | grep ^6; do sleep 0.1; done; exit 3");
     terminal.expect("60 150");
     terminal.expect("code 3");
     assert_eq!(testbed.diff(), ["deleted f"]);

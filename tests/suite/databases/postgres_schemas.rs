@@ -27,7 +27,10 @@ fn the_original_s_schema_wins_if_it_is_preferred() {
     testbed.plan("apply", "--prefer original --dry-run");
     testbed.inside("CREATE SEQUENCE ticket; COMMENT ON SEQUENCE ticket IS 'next'; ALTER TABLE item ENABLE ROW LEVEL SECURITY");
     assert_eq!(testbed.diff(), ["modified item", "added ticket"]);
-    testbed.attempt("apply", "--prefer original").exits(0).says("with none of the plan's changes");
+    testbed
+        .attempt("apply", "--prefer original")
+        .exits(0)
+        .says("with none of the incoming changes");
     assert_eq!(testbed.original("SELECT count(*), count(price) FROM item"), "3|0");
 }
 

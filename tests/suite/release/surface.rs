@@ -46,6 +46,8 @@ fn add_flags(world: &World, command: &str, found: &mut Surface) {
         if section == "Commands:" && indent == 2 && entry != "help" {
             add_flags(world, &format!("{command} {entry}"), found);
         } else if section != "Commands:" && section != "Examples:" && indent <= 6 {
+            // What may be repeated may still be given once.
+            found.insert(format!("flag {command} {}", entry.trim_end_matches("...")));
             found.extend(entry.split(", ").map(|spelling| format!("flag {command} {spelling}")));
         }
     }

@@ -68,21 +68,14 @@ fn an_edit_during_a_rollback_is_never_lost() {
     edit_at_every_step(&set_up, "rollback worked");
 }
 
-/// The number of the point at which every entry is in place, and the old ones are still there.
-fn last_look(set_up: &str, arguments: &str) -> u32 {
-    let is_it = |step: &u32| {
-        let output =
-            World::with(set_up).run(&format!("RETAKE_FAULT=fail:{step} retake {arguments}"));
-        output.says("fault point").stderr.contains("a last time")
-    };
-    (1..).find(is_it).unwrap()
-}
+/// The point at which every entry is in place, and the old ones are still there.
+const LAST_LOOK: &str = "1:look";
 
 const ONE_FILE: &str =
     "echo old > f; retake plan new --name p --in-place; echo new > f; retake checkpoint";
 
 fn a_write_through_an_open_file_is_never_lost() {
-    let (step, world) = (last_look(ONE_FILE, "undo"), World::with(ONE_FILE));
+    let world = World::with(ONE_FILE);
     world
         .run("exec 3>>f; retake undo; retake redo")
         .exits(0)
@@ -91,13 +84,16 @@ fn a_write_through_an_open_file_is_never_lost() {
     let world = World::with(ONE_FILE);
     let mut file = fs::File::options().append(true).open(world.project.join("f")).unwrap();
     let write = |_| std::io::Write::write_all(&mut file, b"late\n").unwrap();
-    paused_at(&world, step, "undo", write).unwrap().exits(4).says("changed after it was saved");
+    paused_at(&world, LAST_LOOK, "undo", write)
+        .unwrap()
+        .exits(4)
+        .says("changed after it was saved");
     assert_eq!(world.sh("grep -r . ."), "./f:new\n./f:late");
 }
 
 fn an_edit_that_a_crash_has_set_aside_is_rescued() {
-    let (step, world) = (last_look(ONE_FILE, "undo"), World::with(ONE_FILE));
-    world.run(&format!("exec 3>>f; RETAKE_FAULT=kill:{step} retake undo || echo late >&3"));
+    let world = World::with(ONE_FILE);
+    world.run(&format!("exec 3>>f; RETAKE_FAULT=kill:{LAST_LOOK} retake undo || echo late >&3"));
     world.run("retake log").exits(0).says("That version is beside it");
     assert_eq!(world.sh("cat f; echo; cat f.rescued-*"), "new\n\nnew\nlate");
 }
@@ -105,14 +101,17 @@ fn an_edit_that_a_crash_has_set_aside_is_rescued() {
 fn what_is_made_in_the_place_of_a_removed_entry_is_kept() {
     let set_up = "echo old > f; retake plan new --name p --in-place
         mkdir folder; echo new | tee f file link folder/a; retake checkpoint";
-    let (step, world) = (last_look(set_up, "undo"), World::with(set_up));
+    let world = World::with(set_up);
     // The write to the former `f` is what makes the undo turn back.
     let mut former = fs::File::options().append(true).open(world.project.join("f")).unwrap();
     let meddle = |_| {
         std::io::Write::write_all(&mut former, b"late\n").unwrap();
         world.sh("mkdir folder; echo mine | tee file folder/b; ln -s mine link");
     };
-    paused_at(&world, step, "undo", meddle).unwrap().exits(4).says("That version is beside it");
+    paused_at(&world, LAST_LOOK, "undo", meddle)
+        .unwrap()
+        .exits(4)
+        .says("That version is beside it");
     assert_eq!(world.sh("cat file link folder/a"), "new\nnew\nnew");
     assert_eq!(
         world.sh("cat file.rescued-* folder/b; readlink link.rescued-*"),
@@ -122,13 +121,12 @@ fn what_is_made_in_the_place_of_a_removed_entry_is_kept() {
 
 fn a_recovery_that_is_killed_again_and_again_still_takes_all_back() {
     let set_up = format!("{START}; retake run --name p -- sh -c '{WORK}'");
-    let step = last_look(&set_up, "plan apply p");
     for first in 1.. {
         let world = World::with(&set_up);
         let (before, recover) = (world.tree("."), |step| {
             world.run(&format!("RETAKE_FAULT=kill:{step} exec retake plan show p")).code == Some(0)
         });
-        world.run(&format!("RETAKE_FAULT=kill:{step} retake plan apply p"));
+        world.run(&format!("RETAKE_FAULT=kill:{LAST_LOOK} retake plan apply p"));
         let is_past_the_end = recover(first);
         (1..).find(|step| recover(*step));
         assert_eq!(world.tree("."), before, "first killed at {first}");
@@ -143,13 +141,12 @@ fn git_may_be_used_between_a_crash_and_its_recovery() {
         "git config --global user.name T; git config --global user.email t@example.com
         git init -q; echo old | tee f g; git add .; git commit -qm start
         retake run --name p -- sh -c 'echo new > f; git commit -qam work'";
-    let step = last_look(COMMITTED, "plan apply p");
     for (meanwhile, expected) in
         [("git add g", "start\nM  g"), ("git commit -qm mine g", "mine\nwork\nstart\nM  f")]
     {
         let world = World::with(COMMITTED);
         world.sh(&format!(
-            "RETAKE_FAULT=kill:{step} retake plan apply p || true; echo mine > g; {meanwhile}"
+            "RETAKE_FAULT=kill:{LAST_LOOK} retake plan apply p || true; echo mine > g; {meanwhile}"
         ));
         world.attempt("show", "").exits(0).says("has been taken back");
         assert_eq!(

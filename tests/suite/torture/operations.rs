@@ -73,9 +73,9 @@ pub(super) const OPERATIONS: &[Operation] = &[
     Operation {
         name: "apply_into",
         set_up: "retake plan new $RESOURCES --name p; retake plan path p project > $ROOT/parent
-                 retake plan fork p --name f; work forked",
-        command: "exec retake plan apply f --into p",
-        again: "retake plan purge f --yes; retake plan rollback p base; retake plan fork p --name f; work forked",
+                 retake plan fork p --name sub; work forked",
+        command: "exec retake plan apply sub --into p",
+        again: "retake plan purge sub --yes; retake plan rollback p base; retake plan fork p --name sub; work forked",
         side: "parent",
         ..USUAL
     },

@@ -57,7 +57,7 @@ sandbox() {
         BOX=$(docker ps -qf "name=^/?$stack-it[0-9a-f]*$") SERVER=$(docker ps -qf "name=^/?$stack-db[0-9a-f]*$")
     }
 }
-forked() { sandbox f; }
+forked() { sandbox sub; }
 sql() {
     if [ "$STACK" ]; then docker exec -e PGPASSWORD=secret $SERVER psql -XAtq -U shop -c "$1"
     else psql -XAtq $URL -c "$1"; fi
@@ -99,7 +99,7 @@ describe() {
 observe() {
     remember
     status=$(retake plan show p --json | grep -o '"status":"[^"]*' | cut -c11-); echo "status $status"
-    retake plan show f --json 2>/dev/null | grep -o '"status":"[^"]*'
+    retake plan show sub --json 2>/dev/null | grep -o '"status":"[^"]*'
     describe original
     [ "$status" != active ] || describe sandbox
     echo == besides

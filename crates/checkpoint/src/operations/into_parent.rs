@@ -28,6 +28,11 @@ impl Session {
             return Err(Error::new(ErrorKind::InvalidInput, message).with_hint(hint));
         }
         let mut parent = Self::lock(&self.context, &named).await?;
+        parent.require_open().map_err(|error| {
+            error.with_hint(format!(
+                "Leave the parent out: `retake plan apply {id}` goes straight to the originals."
+            ))
+        })?;
         parent.disconnect = self.disconnect;
         parent.may_retry = self.may_retry.clone();
         parent.watch = self.watch;

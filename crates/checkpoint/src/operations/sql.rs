@@ -1,6 +1,6 @@
 //! Running SQL in the sandbox of one of a plan's databases.
 
-use retake_sandbox_core::{Error, ErrorKind, Result, Rows, Side, Value, text};
+use retake_sandbox_core::{Error, ErrorKind, ResourceType, Result, Rows, Side, Value, text};
 
 use crate::{
     kinds::EXAMPLE_DATABASE,
@@ -26,6 +26,14 @@ impl Session {
         let names: Vec<&str> =
             databases.iter().map(|member| member.record.resource.name.as_str()).collect();
         let id = &self.plan.id;
+        let is_stack =
+            |it: &Member| it.record.resource.resource_type == ResourceType::ComposeProject;
+        if databases.is_empty() && self.members.iter().any(is_stack) {
+            let message = "SQL does not reach the services of a compose project";
+            return Err(Error::new(ErrorKind::Unsupported, message).with_hint(format!(
+                "Use the service's own client, as in `retake plan exec {id} --in db -- psql`."
+            )));
+        }
         if databases.is_empty() {
             let hint = format!(
                 "Name one when you make the plan, as in `retake plan new . {EXAMPLE_DATABASE}`."

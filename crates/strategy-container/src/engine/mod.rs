@@ -12,7 +12,7 @@ use bollard::{
     errors::Error as DockerError,
     query_parameters::{
         ContainerArchiveInfoOptions, ListContainersOptions, RemoveContainerOptions,
-        RemoveImageOptions, RemoveVolumeOptions, RenameContainerOptions,
+        RemoveImageOptions, RemoveVolumeOptions, RenameContainerOptions, TagImageOptions,
     },
 };
 use bytes::Bytes;
@@ -245,6 +245,13 @@ impl Engine {
         Ok(self.find_image(image)?.is_some())
     }
 
+    pub(crate) fn tag_image(&self, image: &str, name: &str) -> Result<()> {
+        let (repository, tag) = repository_and_tag(name);
+        let options =
+            TagImageOptions { repo: Some(repository.to_owned()), tag: Some(tag.to_owned()) };
+        self.call("name an image", self.docker.tag_image(image, Some(options)))
+    }
+
     /// Removes an image if it exists.
     pub(crate) fn remove_image(&self, image: &str) -> Result<()> {
         let request = self.docker.remove_image(image, None::<RemoveImageOptions>, None);
@@ -277,6 +284,11 @@ impl Engine {
         ))?
         .is_some())
     }
+}
+
+/// The two parts of an image's name. A colon before the last slash is that of a registry's port.
+pub(crate) fn repository_and_tag(name: &str) -> (&str, &str) {
+    name.rsplit_once(':').filter(|(_, tag)| !tag.contains('/')).unwrap_or((name, "latest"))
 }
 
 #[cfg(test)]

@@ -52,6 +52,11 @@ impl Call {
         self.query.iter().find(|(key, _)| key == name).map_or("", |(_, value)| value)
     }
 
+    /// Each value of a parameter that may be repeated.
+    pub(super) fn parameters_mut(&mut self, name: &str) -> impl Iterator<Item = &mut String> {
+        self.query.iter_mut().filter(move |(key, _)| key == name).map(|(_, value)| value)
+    }
+
     /// Whether a parameter is true, as the engine reads it.
     pub(super) fn is_set(&self, name: &str) -> bool {
         let value = self.parameter(name).trim().to_lowercase();

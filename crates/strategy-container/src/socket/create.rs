@@ -8,6 +8,7 @@ use super::{
     call::{Call, items_at, spell},
     containers::{self, Standing},
     gate::{Answer, refusal},
+    image_names,
     ledger::{Bond, Kind},
     mounts::Mounts,
     networks::{lead_endpoint, own_network},
@@ -38,7 +39,10 @@ struct NewContainer<'a> {
 }
 
 pub(super) fn container(view: &View, call: &mut Call) -> Result<Answer> {
-    spell(&mut call.body, &["HostConfig", "Labels", "NetworkingConfig"])?;
+    spell(&mut call.body, &["HostConfig", "Image", "Labels", "NetworkingConfig"])?;
+    if let Some(private) = image_names::private(view, string(&call.body["Image"]))? {
+        call.body["Image"] = private.into();
+    }
     let asked_labels = call.body["Labels"].clone();
     let project = project_in(&asked_labels);
     let mut name = call.parameter("name").trim_start_matches('/').to_owned();

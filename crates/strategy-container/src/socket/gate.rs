@@ -8,7 +8,9 @@ use serde_json::Value;
 
 use super::{
     call::Call,
-    containers, create, images,
+    containers, create,
+    image_names::Streams,
+    images,
     ledger::Kind,
     lists, networks,
     settings::{Settings, is_on_engine},
@@ -25,6 +27,7 @@ pub(super) struct Gate {
     pub(super) is_mounted: AtomicBool,
     /// Held while a network is made that no request has asked for.
     pub(super) making_network: Mutex<()>,
+    pub(super) streams: Streams,
     /// Made for the first request that needs it.
     connection: OnceLock<Connection>,
 }
@@ -69,6 +72,7 @@ impl Gate {
             host,
             is_mounted: AtomicBool::new(false),
             making_network: Mutex::new(()),
+            streams: Streams::default(),
             connection: OnceLock::new(),
         }
     }
@@ -112,6 +116,11 @@ impl Gate {
                 | ["images", "create" | "load"]
                 | ["images", .., "tag"],
             ) => images::make(&view()?, call),
+            (Method::GET, ["images", _, .., "json" | "history"] | ["images", .., "get"]) => {
+                images::read(&view()?, call)
+            }
+            (Method::POST, ["images", _, .., "push"]) => images::push(&view()?, call),
+            (Method::DELETE, ["images", _, ..]) => images::remove(&view()?, call),
             (Method::POST, ["services", "create"] | ["services", _, "update"])
                 if !items(&call.body["TaskTemplate"]["ContainerSpec"]["Mounts"]).is_empty() =>
             {

@@ -9,6 +9,7 @@ mod containers;
 mod create;
 mod filters;
 mod gate;
+mod image_names;
 mod images;
 mod ledger;
 mod lists;

@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 
 use super::{
     call::{items_at, spell},
+    gate::refusal,
     ledger::Kind,
     places::{Led, Places},
     view::{View, project_in},
@@ -89,6 +90,9 @@ impl<'a> Mounts<'a> {
         let request = Request { target, is_writable: !options.split(',').any(|it| it == "ro") };
         self.targets.push(relative(target));
         if source.starts_with('/') {
+            if self.is_read_only_for_clones(source)? {
+                return Ok(format!("{source}:{target}:ro"));
+            }
             return Ok(format!("{}:{rest}", self.lead_path(source, &request)?));
         }
         Ok(match self.lead_volume(source, &Value::Null, &request)? {
@@ -107,6 +111,7 @@ impl<'a> Mounts<'a> {
         let request = Request { target, is_writable: asked["ReadOnly"] != true };
         self.targets.push(relative(target));
         match string(&asked["Type"]) {
+            "bind" if self.is_read_only_for_clones(source)? => mount["ReadOnly"] = true.into(),
             "bind" if source.starts_with('/') => {
                 mount["Source"] = self.lead_path(source, &request)?.into();
             }
@@ -117,6 +122,25 @@ impl<'a> Mounts<'a> {
             _ => {}
         }
         Ok(())
+    }
+
+    /// Whether the container joins a stack of the plan, whose clones cannot write `source` either.
+    fn is_read_only_for_clones(&self, source: &str) -> Result<bool> {
+        let is_stack = |project| self.view.records.iter().any(|it| it.data["project"] == project);
+        Ok(self.project.is_some_and(is_stack)
+            && !self.places.lead(Path::new(source), false)?.is_tied)
+    }
+
+    /// Fails if the real project has the volume `name`, as it does one that it calls external.
+    fn require_unshared(&self, name: &str, project: &str) -> Result<()> {
+        let users = self.view.engine.containers("volume", &[name])?;
+        if !users.iter().any(|user| project_in(&user["Labels"]) == Some(project)) {
+            return Ok(());
+        }
+        Err(refusal(
+            format!("the volume {name} is that of the real compose project {project}"),
+            format!("Make the plan with `compose:{project}` or `volume:{name}` too."),
+        ))
     }
 
     fn lead_path(&mut self, source: &str, request: &Request) -> Result<String> {
@@ -163,6 +187,9 @@ impl<'a> Mounts<'a> {
         match &found {
             Some(real) if self.project.is_some() && self.project == project_in(labels) => {
                 real_name = volumes::make_private_like(view, real)?;
+            }
+            Some(_) if !is_own && request.is_writable => {
+                self.project.map(|project| self.require_unshared(name, project)).transpose()?;
             }
             None if !name.is_empty() => self.new_volumes.push(real_name.clone()),
             _ => {}

@@ -173,8 +173,12 @@ async fn decide(gate: Arc<Gate>, request: Request<Incoming>) -> Result<(Request<
         streamed = Some(body.map_err(Into::into).boxed_unsync());
     }
     let before = call.target();
-    let (call, answer) =
-        blocking(move || gate.decide(&mut call).map(|answer| (call, answer))).await?;
+    let decided = blocking(move || gate.decide(&mut call).map(|answer| (call, answer))).await;
+    if let (Err(_), Some(body)) = (&decided, &mut streamed) {
+        // A client that is still sending would see a broken pipe, and not the reason.
+        while let Some(Ok(_)) = body.frame().await {}
+    }
+    let (call, answer) = decided?;
     if call.target() != before {
         head.uri =
             call.target().parse().map_err(io::Error::other).context("rewrite", "the request")?;

@@ -116,7 +116,9 @@ fn stop_all(engine: &Engine, entries: &[Entry]) -> Result<()> {
 
 pub(super) fn leftovers(ledger: &Ledger, plan: &PlanId) -> Result<Vec<String>> {
     let (mut free, mut kept) = (BTreeSet::new(), BTreeSet::new());
-    let is_named = |entry: &Entry| entry.bond == Bond::Free || entry.kind == Kind::Volume;
+    let is_named = |entry: &Entry| {
+        entry.bond == Bond::Free || matches!(entry.kind, Kind::Volume | Kind::Image)
+    };
     on_each_engine(ledger, is_named, |engine, entries| {
         for listed in containers_among(engine, entries)? {
             // One that has ended under `--rm` is about to go.
@@ -210,7 +212,12 @@ pub(super) fn purge(ledger: &Ledger, plan: &PlanId) -> Result<()> {
                 engine.remove_volume(string(&volume["Name"]))?;
             }
         }
-        Ok(())
+        let mut images = entries.iter().filter(|entry| entry.kind == Kind::Image);
+        images.try_for_each(|image| match engine.remove_image(&image.id) {
+            // A container that a command made from it is left alone, and so is its image.
+            Err(_) if !engine.containers("ancestor", &[&image.id])?.is_empty() => Ok(()),
+            removed => removed,
+        })
     })?;
     ledger.remove()
 }

@@ -179,8 +179,9 @@ impl<'a> View<'a> {
                 kind.noun(),
                 self.plan
             ),
-            "`retake plan rollback` resets it, and `retake plan discard` removes it. To remove or \
-             replace the real one reversibly, use a plan that is `--in-place`.",
+            "`docker compose up --no-recreate` starts what has been stopped, `retake plan rollback` \
+             resets it, and `retake plan discard` removes it. To remove or replace the real one \
+             reversibly, use a plan that is `--in-place`.",
         )
     }
 }

@@ -279,7 +279,7 @@ fn edits_of_the_same_line_conflict_and_the_rest_is_merged() {
     };
     let merged = merge(sides, Options::default());
     merged.assert_holds(&[("a", File("2")), ("b", File("2"))]);
-    assert_eq!(merged.conflicts, ["a: both sides changed the same lines"]);
+    assert_eq!(merged.conflicts, ["a: both sides changed the same lines (line 1)"]);
 }
 
 #[test]

@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use bollard::query_parameters::TagImageOptions;
 use retake_sandbox_core::{Committed, Difference, Result, ServiceServer, Side};
 
 use super::staged::{MovedTag, PartStep, Progress, RowStep, Staged};
@@ -190,21 +189,13 @@ impl Stack<'_> {
         }
         let from = string(&newer["Id"]).to_owned();
         let sentence = format!(
-            "The image {name} is the former build again. The other one is {:.12}.",
+            "The image {name} is the build of that state again. The other one is {:.12}.",
             from.trim_start_matches("sha256:")
         );
         progress.tags.push(MovedTag { name: name.to_owned(), from });
         self.save_progress(progress)?;
-        self.tag(container.image(), name)?;
+        self.engine.tag_image(container.image(), name)?;
         Ok(Some(sentence))
-    }
-
-    pub(super) fn tag(&self, image: &str, name: &str) -> Result<()> {
-        let (repository, tag) =
-            name.rsplit_once(':').filter(|(_, tag)| !tag.contains('/')).unwrap_or((name, "latest"));
-        let options =
-            TagImageOptions { repo: Some(repository.to_owned()), tag: Some(tag.to_owned()) };
-        self.engine.call("name an image", self.engine.docker.tag_image(image, Some(options)))
     }
 
     /// Starts a server's container unless it runs, and says whether it had to.

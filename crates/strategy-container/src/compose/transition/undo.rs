@@ -32,7 +32,7 @@ impl Stack<'_> {
         }
         for tag in progress.tags.iter().rev() {
             if self.engine.has_image(&tag.from)? {
-                self.tag(&tag.from, &tag.name)?;
+                self.engine.tag_image(&tag.from, &tag.name)?;
             }
         }
         let failures = self.bring_up(side, &staged.present, &progress.stopped, |_| Ok(()))?;
