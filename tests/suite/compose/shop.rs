@@ -34,7 +34,7 @@ pub(crate) fn database_and_box() -> Testbed {
         r#"mkdir ../stack; mv * .gitignore ../stack; cd ../stack
         cat > docker-compose.override.yml <<-END
 	services:
-	  db: {container_name: $N-db, labels: {scene: $N}, healthcheck: {interval: 200ms}}
+	  db: {container_name: $N-db, labels: {scene: $N}, healthcheck: {interval: 400ms}}
 	  it: {container_name: $N-it, labels: {scene: $N}, image: $IMAGE, stop_signal: SIGKILL, volumes: ["files:/data"], depends_on: [db]}
 	volumes: {files: {}}
 	END

@@ -12,13 +12,14 @@ use super::{
     layout::{Layout, Need, Part},
     stack::Stack,
 };
-use crate::engine::container::{Container, RunState};
+use crate::engine::{
+    container::{Container, RunState},
+    health,
+};
 
 const POLL: Duration = Duration::from_millis(20);
 /// A health check gives up by itself, so this is mostly for a service that is to complete.
 const PATIENCE: Duration = Duration::from_secs(600);
-/// The engine's interval for a health check that names none.
-const DEFAULT_INTERVAL: Duration = Duration::from_secs(30);
 
 /// What the services are to be, by the names of their parts. The others stay as they are.
 pub(super) type Wanted = BTreeMap<String, RunState>;
@@ -139,11 +140,7 @@ impl Stack<'_> {
     pub(super) fn await_checks(&self, layout: &Layout, limit: Duration) -> Result<()> {
         for part in layout.in_start_order() {
             let Some(container) = self.container(part, Side::Original)? else { continue };
-            let interval = container.details["Config"]["Healthcheck"]["Interval"]
-                .as_u64()
-                .filter(|it| *it > 0);
-            if awaits_check_after_pause(&container)
-                && interval.map_or(DEFAULT_INTERVAL, Duration::from_nanos) <= limit
+            if awaits_check_after_pause(&container) && health::interval(&container.details) <= limit
             {
                 // If the check fails, that is not the pause's doing.
                 self.wait_for(part, Side::Original, Need::Healthy)?;

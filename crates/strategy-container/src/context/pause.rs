@@ -8,12 +8,14 @@ use std::{
     time::{Duration, Instant},
 };
 
+use jiff::Timestamp;
 use retake_sandbox_core::{Error, ErrorKind, IoContext, Result};
 use retake_store::{create_private_directory, read_note, remove_tree, write_note};
 
 use super::ContainerContext;
 use crate::engine::{
     container::{Container, RunState},
+    health,
     json::{items, string},
     optional,
 };
@@ -99,21 +101,21 @@ impl ContainerContext<'_> {
             .context("run", "sh")
     }
 
-    /// Docker 20.10 hangs for good if a container is paused while a command is starting in it.
+    /// Docker 20.10 hangs for good if a container is paused while a command is starting in it. Health
+    /// checks are such commands, and one that is due would start between the look and the pause.
     fn wait_for_starting_commands(&self, id: &str) -> Result<()> {
         let start = Instant::now();
         while start.elapsed() < START_TIMEOUT {
             let mut is_starting = false;
-            let commands =
-                Container::find(&self.engine, id)?.map(|found| found.details["ExecIDs"].clone());
-            for command in items(&commands.unwrap_or_default()) {
+            let Some(container) = Container::find(&self.engine, id)? else { break };
+            for command in items(&container.details["ExecIDs"]) {
                 let found = self
                     .engine
                     .query("inspect a command", self.engine.docker.inspect_exec(string(command)));
                 is_starting |= optional(found)?
                     .is_some_and(|found| found.running == Some(true) && found.pid == Some(0));
             }
-            if !is_starting {
+            if !is_starting && !health::is_check_due(&container.details, Timestamp::now()) {
                 break;
             }
             thread::sleep(Duration::from_millis(5));

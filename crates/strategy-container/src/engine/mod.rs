@@ -1,6 +1,7 @@
 //! The Docker engine, as blocking calls.
 
 pub(crate) mod container;
+pub(crate) mod health;
 pub(crate) mod http;
 pub(crate) mod json;
 mod transfer;
