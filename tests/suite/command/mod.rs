@@ -15,9 +15,7 @@ mod refusals;
 mod run;
 mod sandbox_location;
 mod short_forms;
-mod terminal;
-
-pub(crate) use terminal::Terminal;
+pub(crate) mod terminal;
 
 pub(crate) fn tests() -> Vec<libtest_mimic::Trial> {
     let groups = [

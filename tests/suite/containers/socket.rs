@@ -4,7 +4,7 @@ use libtest_mimic::Trial;
 
 use super::Testbed;
 use crate::{
-    command::Terminal,
+    command::terminal::Terminal,
     support::{User, text},
 };
 

@@ -12,9 +12,7 @@ use std::{
 
 use serde_json::Value;
 
-use crate::support::{
-    Output, User, World, refuse_in_quick_run, require, require_program, text, word,
-};
+use crate::support::{User, World, refuse_in_quick_run, require, require_program, text, word};
 
 /// Makes the two images. The large one is read by its changes, and the small one whole.
 const IMAGES: &str = r#"
@@ -99,7 +97,8 @@ impl Testbed {
     }
 
     /// Runs a script with `plan exec`. It may fail.
-    pub(crate) fn attempt_inside(&self, script: &str) -> Output {
+    #[cfg(feature = "fs")]
+    pub(crate) fn attempt_inside(&self, script: &str) -> crate::support::Output {
         self.run(&format!("retake plan exec p -- sh -ec {}", word(script)))
     }
 

@@ -3,7 +3,7 @@
 use libtest_mimic::Trial;
 
 use super::with_databases;
-use crate::{command::Terminal, support::World};
+use crate::{command::terminal::Terminal, support::World};
 
 pub(super) fn tests() -> Vec<Trial> {
     tests![
