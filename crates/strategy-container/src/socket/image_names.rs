@@ -50,10 +50,11 @@ pub(super) fn tags(view: &View) -> Result<Tags> {
 
 /// The names that containers outside of all plans were made from, [as listed](as_listed).
 pub(super) fn in_real_use(view: &View) -> Result<BTreeSet<String>> {
+    let made = view.made_containers()?;
     let mut names = BTreeSet::new();
     for listed in view.engine.containers("id", &[])? {
         let (id, image) = (string(&listed["Id"]), string(&listed["Image"]));
-        if listed["Labels"][labels::PLAN].is_string() || view.has_made(id)? {
+        if listed["Labels"][labels::PLAN].is_string() || made.contains(id) {
             continue;
         }
         // The list has the image's id once the name has moved on.

@@ -189,7 +189,9 @@ impl<'a> Mounts<'a> {
                 real_name = volumes::make_private_like(view, real)?;
             }
             Some(_) if !is_own && request.is_writable => {
-                self.project.map(|project| self.require_unshared(name, project)).transpose()?;
+                if let Some(project) = self.project {
+                    self.require_unshared(name, project)?;
+                }
             }
             None if !name.is_empty() => self.new_volumes.push(real_name.clone()),
             _ => {}

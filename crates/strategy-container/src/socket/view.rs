@@ -4,7 +4,10 @@
 //! does. It is either a clone, which has its original's name, or private: compose has made it for a
 //! command, and the engine knows it under a prefix and without compose's labels.
 
-use std::{cell::OnceCell, collections::BTreeMap};
+use std::{
+    cell::OnceCell,
+    collections::{BTreeMap, BTreeSet},
+};
 
 use retake_sandbox_core::{Error, PlanId, Result, SandboxRecord};
 use serde_json::{Value, json};
@@ -76,9 +79,15 @@ impl<'a> View<'a> {
         self.ledger().add(&Entry { host: self.gate.host.clone(), kind, id: id.to_owned(), bond })
     }
 
+    /// The ids of the containers that the plan's commands have made.
+    pub(super) fn made_containers(&self) -> Result<BTreeSet<String>> {
+        let entries = self.ledger().entries()?.into_iter();
+        Ok(entries.filter(|it| it.kind == Kind::Container).map(|it| it.id).collect())
+    }
+
     /// Whether one of the plan's commands has made the container `id`.
     pub(super) fn has_made(&self, id: &str) -> Result<bool> {
-        Ok(self.ledger().entries()?.iter().any(|it| it.kind == Kind::Container && it.id == id))
+        Ok(self.made_containers()?.contains(id))
     }
 
     pub(super) fn stand_ins(&self, kind: Kind) -> Result<&[StandIn]> {

@@ -16,6 +16,7 @@ use crate::{
     engine::{
         container::{Container, volume_names},
         json::{from_json, is_alike, string, to_json},
+        repository_and_tag,
     },
     labels::{PROJECT, SERVICE},
 };
@@ -90,9 +91,9 @@ fn compare_volumes(known: &Value, found: &Value) -> Option<bool> {
 /// An image's name without its tag or digest. An id stays whole.
 fn repository(image: &str) -> &str {
     let name = image.split('@').next().unwrap_or(image);
-    match name.rsplit_once(':') {
-        Some((repository, tag)) if repository != "sha256" && !tag.contains('/') => repository,
-        _ => name,
+    match repository_and_tag(name) {
+        ("sha256", _) => name,
+        (repository, _) => repository,
     }
 }
 
