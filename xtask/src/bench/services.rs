@@ -56,7 +56,8 @@ pub(super) const STACK: Suite = Suite {
     races: &[Race {
         work: "Fork of a Django and PostgreSQL stack, until it is healthy",
         rounds: 7,
-        before: "cd shop; ../compose -p $NAME-copy down -v 2>&1; retake plan purge f --yes 2>&1 || true",
+        before: "cd shop; ../compose -p $NAME-copy down -v 2>&1; docker volume rm -f $NAME-copy_data
+                 retake plan purge f --yes 2>&1 || true",
         peers: &[Peer::new(
             "docker, a copy of the volume and `compose up`",
             "cd shop; docker run --rm --network none -v ${NAME}_data:/from -v $NAME-copy_data:/to $NAME cp -a /from/. /to
@@ -69,5 +70,6 @@ pub(super) const STACK: Suite = Suite {
         ..RACE
     }],
     clean_up: "set +e; retake plan purge f --yes; retake plan purge p --yes; cd shop
-               for project in $NAME $NAME-copy; do ../compose -p $project down -v 2>&1; done; docker rmi $NAME",
+               for project in $NAME $NAME-copy; do ../compose -p $project down -v 2>&1; done
+               docker volume rm -f $NAME-copy_data; docker rmi $NAME",
 };
