@@ -24,6 +24,7 @@ const FEATURES: &[Feature] = &[
     Feature { name: "postgres", heavy_crates: &["tokio-postgres", "rustls"] },
     Feature { name: "container", heavy_crates: &["bollard"] },
     Feature { name: "mcp", heavy_crates: &["rmcp"] },
+    Feature { name: "review", heavy_crates: &["ratatui", "syntect"] },
 ];
 
 /// The packages that have those features.

@@ -59,6 +59,7 @@ pub(crate) fn checkpoint(number: u64) -> Checkpoint {
         exit_code: None,
         metadata: BTreeMap::new(),
         counts: None,
+        reverts: Vec::new(),
         bases: Default::default(),
         applied_fork: None,
         sandboxes: Vec::new(),

@@ -77,25 +77,28 @@ pub use kinds::{kind_of, kinds};
 pub use mask::mask_secrets;
 pub use model::{
     ApplyOptions, ChangeCounts, Checkpoint, CheckpointOptions, CheckpointedSandbox, Confirmation,
-    DiffOptions, ForkOptions, Network, Outcome, Outside, PlanRequest, Policy, ResourcePath,
-    ResourceRequest, RollbackOptions, Surroundings, Trigger, UpdateOptions, WriteOptions, detect,
-    parse_resource,
+    DiffOptions, ForkOptions, Hunk, Line, Network, Outcome, Outside, Parts, PlanRequest, Policy,
+    ResourcePath, ResourceRequest, Reversal, RevertOptions, RollbackOptions, Row, Span,
+    Surroundings, Trigger, UpdateOptions, WriteOptions, detect, parse_resource,
 };
-pub use operations::PlanDiff;
+#[doc(hidden)]
+pub use model::{Division, Share};
 #[doc(hidden)]
 pub use operations::require_no_markers;
+pub use operations::{Entry, PlanDiff, Version};
 pub use registry::PassedOver;
 pub use retake_confine::StartedContainer;
 #[doc(hidden)]
 pub use retake_os::open_files::raise_open_file_limit;
 pub use retake_sandbox_core::{
-    Change, ChangeKind, CheckpointId, Conflict, Error, ErrorKind, Location, Patch, Phase, PlanId,
-    PlanStatus, Prefer, Progress, Resource, ResourceType, Result, RowCounts, Rows, Rules,
+    Cell, Change, ChangeKind, CheckpointId, Conflict, Error, ErrorKind, Location, Patch, Phase,
+    PlanId, PlanStatus, Prefer, Progress, Resource, ResourceType, Result, RowCounts, Rows, Rules,
     SUPPORT_TABLE, SandboxStrategy, Secret, Side, Support, Value, Watch,
 };
+pub use retake_tree_store::LineCounts;
 #[doc(hidden)]
 pub use retake_tree_store::{ThreeWay, with_markers};
-pub use run::{Command, Finished, Running, probe_confinement};
+pub use run::{Bisection, Command, Finished, Running, probe_confinement};
 pub use session::{Port, ProcessInfo};
 pub use upkeep::{Collected, Damage, GcOptions, Verification};
 

@@ -27,6 +27,15 @@ static PATTERNS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
         r#"(?P<before>\bcurl\s(?:[^|;&]*\s)?(?:-u|--user)\s*['"]?[^\s:]*:)[^\s'"]+"#.to_owned(),
         format!(r"(?P<before>\b(?:mysql|mariadb)[\w-]*\s(?:[^|;&]*?\s)??-p){value}"),
         r"(?i)(?P<before>\s(?:password|identified by)\s+)'[^']*'".to_owned(),
+        // As people write in a prompt. A word of letters alone is prose: "the token is invalid".
+        format!(
+            r"(?i)(?P<before>(?:{SECRET_NAME}|api key)(?:\s*:\s+|\s+is\s+))(?:{quoted}|`[^`]*`|[a-z]*[0-9_!@#$%^&+/=]\S*)"
+        ),
+        // Keys that their issuers mark.
+        r"\b(?:sk-|[sr]k_(?:live|test)_|gh[pousr]_|github_pat_|glpat-|xox[abprs]-|hf_|npm_|pypi-|AIza)[\w-]{20,}".to_owned(),
+        r"\b(?:AKIA|ASIA)[A-Z0-9]{16}\b|\beyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]+".to_owned(),
+        r"(?P<before>\bBearer\s+)[\w.~+/=-]{16,}".to_owned(),
+        r"(?P<before>-----BEGIN [A-Z ]*PRIVATE KEY-----)[\w\s+/=\\]+".to_owned(),
     ];
     let compile = |pattern: &String| Regex::new(pattern).expect("the patterns are constant");
     patterns.iter().map(compile).collect()

@@ -45,7 +45,7 @@ pub fn main() -> ExitCode {
         Ok(cli) => cli,
         Err(error) => return usage::report(&error),
     };
-    let ui = Ui::new(cli.json);
+    let ui = Ui::new(cli.json).with_pager(!cli.no_pager);
     let runs_a_command = cli.command.runs_a_command();
     if !cli.command.serves_several_at_once() {
         retake::dedicate_this_thread();

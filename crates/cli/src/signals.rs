@@ -24,6 +24,7 @@ static BUSY: AtomicUsize = AtomicUsize::new(0);
 /// Leads to the user's command, while there is one.
 static COMMAND: Mutex<Option<UnboundedSender<i32>>> = Mutex::new(None);
 static COMMAND_HAS_STARTED: AtomicBool = AtomicBool::new(false);
+static IGNORES_KEYBOARD: AtomicBool = AtomicBool::new(false);
 /// The signal that will end this process once it has tidied up, or 0.
 static PENDING: AtomicI32 = AtomicI32::new(0);
 
@@ -34,7 +35,7 @@ pub(crate) fn cancellable<F: Future>(work: F) -> impl Future<Output = F::Output>
 
 /// Awaits `work`. A first signal meanwhile does not end this process, so `work` must heed
 /// [`stop_is_asked`] or be [`cancellable`], and the caller must go on to [`obey_pending`].
-#[cfg(feature = "mcp")]
+#[cfg(any(feature = "mcp", feature = "review"))]
 pub(crate) async fn outlasting_a_signal<F: Future>(work: F) -> F::Output {
     BUSY.fetch_add(1, Ordering::SeqCst);
     let output = work.await;
@@ -49,11 +50,35 @@ pub(crate) async fn stop_is_asked() {
     STOP.subscribe().wait_for(|is_asked| *is_asked).await.ok();
 }
 
+/// Whether a signal has asked this process to stop.
+#[cfg(feature = "review")]
+pub(crate) fn is_stop_asked() -> bool {
+    *STOP.borrow()
+}
+
+/// While this lives, Ctrl-C is meant for a program that has the terminal, such as a pager.
+pub(crate) struct KeyboardIsShared;
+
+impl KeyboardIsShared {
+    pub(crate) fn new() -> Self {
+        IGNORES_KEYBOARD.store(true, Ordering::SeqCst);
+        Self
+    }
+}
+
+impl Drop for KeyboardIsShared {
+    fn drop(&mut self) {
+        IGNORES_KEYBOARD.store(false, Ordering::SeqCst);
+    }
+}
+
 /// From now on the first signal cancels what is [`cancellable`], and tells `report` whether that has
 /// something to tidy up. If it has not, or when a second signal comes, the signal ends this process.
 pub(crate) fn on_stop(report: impl Fn(bool) + Send + 'static) -> io::Result<()> {
     signals::on_termination(move |signal| {
-        if pass_to_command(signal) {
+        if (signal.from_keyboard && IGNORES_KEYBOARD.load(Ordering::SeqCst))
+            || pass_to_command(signal)
+        {
             return;
         }
         let is_first = PENDING.swap(signal.number, Ordering::SeqCst) == 0;

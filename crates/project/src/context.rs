@@ -12,7 +12,7 @@ use retake::{FactoryBuilder, Progress, Result, SandboxFactory};
 use retake_sandbox_core::IoContext;
 
 use crate::{
-    agents::{Agent, command::PROTECTED_MARKERS},
+    agents::{Agent, EXCLUDE_FILE, command::PROTECTED_MARKERS, exclusion_comment},
     policy::policy_of,
 };
 
@@ -55,6 +55,7 @@ impl ProjectContext {
             for markers in PROTECTED_MARKERS {
                 builder = builder.protect_file(agent.settings_file(), markers);
             }
+            builder = builder.protect_file(EXCLUDE_FILE, &[&exclusion_comment(agent)]);
         }
         let cwd = current_directory().context("find", "the current directory")?;
         Ok(Self { factory: builder.open().await?, cwd, on_notice })

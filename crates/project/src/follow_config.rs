@@ -2,15 +2,19 @@
 
 use std::{collections::BTreeMap, path::Path};
 
-use retake::{PlanInfo, Resource, Result, Rules, parse_resource};
+use retake::{
+    PlanInfo, Resource, ResourceRequest, Result, Rules, SandboxStrategy, mask_secrets,
+    parse_resource,
+};
 use serde_json::json;
 
 use crate::{
-    config::Config,
+    config::{Config, ConfiguredResource},
     context::ProjectContext,
     metadata::{CONFIGURED_RETENTION_KEY, CONFIGURED_RULES_KEY},
     patterns::Patterns,
     policy::changed_retention,
+    request::{configured_resource, distinct_name},
     root::find_config_directory,
     selected::SelectedPlan,
 };
@@ -18,7 +22,7 @@ use crate::{
 impl ProjectContext {
     /// Brings a plan up to date before a checkpoint: adds `more` to its rules, and has it remember
     /// the present retention settings. A project's in-place plan lives long, so it also follows
-    /// edits to the patterns in config.
+    /// edits to the patterns in config, and gains the resources that are added there.
     pub async fn follow_config(&self, selected: &SelectedPlan, more: Patterns) -> Result<()> {
         let info = &selected.info;
         let mut rules = info.rules.clone();
@@ -27,7 +31,7 @@ impl ProjectContext {
             && let Some(project) = selected.project()
         {
             let config = Config::load(find_config_directory(project))?;
-            self.mention_new_resources(info, &config, project).await;
+            self.join_new_resources(selected, &config, project).await;
             metadata.insert(CONFIGURED_RULES_KEY.to_owned(), json!(config.rules).to_string());
             rules = replace_configured(rules, &formerly_configured, config.rules);
         }
@@ -43,21 +47,68 @@ impl ProjectContext {
         Ok(())
     }
 
-    /// A plan's resources are fixed, so one that the config has gained since is not saved.
-    async fn mention_new_resources(&self, plan: &PlanInfo, config: &Config, project: &Path) {
+    /// Adds to a plan the resources that its config has gained. One that cannot be added now must not
+    /// keep the others from being saved, so that is only a notice.
+    async fn join_new_resources(&self, selected: &SelectedPlan, config: &Config, project: &Path) {
         let directory = config.directory.as_deref().unwrap_or(project);
-        for entry in &config.resources {
-            let Ok(listed) = parse_resource(&entry.spec, directory).await else { continue };
-            let name = entry.name.as_ref().unwrap_or(&listed.name);
-            if !plan.sandboxes.iter().any(|sandbox| covers(&sandbox.resource, &listed, name)) {
-                self.notify(&format!(
-                    "`{name}` is not covered: it came into the config after plan {id} was made. \
-                     After `retake plan apply {id}`, the next checkpoint starts a plan that has it.",
-                    id = plan.id
-                ));
+        let mut names: Vec<String> =
+            selected.info.sandboxes.iter().map(|it| it.resource.name.clone()).collect();
+        for entry in unjoined(&selected.info, config, project).await {
+            let join = async {
+                let resource = configured_resource(entry, directory).await?;
+                let taken: Vec<&str> = names.iter().map(String::as_str).collect();
+                let name =
+                    entry.name.clone().unwrap_or_else(|| distinct_name(&resource.name, &taken));
+                let mut request = ResourceRequest::from(resource.named(&name));
+                request.strategy = entry.strategy.clone().filter(|it| *it == SandboxStrategy::None);
+                request.env.clone_from(&entry.env);
+                selected.plan.add_resource(request).await.map(|()| name)
+            };
+            match join.await {
+                Ok(name) => {
+                    self.notify(&format!(
+                        "`{name}` has joined the plan, and is covered from here on."
+                    ));
+                    names.push(name);
+                }
+                Err(error) => self.notify(&format!(
+                    "`{}` is not covered yet: {}. {}",
+                    mask_secrets(&entry.spec),
+                    error.describe(),
+                    error.hint()
+                )),
             }
         }
     }
+}
+
+impl SelectedPlan {
+    /// The resources that its config lists and that it does not have yet, as config spells them.
+    pub async fn unjoined_resources(&self) -> Result<Vec<String>> {
+        let Some(project) = self.project() else { return Ok(Vec::new()) };
+        let config = Config::load(find_config_directory(project))?;
+        let entries = unjoined(&self.info, &config, project).await;
+        Ok(entries.iter().map(|entry| mask_secrets(&entry.spec)).collect())
+    }
+}
+
+/// The resources of `config` that `plan` does not cover. A path that does not exist has nothing to
+/// cover, and may be one of the plan's that was deleted.
+async fn unjoined<'a>(
+    plan: &PlanInfo,
+    config: &'a Config,
+    project: &Path,
+) -> Vec<&'a ConfiguredResource> {
+    let directory = config.directory.as_deref().unwrap_or(project);
+    let mut entries = Vec::new();
+    for entry in &config.resources {
+        let Ok(listed) = parse_resource(&entry.spec, directory).await else { continue };
+        let name = entry.name.as_ref().unwrap_or(&listed.name);
+        if !plan.sandboxes.iter().any(|sandbox| covers(&sandbox.resource, &listed, name)) {
+            entries.push(entry);
+        }
+    }
+    entries
 }
 
 /// Those of the plan's rules that came from config, if it follows config.

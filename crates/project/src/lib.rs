@@ -1,4 +1,4 @@
-//! What retake's front ends share: config, finding the current plan, hooks, and making JSON replies.
+//! What retake's front ends share: config, finding the current plan, hooks, turns and JSON replies.
 //!
 //! A front end opens a [`ProjectContext`], and asks it for the plan of the current directory, or for
 //! the request that config and its own arguments amount to. This crate never prints or prompts. It
@@ -20,8 +20,11 @@ pub mod config;
 mod paths;
 mod patterns;
 mod policy;
-pub mod replies;
 mod selected;
+
+// Turns, and the JSON of every reply.
+pub mod history;
+pub mod replies;
 
 // Work on plans.
 mod context;
@@ -30,8 +33,9 @@ mod in_place_plan;
 mod lookup;
 mod request;
 
-// Checkpoints around an agent's steps.
+// Checkpoints around an agent's steps, and setting a project up.
 pub mod hooks;
+pub mod init;
 
 pub use context::{OpenOptions, ProjectContext, run_retention};
 pub use error::invalid_input;

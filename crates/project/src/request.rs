@@ -3,14 +3,14 @@
 use std::{ffi::OsString, path::Path};
 
 use retake::{
-    Outside, PlanRequest, ResourceRequest, ResourceType, Result, SandboxStrategy, kind_of,
-    parse_resource,
+    Outside, PlanRequest, Resource, ResourceRequest, ResourceType, Result, SandboxStrategy,
+    kind_of, parse_resource,
 };
-use retake_sandbox_core::{LocationForm, text};
+use retake_sandbox_core::{LocationForm, Url, text};
 use serde_json::json;
 
 use crate::{
-    config::{Config, parse_built_in},
+    config::{Config, ConfiguredResource, Login, parse_built_in, password_from},
     context::ProjectContext,
     error::invalid_input,
     metadata::CONFIGURED_RETENTION_KEY,
@@ -108,19 +108,11 @@ async fn configured_resources(
 ) -> Result<Vec<ResourceRequest>> {
     let mut requests: Vec<ResourceRequest> = Vec::new();
     for entry in &config.resources {
-        let mut resource = match parse_resource(&entry.spec, directory).await {
+        let resource = match configured_resource(entry, directory).await {
             Ok(resource) => resource,
-            Err(error) if must_exist => return Err(error.with_context(&entry.origin)),
+            Err(error) if must_exist => return Err(error),
             Err(_) => continue,
         };
-        if !entry.logins.is_empty() && resource.resource_type != ResourceType::ComposeProject {
-            let hint = "Put them in the `[[resource]]` that has `location = \"compose:.\"`.";
-            return Err(invalid_input("only a compose project takes `logins`", hint)
-                .with_context(&entry.origin));
-        }
-        for (service, login) in &entry.logins {
-            resource = resource.with_login(service, login.expose());
-        }
         let name = entry.name.clone().unwrap_or_else(|| {
             let given = config.resources.iter().filter_map(|other| other.name.as_deref());
             let taken: Vec<&str> = given.chain(names(&requests)).collect();
@@ -132,6 +124,38 @@ async fn configured_resources(
         requests.push(request);
     }
     Ok(requests)
+}
+
+/// The resource of one `[[resource]]` table, with its passwords.
+pub(crate) async fn configured_resource(
+    entry: &ConfiguredResource,
+    directory: &Path,
+) -> Result<Resource> {
+    let read = async {
+        let mut resource = parse_resource(&entry.spec, directory).await?;
+        if let Some(variable) = &entry.password_env {
+            let Some(url) = resource.location.as_address().and_then(Url::parse) else {
+                let hint = "Put it in the `[[resource]]` of a database server.";
+                return Err(invalid_input("only a URL takes `password_env`", hint));
+            };
+            resource.secret = Some(password_from(directory, variable, Some(&url))?);
+        }
+        if !entry.logins.is_empty() && resource.resource_type != ResourceType::ComposeProject {
+            let hint = "Put them in the `[[resource]]` that has `location = \"compose:.\"`.";
+            return Err(invalid_input("only a compose project takes `logins`", hint));
+        }
+        for (service, login) in &entry.logins {
+            let login = match login {
+                Login::Given(login) => login.expose().to_owned(),
+                Login::FromVariable { user, password_env } => {
+                    format!("{user}:{}", password_from(directory, password_env, None)?.expose())
+                }
+            };
+            resource = resource.with_login(service, &login);
+        }
+        Ok(resource)
+    };
+    read.await.map_err(|error| error.with_context(&entry.origin))
 }
 
 /// The resources that `specs` name. One that is `configured` too gets its settings from there.
@@ -167,7 +191,7 @@ fn names(requests: &[ResourceRequest]) -> Vec<&str> {
 
 /// `name`, with a number after it if it is among the `taken`. Names that would give commands the
 /// same variable count as the same.
-fn distinct_name(name: &str, taken: &[&str]) -> String {
+pub(crate) fn distinct_name(name: &str, taken: &[&str]) -> String {
     let as_variable =
         |name: &str| name.to_ascii_lowercase().replace(|c: char| !c.is_alphanumeric(), "_");
     let mut distinct = name.to_owned();

@@ -9,9 +9,9 @@ use std::{
 use async_trait::async_trait;
 
 use crate::{
-    Change, Committed, Diff, Error, ErrorKind, Mount, NetworkHold, Patch, Prepared, Redirect,
-    Resource, ResourceType, Result, Rows, SandboxRecord, SandboxRequest, SandboxStrategy,
-    SavedState, ServicePort, Side, Transition, Value, Watch,
+    Change, ChangedRow, Committed, Diff, Error, ErrorKind, MergedState, Mount, NetworkHold, Patch,
+    Prepared, Redirect, Resource, ResourceType, Result, Rows, SandboxRecord, SandboxRequest,
+    SandboxStrategy, SavedMerge, SavedState, ServicePort, Side, Transition, TreePair, Value, Watch,
 };
 
 /// Makes and unmakes the sandboxes of one strategy.
@@ -170,6 +170,31 @@ pub trait Sandbox: Send + Sync {
 
     /// The content of one of the changes that `diff` lists for the same states.
     async fn patch(&self, from: &SavedState, to: &SavedState, change: &Change) -> Result<Patch>;
+
+    /// The first of the rows that make up one of those changes, if it is a table's.
+    #[doc(hidden)]
+    async fn changed_rows(
+        &self,
+        _from: &SavedState,
+        _to: &SavedState,
+        _change: &Change,
+    ) -> Result<Vec<ChangedRow>> {
+        Ok(Vec::new())
+    }
+
+    /// The file trees that two saved states hold in retake's own store.
+    #[doc(hidden)]
+    async fn trees(&self, _from: &SavedState, _to: &SavedState) -> Result<Vec<TreePair>> {
+        Ok(Vec::new())
+    }
+
+    /// Merges saved states into a new one. It neither reads nor writes either side.
+    #[doc(hidden)]
+    async fn merge_saved(&self, _merge: SavedMerge) -> Result<MergedState> {
+        let message = "this sandbox can take back only whole steps that follow each other";
+        Err(Error::new(ErrorKind::Unsupported, message)
+            .with_hint("Revert the steps one by one, and name no paths in it."))
+    }
 
     /// Works out a transition and finds its conflicts. It changes neither side, so it
     /// also serves as a dry run.

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{ConflictSides, ConflictTexts};
+use crate::{ConflictSides, ConflictTexts, SavedState};
 
 /// What happened to a path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -152,5 +152,52 @@ impl Conflict {
             sides: None,
             texts: None,
         }
+    }
+}
+
+/// One row of a table that differs between two states.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ChangedRow {
+    /// Tells it from the table's other rows, in any state. Absent if the table has no key.
+    pub key: Option<String>,
+    /// The row in the earlier state, if that has it.
+    pub old: Option<Vec<Cell>>,
+    /// The row in the later state, if that has it.
+    pub new: Option<Vec<Cell>>,
+}
+
+/// One value of a row.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Cell {
+    /// The column's name.
+    pub column: String,
+    /// The value as SQL spells it, safe to print. A long one is cut short, and then ends in `...`.
+    pub value: String,
+}
+
+impl Cell {
+    /// The `value` of `column`.
+    #[doc(hidden)]
+    pub fn new(column: &str, value: String) -> Self {
+        Self { column: column.to_owned(), value }
+    }
+}
+
+/// Two versions of one file tree that a resource holds.
+#[derive(Clone, Debug)]
+pub struct TreePair {
+    /// What the paths of its changes start with.
+    pub place: PathBuf,
+    /// The earlier version, as a state that holds just the tree.
+    pub from: SavedState,
+    /// The later version.
+    pub to: SavedState,
+}
+
+impl TreePair {
+    /// The trees of a resource whose states are nothing but trees.
+    pub fn of_root(from: &SavedState, to: &SavedState) -> Self {
+        Self { place: PathBuf::new(), from: from.clone(), to: to.clone() }
     }
 }

@@ -16,6 +16,7 @@ mod progress;
 mod record;
 mod redirect;
 mod resource;
+mod saved_merge;
 mod secret;
 mod service;
 mod sql;
@@ -28,7 +29,9 @@ mod transition;
 
 pub use async_trait::async_trait;
 pub use backend::{Backend, Capabilities, Sandbox};
-pub use change::{Change, ChangeKind, Conflict, Diff, Difference, Patch, RowCounts};
+pub use change::{
+    Cell, Change, ChangeKind, ChangedRow, Conflict, Diff, Difference, Patch, RowCounts, TreePair,
+};
 pub use choice::{Answer, Choice, Choices, ConflictSides, ConflictTexts};
 pub use error::{Error, ErrorKind, IoContext, Result};
 pub use id::{CheckpointId, ContentId, PlanId};
@@ -38,6 +41,7 @@ pub use progress::{Phase, Progress};
 pub use record::{ProtectedFile, SandboxRecord, SandboxRequest};
 pub use redirect::Redirect;
 pub use resource::{Location, Resource, Rules, Watch};
+pub use saved_merge::{Extent, MergedState, Portion, SavedMerge};
 pub use secret::{Secret, Url};
 pub use service::{
     DataDirectory, NetworkHold, ReadFile, ServerAccess, ServiceEngine, ServicePort, ServiceServer,

@@ -14,3 +14,11 @@ pub fn normalise(path: &Path) -> PathBuf {
     }
     normal
 }
+
+/// The smallest thing around `path` that can be written by itself: the `.git` or `.jj` directory
+/// that it lies in, or else `path`.
+pub fn unit_of(path: &Path) -> &Path {
+    let is_repository =
+        |above: &&Path| above.file_name().is_some_and(|name| name == ".git" || name == ".jj");
+    path.ancestors().filter(is_repository).last().unwrap_or(path)
+}

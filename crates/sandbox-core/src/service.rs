@@ -7,7 +7,10 @@ use std::{collections::BTreeMap, fmt::Debug, path::Path, sync::Arc, time::Durati
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Committed, Diff, Patch, Prepared, Result, SandboxRecord, SavedState, Transition};
+use crate::{
+    ChangedRow, Committed, Diff, MergedState, Patch, Prepared, Result, SandboxRecord, SavedMerge,
+    SavedState, Transition,
+};
 
 /// Keeps a container's network as a command needs it, until it is dropped.
 pub type NetworkHold = Box<dyn Debug + Send + Sync>;
@@ -95,6 +98,18 @@ pub trait ServiceEngine: Send + Sync {
         to: &SavedState,
         table: &Path,
     ) -> Result<Patch>;
+
+    /// The first of the rows that differ in `table`.
+    fn changed_rows(
+        &self,
+        record: &SandboxRecord,
+        from: &SavedState,
+        to: &SavedState,
+        table: &Path,
+    ) -> Result<Vec<ChangedRow>>;
+
+    /// Merges saved states of a database into a new one, without its server.
+    fn merge_saved(&self, record: &SandboxRecord, merge: &SavedMerge) -> Result<MergedState>;
 
     /// Writes a state into `directory`, as a file that is named after `database`.
     fn export(&self, state: &SavedState, database: &str, directory: &Path) -> Result<()>;

@@ -62,6 +62,15 @@ pub fn shell_word(word: impl AsRef<OsStr>) -> String {
     }
 }
 
+/// How much `input` is like `name`, or like as much of its start: from 0, for not at all, to 1.
+pub fn likeness(input: &str, name: &str) -> f64 {
+    let (input, name) = (input.to_lowercase(), name.to_lowercase());
+    let start: String = name.chars().take(input.chars().count()).collect();
+    let of = |name: &str| strsim::normalized_damerau_levenshtein(&input, name);
+    let of_part = if input.len() > 2 && name.contains(&input) { 0.8 } else { 0.9 * of(&start) };
+    if input.is_empty() { 0.0 } else { of(&name).max(of_part) }
+}
+
 /// A hint that lists the `valid` values, led by the one nearest to `input` if any is near.
 pub fn choices(input: &str, valid: &[impl AsRef<str>]) -> String {
     let valid: Vec<&str> = valid.iter().map(AsRef::as_ref).collect();

@@ -7,9 +7,9 @@ use std::{
 };
 
 use retake_sandbox_core::{
-    Backend, Capabilities, Change, Committed, Diff, Error, ErrorKind, NetworkHold, Patch, Prepared,
-    Resource, ResourceType, Result, Sandbox, SandboxRecord, SandboxRequest, SandboxStrategy,
-    SavedState, Side, Transition, async_trait,
+    Backend, Capabilities, Change, Committed, Diff, Error, ErrorKind, MergedState, NetworkHold,
+    Patch, Prepared, Resource, ResourceType, Result, Sandbox, SandboxRecord, SandboxRequest,
+    SandboxStrategy, SavedMerge, SavedState, Side, Transition, TreePair, async_trait,
 };
 use retake_store::{GcRoots, Snapshot, Store, blocking, create_private_directory};
 use retake_tree_store::{GitState, States, populate};
@@ -30,6 +30,7 @@ use crate::{
         description::{Description, diff},
         size::own_bytes,
     },
+    transition::saved_merge::merge_saved,
 };
 
 #[derive(Clone)]
@@ -232,6 +233,14 @@ impl Sandbox for ContainerSandbox {
         let to = to.clone();
         let path = change.path.clone();
         self.on_states(move |states| states.patch(&from, &to, &path)).await
+    }
+
+    async fn trees(&self, from: &SavedState, to: &SavedState) -> Result<Vec<TreePair>> {
+        Ok(vec![TreePair::of_root(from, to)])
+    }
+
+    async fn merge_saved(&self, merge: SavedMerge) -> Result<MergedState> {
+        self.on_states(move |states| merge_saved(states, &merge)).await
     }
 
     async fn prepare(&self, transition: Transition) -> Result<Prepared> {

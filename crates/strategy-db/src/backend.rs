@@ -6,9 +6,10 @@ use std::{
 };
 
 use retake_sandbox_core::{
-    Backend, Capabilities, Change, Choices, Committed, Diff, Error, ErrorKind, Goal, Mount, Patch,
-    Prefer, Prepared, Redirect, ResourceType, Result, Rows, Sandbox, SandboxRecord, SandboxRequest,
-    SandboxStrategy, SavedState, Side, Transition, Value, async_trait,
+    Backend, Capabilities, Change, ChangedRow, Choices, Committed, Diff, Error, ErrorKind, Goal,
+    MergedState, Mount, Patch, Prefer, Prepared, Redirect, ResourceType, Result, Rows, Sandbox,
+    SandboxRecord, SandboxRequest, SandboxStrategy, SavedMerge, SavedState, Side, Transition,
+    Value, async_trait,
 };
 use retake_store::{Store, blocking, random};
 use serde::Deserialize;
@@ -16,6 +17,7 @@ use serde::Deserialize;
 use crate::{
     cancel::CancelOnDrop,
     context::{DatabaseContext, ReportCache},
+    portions::{Portions, merge_saved},
     strategy::{Merge, Purpose, Staged, Strategy},
     versions::Pair,
 };
@@ -168,6 +170,26 @@ impl Sandbox for DatabaseSandbox {
         .await
     }
 
+    async fn changed_rows(
+        &self,
+        from: &SavedState,
+        to: &SavedState,
+        change: &Change,
+    ) -> Result<Vec<ChangedRow>> {
+        let from = from.clone();
+        let to = to.clone();
+        let path = change.path.clone();
+        self.run(move |strategy, context| {
+            let report = strategy.report(context, Pair { old: &from, new: &to })?;
+            Ok(report.changed_rows(&path))
+        })
+        .await
+    }
+
+    async fn merge_saved(&self, merge: SavedMerge) -> Result<MergedState> {
+        self.run(move |strategy, context| merge_saved(strategy, context, &merge)).await
+    }
+
     async fn prepare(&self, transition: Transition) -> Result<Prepared> {
         self.run(move |strategy, context| prepare(strategy, context, &transition)).await
     }
@@ -223,6 +245,7 @@ pub(crate) fn prepare(
             incoming: target,
             prefer: None,
             choices,
+            portions: Portions::default(),
             purpose: Purpose::Restore,
         },
         Goal::Merge { base, incoming, prefer } => Merge {
@@ -232,6 +255,7 @@ pub(crate) fn prepare(
             incoming,
             prefer: *prefer,
             choices,
+            portions: Portions::default(),
             purpose: Purpose::Merge,
         },
     };
@@ -284,6 +308,7 @@ pub(crate) fn undo(
         incoming: &staged.from,
         prefer: Some(Prefer::Original),
         choices: Choices::NONE,
+        portions: Portions::default(),
         purpose: Purpose::Undo,
     };
     let planned = strategy.plan(context, &merge)?;

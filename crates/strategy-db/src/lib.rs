@@ -19,6 +19,8 @@ mod kinds;
 #[cfg(feature = "postgres")]
 mod pg;
 #[cfg(feature = "backends")]
+mod portions;
+#[cfg(feature = "backends")]
 mod report;
 #[cfg(feature = "backends")]
 mod row_merge;

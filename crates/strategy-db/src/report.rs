@@ -2,13 +2,17 @@
 
 use std::{collections::BTreeMap, path::Path};
 
-use retake_sandbox_core::{Change, ChangeKind, Diff, Difference, Patch, RowCounts, text};
+use retake_sandbox_core::{
+    Cell, Change, ChangeKind, ChangedRow, Diff, Difference, Patch, RowCounts, text,
+};
 use retake_tree_store::unified;
 
 use crate::versions::Pair;
 
-/// How many added, changed and deleted rows of a table are shown.
-pub(crate) const SAMPLES: u64 = 5;
+/// How many added, changed and deleted rows of a table a report has.
+pub(crate) const SAMPLES: u64 = 200;
+/// How many of each kind a patch shows.
+const SHOWN: u64 = 5;
 /// How much of a text value is shown.
 const VALUE_CHARACTERS: usize = 60;
 /// The name in a report or a conflict that stands for the database as a whole.
@@ -28,8 +32,8 @@ pub(crate) struct Item {
     /// The statements that define it in each state.
     pub(crate) definitions: Pair<String>,
     pub(crate) rows: Option<RowCounts>,
-    /// Some of the rows that differ, each after a `-` or a `+`.
-    pub(crate) samples: Vec<String>,
+    /// Some of the rows that differ: the deleted ones, then the changed ones, then the added ones.
+    pub(crate) samples: Vec<ChangedRow>,
     /// The kind of object if it is not a table, and whatever else changed.
     pub(crate) remarks: Vec<String>,
 }
@@ -76,15 +80,34 @@ impl Report {
             .lines()
             .map(|line| if line.starts_with("@@") { "@@ schema @@" } else { line })
             .collect();
+        let shown = sample_lines(&item.samples);
         if let Some(RowCounts { added, changed, deleted, .. }) = item.rows
             && !item.samples.is_empty()
         {
-            let is_partial = added.max(changed).max(deleted) > SAMPLES;
+            let is_partial = added.max(changed).max(deleted) > SHOWN;
             lines.push(if is_partial { "@@ some of the rows @@" } else { "@@ rows @@" });
-            lines.extend(item.samples.iter().map(String::as_str));
+            lines.extend(shown.iter().map(String::as_str));
         }
         Patch::Table(lines.iter().flat_map(|line| [line, "\n"]).collect())
     }
+
+    pub(crate) fn changed_rows(&self, name: &Path) -> Vec<ChangedRow> {
+        let item = name.to_str().and_then(|name| self.items.get(name));
+        item.map(|item| item.samples.clone()).unwrap_or_default()
+    }
+}
+
+/// The first rows of each kind, each version of a row after a `-` or a `+`.
+pub(crate) fn sample_lines(samples: &[ChangedRow]) -> Vec<String> {
+    let kind = |row: &ChangedRow| (row.old.is_some(), row.new.is_some());
+    let mut lines = Vec::new();
+    for alike in samples.chunk_by(|a, b| kind(a) == kind(b)) {
+        for row in alike.iter().take(SHOWN as usize) {
+            lines.extend(row.old.as_ref().map(|cells| format!("-{}", describe_row(cells))));
+            lines.extend(row.new.as_ref().map(|cells| format!("+{}", describe_row(cells))));
+        }
+    }
+    lines
 }
 
 impl Item {
@@ -102,7 +125,7 @@ impl Item {
         self.definitions.old != self.definitions.new
     }
 
-    fn change_kind(&self) -> ChangeKind {
+    pub(crate) fn change_kind(&self) -> ChangeKind {
         if self.absent.old {
             ChangeKind::Added
         } else if self.absent.new {
@@ -140,12 +163,10 @@ fn describe_counts(counts: RowCounts) -> Option<String> {
     Some(format!("{count} row{} {verb}{rest}", if count == 1 { "" } else { "s" }))
 }
 
-/// A row or a key for people, from the names of its columns and their values.
-pub(crate) fn describe_row<'a>(cells: impl Iterator<Item = (&'a str, String)>) -> String {
-    cells
-        .map(|(name, value)| format!("{}={value}", text::escape(name)))
-        .collect::<Vec<_>>()
-        .join(", ")
+/// A row or a key, for people.
+pub(crate) fn describe_row(cells: &[Cell]) -> String {
+    let cell = |cell: &Cell| format!("{}={}", text::escape(&cell.column), cell.value);
+    cells.iter().map(cell).collect::<Vec<_>>().join(", ")
 }
 
 /// Text in quotes, cut short if it is long.
@@ -190,8 +211,9 @@ mod tests {
     fn a_patch_says_when_it_shows_only_some_rows() {
         let mut report = Report::default();
         let item = report.item("t");
-        item.rows = Some(counts(SAMPLES + 1, 0, 0));
-        item.samples = vec!["+id=1".to_owned()];
+        item.rows = Some(counts(SHOWN + 1, 0, 0));
+        let new = Some(vec![Cell::new("id", "1".to_owned())]);
+        item.samples = vec![ChangedRow { key: None, old: None, new }];
         let Patch::Table(text) = report.patch(Path::new("t")) else { panic!("not a table") };
         assert_eq!(text, "@@ some of the rows @@\n+id=1\n");
     }

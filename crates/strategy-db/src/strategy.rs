@@ -12,7 +12,9 @@ use retake_sandbox_core::{
 use retake_tree_store::ThreeWay;
 use serde::{Deserialize, Serialize};
 
-use crate::{cancel::Caller, context::DatabaseContext, report::Report, versions::Pair};
+use crate::{
+    cancel::Caller, context::DatabaseContext, portions::Portions, report::Report, versions::Pair,
+};
 
 /// The methods mean what their namesakes in `Backend` and `Sandbox` mean.
 pub(crate) trait Strategy: Send + Sync + 'static {
@@ -67,6 +69,11 @@ pub(crate) trait Strategy: Send + Sync + 'static {
     /// Works out the state that a merge leads to, and changes nothing.
     fn plan(&self, context: &DatabaseContext, merge: &Merge) -> Result<Planned>;
 
+    /// [`plan`](Self::plan) for states alone: `present` need not be what any database holds.
+    fn plan_saved(&self, context: &DatabaseContext, merge: &Merge) -> Result<Planned> {
+        self.plan(context, merge)
+    }
+
     /// Takes the sandbox or the original from one state to another, and records how far it got in
     /// the note at [`Staged::marker`]. Returns sentences about what did not come out exactly.
     fn write(&self, context: &DatabaseContext, staged: &Staged) -> Result<Vec<String>>;
@@ -101,6 +108,7 @@ pub(crate) struct Merge<'a> {
     pub(crate) incoming: &'a SavedState,
     pub(crate) prefer: Option<Prefer>,
     pub(crate) choices: &'a Choices,
+    pub(crate) portions: Portions<'a>,
     pub(crate) purpose: Purpose,
 }
 

@@ -34,7 +34,12 @@ mod watch;
 mod write;
 
 pub use derived::Derived;
-pub use diff::{Differ, RepositoryDiff, kind_of, patch::unified, runs_code};
+pub use diff::{
+    Differ, RepositoryDiff, kind_of,
+    patch::{patch, unified},
+    runs_code,
+    stats::{FileVersions, LineCounts, LoneFile, Renamed, count_lines, find_renames},
+};
 pub use entries::{is_directory, open_root, read_attributes};
 pub use lines::read_text;
 pub use merge::{

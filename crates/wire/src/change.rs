@@ -8,7 +8,10 @@ use std::{
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::sorted_keys::SortedKeys;
+use crate::{
+    parts::{ChangedRow, Hunk, LineCounts},
+    sorted_keys::SortedKeys,
+};
 
 #[derive(Serialize, JsonSchema)]
 pub struct Change {
@@ -27,11 +30,25 @@ pub struct Change {
     /// True for a file that a tool makes from others, such as bytecode.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub derived: Option<bool>,
+    /// For an added file, the deleted one that it was renamed from. Both changes are listed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub renamed_from: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub renamed_from_base64: Option<String>,
+    /// With `--stat`, for a text file. For a renamed one, they are counted from its former self.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lines: Option<LineCounts>,
     /// The hunks of a unified diff, if they were asked for. Null for binary content.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub patch: Option<Option<String>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub patch_base64: Option<String>,
+    /// With `--patch`, for a text file.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub hunks: Vec<Hunk>,
+    /// With `--patch`, for a table: the first 200 rows of each kind of change.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub changed_rows: Vec<ChangedRow>,
 }
 
 /// How many rows of a table differ.
@@ -137,6 +154,11 @@ mod tests {
             derived: None,
             patch: Some(patch.map(str::to_owned)),
             patch_base64: None,
+            renamed_from: None,
+            renamed_from_base64: None,
+            lines: None,
+            hunks: Vec::new(),
+            changed_rows: Vec::new(),
         }
     }
 

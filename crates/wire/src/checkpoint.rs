@@ -25,6 +25,9 @@ pub struct Checkpoint {
     pub counts: Option<Counts>,
     pub metadata: BTreeMap<String, String>,
     pub sandboxes: Vec<SandboxCoverage>,
+    /// Who made the changes since the parent: `user`, `agent` or `command`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub author: Option<String>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -41,6 +44,25 @@ pub struct Log {
     pub head_checkpoint_id: Option<String>,
     /// Oldest first.
     pub checkpoints: Vec<Checkpoint>,
+    /// The turns that those belong to, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub turns: Vec<Turn>,
+}
+
+/// All that an agent has done for one prompt.
+#[derive(Serialize, JsonSchema)]
+pub struct Turn {
+    /// As in `hook install`.
+    pub agent: Option<String>,
+    pub session_id: String,
+    /// Its start, with secrets masked. Null if it was not kept.
+    pub prompt: Option<String>,
+    /// The checkpoint that marks its start.
+    pub checkpoint_id: Option<String>,
+    /// Its steps on the present line of history, oldest first.
+    pub step_ids: Vec<String>,
+    /// Whether all of those have been taken back.
+    pub is_undone: bool,
 }
 
 /// The reply of `plan export`.

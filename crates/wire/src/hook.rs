@@ -53,6 +53,12 @@ pub struct HookAnswer {
     /// For Cursor: `deny` keeps the tool from running.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub permission: Option<String>,
+    /// For Copilot CLI: `deny` keeps the tool from running.
+    #[serde(rename = "permissionDecision", skip_serializing_if = "Option::is_none")]
+    pub permission_decision: Option<String>,
+    /// For Copilot CLI: why the tool may not run.
+    #[serde(rename = "permissionDecisionReason", skip_serializing_if = "Option::is_none")]
+    pub permission_decision_reason: Option<String>,
     /// For Gemini CLI: why the tool may not run.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,

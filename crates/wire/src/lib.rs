@@ -16,10 +16,13 @@
 mod change;
 mod checkpoint;
 mod failure;
+mod history;
 mod hook;
+mod init;
 mod machine;
 mod manual;
 mod mcp;
+mod parts;
 mod plan;
 mod process;
 mod schema;
@@ -30,12 +33,15 @@ mod upkeep;
 pub use change::{
     Change, Diff, DiffWithPatches, DiffWriter, Finished, Outcome, Outcomes, RowCounts,
 };
-pub use checkpoint::{Checkpoint, Counts, Exported, Log};
+pub use checkpoint::{Checkpoint, Counts, Exported, Log, Turn};
 pub use failure::{Conflict, ErrorDetails, Failure, PartialResult};
+pub use history::{Bisected, FileContent, HookStatus, Reviewed, Shown, Status};
 pub use hook::{HookAnswer, HookInstalled, HookUninstalled};
+pub use init::{Initialised, ProposedResource};
 pub use machine::{Check, Doctor, Strategies, SupportRow};
 pub use manual::{Completions, Help, ManPages};
 pub use mcp::{Bounded, Executed};
+pub use parts::{ChangedRow, Hunk, Line, LineCounts, RowValue};
 pub use plan::{PassedOver, Plan, PlanList, Purged, Sandbox, SandboxCoverage, SandboxPath};
 pub use process::{Port, Ports, Process, Processes, StartedContainer};
 pub use schema::{ReplySchema, schema_of, schemas};

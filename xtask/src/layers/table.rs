@@ -57,6 +57,12 @@ const STRATEGY_RULES: &[Rule] = &[
     not(AtAll, &["retake"], "the library registers the strategies, which know nothing of plans"),
 ];
 
+const FRONT_END_RULES: &[Rule] = &[not(
+    Directly,
+    &["retake-confine", "retake-store", "retake-tree-store", ANY_STRATEGY],
+    "a front end uses nothing that the library keeps private",
+)];
+
 pub(super) const ROWS: &[Row] = &[
     Row {
         package: "retake-sandbox-core",
@@ -142,7 +148,7 @@ pub(super) const ROWS: &[Row] = &[
         package: "retake-project",
         rules: &[not(
             AtAll,
-            &["anstream", "anstyle", "clap", "indicatif", "rmcp"],
+            &["anstream", "anstyle", "clap", "indicatif", "ratatui", "rmcp"],
             "every front end shares it, so it knows no terminal, arguments or protocol",
         )],
     },
@@ -153,12 +159,6 @@ pub(super) const ROWS: &[Row] = &[
             not(AtAll, &["tokio"], "it is plain data"),
         ],
     },
-    Row {
-        package: "retake-cli",
-        rules: &[not(
-            Directly,
-            &["retake-confine", "retake-store", "retake-tree-store", ANY_STRATEGY],
-            "a front end uses nothing that the library keeps private",
-        )],
-    },
+    Row { package: "retake-cli", rules: FRONT_END_RULES },
+    Row { package: "retake-review", rules: FRONT_END_RULES },
 ];

@@ -6,8 +6,8 @@ use crate::{
     catalog::resolve,
     handle::PlanHandle,
     model::{
-        Checkpoint, CheckpointOptions, Outcome, ResourcePath, RollbackOptions, WriteOptions,
-        check_label,
+        Checkpoint, CheckpointOptions, Division, Outcome, ResourcePath, Reversal, RevertOptions,
+        RollbackOptions, Span, WriteOptions, check_label,
     },
     session::Session,
 };
@@ -15,7 +15,8 @@ use crate::{
 /// Saves the states of a plan's sandboxes, and goes back to them.
 ///
 /// Wherever a checkpoint is named by text, that is its id, a unique prefix of the id, its
-/// label, or `base`. Going back deletes no checkpoint: history is a tree.
+/// label, `base`, `@` for the newest on the present line of history, any of those with `~N` for N
+/// steps before it, or a time such as `10m ago`. Going back deletes no checkpoint: history is a tree.
 #[derive(Clone, Debug)]
 pub struct CheckpointManager(pub(crate) PlanHandle);
 
@@ -24,6 +25,21 @@ impl CheckpointManager {
     pub async fn create_checkpoint(&self, options: CheckpointOptions) -> Result<Checkpoint> {
         check_label(options.label.as_deref())?;
         self.0.locked(|session| session.create_checkpoint(options)).await
+    }
+
+    /// Saves every sandbox, as a checkpoint for each author who has changed something.
+    #[doc(hidden)]
+    pub async fn create_divided(&self, division: Division) -> Result<()> {
+        for options in division
+            .shares
+            .iter()
+            .map(|it| &it.options)
+            .chain([&division.rest])
+            .chain(&division.mark)
+        {
+            check_label(options.label.as_deref())?;
+        }
+        self.0.locked(|session| session.create_divided(division)).await
     }
 
     /// Saves the present state, then restores every sandbox to `checkpoint`. If that fails
@@ -47,7 +63,7 @@ impl CheckpointManager {
         self.0.locked_with_retries(move |session| session.undo(options)).await
     }
 
-    /// Takes back the last undo or rollback.
+    /// Takes back the last undo, rollback or revert.
     pub async fn redo(&self, options: WriteOptions) -> Result<Outcome> {
         self.0.locked_with_retries(move |session| session.redo(options)).await
     }
@@ -60,6 +76,23 @@ impl CheckpointManager {
     ) -> Result<Outcome> {
         let checkpoint = checkpoint.as_ref().to_owned();
         self.0.locked_with_retries(move |session| session.revert_step(checkpoint, options)).await
+    }
+
+    /// Takes back all of `reversals` in one step, and keeps all other work.
+    pub async fn revert_all(
+        &self,
+        reversals: Vec<Reversal>,
+        options: RevertOptions,
+    ) -> Result<Outcome> {
+        self.0.locked_with_retries(move |session| session.revert(reversals, options)).await
+    }
+
+    /// The step that led to a checkpoint or, for `FROM..TO`, those after FROM up to TO. FROM
+    /// defaults to `base`, and TO to `@`.
+    pub async fn span(&self, steps: impl AsRef<str>) -> Result<Span> {
+        let session = self.0.read().await?;
+        session.require_checkpoints().await?;
+        session.span(steps.as_ref()).await
     }
 
     /// One checkpoint.

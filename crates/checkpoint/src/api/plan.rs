@@ -15,11 +15,11 @@ use crate::{
     info::PlanInfo,
     journal::recover_if_idle,
     model::{
-        ApplyOptions, Checkpoint, Confirmation, DiffOptions, ForkOptions, Outcome, UpdateOptions,
-        WriteOptions,
+        ApplyOptions, Checkpoint, Confirmation, DiffOptions, ForkOptions, Outcome, ResourceRequest,
+        Span, UpdateOptions, WriteOptions,
     },
     operations::{PlanDiff, describe},
-    run::{Command, Finished, Running, apply_checked},
+    run::{Bisection, Command, Finished, Running, apply_checked, bisect},
     session::{Port, ProcessInfo, Session, processes_of, started},
 };
 
@@ -157,6 +157,23 @@ impl Plan {
     pub async fn fork(&self, options: ForkOptions) -> Result<Self> {
         let id = self.handle.locked(|session| session.fork(options)).await?;
         Ok(Self::new(&self.handle.context, id))
+    }
+
+    /// Finds the first step at which a command fails, among those of `span`, or else on the way from
+    /// the base to the present. `command_for` gives the command to try on each checkpoint, which may
+    /// exit with 125 if it cannot tell. All run in one scratch plan, which is erased afterwards.
+    pub async fn bisect(
+        &self,
+        span: Option<Span>,
+        command_for: impl FnMut(&Checkpoint) -> Command + Send + 'static,
+    ) -> Result<Bisection> {
+        to_completion(bisect(self.handle.clone(), span, command_for)).await
+    }
+
+    /// Adds a resource to a plan that works in place. The plan's checkpoints stay.
+    #[doc(hidden)]
+    pub async fn add_resource(&self, resource: ResourceRequest) -> Result<()> {
+        self.handle.locked(|session| session.add_resource(resource)).await
     }
 
     /// Writes a checkpoint into `directory`, which must be new or empty. Each resource gets

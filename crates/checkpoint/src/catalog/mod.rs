@@ -5,6 +5,7 @@ mod first_release;
 mod loss;
 mod plans;
 mod records;
+mod relative;
 pub(crate) mod resolve;
 mod unknown;
 mod upkeep;

@@ -1,12 +1,15 @@
 //! Finding a plan or a checkpoint by what a person calls it.
 
-use retake_sandbox_core::{Error, ErrorKind, PlanId, PlanStatus, Result};
+use retake_sandbox_core::{Error, ErrorKind, PlanId, PlanStatus, Result, text};
 
-use super::{connection::Catalog, plans::Stage, records::PlanRecord};
+use super::{connection::Catalog, plans::Stage, records::PlanRecord, relative};
 use crate::{mask::mask_secrets, model::Checkpoint};
 
 /// How many choices a hint lists.
 const LISTED: usize = 8;
+/// How many near names are suggested for a mistyped one, and how alike they must be.
+const SUGGESTED: usize = 3;
+const NEAR: f64 = 0.6;
 
 /// The plan with `text` as its id, its name or a prefix of its id, in that order. An open
 /// plan comes before closed ones of the same name.
@@ -27,17 +30,74 @@ pub(crate) async fn plan(catalog: &Catalog, text: &str) -> Result<PlanRecord> {
     }
     let hint = match catalog.plans(Stage::Created).await?.as_slice() {
         [] => "There are no plans yet. `retake plan new` makes one.".to_owned(),
-        plans => format!("Plans: {}. `retake plan list` shows more.", list(plans, describe)),
+        plans => match nearest(text, plans, |plan| (plan.id.as_str(), plan.name.as_deref())) {
+            near if near.is_empty() => {
+                format!("Plans: {}. `retake plan list` shows more.", list(plans, describe))
+            }
+            near => {
+                format!("Did you mean {}? `retake plan list` shows all.", or_list(near, describe))
+            }
+        },
     };
     Err(Error::new(ErrorKind::NotFound, format!("there is no plan `{text}`")).with_hint(hint))
 }
 
-/// The checkpoint of `plan` that `text` names: `base`, an id, a label or a prefix of an id.
+/// The checkpoint of `plan` that `text` names. An id or a label wins over the other spellings: `@`,
+/// `NAME~N` and a time.
 pub(crate) async fn checkpoint(
     catalog: &Catalog,
     plan: &PlanRecord,
     text: &str,
 ) -> Result<Checkpoint> {
+    match (without_distance(catalog, plan, text).await, relative::split_ancestor(text)) {
+        (Err(error), Some((name, steps))) if error.kind() == ErrorKind::NotFound => {
+            let start = without_distance(catalog, plan, name).await?;
+            relative::ancestor(line_to(catalog, &start).await?, steps, text)
+        }
+        (found, _) => found,
+    }
+}
+
+async fn without_distance(catalog: &Catalog, plan: &PlanRecord, text: &str) -> Result<Checkpoint> {
+    let error = match by_name(catalog, plan, text).await {
+        Err(error) if error.kind() == ErrorKind::NotFound => error,
+        found => return found,
+    };
+    let Some(head) = &plan.head else { return Err(error) };
+    if text == "@" {
+        return catalog.checkpoint(head).await;
+    }
+    if let Some(time) = relative::parse_time(text) {
+        let line = line_to(catalog, &catalog.checkpoint(head).await?).await?;
+        return relative::at_time(line, time, text);
+    }
+    let all = catalog.checkpoints(&plan.id).await?;
+    let near = nearest(text, &all, |it| (it.id.as_str(), it.label.as_deref()));
+    let choices = if near.is_empty() {
+        format!("Its checkpoints: base, {}.", list(&all, describe_checkpoint))
+    } else {
+        format!("Did you mean {}?", or_list(near, describe_checkpoint))
+    };
+    Err(error.with_hint(format!("{choices} `retake plan log {}` shows more.", plan.id)))
+}
+
+/// `last` and the checkpoints that lead to it, oldest first.
+pub(crate) async fn line_to(catalog: &Catalog, last: &Checkpoint) -> Result<Vec<Checkpoint>> {
+    let mut wanted = Some(last.id.clone());
+    let mut line = Vec::new();
+    // A parent is always stored before its children.
+    for checkpoint in catalog.checkpoints(&last.plan_id).await?.into_iter().rev() {
+        if wanted.as_ref() == Some(&checkpoint.id) {
+            wanted.clone_from(&checkpoint.parent_id);
+            line.push(checkpoint);
+        }
+    }
+    line.reverse();
+    Ok(line)
+}
+
+/// The checkpoint that `text` names as `base`, an id, a label or a prefix of an id.
+async fn by_name(catalog: &Catalog, plan: &PlanRecord, text: &str) -> Result<Checkpoint> {
     if text == "base"
         && let Some(base) = &plan.base
     {
@@ -50,15 +110,7 @@ pub(crate) async fn checkpoint(
     let text = if use_masked { masked.as_str() } else { text };
     let candidates =
         if text.is_empty() { Vec::new() } else { catalog.checkpoints_matching(id, text).await? };
-    match pick_checkpoint(id, text, candidates) {
-        Err(error) if error.kind() == ErrorKind::NotFound => {
-            let choices = list(&catalog.checkpoints(id).await?, describe_checkpoint);
-            Err(error.with_hint(format!(
-                "Its checkpoints: base, {choices}. `retake plan log {id}` shows more."
-            )))
-        }
-        picked => picked,
-    }
+    pick_checkpoint(id, text, candidates)
 }
 
 /// Those of the `candidates` that `text` fits best.
@@ -111,6 +163,28 @@ fn with_alias(id: &impl std::fmt::Display, alias: Option<&str>) -> String {
         Some(alias) => format!("{id} ({alias})"),
         None => id.to_string(),
     }
+}
+
+/// The few `items` whose id or alias is nearest to `text`, the nearest first.
+fn nearest<'a, T>(text: &str, items: &'a [T], names: fn(&T) -> (&str, Option<&str>)) -> Vec<&'a T> {
+    let mut near = Vec::new();
+    for item in items.iter().rev() {
+        let (id, alias) = names(item);
+        let likeness = alias
+            .into_iter()
+            .chain([id])
+            .map(|name| text::likeness(text, name))
+            .fold(0.0, f64::max);
+        if likeness >= NEAR {
+            near.push((likeness, item));
+        }
+    }
+    near.sort_by(|a, b| b.0.total_cmp(&a.0));
+    near.into_iter().take(SUGGESTED).map(|(_, item)| item).collect()
+}
+
+fn or_list<T>(items: Vec<&T>, describe: impl Fn(&T) -> String) -> String {
+    items.into_iter().map(describe).collect::<Vec<_>>().join(" or ")
 }
 
 /// The newest few, newest first.

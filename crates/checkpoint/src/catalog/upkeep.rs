@@ -73,12 +73,12 @@ impl Catalog {
         .await
     }
 
-    /// Removes the `dropped` checkpoints of a plan, and stores their children with new parents.
-    pub(crate) async fn thin_out(
+    /// Stores a plan, removes its `dropped` checkpoints, and replaces the `altered` ones.
+    pub(crate) async fn rewrite_history(
         &self,
         plan: &PlanRecord,
         dropped: Vec<CheckpointId>,
-        reparented: Vec<Checkpoint>,
+        altered: Vec<Checkpoint>,
     ) -> Result<()> {
         let plan = plan.clone();
         self.transact(move |db| {
@@ -86,7 +86,7 @@ impl Catalog {
                 db.prepare_cached("DELETE FROM checkpoints WHERE id = ?")?
                     .execute([id.as_str()])?;
             }
-            for checkpoint in reparented {
+            for checkpoint in altered {
                 db.execute(
                     "UPDATE checkpoints SET record = ? WHERE id = ?",
                     [&json(&checkpoint)?, checkpoint.id.as_str()],

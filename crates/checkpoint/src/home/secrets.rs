@@ -8,7 +8,7 @@ use std::{
 };
 
 use retake_sandbox_core::{IoContext, Location, PlanId, Result, Secret, Url};
-use retake_store::{blocking, create_private_directory, read_note, sync_directory};
+use retake_store::{blocking, create_private_directory, read_note, remove_tree, sync_directory};
 
 use crate::catalog::PlanRecord;
 
@@ -28,6 +28,7 @@ pub(crate) async fn store(home: &Path, plan: &PlanRecord) -> Result<()> {
         let directory = path.parent().unwrap_or(&path);
         create_private_directory(directory)?;
         let unfinished = path.with_extension("new");
+        remove_tree(&unfinished)?;
         let write = |mut file: File| file.write_all(&bytes).and_then(|()| file.sync_all());
         let opened = File::options().write(true).create_new(true).mode(0o600).open(&unfinished);
         opened

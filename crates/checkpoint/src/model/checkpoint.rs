@@ -7,7 +7,7 @@ use retake_sandbox_core::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::bases::Bases;
+use super::{bases::Bases, reversal::Span};
 
 /// The immutable state of every sandbox of a plan at one moment.
 ///
@@ -43,6 +43,9 @@ pub struct Checkpoint {
     pub counts: Option<ChangeCounts>,
     /// One entry for each sandbox whose strategy is not `none`.
     pub sandboxes: Vec<CheckpointedSandbox>,
+    /// If a revert made it, the steps that this took back whole.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub reverts: Vec<Span>,
     #[serde(default, skip_serializing_if = "Bases::is_empty")]
     pub(crate) bases: Bases,
     /// The fork whose apply into this plan it is the result of. Storing it closes that fork.
@@ -54,6 +57,16 @@ impl Checkpoint {
     pub(crate) fn snapshots(&self) -> Vec<ContentId> {
         let own = self.sandboxes.iter().map(|sandbox| &sandbox.state);
         snapshots_in(own.chain(self.bases.states()))
+    }
+
+    /// For a restore of it that makes `changes`: a sentence for each resource that it predates.
+    pub(crate) fn notes_on_late_resources(&self, changes: &[Change]) -> Vec<String> {
+        let late = self.sandboxes.iter().filter(|sandbox| sandbox.joined_later);
+        late.map(|CheckpointedSandbox { name, .. }| {
+            let verb = if changes.iter().any(|it| it.resource == *name) { "goes back to being" } else { "stays" };
+            format!("`{name}` joined the plan after that checkpoint, so it {verb} as it was when it joined.")
+        })
+        .collect()
     }
 
     pub(crate) fn states(&self) -> Vec<SavedState> {
@@ -76,6 +89,9 @@ pub struct CheckpointedSandbox {
     pub location: Location,
     /// The state.
     pub state: SavedState,
+    /// Whether the resource joined the plan after this checkpoint. The state is then its first one.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) joined_later: bool,
 }
 
 /// Why a checkpoint was made.

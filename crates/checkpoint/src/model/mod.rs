@@ -4,9 +4,12 @@ mod bases;
 mod checkpoint;
 mod confirmation;
 mod options;
+mod parts;
 mod policy;
 mod request;
 mod resource;
+mod reversal;
+mod share;
 mod surroundings;
 
 pub(crate) use bases::{OriginalsBase, ParentBase};
@@ -18,10 +21,14 @@ pub use options::{
     ApplyOptions, CheckpointOptions, DiffOptions, ForkOptions, Outcome, ResourcePath,
     RollbackOptions, UpdateOptions, WriteOptions,
 };
+pub(crate) use parts::without_hunks;
+pub use parts::{Hunk, Line, Parts, Row};
 pub use policy::Policy;
 pub(crate) use policy::is_recent;
 pub use request::{PlanRequest, ResourceRequest};
 pub(crate) use request::{check_label, check_pair, encloses, location_variable};
 pub(crate) use resource::verify_resource;
 pub use resource::{detect, parse_resource};
+pub use reversal::{Reversal, RevertOptions, Span};
+pub use share::{Division, Share};
 pub use surroundings::{Network, Outside, Surroundings};

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, path::PathBuf};
 
 use retake_sandbox_core::{Answer, Change, CheckpointId, Conflict, Prefer, SavedState};
 
-use super::checkpoint::Checkpoint;
+use super::{checkpoint::Checkpoint, reversal::Span};
 
 /// A path inside one resource of a plan, with everything below it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -51,6 +51,9 @@ pub struct DiffOptions {
     pub from: Option<Checkpoint>,
     /// The later state. The default is the present, or a closed plan's last state.
     pub to: Option<Checkpoint>,
+    /// If not empty, the diff has what these steps did, and nothing that was done between them.
+    /// `from` and `to` are then not used.
+    pub spans: Vec<Span>,
     /// If not empty, only these paths are compared.
     pub paths: Vec<ResourcePath>,
 }

@@ -37,6 +37,7 @@ impl Session {
         let goals = base.states().into_iter().map(Goal::Restore).collect();
         let selected = self.members.iter().map(|it| it.record.in_place.then(Vec::new)).collect();
         let mut write_set = self.prepare(Side::Sandbox, present, goals, selected, None).await?;
+        write_set.diff.notes.extend(base.notes_on_late_resources(&write_set.diff.changes));
         // The layer is just removed, which takes back all that is in it.
         if let Some(index) = self.outside() {
             let (present, base) = (&write_set.present()[index], &self.merge_base().await?[index]);

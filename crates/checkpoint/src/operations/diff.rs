@@ -1,13 +1,19 @@
 //! Comparing two states of a plan.
 
-use std::fmt;
+use std::{fmt, io::Write};
 
-use retake_sandbox_core::{Change, Error, ErrorKind, Patch, PlanStatus, Result, SavedState, text};
+use retake_sandbox_core::{
+    Change, Diff, Error, ErrorKind, Patch, PlanStatus, Result, SavedState, text,
+};
 use retake_store::Scratch;
 use retake_tree_store::{Presence, presence};
 
+use super::{
+    contents::{ComparedMember, Version},
+    spans::Work,
+};
 use crate::{
-    model::{Checkpoint, DiffOptions, ResourcePath, snapshots_in},
+    model::{Checkpoint, DiffOptions, Parts, ResourcePath, snapshots_in},
     session::{Member, Session},
 };
 
@@ -19,13 +25,6 @@ pub struct PlanDiff {
     members: Vec<ComparedMember>,
     /// The present state is in no checkpoint, and would be collected.
     _pin: Scratch,
-}
-
-/// A member, and the two states of it that are compared.
-struct ComparedMember {
-    member: Member,
-    from: SavedState,
-    to: SavedState,
 }
 
 impl PlanDiff {
@@ -41,16 +40,31 @@ impl PlanDiff {
 
     /// The content of one of the changes.
     pub async fn patch(&self, change: &Change) -> Result<Patch> {
-        let found = self
-            .members
-            .iter()
-            .find(|compared| compared.member.record.resource.name == change.resource);
-        let Some(ComparedMember { member, from, to }) = found else {
-            let message =
-                format!("the change to {} is not from this diff", text::path(&change.path));
-            return Err(Error::new(ErrorKind::InvalidInput, message));
-        };
+        let ComparedMember { member, from, to, .. } = self.member_of(&change.resource)?;
         member.sandbox.patch(from, to, change).await
+    }
+
+    /// The same, with its hunks or rows as data.
+    pub async fn parts(&self, change: &Change) -> Result<Parts> {
+        self.member_of(&change.resource)?.parts(change).await
+    }
+
+    /// Writes one version of a file to `out`, and gives that back. For a symlink it writes the target.
+    pub async fn read_file<W: Write + Send + 'static>(
+        &self,
+        file: &ResourcePath,
+        version: Version,
+        out: W,
+    ) -> Result<W> {
+        self.member_of(&file.resource)?.read(&file.path, version, out).await
+    }
+
+    pub(super) fn member_of(&self, resource: &str) -> Result<&ComparedMember> {
+        let found = self.members.iter().find(|it| it.member.record.resource.name == resource);
+        found.ok_or_else(|| {
+            let message = format!("that is not from this diff, which has no resource `{resource}`");
+            Error::new(ErrorKind::InvalidInput, message)
+        })
     }
 }
 
@@ -62,12 +76,16 @@ impl fmt::Debug for PlanDiff {
 
 impl Session {
     pub(crate) async fn diff(mut self, options: DiffOptions) -> Result<PlanDiff> {
+        if !options.spans.is_empty() {
+            let Work { before, after, notes, .. } = self.work_of(&options.spans).await?;
+            let mut diff = self.compare(&before, &after, &options.paths).await?;
+            diff.notes.extend(notes);
+            return self.with_contents(diff, &before, &after).await;
+        }
         let head = self.head().await?;
-        let from = match (&options.from, self.standing_update(&head)) {
-            (Some(checkpoint), _) => self.states_in(checkpoint)?,
-            // What an update has brought in is not the plan's work.
-            (None, Some(update)) => update.states.clone(),
-            (None, None) => self.base().await?.states(),
+        let from = match &options.from {
+            Some(checkpoint) => self.states_in(checkpoint)?,
+            None => self.start_of_work(&head).await?,
         };
         let to = match &options.to {
             Some(checkpoint) => self.states_in(checkpoint)?,
@@ -90,15 +108,24 @@ impl Session {
             diff.notes.push("The plan that this was forked from has taken changes back, which an apply brings in again. `plan apply --dry-run` shows them.".into());
         }
         diff.notes.extend(self.unmatched_paths(&from, &to, &options.paths).await?);
-        let snapshots = snapshots_in(from.iter().chain(&to));
-        let _pin = self.context.store.run(move |store| store.pin(&snapshots)).await?;
-        let states = from.into_iter().zip(to);
-        let members = self
-            .members
-            .into_iter()
-            .zip(states)
-            .map(|(member, (from, to))| ComparedMember { member, from, to });
-        Ok(PlanDiff { changes: diff.changes, notes: diff.notes, members: members.collect(), _pin })
+        self.with_contents(diff, &from, &to).await
+    }
+
+    async fn with_contents(
+        &self,
+        diff: Diff,
+        from: &[SavedState],
+        to: &[SavedState],
+    ) -> Result<PlanDiff> {
+        let store = &self.context.store;
+        let mut members = Vec::new();
+        for (index, member) in self.members.iter().enumerate() {
+            members.push(ComparedMember::new(store, member, &from[index], &to[index]).await?);
+        }
+        let trees = members.iter().flat_map(|it| &it.trees).flat_map(|it| [&it.from, &it.to]);
+        let snapshots = snapshots_in(from.iter().chain(to).chain(trees));
+        let _pin = store.run(move |store| store.pin(&snapshots)).await?;
+        Ok(PlanDiff { changes: diff.changes, notes: diff.notes, members, _pin })
     }
 
     /// A sentence for each of `paths` about which the two states say nothing.

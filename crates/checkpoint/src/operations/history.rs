@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use retake_sandbox_core::{Difference, PlanStatus, Result, Side};
+use retake_sandbox_core::{Difference, PlanStatus, Result, SavedState, Side};
 
 use crate::{
     catalog::Journal,
@@ -17,8 +17,20 @@ impl Session {
         options: CheckpointOptions,
     ) -> Result<Checkpoint> {
         self.require_active().await?;
-        let head = self.head().await?;
         let states = self.save_watched().await?;
+        let (checkpoint, losses) = self.add_checkpoint(states, options).await?;
+        self.store_new(&losses).await?;
+        Ok(checkpoint)
+    }
+
+    /// Adds a checkpoint of `states`, unless it is automatic and nothing has changed. Returns the new
+    /// head, and sentences on what is no longer covered.
+    pub(super) async fn add_checkpoint(
+        &mut self,
+        states: Vec<SavedState>,
+        options: CheckpointOptions,
+    ) -> Result<(Checkpoint, Vec<String>)> {
+        let head = self.head().await?;
         let trigger = if options.automatic { Trigger::Automatic } else { Trigger::Manual };
         let (mut checkpoint, difference) =
             self.draft(Some(&head), Side::Sandbox, states, trigger).await?;
@@ -27,15 +39,22 @@ impl Session {
             // A loss of coverage makes a checkpoint too, so that it is reported only once.
             losses = self.losses_of_coverage(&head, &checkpoint).await?;
             if difference != Difference::Real && losses.is_empty() {
-                return Ok(head);
+                return Ok((head, losses));
             }
         }
         checkpoint.label = options.label.as_deref().map(mask_secrets);
         checkpoint.metadata = options.metadata;
         self.add_work(&checkpoint, difference);
-        self.store(Journal::Keep).await?;
+        Ok((checkpoint, losses))
+    }
+
+    /// Stores the checkpoints that were added, if any, and then tells of their `losses` of coverage.
+    pub(super) async fn store_new(&mut self, losses: &[String]) -> Result<()> {
+        if !self.unstored.is_empty() {
+            self.store(Journal::Keep).await?;
+        }
         losses.iter().for_each(|loss| self.context.notice(loss));
-        Ok(checkpoint)
+        Ok(())
     }
 
     /// A checkpoint of the present state or, if the plan is not active, its last one.

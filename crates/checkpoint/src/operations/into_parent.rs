@@ -33,6 +33,13 @@ impl Session {
                 "Leave the parent out: `retake plan apply {id}` goes straight to the originals."
             ))
         })?;
+        if parent.members.len() != self.members.len() {
+            let message =
+                format!("plan {named} has gained a resource since plan {id} was forked from it");
+            return Err(Error::new(ErrorKind::Unsupported, message).with_hint(format!(
+                "Leave the parent out: `retake plan apply {id}` goes straight to the originals."
+            )));
+        }
         parent.disconnect = self.disconnect;
         parent.may_retry = self.may_retry.clone();
         parent.watch = self.watch;

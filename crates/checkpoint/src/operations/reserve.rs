@@ -23,29 +23,9 @@ pub(super) async fn reserve(context: &Context, request: &PlanRequest) -> Result<
     // A database or a container's mount takes its place from a directory's sandbox.
     order.sort_by_key(|(_, request)| !request.resource.resource_type.is_directory());
     let mut entries: Vec<(usize, SandboxEntry)> = Vec::new();
-    for (index, ResourceRequest { resource, strategy, env }) in order {
-        let state_dir = context.plan_directory(&id).join(index.to_string());
-        let mut sandbox = SandboxRequest::new(id.clone(), resource.clone(), state_dir);
-        sandbox.in_place = request.in_place;
-        sandbox.rules = request.rules.clone();
-        sandbox.captures_outside = request.surroundings.outside == Outside::Capture;
-        sandbox.has_private_network = request.surroundings.network == Network::Private;
-        let inside = request.resources.iter().filter(|other| encloses(resource, &other.resource));
-        sandbox.ceded = inside.map(|other| other.resource.location.clone()).collect();
-        let records = || entries.iter().map(|(_, entry)| &entry.record);
-        sandbox.neighbours = records().cloned().collect();
-        if *strategy == Some(SandboxStrategy::None) {
-            records().try_for_each(|around| refuse_hidden(around, resource))?;
-        }
-        let reserved = context.registry.reserve(&sandbox, strategy.clone()).await;
-        let (record, passed_over) =
-            reserved.map_err(|error| error.with_resource(&resource.name))?;
-        // Only now is it known which server a URL leads to.
-        records().try_for_each(|other| check_pair(&other.resource, &record.resource))?;
-        entries.push((
-            index,
-            SandboxEntry { env: env.clone(), passed_over, ..SandboxEntry::new(record) },
-        ));
+    for (index, _) in order {
+        let neighbours = entries.iter().map(|(_, entry)| entry.record.clone()).collect();
+        entries.push((index, reserve_entry(context, &id, request, index, neighbours).await?));
     }
     entries.sort_by_key(|(index, _)| *index);
     let mut sandboxes: Vec<_> = entries.into_iter().map(|(_, entry)| entry).collect();
@@ -80,6 +60,36 @@ pub(super) async fn reserve(context: &Context, request: &PlanRequest) -> Result<
         checks: None,
         surroundings: request.surroundings.clone(),
     })
+}
+
+/// Reserves the sandbox of the resource at `index` in `request`, beside those that are reserved.
+pub(super) async fn reserve_entry(
+    context: &Context,
+    id: &PlanId,
+    request: &PlanRequest,
+    index: usize,
+    neighbours: Vec<SandboxRecord>,
+) -> Result<SandboxEntry> {
+    let ResourceRequest { resource, strategy, env } = &request.resources[index];
+    let state_dir = context.plan_directory(id).join(index.to_string());
+    let mut sandbox = SandboxRequest::new(id.clone(), resource.clone(), state_dir);
+    sandbox.in_place = request.in_place;
+    sandbox.rules = request.rules.clone();
+    sandbox.captures_outside = request.surroundings.outside == Outside::Capture;
+    sandbox.has_private_network = request.surroundings.network == Network::Private;
+    let inside = request.resources.iter().filter(|other| encloses(resource, &other.resource));
+    sandbox.ceded = inside.map(|other| other.resource.location.clone()).collect();
+    sandbox.neighbours = neighbours;
+    if *strategy == Some(SandboxStrategy::None) {
+        sandbox.neighbours.iter().try_for_each(|around| refuse_hidden(around, resource))?;
+    }
+    let reserved = context.registry.reserve(&sandbox, strategy.clone()).await;
+    let (record, passed_over) = reserved.map_err(|error| error.with_resource(&resource.name))?;
+    // Only now is it known which server a URL leads to.
+    for other in &sandbox.neighbours {
+        check_pair(&other.resource, &record.resource)?;
+    }
+    Ok(SandboxEntry { env: env.clone(), passed_over, ..SandboxEntry::new(record) })
 }
 
 /// The sandbox that captures what commands write outside the `others`.

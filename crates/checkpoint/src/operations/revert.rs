@@ -1,75 +1,131 @@
-//! Taking back one step of work, and keeping all that came after it.
+//! Taking back some steps of work, and keeping all the rest.
 
 use retake_sandbox_core::{
-    Change, ChangeKind, Difference, Error, ErrorKind, Result, SavedState, Side, text,
+    Change, ChangeKind, CheckpointId, Difference, Error, ErrorKind, Prefer, Result, SavedState,
+    Side, text,
 };
 
+use super::spans::Work;
 use crate::{
-    catalog::resolve,
     journal::{WriteSet, merges},
-    model::{Outcome, Trigger, WriteOptions},
+    model::{Checkpoint, Outcome, Reversal, RevertOptions, Trigger, WriteOptions},
     session::Session,
 };
 
+fn conflict_hint(prefer: Option<Prefer>) -> &'static str {
+    match prefer {
+        None => {
+            "Later work builds on that. With `--prefer original` the later work stays wherever they \
+             meet, and with `--prefer sandbox` it is taken back there too."
+        }
+        Some(_) => "Preferring a side does not settle this. Take back more, or roll back instead.",
+    }
+}
+
 impl Session {
-    pub(crate) async fn revert_step(
+    pub(crate) async fn revert_step(self, step: String, options: WriteOptions) -> Result<Outcome> {
+        self.require_open()?;
+        self.require_checkpoints().await?;
+        let reversal = Reversal::of([self.span(&step).await?]);
+        self.revert(vec![reversal], options.into()).await
+    }
+
+    pub(crate) async fn revert(
         mut self,
-        checkpoint: String,
-        options: WriteOptions,
+        reversals: Vec<Reversal>,
+        options: RevertOptions,
     ) -> Result<Outcome> {
         self.disconnect = options.disconnect && !options.dry_run;
         self.require_open()?;
         self.require_checkpoints().await?;
-        let step = resolve::checkpoint(&self.context.catalog, &self.plan, &checkpoint).await?;
-        let plan = self.plan.id.clone();
-        let (Some(parent), Side::Sandbox) = (&step.parent_id, step.side) else {
-            let message =
-                format!("checkpoint {} is not a step of work, so it cannot be reverted", step.id);
-            return Err(Error::new(ErrorKind::InvalidInput, message)
-                .with_hint(format!("`retake plan rollback {plan} {}` goes back to it.", step.id)));
-        };
-        if step.follows_gap {
-            let message = format!(
-                "retention has dropped the state before the step {}, so it cannot be reverted",
-                step.id
-            );
-            return Err(Error::new(ErrorKind::Unsupported, message).with_hint(format!(
-                "`retake plan rollback {plan} {parent} -- PATH` takes a path further back."
-            )));
-        }
-        let before = self.context.catalog.checkpoint(parent).await?;
-        if before.bases != step.bases {
-            // The next apply would take the others' changes out of their side too.
-            let message = format!("the step {} is one that later merges start from", step.id);
-            return Err(Error::new(ErrorKind::Unsupported, message).with_hint(format!(
-                "`retake plan rollback {plan} {parent}` goes back to before it."
-            )));
-        }
-        let before = before.states();
-        let goals = merges(step.states(), before.clone(), None);
         let present = self.begin_rewrite().await?;
+        let redo = match self.revert_to_redo().await? {
+            Some(_) => self.plan.redo.clone(),
+            None => Vec::new(),
+        };
+        let push = |saved| [redo, vec![saved]].concat();
+        self.take_back_work(present, &reversals, options, push).await
+    }
+
+    /// The revert that the next redo would take back, if that is what it would do.
+    pub(super) async fn revert_to_redo(&self) -> Result<Option<Checkpoint>> {
+        let Some(saved) = self.plan.redo.last() else { return Ok(None) };
+        let saved = self.context.catalog.checkpoint(saved).await?;
+        let mut candidate = self.head().await?;
+        while candidate.created_at >= saved.created_at
+            && let Some(parent) = &candidate.parent_id
+        {
+            if *parent == saved.id {
+                return Ok(Some(candidate).filter(|it| it.trigger == Trigger::AfterRevert));
+            }
+            candidate = self.context.catalog.checkpoint(parent).await?;
+        }
+        Ok(None)
+    }
+
+    /// `redo_stack` gives the stack to go on with, from the checkpoint of what is replaced.
+    pub(super) async fn take_back_work(
+        mut self,
+        present: Vec<SavedState>,
+        reversals: &[Reversal],
+        options: RevertOptions,
+        redo_stack: impl FnOnce(CheckpointId) -> Vec<CheckpointId>,
+    ) -> Result<Outcome> {
+        let newest = self.require_revertible(reversals).await?;
+        let Work { before, after, mut conflicts, notes } =
+            self.work_to_revert(reversals, options.prefer).await?;
+        let goals = merges(after.clone(), before.clone(), options.prefer);
         let mut write_set =
             self.prepare(Side::Sandbox, present, goals, self.select(&[])?, None).await?;
-        write_set.require_clean(format!(
-            "Later work builds on that step. `retake plan rollback {plan} {parent} -- PATH` takes a path back whole."
-        ))?;
-        self.explain_revert(&before, &step.states(), &mut write_set).await?;
-        if write_set.diff.difference != Difference::Real {
+        conflicts.extend(write_set.conflicts().cloned());
+        if !conflicts.is_empty() {
+            return Err(Error::conflict(conflicts).with_hint(conflict_hint(options.prefer)));
+        }
+        write_set.diff.notes.extend(notes);
+        self.explain_revert(&before, &after, &mut write_set).await?;
+        let changes_nothing = write_set.diff.difference != Difference::Real;
+        if changes_nothing {
             write_set.diff.changes.clear();
-            return Ok(write_set.outcome(Some(step.id), None));
         }
-        if options.dry_run {
-            return Ok(write_set.outcome(Some(step.id), None));
+        // If other work has won everywhere, the steps still count as taken back.
+        if options.dry_run || (changes_nothing && options.prefer != Some(Prefer::Original)) {
+            return Ok(write_set.outcome(newest, None));
         }
-        self.require_confirmed(Some(&step.id), &write_set.diff.changes)?;
+        self.require_confirmed(newest.as_ref(), &write_set.diff.changes)?;
         let saved = self.ensure_checkpoint(write_set.present(), Trigger::BeforeRevert).await?;
         let pending = self.commit("revert", &mut write_set).await?;
-        let (result, difference) = self
+        let (mut result, _) = self
             .draft(Some(&saved), Side::Sandbox, pending.produced.clone(), Trigger::AfterRevert)
             .await?;
-        self.add_work(&result, difference);
+        let whole = reversals.iter().filter(|reversal| reversal.is_whole());
+        result.reverts = whole.flat_map(|reversal| reversal.spans.clone()).collect();
+        self.add(&result);
+        self.plan.redo = redo_stack(saved.id.clone());
         let _interrupt_guard = self.finish(pending).await?;
-        Ok(write_set.outcome(Some(step.id), Some(saved.id)))
+        Ok(write_set.outcome(newest, Some(saved.id)))
+    }
+
+    /// Returns the newest of the steps.
+    async fn require_revertible(&self, reversals: &[Reversal]) -> Result<Option<CheckpointId>> {
+        let mut steps = Vec::new();
+        for span in reversals.iter().flat_map(|reversal| &reversal.spans) {
+            let step = self.own_checkpoint(&span.to).await?;
+            if let Some(from) = &span.from
+                && self.own_checkpoint(from).await?.bases != step.bases
+            {
+                // The next apply would take the others' changes out of their side too.
+                let message = format!(
+                    "the step {} is one that later merges start from, or follows one",
+                    step.id
+                );
+                return Err(Error::new(ErrorKind::Unsupported, message).with_hint(format!(
+                    "`retake plan rollback {} {from}` goes back to before it.",
+                    self.plan.id
+                )));
+            }
+            steps.push(step);
+        }
+        Ok(steps.into_iter().max_by_key(|step| step.created_at).map(|step| step.id))
     }
 
     /// Notes what `write_set` does not take back of the step from `before` to `after`, and why.

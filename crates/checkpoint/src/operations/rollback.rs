@@ -8,7 +8,9 @@ use retake_tree_store::is_missing;
 use crate::{
     catalog::resolve,
     journal::WriteSet,
-    model::{Checkpoint, Outcome, ResourcePath, RollbackOptions, Trigger, WriteOptions},
+    model::{
+        Checkpoint, Outcome, ResourcePath, Reversal, RollbackOptions, Span, Trigger, WriteOptions,
+    },
     session::Session,
 };
 
@@ -30,7 +32,10 @@ impl Session {
         paths: &[ResourcePath],
     ) -> Result<WriteSet> {
         let goals = target.states().into_iter().map(Goal::Restore).collect();
-        self.prepare(Side::Sandbox, present, goals, self.select(paths)?, None).await
+        let mut write_set =
+            self.prepare(Side::Sandbox, present, goals, self.select(paths)?, None).await?;
+        write_set.diff.notes.extend(target.notes_on_late_resources(&write_set.diff.changes));
+        Ok(write_set)
     }
 
     pub(crate) async fn rollback(
@@ -91,10 +96,28 @@ impl Session {
         self.disconnect = options.disconnect && !options.dry_run;
         let present = self.begin_rewrite().await?;
         let Some(id) = self.plan.redo.last() else {
-            return Err(self
-                .nothing_to("redo: there was no undo or rollback since the last new checkpoint"));
+            return Err(self.nothing_to(
+                "redo: there was no undo, rollback or revert since the last new checkpoint",
+            ));
         };
         let target = self.context.catalog.checkpoint(id).await?;
+        // A revert has kept other work, so its redo keeps what was done since, too.
+        if let Some(revert) = self.revert_to_redo().await?
+            && self.compare(&revert.states(), &present, &[]).await?.difference == Difference::Real
+        {
+            let hint = format!(
+                "Later work builds on what that revert did. `retake revert {}` takes `--prefer`.",
+                revert.id
+            );
+            let reversal = Reversal::of([Span { from: Some(target.id), to: revert.id }]);
+            let mut stack = self.plan.redo.clone();
+            stack.pop();
+            let redone = self.take_back_work(present, &[reversal], options.into(), |_| stack).await;
+            return redone.map_err(|error| match error.kind() {
+                ErrorKind::Conflict => error.with_hint(hint),
+                _ => error,
+            });
+        }
         let write_set = self.prepare_restore(present, &target, &[]).await?;
         self.restore(write_set, target, Motion::Forward, options.dry_run).await
     }

@@ -1,20 +1,18 @@
 //! An apply that first runs a command on its result.
 
-use std::{io, process::Stdio, time::Duration};
+use std::{io, process::Stdio};
 
 use retake_sandbox_core::{Error, ErrorKind, PlanId, Result, text};
 
-use super::command::Command;
+use super::{
+    command::Command,
+    scratch::{exit_code_in, with_scratch_plans},
+};
 use crate::{
     handle::PlanHandle,
-    home::{Lock, lock},
     mask::mask_secrets,
     model::{ApplyOptions, Outcome, snapshots_in},
-    session::erase_check_plans,
 };
-
-/// How often to look whether the operation has been cancelled.
-const POLL: Duration = Duration::from_millis(50);
 
 /// Applies `plan` if the shell command `check` passes on the merged result. No plan is locked while
 /// that runs.
@@ -28,11 +26,6 @@ pub(crate) async fn apply_checked(
             .with_hint("Give a shell command, such as `--check 'make test'`."));
     }
     let context = &plan.context;
-    let checking = Lock::try_take(lock::check_file(context.home(), &plan.id)).await?;
-    let checking = checking.ok_or_else(|| {
-        Error::new(ErrorKind::Busy, format!("a check of plan {} is running already", plan.id))
-    })?;
-    let has_to_tidy_up = context.store.interrupt().needs_cleanup();
     let checked = async {
         let (store, options_to_stage) = (context.store.clone(), options.clone());
         let (copy, dry_run, pin) = plan
@@ -48,13 +41,7 @@ pub(crate) async fn apply_checked(
         run(&PlanHandle::new(context, copy), &plan.id, &check, &options).await?;
         Ok::<_, Error>((dry_run, pin))
     };
-    let checked = checked.await;
-    let lease = context.lease().await;
-    if lease.is_ok() {
-        erase_check_plans(context, &plan.id, &checking).await;
-    }
-    drop((lease, has_to_tidy_up));
-    let (dry_run, _pin) = checked?;
+    let (dry_run, _pin) = with_scratch_plans(&plan, checked).await?;
     if options.dry_run {
         return Ok(dry_run);
     }
@@ -72,18 +59,7 @@ async fn run(
     if let Some(directory) = &options.check_near {
         command = command.near(directory);
     }
-    let mut running = copy.locked(|session| session.spawn(command)).await?;
-    let store = copy.context.store.for_this_operation();
-    let code = loop {
-        if let Ok(code) = tokio::time::timeout(POLL, running.exit_code()).await {
-            break code?;
-        }
-        if let Err(interrupted) = store.check_interrupt() {
-            running.kill().await?;
-            running.ended().await?;
-            return Err(interrupted);
-        }
-    };
+    let code = exit_code_in(copy, command).await?;
     if code == 0 {
         return Ok(());
     }

@@ -1,5 +1,6 @@
 //! Running a command in a plan.
 
+mod bisect;
 mod check;
 mod command;
 mod confinement;
@@ -9,9 +10,12 @@ mod entrance;
 mod landlock_alone;
 mod process;
 mod running;
+mod scratch;
 mod spawn;
 mod view;
 
+pub use bisect::Bisection;
+pub(crate) use bisect::bisect;
 pub(crate) use check::apply_checked;
 pub use command::Command;
 pub(crate) use confinement::STRICT_VARIABLE;

@@ -43,6 +43,15 @@ impl Session {
         self.standing_applies().starts_with(&update.applies).then_some(update)
     }
 
+    /// What the plan's own work up to `checkpoint` starts from. What an update has brought in is
+    /// not that work.
+    pub(crate) async fn start_of_work(&self, checkpoint: &Checkpoint) -> Result<Vec<SavedState>> {
+        Ok(match self.standing_update(checkpoint) {
+            Some(update) => update.states.clone(),
+            None => self.base().await?.states(),
+        })
+    }
+
     /// The applies that have not been reverted, each by its `before`.
     pub(crate) fn standing_applies(&self) -> Vec<CheckpointId> {
         self.plan.applies.iter().map(|applied| applied.before.clone()).collect()

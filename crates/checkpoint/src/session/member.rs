@@ -1,11 +1,14 @@
 //! One protected sandbox of an open plan.
 
+use std::sync::Arc;
+
 use retake_sandbox_core::{Capabilities, Error, ErrorKind, Result, Sandbox, SandboxRecord};
 
 /// A protected sandbox.
+#[derive(Clone)]
 pub(crate) struct Member {
     pub(crate) record: SandboxRecord,
-    pub(crate) sandbox: Box<dyn Sandbox>,
+    pub(crate) sandbox: Arc<dyn Sandbox>,
 }
 
 impl Member {

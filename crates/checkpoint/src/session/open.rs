@@ -63,7 +63,7 @@ impl Session {
             }
             let backend =
                 context.registry.find(&record.resource.resource_type, &record.strategy)?;
-            members.push(Member { sandbox: backend.open(&record).await?, record });
+            members.push(Member { sandbox: backend.open(&record).await?.into(), record });
         }
         Ok(Self {
             context: Arc::clone(context),

@@ -112,8 +112,18 @@ impl Session {
         Ok(states)
     }
 
-    /// Sorts paths by member.
+    /// Sorts paths by member, and fails if one cannot be limited to its paths.
     pub(crate) fn select(&self, paths: &[ResourcePath]) -> Result<Selected> {
+        let selected = self.sort_by_member(paths)?;
+        for (member, paths) in self.members.iter().zip(&selected) {
+            if paths.as_ref().is_some_and(|paths| !paths.is_empty()) {
+                require_ability([member], |can| can.paths, "be limited to some paths")?;
+            }
+        }
+        Ok(selected)
+    }
+
+    pub(crate) fn sort_by_member(&self, paths: &[ResourcePath]) -> Result<Selected> {
         if paths.is_empty() {
             return Ok(vec![Some(Vec::new()); self.members.len()]);
         }
@@ -138,11 +148,9 @@ impl Session {
             }
             selected[index].get_or_insert_default().push(parts.collect());
         }
-        for (member, paths) in self.members.iter().zip(&mut selected) {
+        for paths in &mut selected {
             if paths.iter().flatten().any(|path| path == "") {
                 *paths = Some(Vec::new());
-            } else if paths.as_ref().is_some_and(|paths| !paths.is_empty()) {
-                require_ability([member], |can| can.paths, "be limited to some paths")?;
             }
         }
         Ok(selected)
@@ -192,6 +200,7 @@ impl Session {
                 name: record.resource.name.clone(),
                 location: location.clone(),
                 state,
+                joined_later: false,
             }
         });
         let checkpoint = Checkpoint {
@@ -208,6 +217,7 @@ impl Session {
             metadata: Default::default(),
             counts: diff.as_ref().map(|diff| diff.changes.iter().collect()),
             sandboxes: sandboxes.collect(),
+            reverts: Vec::new(),
             bases: parent.map(|parent| parent.bases.clone()).unwrap_or_default(),
             applied_fork: None,
         };

@@ -23,7 +23,7 @@ impl Session {
         let reparented = reparent(&checkpoints, &verdict.checkpoints);
         trim_redo_stack(&mut self.plan.redo, &verdict.checkpoints);
         let dropped = verdict.checkpoints.iter().cloned().collect();
-        self.context.catalog.thin_out(&self.plan, dropped, reparented).await?;
+        self.context.catalog.rewrite_history(&self.plan, dropped, reparented).await?;
         Ok(verdict)
     }
 }

@@ -18,6 +18,10 @@ pub(crate) struct Apply {
     /// Run this shell command on the merged result, in a sandbox, and write only if it passes
     #[arg(long, value_name = "CMD")]
     pub(crate) check: Option<String>,
+    /// Pick what to apply in the full-screen review
+    #[cfg(feature = "review")]
+    #[arg(short, long, conflicts_with_all = ["dry_run", "paths"])]
+    pub(crate) interactive: bool,
     #[command(flatten)]
     pub(crate) flags: WriteFlags,
     #[command(flatten)]

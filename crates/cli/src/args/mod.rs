@@ -1,5 +1,6 @@
 //! The command line. Doc comments here are the `--help` text.
 
+mod history;
 mod merging;
 mod surroundings;
 
@@ -11,7 +12,12 @@ use retake_project::{PlanOptions, agents};
 
 use self::surroundings::Surroundings;
 
-pub(crate) use merging::{Apply, Discard, Resolve, Update};
+#[cfg(feature = "review")]
+pub(crate) use history::Review;
+pub(crate) use history::{
+    Bisect, Cat, Diff, DiffFormat, Log, Revert, RevertOptions, Rollback, Show, Undo,
+};
+pub(crate) use merging::{Apply, Discard, Prefer, Resolve, Update};
 pub(crate) use surroundings::require_limits_for;
 
 /// Make what a program does to your project reversible.
@@ -29,23 +35,44 @@ pub(crate) struct Cli {
     /// Read every file, even those that look unchanged
     #[arg(long, global = true, help_heading = "Global options")]
     pub(crate) rehash: bool,
+    /// Print long output straight to the terminal
+    #[arg(long, global = true, help_heading = "Global options")]
+    pub(crate) no_pager: bool,
 }
 
 const EXAMPLES: &str = "\
 Examples:
+  retake init                  Set this project up, with its databases and its coding agents
+  retake undo --turn           Take back what the agent did for your last prompt
+  retake review                Keep or take back each turn, file or hunk
   retake run -- ./codemod      Run it on a copy, read what changed, then apply or discard
   retake checkpoint            Save this project, ignored files and .git included
-  retake undo                  Go back to the last checkpoint that differs
-  retake hook install claude   Make every step of a coding agent undoable";
+
+A CHECKPOINT is an id or the start of one, a label, `base`, `@` for the newest, `@~N` for N steps
+before that, or a time such as `10m ago`.";
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
+    /// Propose a retake.toml for this project, and hooks for its coding agents
+    Init {
+        /// Show the proposal, and write nothing
+        #[arg(long)]
+        dry_run: bool,
+    },
     /// Run a command in a new sandbox, then apply, keep or discard what it did
     Run(Run),
     /// Save the project that the current directory is in
     Checkpoint(Checkpoint),
     #[command(flatten)]
     Short(ShortCommand),
+    /// Go through turns, files and hunks on the full screen, and keep or take back each
+    #[cfg(feature = "review")]
+    Review {
+        /// An id, a unique prefix of one, or a name [default: the project's plan]
+        plan: Option<String>,
+        #[command(flatten)]
+        args: Review,
+    },
     /// Work with a plan: the sandboxes for one piece of work
     #[command(subcommand)]
     Plan(PlanCommand),
@@ -95,22 +122,36 @@ impl Command {
 // The short forms: commands that act on the current plan, and so need no `plan VERB PLAN`.
 #[derive(Subcommand)]
 pub(crate) enum ShortCommand {
-    /// Show the project's checkpoints
+    /// Show what is covered, what has changed, and whether the hooks run
+    Status,
+    /// Show the project's checkpoints, with an agent's steps under their prompt
     Log(Log),
+    /// Show a checkpoint, and what its step or turn changed
+    Show {
+        /// The checkpoint
+        #[arg(default_value = "@")]
+        checkpoint: String,
+        #[command(flatten)]
+        args: Show,
+    },
+    /// Print a file as a checkpoint has it
+    Cat(Cat),
+    /// Find the first step at which a command fails, in a scratch sandbox
+    Bisect(Bisect),
     /// Show what `undo` would undo, or compare checkpoints
     Diff(Diff),
-    /// Go back to the newest earlier checkpoint that differs from the present state
-    Undo(WriteFlags),
-    /// Take back the last undo or rollback
+    /// Go back to the last checkpoint that differs; with --turn, take back the agent's last turn
+    Undo(Undo),
+    /// Take back the last undo, rollback or revert
     Redo(WriteFlags),
     /// Go to a checkpoint, after saving the present state
     Rollback(Rollback),
-    /// Take back the step that led to a checkpoint, and keep all later work
+    /// Take back a step, a turn or a range of steps, and keep all other work
     Revert {
-        /// An id, a unique prefix of one, or a label
+        /// The checkpoint that a step led to, the one of a prompt, or FROM..TO
         checkpoint: String,
         #[command(flatten)]
-        flags: WriteFlags,
+        options: RevertOptions,
     },
 }
 
@@ -125,9 +166,9 @@ pub(crate) enum HookCommand {
     },
     /// Take the hook out of an agent's settings
     Uninstall { agent: Agent },
-    /// Save what has changed before a step. It reads the agent's event from standard input
+    /// Save what has changed before a step or a prompt. It reads the agent's event from standard input
     Pre(Step),
-    /// Save what a step has changed. It reads the agent's event from standard input
+    /// Save what a step or a turn has changed. It reads the agent's event from standard input
     Post(Step),
 }
 
@@ -141,6 +182,10 @@ pub(crate) enum Agent {
     Gemini,
     /// Cursor
     Cursor,
+    /// GitHub Copilot CLI
+    Copilot,
+    /// opencode
+    Opencode,
 }
 
 impl From<Agent> for agents::Agent {
@@ -150,6 +195,8 @@ impl From<Agent> for agents::Agent {
             Agent::Codex => Self::Codex,
             Agent::Gemini => Self::Gemini,
             Agent::Cursor => Self::Cursor,
+            Agent::Copilot => Self::Copilot,
+            Agent::Opencode => Self::Opencode,
         }
     }
 }
@@ -189,8 +236,21 @@ pub(crate) enum PlanCommand {
     New(New),
     /// List the plans, with forks under their parents
     List,
-    /// Show a plan's status, its sandboxes and what they do not cover
-    Show(Named<Nothing>),
+    /// Show a plan's sandboxes and what they do not cover, or one of its checkpoints
+    Show(Named<ShowInPlan>),
+    /// Show what is covered, what has changed, and whether the hooks run
+    Status(Named<Nothing>),
+    /// Print a file as a checkpoint has it
+    Cat(Named<Cat>),
+    /// Find the first step at which a command fails, in a scratch sandbox
+    Bisect(Named<Bisect>),
+    /// Go through turns, files and hunks on the full screen, and pick what to apply
+    #[cfg(feature = "review")]
+    Review(Named<Review>),
+    /// Go back to the last checkpoint that differs; with --turn, take back the agent's last turn
+    Undo(Named<Undo>),
+    /// Take back the last undo, rollback or revert
+    Redo(Named<WriteFlags>),
     /// Print where a sandbox is
     Path(Named<PathOf>),
     /// Run a command in the plan's sandboxes, with a checkpoint before and after
@@ -211,7 +271,7 @@ pub(crate) enum PlanCommand {
     Diff(Named<Diff>),
     /// Go to a checkpoint, after saving the present state
     Rollback(Named<Rollback>),
-    /// Take back one step and keep all later work; without CHECKPOINT, take back the apply
+    /// Take back steps and keep all other work; without CHECKPOINT, take back the apply
     Revert(Named<Revert>),
     /// Write a checkpoint out as ordinary files
     Export(Named<Export>),
@@ -412,48 +472,16 @@ pub(crate) struct Paths {
 }
 
 #[derive(Args)]
-pub(crate) struct Log {
-    #[command(flatten)]
-    pub(crate) paths: Paths,
-}
-
-#[derive(Args, Default)]
-pub(crate) struct Diff {
-    /// The earlier state: a checkpoint, `base`, or PLAN:CHECKPOINT. Or another plan, to compare with
-    pub(crate) from: Option<String>,
-    /// The later state [default: the present]
-    pub(crate) to: Option<String>,
-    /// List the changed paths without their content
-    #[arg(long, conflicts_with = "patch")]
-    pub(crate) stat: bool,
-    /// With --json, add the text of each change
-    #[arg(long)]
-    pub(crate) patch: bool,
-    #[command(flatten)]
-    pub(crate) paths: Paths,
-}
-
-#[derive(Args)]
-pub(crate) struct Rollback {
-    /// An id, a unique prefix of one, a label, or `base`
-    pub(crate) checkpoint: String,
-    #[command(flatten)]
-    pub(crate) flags: WriteFlags,
-    #[command(flatten)]
-    pub(crate) paths: Paths,
-}
-
-#[derive(Args)]
-pub(crate) struct Revert {
-    /// The checkpoint whose step to take back
+pub(crate) struct ShowInPlan {
+    /// Show this checkpoint, and what its step or turn changed
     pub(crate) checkpoint: Option<String>,
     #[command(flatten)]
-    pub(crate) flags: WriteFlags,
+    pub(crate) args: Show,
 }
 
 #[derive(Args)]
 pub(crate) struct Export {
-    /// An id, a unique prefix of one, a label, or `base`
+    /// An id, a label, `base`, `@~N` or a time
     pub(crate) checkpoint: String,
     /// A new or empty directory
     #[arg(value_name = "DIR")]

@@ -1,6 +1,9 @@
 //! The operations that replace something, and the words for each.
 
-use retake::{ApplyOptions, CheckpointId, Outcome, RollbackOptions, UpdateOptions, WriteOptions};
+use retake::{
+    ApplyOptions, CheckpointId, Outcome, Prefer, Reversal, RevertOptions, RollbackOptions,
+    UpdateOptions, WriteOptions,
+};
 use retake_project::SelectedPlan;
 use retake_sandbox_core::text;
 
@@ -15,11 +18,24 @@ pub(super) enum Action {
     Rollback(String, RollbackOptions),
     Undo,
     Redo,
-    RevertStep(String),
+    Revert(Box<Revert>),
     RevertApply,
     Apply(ApplyOptions),
     Update(UpdateOptions),
     Discard,
+}
+
+/// Steps to take back, and what to tell the user of them.
+#[derive(Clone)]
+pub(super) struct Revert {
+    pub(super) reversal: Reversal,
+    pub(super) prefer: Option<Prefer>,
+    /// What the question calls them.
+    pub(super) object: String,
+    /// Whose work they are, if `object` does not say.
+    pub(super) work: Vec<String>,
+    /// Sentences on what may be taken for their work, or may not.
+    pub(super) remarks: Vec<String>,
 }
 
 /// The words for an action, before and after it is done.
@@ -57,7 +73,11 @@ impl Action {
             }
             Self::Undo => plan.checkpoints().undo(options).await,
             Self::Redo => plan.checkpoints().redo(options).await,
-            Self::RevertStep(checkpoint) => plan.checkpoints().revert(checkpoint, options).await,
+            Self::Revert(revert) => {
+                let mut options = RevertOptions::from(options);
+                options.prefer = revert.prefer;
+                plan.checkpoints().revert_all(vec![revert.reversal.clone()], options).await
+            }
             Self::RevertApply => plan.revert(options).await,
             Self::Apply(options) => {
                 let mut options = options.clone();
@@ -84,6 +104,11 @@ impl Action {
         action
     }
 
+    /// Whether it takes the sandboxes back to how they were, in whole or in part.
+    pub(super) fn goes_back(&self) -> bool {
+        matches!(self, Self::Rollback(..) | Self::Undo | Self::Redo | Self::Revert(_))
+    }
+
     /// What makes this action need a yes even where there is no terminal, if anything does.
     pub(super) fn risk(&self, selected: &SelectedPlan) -> Option<&'static str> {
         match self {
@@ -108,7 +133,7 @@ impl Action {
             }
             Self::Rollback(..) | Self::Undo => format!("back to {checkpoint}"),
             Self::Redo => format!("forward to {checkpoint}"),
-            Self::RevertStep(_) => format!("the step {checkpoint}"),
+            Self::Revert(revert) => revert.object.clone(),
             Self::RevertApply => format!("the apply of plan {plan}"),
             Self::Apply(options) => {
                 let into =
@@ -130,7 +155,7 @@ impl Action {
         let (imperative, past_tense) = match self {
             Self::Rollback(..) | Self::Undo => ("Roll", "Rolled"),
             Self::Redo => ("Go", "Went"),
-            Self::RevertStep(_) | Self::RevertApply => ("Revert", "Reverted"),
+            Self::Revert(_) | Self::RevertApply => ("Revert", "Reverted"),
             Self::Apply(_) => ("Apply", "Applied"),
             Self::Update(_) => ("Update", "Updated"),
             Self::Discard => ("Discard", "Discarded"),
@@ -142,7 +167,7 @@ impl Action {
     pub(super) fn conclusion(&self, selected: &SelectedPlan, outcome: &Outcome) -> String {
         let done = self.wording(selected, outcome).statement();
         match (self, &outcome.saved_checkpoint_id) {
-            (Self::RevertStep(_), None) => "Nothing was reverted.".to_owned(),
+            (Self::Revert(_), None) => "Nothing was reverted.".to_owned(),
             (Self::Update(_), None) => {
                 format!("Plan {} is up to date.", plan::title(&selected.info))
             }
@@ -182,14 +207,10 @@ impl Action {
                 let export = style::hint(format!("retake plan export {id} {saved} DIR"));
                 format!("{loss} To get the rest back: {export}")
             }
-            Self::Rollback(..) | Self::Undo if selected.is_current => {
+            Self::Rollback(..) | Self::Undo | Self::Revert(_) if selected.is_current => {
                 get_it_back(format!("retake redo, or retake rollback {saved}"))
             }
-            Self::Rollback(..)
-            | Self::Undo
-            | Self::Redo
-            | Self::RevertStep(_)
-            | Self::Update(_) => {
+            Self::Rollback(..) | Self::Undo | Self::Redo | Self::Revert(_) | Self::Update(_) => {
                 get_it_back(format!("{} {saved}", command_for(selected, "rollback")))
             }
             Self::RevertApply => get_it_back(format!("retake plan export {id} {saved} DIR")),

@@ -1,7 +1,9 @@
 //! `checkpoint` and `log`.
 
+use std::process::ExitCode;
+
 use retake::Checkpoint;
-use retake_project::{FoundOrMade, SelectedPlan, replies};
+use retake_project::{FoundOrMade, SelectedPlan, history::History, replies};
 use retake_sandbox_core::text;
 
 use crate::{
@@ -31,6 +33,7 @@ pub(super) async fn checkpoint(
     selected: &SelectedPlan,
     args: args::Checkpoint,
 ) -> Result {
+    app.context.save_open_steps(selected).await?;
     app.context.follow_config(selected, args.patterns.into()).await?;
     let checkpoint = selected.plan.checkpoints().create_checkpoint(args.marks.into()).await?;
     app.ui.result(&replies::checkpoint(&checkpoint), || {
@@ -53,12 +56,24 @@ fn announce(checkpoint: &Checkpoint) -> String {
 
 pub(super) async fn log(app: &App<'_>, selected: &SelectedPlan, args: args::Log) -> Result {
     let paths = app.paths(selected, &args.paths)?;
-    let checkpoints = selected.plan.checkpoints().list(&paths).await?;
-    let head = selected.info.head.as_ref();
-    app.ui.result(&replies::log(&selected.info, &checkpoints), || match &checkpoints[..] {
-        [] if paths.is_empty() => "The plan has no checkpoints.".to_owned(),
-        [] => "No checkpoint changed those paths.".to_owned(),
-        all if paths.is_empty() => log::tree(all, head),
-        some => some.iter().map(|one| log::line(one, head)).collect::<Vec<_>>().join("\n"),
-    })
+    let history = History::of(selected).await?;
+    let touching =
+        if paths.is_empty() { None } else { Some(selected.plan.checkpoints().list(&paths).await?) };
+    let all = touching.as_ref().unwrap_or(&history.checkpoints);
+    let shown = &all[all.len().saturating_sub(args.count.unwrap_or(usize::MAX))..];
+    if app.ui.json {
+        app.ui.print_json(&replies::log(&selected.info, &history, shown))?;
+    } else if all.is_empty() {
+        let text = if paths.is_empty() {
+            "The plan has no checkpoints."
+        } else {
+            "No checkpoint changed those paths."
+        };
+        app.ui.print(text)?;
+    } else if shown.len() == history.checkpoints.len() {
+        app.ui.print_long(&log::tree(&history))?;
+    } else if !shown.is_empty() {
+        app.ui.print_long(&log::list(&history, shown))?;
+    }
+    Ok(ExitCode::SUCCESS)
 }

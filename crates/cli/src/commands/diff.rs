@@ -1,17 +1,22 @@
-//! `diff`.
+//! `diff`, and printing a diff for other commands too.
 
 use std::{
     io::{self, Write},
     process::ExitCode,
 };
 
-use retake::{Checkpoint, DiffOptions, ErrorKind, PlanDiff, PlanInfo};
-use retake_project::{SelectedPlan, replies};
-use retake_wire::DiffWriter;
+use retake::{Checkpoint, DiffOptions, Entry, ErrorKind, PlanDiff, PlanInfo, Span};
+use retake_project::{
+    SelectedPlan,
+    history::{History, last_turn},
+    invalid_input, replies,
+};
+use retake_wire::{self as wire, DiffWriter};
 
+use super::diff_tool;
 use crate::{
     app::App,
-    args,
+    args::{self, DiffFormat},
     failure::{Failure, Result},
     output::{patch::PatchWriter, summary},
 };
@@ -21,21 +26,69 @@ pub(super) async fn diff(app: &App<'_>, selected: &SelectedPlan, args: args::Dif
     // Paths that the user has asked for are all shown.
     let fold = options.paths.is_empty();
     let diff = selected.plan.diff(options).await?;
-    if !app.ui.json {
-        print_text(app, &selected.info, &diff, args.stat, fold).await?;
-    } else if args.patch {
+    if !app.ui.json || args.format.tool.is_some() {
+        print_text(app, &selected.info, &diff, &args.format, fold, None).await?;
+    }
+    if app.ui.json && args.format.patch {
         print_json_with_patches(app, &diff).await?;
-    } else {
-        app.ui.print_json(&replies::diff(diff.changes(), diff.notes()))?;
+    } else if app.ui.json {
+        app.ui.print_json(&reply(&diff, &args.format).await?)?;
     }
     Ok(ExitCode::SUCCESS)
+}
+
+pub(super) async fn reply(diff: &PlanDiff, format: &DiffFormat) -> Result<wire::Diff> {
+    let entries = diff.entries().await?;
+    let lines = if format.stat { diff.line_counts(&entries).await? } else { Vec::new() };
+    let mut changes = Vec::new();
+    for (reply, change) in
+        replies::changes_of(diff, &entries, &lines).into_iter().zip(diff.changes())
+    {
+        changes.push(if format.patch {
+            replies::with_parts(reply, &diff.parts(change).await?)
+        } else {
+            reply
+        });
+    }
+    Ok(wire::Diff { changes, notes: diff.notes().to_vec() })
+}
+
+/// The steps of the turn that the checkpoint `name` belongs to, or else of the last one.
+async fn spans_of_turn(
+    app: &App<'_>,
+    selected: &SelectedPlan,
+    name: Option<&str>,
+) -> Result<Vec<Span>> {
+    app.context.save_open_steps(selected).await?;
+    let history = History::of(selected).await?;
+    let turn = match name {
+        Some(name) => {
+            let checkpoint = selected.plan.checkpoints().get(name).await?;
+            history.turn_of(&checkpoint).ok_or_else(|| {
+                invalid_input(
+                    format!("checkpoint {} belongs to no turn", checkpoint.id),
+                    "`retake log` shows the turns.",
+                )
+            })?
+        }
+        None => last_turn(selected, &history).await?,
+    };
+    if !app.ui.json {
+        app.ui.tell(&format!("Showing {}.", history.describe_turn(turn)));
+    }
+    Ok(history.spans_of(turn)?)
 }
 
 async fn options(app: &App<'_>, selected: &SelectedPlan, args: &args::Diff) -> Result<DiffOptions> {
     let mut options = DiffOptions::default();
     options.paths = app.paths(selected, &args.paths)?;
-    if let Some(from) = &args.from {
+    if args.turn {
+        options.spans = spans_of_turn(app, selected, args.from.as_deref()).await?;
+    } else if let Some(from) = &args.from {
         match find_checkpoint(app, selected, from).await {
+            Err(_) if args.to.is_none() && from.contains("..") => {
+                options.spans = vec![selected.plan.checkpoints().span(from).await?];
+            }
             Err(Failure::Error { error, .. })
                 if error.kind() == ErrorKind::NotFound
                     && args.to.is_none()
@@ -67,33 +120,51 @@ async fn find_checkpoint(app: &App<'_>, selected: &SelectedPlan, name: &str) -> 
     let found = selected.plan.checkpoints().get(name).await;
     if found.as_ref().is_err_and(|error| error.kind() == ErrorKind::NotFound)
         && let Some((plan, checkpoint)) = name.split_once(':')
+        // A colon is also in a time, and in the labels that the hook gives.
+        && !plan.contains(' ')
+        && !checkpoint.starts_with(' ')
     {
         return Ok(app.context.factory.plan(plan).await?.checkpoints().get(checkpoint).await?);
     }
     Ok(found?)
 }
 
-async fn print_text(
+/// Shows `diff` to a person, below `heading` if there is one.
+pub(super) async fn print_text(
     app: &App<'_>,
     plan: &PlanInfo,
     diff: &PlanDiff,
-    stat: bool,
+    format: &DiffFormat,
     fold: bool,
+    heading: Option<&str>,
 ) -> Result<()> {
     for note in diff.notes() {
         app.ui.note(note);
     }
-    if diff.changes().is_empty() && !diff.notes().is_empty() {
+    if !diff.changes().is_empty() && format.tool.is_none() {
+        let entries = diff.entries().await?;
+        let lines = if format.stat { diff.line_counts(&entries).await? } else { Vec::new() };
+        let mut writer = PatchWriter::new(app.ui.long_output(io::stdout())?, &io::stdout());
+        heading.map_or(Ok(()), |heading| writer.text(heading))?;
+        if format.stat {
+            writer.text(&summary::stat(plan, &entries, &lines, fold))?;
+            return Ok(writer.out.flush()?);
+        }
+        return write_patches(writer, plan, diff, &entries, fold).await;
+    }
+    if let Some(heading) = heading.filter(|_| !app.ui.json) {
+        app.ui.print(heading)?;
+    }
+    if let Some(tool) = format.tool.as_ref().filter(|_| !diff.changes().is_empty()) {
+        diff_tool::open(app, plan, diff, tool.as_deref(), fold).await?;
+    } else if !diff.notes().is_empty() {
         // The notes say what there is to say, and "No changes" might not be true.
-    } else if diff.changes().is_empty() && !fold {
+    } else if !fold {
         app.ui.tell("No changes in those paths.");
-    } else if stat {
-        app.ui.print(&summary::summary(plan, diff.changes(), fold))?;
-    } else if diff.changes().is_empty() {
-        app.ui.tell(&summary::no_changes(plan));
+    } else if format.stat {
+        app.ui.print(&summary::no_changes(plan))?;
     } else {
-        let writer = PatchWriter::new(app.ui.raw_stdout(), &io::stdout());
-        write_patches(writer, plan, diff, fold).await?;
+        app.ui.tell(&summary::no_changes(plan));
     }
     Ok(())
 }
@@ -103,15 +174,25 @@ pub(super) async fn write_patches(
     mut writer: PatchWriter<impl Write>,
     plan: &PlanInfo,
     diff: &PlanDiff,
+    entries: &[Entry],
     fold: bool,
 ) -> Result<()> {
-    let (folded, shown): (Vec<_>, Vec<_>) =
-        diff.changes().iter().partition(|change| fold && change.derived);
-    for change in shown {
-        writer.write(&summary::shown_path(plan, change), change, &diff.patch(change).await?)?;
+    let (folded, mut shown): (Vec<_>, Vec<_>) =
+        entries.iter().partition(|it| fold && it.change.derived);
+    // `patch` would take the hunks of an ordinary file for those of a bare rename before it.
+    shown.sort_by_key(|entry| entry.renamed_from.is_some());
+    for entry @ Entry { change, renamed_from, .. } in shown {
+        let former =
+            renamed_from.as_ref().map(|it| summary::with_resource(plan, &change.resource, it));
+        let patch = match former {
+            Some(_) => diff.parts_of_entry(entry).await?.patch,
+            None => diff.patch(change).await?,
+        };
+        writer.write(&summary::shown_path(plan, change), former.as_deref(), change, &patch)?;
     }
     if !folded.is_empty() {
-        writeln!(writer.out, "{}", summary::derived(&folded))?;
+        writer
+            .text(&summary::derived(&Vec::from_iter(folded.iter().map(|entry| &entry.change))))?;
     }
     Ok(writer.out.flush()?)
 }
@@ -122,9 +203,10 @@ async fn print_json_with_patches(app: &App<'_>, diff: &PlanDiff) -> Result<()> {
     for change in diff.changes() {
         diff.patch(change).await?;
     }
+    let replies = replies::changes_of(diff, &diff.entries().await?, &[]);
     let mut writer = DiffWriter::start(app.ui.raw_stdout(), diff.notes())?;
-    for change in diff.changes() {
-        writer.write(&replies::change_with_patch(change, &diff.patch(change).await?))?;
+    for (reply, change) in replies.into_iter().zip(diff.changes()) {
+        writer.write(&replies::with_parts(reply, &diff.parts(change).await?))?;
     }
     let mut out = writer.finish()?;
     writeln!(out)?;

@@ -71,9 +71,9 @@ fn describe_install(agent: Agent, installed: &Installed) -> String {
         ));
     }
     lines.push(format!(
-        "{} shows its steps, and {} takes one back.",
+        "{} shows its turns, and {} takes the last one back.",
         style::hint("retake log"),
-        style::hint("retake revert CHECKPOINT"),
+        style::hint("retake undo --turn"),
     ));
     lines.join("\n")
 }

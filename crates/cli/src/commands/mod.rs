@@ -1,21 +1,30 @@
 //! One module for each family of commands, and the dispatch to them.
 
 mod action;
+mod bisect;
 mod checkpoint;
 mod diff;
+mod diff_tool;
 mod doctor;
 mod edit;
 mod exec;
 mod hook;
+mod init;
 mod manual;
 mod plan;
 mod processes;
 mod resolve;
+mod revert;
+#[cfg(feature = "review")]
+mod review;
 mod rewrite;
 mod run;
+mod show;
 mod sql;
+mod status;
 mod strategies;
 mod upkeep;
+mod whose_work;
 
 use action::Action;
 use retake_project::agents::HookPoint;
@@ -33,6 +42,16 @@ pub(crate) async fn dispatch(cli: Cli, ui: &Ui) -> Result {
         Ok(App { ui, context: open_context(ui, cli.rehash).await?, yes: cli.yes })
     };
     match cli.command {
+        Command::Init { dry_run } => init::init(&open().await?, dry_run).await,
+        #[cfg(feature = "review")]
+        Command::Review { plan, args } => {
+            let app = open().await?;
+            let selected = match plan {
+                Some(plan) => app.context.named_plan(&plan).await?,
+                None => app.context.current_plan().await?,
+            };
+            review::review(&app, &selected, args).await
+        }
         Command::Run(args) => run::run(&open().await?, args).await,
         Command::Checkpoint(args) => checkpoint::of_project(&open().await?, args).await,
         Command::Short(command) => dispatch_short(&open().await?, command).await,
@@ -59,13 +78,19 @@ pub(crate) async fn dispatch(cli: Cli, ui: &Ui) -> Result {
 async fn dispatch_short(app: &App<'_>, command: ShortCommand) -> Result {
     let current = &app.context.current_plan().await?;
     match command {
+        ShortCommand::Status => status::status(app, current).await,
+        ShortCommand::Show { checkpoint, args } => {
+            show::show(app, current, &checkpoint, args).await
+        }
+        ShortCommand::Cat(args) => show::cat(app, current, args).await,
+        ShortCommand::Bisect(args) => bisect::bisect(app, current, args).await,
         ShortCommand::Log(args) => checkpoint::log(app, current, args).await,
         ShortCommand::Diff(args) => diff::diff(app, current, args).await,
         ShortCommand::Rollback(args) => rewrite::rollback(app, current, args).await,
-        ShortCommand::Undo(flags) => rewrite::perform(app, current, Action::Undo, flags).await,
+        ShortCommand::Undo(args) => revert::undo(app, current, args).await,
         ShortCommand::Redo(flags) => rewrite::perform(app, current, Action::Redo, flags).await,
-        ShortCommand::Revert { checkpoint, flags } => {
-            rewrite::perform(app, current, Action::RevertStep(checkpoint), flags).await
+        ShortCommand::Revert { checkpoint, options } => {
+            revert::revert(app, current, &checkpoint, options).await
         }
     }
 }
@@ -76,7 +101,19 @@ async fn dispatch_plan(app: &App<'_>, command: PlanCommand) -> Result {
     match command {
         Plan::New(args) => plan::new(app, args).await,
         Plan::List => plan::list(app).await,
-        Plan::Show(Named { plan, .. }) => plan::show(app, &named(plan).await?.info),
+        Plan::Show(Named { plan, args }) => match args.checkpoint {
+            Some(checkpoint) => show::show(app, &named(plan).await?, &checkpoint, args.args).await,
+            None => plan::show(app, &named(plan).await?.info),
+        },
+        Plan::Status(Named { plan, .. }) => status::status(app, &named(plan).await?).await,
+        Plan::Cat(Named { plan, args }) => show::cat(app, &named(plan).await?, args).await,
+        Plan::Bisect(Named { plan, args }) => bisect::bisect(app, &named(plan).await?, args).await,
+        #[cfg(feature = "review")]
+        Plan::Review(Named { plan, args }) => review::review(app, &named(plan).await?, args).await,
+        Plan::Undo(Named { plan, args }) => revert::undo(app, &named(plan).await?, args).await,
+        Plan::Redo(Named { plan, args }) => {
+            rewrite::perform(app, &named(plan).await?, Action::Redo, args).await
+        }
         Plan::Path(Named { plan, args }) => plan::path(app, &named(plan).await?.info, args),
         Plan::Exec(Named { plan, args }) => exec::exec(app, &named(plan).await?, args).await,
         Plan::Ps(Named { plan, .. }) => processes::ps(app, &named(plan).await?).await,
@@ -91,13 +128,15 @@ async fn dispatch_plan(app: &App<'_>, command: PlanCommand) -> Result {
         Plan::Rollback(Named { plan, args }) => {
             rewrite::rollback(app, &named(plan).await?, args).await
         }
-        Plan::Revert(Named { plan, args }) => {
-            let action = match args.checkpoint {
-                Some(checkpoint) => Action::RevertStep(checkpoint),
-                None => Action::RevertApply,
-            };
-            rewrite::perform(app, &named(plan).await?, action, args.flags).await
-        }
+        Plan::Revert(Named { plan, args }) => match args.checkpoint {
+            Some(checkpoint) => {
+                revert::revert(app, &named(plan).await?, &checkpoint, args.options).await
+            }
+            None => {
+                rewrite::perform(app, &named(plan).await?, Action::RevertApply, args.options.flags)
+                    .await
+            }
+        },
         Plan::Export(Named { plan, args }) => plan::export(app, &named(plan).await?, args).await,
         Plan::Fork(Named { plan, args }) => plan::fork(app, &named(plan).await?, args).await,
         Plan::Apply(Named { plan, args }) => rewrite::apply(app, &named(plan).await?, args).await,

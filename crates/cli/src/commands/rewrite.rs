@@ -9,7 +9,7 @@ use retake::{ApplyOptions, Outcome, RollbackOptions, UpdateOptions};
 use retake_project::{SelectedPlan, replies};
 use retake_wire as wire;
 
-use super::action::Action;
+use super::{action::Action, whose_work};
 use crate::{
     app::App,
     args::{self, WriteFlags},
@@ -35,6 +35,10 @@ pub(super) async fn apply(app: &App<'_>, selected: &SelectedPlan, args: args::Ap
     options.into = args.into;
     options.check = args.check;
     options.check_near = Some(app.context.cwd.clone());
+    #[cfg(feature = "review")]
+    if args.interactive {
+        return super::review::apply(app, selected, options, args.flags).await;
+    }
     perform(app, selected, Action::Apply(options), args.flags).await
 }
 
@@ -75,9 +79,9 @@ pub(super) async fn discard(app: &App<'_>, args: args::Discard) -> Result {
 }
 
 /// What an action did, for programs and for people.
-struct Done {
-    reply: wire::Outcome,
-    text: String,
+pub(super) struct Done {
+    pub(super) reply: wire::Outcome,
+    pub(super) text: String,
 }
 
 pub(super) async fn perform(
@@ -99,11 +103,14 @@ async fn carry_out(
     let dry_run = flags.dry_run;
     let risk = action.risk(selected);
     let asks = !dry_run && !app.yes && (risk.is_some() || app.ui.can_ask());
+    if action.goes_back() {
+        app.context.save_open_steps(selected).await?;
+    }
     let outcome = if asks {
         let preview =
             action.for_preview().run(selected, WriteFlags { dry_run: true, ..flags }).await?;
         if app.ui.can_ask() {
-            app.ui.tell(&changes_and_notes(selected, &preview).join("\n"));
+            app.ui.tell(&explain(selected, action, &preview).await?.join("\n"));
         }
         let question = action.wording(selected, &preview).question();
         match risk {
@@ -115,15 +122,49 @@ async fn carry_out(
         action.run(selected, flags).await?
     };
 
+    if action.goes_back() && !dry_run {
+        app.context.forget_open_steps(selected)?;
+    }
+
     let reply = replies::outcome(&selected.plan.info().await?, &outcome, dry_run);
     // A user who was asked has seen the changes already.
-    let mut lines = if asks { notes(&outcome) } else { changes_and_notes(selected, &outcome) };
+    let mut lines = if asks {
+        notes(&outcome)
+    } else if dry_run && !app.ui.json {
+        explain(selected, action, &outcome).await?
+    } else {
+        [changes_and_notes(selected, &outcome), remarks(action)].concat()
+    };
     if dry_run {
+        if let Action::Revert(revert) = action
+            && revert.work.is_empty()
+        {
+            lines.push(format!("That takes back {}.", revert.object));
+        }
         lines.push("This was a dry run: nothing was changed.".to_owned());
     } else {
         lines.push(action.conclusion(selected, &outcome));
     }
     Ok(Done { reply, text: lines.join("\n") })
+}
+
+/// What a dry run has found, and whose work that is.
+async fn explain(
+    selected: &SelectedPlan,
+    action: &Action,
+    preview: &Outcome,
+) -> Result<Vec<String>> {
+    let whose = whose_work::describe(selected, action, preview).await?;
+    Ok([changes_and_notes(selected, preview), remarks(action), whose].concat())
+}
+
+fn remarks(action: &Action) -> Vec<String> {
+    match action {
+        Action::Revert(revert) => {
+            revert.remarks.iter().map(|remark| format::note(remark)).collect()
+        }
+        _ => Vec::new(),
+    }
 }
 
 pub(super) fn changes_and_notes(selected: &SelectedPlan, outcome: &Outcome) -> Vec<String> {

@@ -2,9 +2,9 @@
 //!
 //! Standard output is the command's, so all that is said here goes to standard error.
 
-use std::io::{self, BufWriter};
+use std::io;
 
-use retake::{ApplyOptions, DiffOptions, ErrorKind, Finished};
+use retake::{ApplyOptions, Checkpoint, DiffOptions, ErrorKind, Finished};
 use retake_project::{SelectedPlan, replies};
 use retake_wire::PartialResult;
 
@@ -146,12 +146,13 @@ async fn end(
     flags: WriteFlags,
 ) -> Result<Vec<String>> {
     let is_isolated = !selected.info.in_place;
+    let mut seen = finished.checkpoint.clone();
     let action = match ending {
         Ending::Apply => Some(Action::Apply(ApplyOptions::default())),
         Ending::Discard => Some(Action::Discard),
         Ending::Keep => None,
         Ending::Ask if is_isolated && did_nothing(selected, finished) => Some(Action::Discard),
-        Ending::Ask => ask(app, selected).await,
+        Ending::Ask => ask(app, selected, &mut seen, flags).await,
     };
     let Some(action) = action else {
         tell_of_kept_plan(app, selected);
@@ -160,7 +161,7 @@ async fn end(
 
     // What goes on running in the sandbox may have changed it while the question was open, so the
     // answer holds only for the state that the user saw.
-    let reviewed = match &finished.checkpoint {
+    let reviewed = match &seen {
         Some(checkpoint) if ending == Ending::Ask && is_isolated => {
             selected.as_confirmed(checkpoint)
         }
@@ -182,10 +183,32 @@ async fn end(
     Ok(outcome.notes)
 }
 
-/// Asks until the user has decided. `None` keeps the plan.
-async fn ask(app: &App<'_>, selected: &SelectedPlan) -> Option<Action> {
+/// Asks until the user has decided. `None` keeps the plan. A review moves on the state that is `seen`.
+#[cfg_attr(not(feature = "review"), expect(unused_variables))]
+async fn ask(
+    app: &App<'_>,
+    selected: &SelectedPlan,
+    seen: &mut Option<Checkpoint>,
+    flags: WriteFlags,
+) -> Option<Action> {
+    let review = if cfg!(feature = "review") { " [r]eview," } else { "" };
     loop {
-        match app.ui.ask("[a]pply, [d]iff, [k]eep or discard [x]?")?.as_str() {
+        match app.ui.ask(&format!("[a]pply, [d]iff,{review} [k]eep or discard [x]?"))?.as_str() {
+            #[cfg(feature = "review")]
+            "r" | "review" => {
+                match super::review::open(app, selected, true, flags.disconnect).await {
+                    Ok(reviewed) => {
+                        *seen = Some(reviewed.last_seen);
+                        if reviewed.applies {
+                            return Some(Action::Apply(ApplyOptions::default()));
+                        }
+                    }
+                    Err(Failure::Error { error, .. }) => {
+                        app.ui.tell(&output::error::describe(&error))
+                    }
+                    Err(_) => {}
+                }
+            }
             "a" | "apply" => return Some(Action::Apply(ApplyOptions::default())),
             "x" | "discard" => return Some(Action::Discard),
             "k" | "keep" => return None,
@@ -215,14 +238,9 @@ fn did_nothing(selected: &SelectedPlan, finished: &Finished) -> bool {
 
 async fn show_diff(app: &App<'_>, selected: &SelectedPlan) -> Result<()> {
     let diff = selected.plan.diff(DiffOptions::default()).await?;
-    app.ui.clear_progress();
-    write_patches(
-        PatchWriter::new(BufWriter::new(io::stderr()), &io::stderr()),
-        &selected.info,
-        &diff,
-        true,
-    )
-    .await
+    let entries = diff.entries().await?;
+    let writer = PatchWriter::new(app.ui.long_output(io::stderr())?, &io::stderr());
+    write_patches(writer, &selected.info, &diff, &entries, true).await
 }
 
 #[cfg(test)]

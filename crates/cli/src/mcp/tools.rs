@@ -6,7 +6,7 @@ use retake::{
     ApplyOptions, CheckpointOptions, DiffOptions, Error, ErrorKind, ForkOptions, Prefer, Result,
     RollbackOptions, WriteOptions,
 };
-use retake_project::{SelectedPlan, replies};
+use retake_project::{SelectedPlan, history::History, replies};
 use retake_wire::{self as wire, Bounded};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -97,9 +97,10 @@ pub(super) struct Log {
 impl Log {
     pub(super) async fn run(self, scope: &Scope) -> Result<Bounded<wire::Log>> {
         let SelectedPlan { plan, info, .. } = scope.plan(&self.plan).await?;
-        let all = plan.checkpoints().list(&[]).await?;
+        let history = History::new(plan.checkpoints().list(&[]).await?, info.head.clone());
+        let all = &history.checkpoints;
         let first = all.len().saturating_sub(self.limit.unwrap_or(DEFAULT_LOG_LENGTH));
-        Ok(Bounded { result: replies::log(&info, &all[first..]), truncated: first > 0 })
+        Ok(Bounded { result: replies::log(&info, &history, &all[first..]), truncated: first > 0 })
     }
 }
 

@@ -3,6 +3,7 @@
 pub(crate) mod error;
 pub(crate) mod format;
 pub(crate) mod log;
+mod pager;
 pub(crate) mod patch;
 pub(crate) mod plan;
 pub(crate) mod plan_list;

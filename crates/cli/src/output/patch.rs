@@ -5,7 +5,7 @@ use std::{
     path::Path,
 };
 
-use anstream::{AutoStream, ColorChoice};
+use anstream::{AutoStream, ColorChoice, adapter::strip_str};
 use anstyle::{AnsiColor, Style};
 use indicatif::HumanBytes;
 use retake::{Change, ChangeKind, Patch};
@@ -21,6 +21,15 @@ pub(crate) struct PatchWriter<W> {
     escape: bool,
 }
 
+/// A path as one word of a header in git's form.
+fn quoted(path: &str) -> String {
+    if path.contains([' ', '"']) {
+        format!("\"{}\"", path.replace('"', "\\\""))
+    } else {
+        path.to_owned()
+    }
+}
+
 impl<W: Write> PatchWriter<W> {
     /// A writer for `out`, which ends up in `stream`.
     pub(crate) fn new<S: anstream::stream::RawStream + IsTerminal>(out: W, stream: &S) -> Self {
@@ -31,30 +40,59 @@ impl<W: Write> PatchWriter<W> {
         }
     }
 
-    pub(crate) fn write(&mut self, path: &Path, change: &Change, patch: &Patch) -> io::Result<()> {
-        let path = text::path(path);
-        let verb = match change.kind {
-            ChangeKind::Added => "added",
-            ChangeKind::Modified => "modified",
-            ChangeKind::Deleted => "deleted",
+    /// Writes text that may have colours of its own.
+    pub(crate) fn text(&mut self, text: &str) -> io::Result<()> {
+        if self.colour {
+            writeln!(self.out, "{text}")
+        } else {
+            writeln!(self.out, "{}", strip_str(text))
+        }
+    }
+
+    /// `former` is the path that a renamed file had.
+    pub(crate) fn write(
+        &mut self,
+        path: &Path,
+        former: Option<&Path>,
+        change: &Change,
+        patch: &Patch,
+    ) -> io::Result<()> {
+        let bold = Style::new().bold();
+        let new = text::path(path);
+        let old = former.map_or(new.clone(), text::path);
+        let title = match change.kind {
+            _ if former.is_some() => format!("renamed {old} -> {new}"),
+            ChangeKind::Added => format!("added {new}"),
+            ChangeKind::Modified => format!("modified {new}"),
+            ChangeKind::Deleted => format!("deleted {new}"),
         };
         let detail = change.detail.as_ref().map(|detail| format!(" ({})", text::escape(detail)));
-        let title = format!("{verb} {path}{}", detail.unwrap_or_default());
-        self.line(style::of_change(change.kind).bold(), title.as_bytes())?;
+        let kind = if former.is_some() { ChangeKind::Modified } else { change.kind };
+        self.line(style::of_change(kind).bold(), (title + &detail.unwrap_or_default()).as_bytes())?;
+        let (old, new) = (old.trim_start_matches('/'), new.trim_start_matches('/'));
+        if former.is_some() && !self.escape {
+            // Only git's form has a way to say this, and `patch` reads it too.
+            let (a, b) = (quoted(&format!("a/{old}")), quoted(&format!("b/{new}")));
+            let header = format!(
+                "diff --git {a} {b}\nrename from {}\nrename to {}",
+                quoted(old),
+                quoted(new)
+            );
+            self.line(bold, header.as_bytes())?;
+        }
         match patch {
             Patch::Text(hunks) if !hunks.is_empty() => {
-                // A tab ends a name that has spaces, as in git's patches.
-                let end = if path.contains(' ') { "\t" } else { "" };
-                let bold = Style::new().bold();
-                let side = |prefix, absent_when| {
-                    if change.kind == absent_when {
+                let side = |prefix, path: &str, absent_when| {
+                    // A tab ends a name that has spaces, as in git's patches.
+                    let end = if path.contains(' ') { "\t" } else { "" };
+                    if kind == absent_when {
                         "/dev/null".to_owned()
                     } else {
-                        format!("{prefix}/{}{end}", path.trim_start_matches('/'))
+                        format!("{prefix}/{path}{end}")
                     }
                 };
-                self.line(bold, format!("--- {}", side("a", ChangeKind::Added)).as_bytes())?;
-                self.line(bold, format!("+++ {}", side("b", ChangeKind::Deleted)).as_bytes())?;
+                self.line(bold, format!("--- {}", side("a", old, ChangeKind::Added)).as_bytes())?;
+                self.line(bold, format!("+++ {}", side("b", new, ChangeKind::Deleted)).as_bytes())?;
                 self.lines(hunks)
             }
             Patch::Table(lines) if !lines.is_empty() => self.lines(lines.as_bytes()),

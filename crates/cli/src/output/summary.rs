@@ -6,7 +6,7 @@ use std::{
 };
 
 use indicatif::HumanCount;
-use retake::{Change, ChangeCounts, ChangeKind, PlanInfo};
+use retake::{Change, ChangeCounts, ChangeKind, Entry, LineCounts, PlanInfo};
 use retake_sandbox_core::text;
 
 use super::style;
@@ -41,13 +41,32 @@ pub(crate) fn no_changes(plan: &PlanInfo) -> String {
 
 /// One line for each change, or for each crowded directory if `fold`, and then the totals.
 pub(crate) fn summary(plan: &PlanInfo, changes: &[Change], fold: bool) -> String {
-    if changes.is_empty() {
+    let item = |change| Item { path: shown_path(plan, change), change, former: None, lines: None };
+    list(plan, changes.iter().map(item).collect(), fold)
+}
+
+/// The same with renamed files, and with each entry's count of `lines`.
+pub(crate) fn stat(
+    plan: &PlanInfo,
+    entries: &[Entry],
+    lines: &[Option<LineCounts>],
+    fold: bool,
+) -> String {
+    let mut items = Vec::new();
+    for (Entry { change, renamed_from, .. }, lines) in entries.iter().zip(lines) {
+        let former = renamed_from.as_ref().map(|path| with_resource(plan, &change.resource, path));
+        items.push(Item { path: shown_path(plan, change), change, former, lines: *lines });
+    }
+    list(plan, items, fold)
+}
+
+fn list(plan: &PlanInfo, items: Vec<Item>, fold: bool) -> String {
+    if items.is_empty() {
         return no_changes(plan);
     }
-    let (derived_files, work): (Vec<_>, Vec<_>) =
-        changes.iter().partition(|change| fold && change.derived);
-    let items: Vec<Item> =
-        work.iter().map(|change| Item { path: shown_path(plan, change), change }).collect();
+    let (derived_files, items): (Vec<_>, Vec<_>) =
+        items.into_iter().partition(|item| fold && item.change.derived);
+    let derived_files: Vec<&Change> = derived_files.iter().map(|item| item.change).collect();
     let mut lines: Vec<String> = if fold {
         // Of several resources none is folded whole, so folding starts below their names.
         let has_names = plan.named_sandboxes().len() > 1;
@@ -59,14 +78,15 @@ pub(crate) fn summary(plan: &PlanInfo, changes: &[Change], fold: bool) -> String
     };
     if fold && lines.len() > TOTAL_LINES {
         let rest = lines.drain(TOTAL_LINES..).count();
-        let paths = if work.iter().any(|change| change.path.is_absolute()) { ". /" } else { "." };
+        let paths =
+            if items.iter().any(|item| item.change.path.is_absolute()) { ". /" } else { "." };
         lines.push(format!(
             "  and {} more lines; `diff --stat -- {paths}` lists every path",
             HumanCount(rest as u64)
         ));
     }
-    if !work.is_empty() {
-        lines.push(counts(work.into_iter().collect()));
+    if !items.is_empty() {
+        lines.push(totals(&items));
     }
     if !derived_files.is_empty() {
         lines.push(style::faint(derived(&derived_files)));
@@ -102,6 +122,29 @@ pub(crate) fn counts(counts: ChangeCounts) -> String {
 struct Item<'a> {
     path: PathBuf,
     change: &'a Change,
+    /// The path that it was renamed from.
+    former: Option<PathBuf>,
+    lines: Option<LineCounts>,
+}
+
+/// Such as `2 added, 1 renamed; lines +10 -3`.
+fn totals(items: &[Item]) -> String {
+    let (renamed, others): (Vec<&Item>, Vec<&Item>) =
+        items.iter().partition(|it| it.former.is_some());
+    let mut parts = Vec::new();
+    if !others.is_empty() {
+        parts.push(counts(others.iter().map(|item| item.change).collect()));
+    }
+    if !renamed.is_empty() {
+        parts.push(format!("{} renamed", HumanCount(renamed.len() as u64)));
+    }
+    let lines = || items.iter().filter_map(|item| item.lines);
+    match (lines().map(|it| it.added).sum(), lines().map(|it| it.deleted).sum()) {
+        (0, 0) => parts.join(", "),
+        (added, deleted) => {
+            format!("{}; lines +{} -{}", parts.join(", "), HumanCount(added), HumanCount(deleted))
+        }
+    }
 }
 
 impl Item<'_> {
@@ -139,14 +182,27 @@ fn crowded_directory(name: &OsStr, items: &[Item], depth: usize) -> Vec<String> 
             return inside;
         }
     }
-    let kind = if is_uniform { first.change.kind } else { ChangeKind::Modified };
-    let totals = counts(items.iter().map(|item| item.change).collect());
-    let totals = style::faint(format!("({totals})"));
+    let kind =
+        if is_uniform && first.former.is_none() { first.change.kind } else { ChangeKind::Modified };
+    let totals = style::faint(format!("({})", totals(items)));
     vec![format!("  {} {}/ {totals}", letter(kind), text::path(directory))]
 }
 
-fn line(Item { path, change }: &Item) -> String {
-    let mut line = format!("  {} {}", letter(change.kind), text::path(path));
+fn line(Item { path, change, former, lines }: &Item) -> String {
+    let mut line = match former {
+        Some(former) => format!(
+            "  {} {} -> {}",
+            style::change(ChangeKind::Modified, 'R'),
+            text::path(former),
+            text::path(path)
+        ),
+        None => format!("  {} {}", letter(change.kind), text::path(path)),
+    };
+    if let Some(lines) = lines.filter(|lines| *lines != LineCounts::default()) {
+        let added = style::change(ChangeKind::Added, format!("+{}", HumanCount(lines.added)));
+        let deleted = style::change(ChangeKind::Deleted, format!("-{}", HumanCount(lines.deleted)));
+        line += &format!("  {added} {deleted}");
+    }
     if let Some(detail) = &change.detail {
         line += &format!(" {}", style::faint(format!("({})", text::escape(detail))));
     }
@@ -174,8 +230,10 @@ mod tests {
                 changes.push(Change::new("app", format!("{directory}/{index}"), ChangeKind::Added));
             }
         }
-        let items: Vec<Item> =
-            changes.iter().map(|change| Item { path: change.path.clone(), change }).collect();
+        let items: Vec<Item> = changes
+            .iter()
+            .map(|change| Item { former: None, lines: None, path: change.path.clone(), change })
+            .collect();
         folded(&items, 0)
             .iter()
             .map(|line| anstream::adapter::strip_str(line).to_string())

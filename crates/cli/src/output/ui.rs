@@ -3,15 +3,16 @@
 
 use std::{
     io::{self, BufWriter, IsTerminal, Write},
-    process::ExitCode,
-    sync::Arc,
+    process::{ExitCode, Stdio},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
+use anstream::{AutoStream, ColorChoice, adapter::strip_str};
 use retake::Progress;
 use retake_project::NoticeLog;
 use serde::Serialize;
 
-use super::{format, progress::ProgressBar, style};
+use super::{format, pager::LongOutput, progress::ProgressBar, style};
 use crate::failure::Result;
 
 #[derive(Clone)]
@@ -21,11 +22,39 @@ pub(crate) struct Ui {
     progress: Arc<ProgressBar>,
     /// Gets a copy of each note.
     log: Option<NoticeLog>,
+    uses_pager: bool,
+    /// While a full-screen view is open, the notes that wait for its end.
+    held_back: Arc<Mutex<Option<Vec<String>>>>,
 }
 
 impl Ui {
     pub(crate) fn new(json: bool) -> Self {
-        Self { json, progress: Arc::default(), log: None }
+        Self {
+            json,
+            progress: Arc::default(),
+            log: None,
+            uses_pager: false,
+            held_back: Arc::default(),
+        }
+    }
+
+    pub(crate) fn with_pager(self, uses_pager: bool) -> Self {
+        Self { uses_pager, ..self }
+    }
+
+    fn held_back(&self) -> MutexGuard<'_, Option<Vec<String>>> {
+        self.held_back.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Awaits `view`, which has the whole screen. Notes are shown afterwards, and progress not at all.
+    #[cfg(feature = "review")]
+    pub(crate) async fn giving_way_to<F: Future>(&self, view: F) -> F::Output {
+        self.clear_progress();
+        *self.held_back() = Some(Vec::new());
+        let output = view.await;
+        let notes = self.held_back().take();
+        notes.iter().flatten().for_each(|note| self.note(note));
+        output
     }
 
     /// The same, but notes also go to `log`.
@@ -34,7 +63,9 @@ impl Ui {
     }
 
     pub(crate) fn advance(&self, progress: Progress) {
-        self.progress.advance(progress);
+        if self.held_back().is_none() {
+            self.progress.advance(progress);
+        }
     }
 
     /// Takes the progress bar off the screen until there is more work.
@@ -46,6 +77,29 @@ impl Ui {
     pub(crate) fn raw_stdout(&self) -> impl Write + use<> {
         self.clear_progress();
         BufWriter::new(io::stdout())
+    }
+
+    /// For text that may be long. On a terminal it goes through the pager. Flush it.
+    pub(crate) fn long_output<S>(&self, stream: S) -> io::Result<LongOutput>
+    where
+        S: Write + IsTerminal + Into<Stdio> + 'static,
+    {
+        self.clear_progress();
+        if self.uses_pager && stream.is_terminal() {
+            LongOutput::paged(stream)
+        } else {
+            Ok(LongOutput::direct(stream))
+        }
+    }
+
+    /// [`Self::print`], through the pager.
+    pub(crate) fn print_long(&self, text: &str) -> io::Result<()> {
+        let mut out = self.long_output(io::stdout())?;
+        match AutoStream::choice(&io::stdout()) {
+            ColorChoice::Never => writeln!(out, "{}", strip_str(text))?,
+            _ => writeln!(out, "{text}")?,
+        }
+        out.flush()
     }
 
     pub(crate) fn print(&self, text: &str) -> io::Result<()> {
@@ -77,6 +131,9 @@ impl Ui {
     }
 
     pub(crate) fn note(&self, sentence: &str) {
+        if let Some(waiting) = &mut *self.held_back() {
+            return waiting.push(sentence.to_owned());
+        }
         if let Some(log) = &self.log {
             log.push(sentence);
         }

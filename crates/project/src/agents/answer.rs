@@ -5,7 +5,10 @@ use std::env;
 use retake_sandbox_core::text;
 use retake_wire::HookAnswer;
 
-use super::event::Event;
+use super::{
+    agent::{Agent, CURSOR_PROMPT},
+    event::Event,
+};
 
 const DENY: &str = "deny";
 
@@ -23,11 +26,14 @@ pub(crate) fn answer(event: &Event, sentences: &[String], blocks: bool) -> HookA
             answer.system_message = Some(message.clone());
         }
     }
-    if event.name() == Some("beforeSubmitPrompt") {
+    if event.name() == Some(CURSOR_PROMPT) {
         answer.may_continue = Some(!blocks);
     } else if blocks && event.is_from_cursor() {
         answer.permission = Some(DENY.to_owned());
         answer.agent_message = Some(message);
+    } else if blocks && event.agent() == Some(Agent::Copilot) {
+        answer.permission_decision = Some(DENY.to_owned());
+        answer.permission_decision_reason = Some(message);
     } else if blocks && is_before_tool_of_gemini(event) {
         // Gemini CLI disregards the exit code of a hook that prints JSON.
         answer.decision = Some(DENY.to_owned());
@@ -50,7 +56,7 @@ mod tests {
     const CLAUDE: &str = r#"{"hook_event_name":"PreToolUse"}"#;
     const GEMINI: &str = r#"{"hook_event_name":"BeforeTool"}"#;
     const CURSOR: &str = r#"{"hook_event_name":"preToolUse","workspace_roots":[]}"#;
-    const CURSOR_PROMPT: &str = r#"{"hook_event_name":"beforeSubmitPrompt","workspace_roots":[]}"#;
+    const AT_PROMPT: &str = r#"{"hook_event_name":"beforeSubmitPrompt","workspace_roots":[]}"#;
 
     fn written(event: &str, sentences: &[&str], blocks: bool) -> String {
         let sentences: Vec<String> = sentences.iter().map(ToString::to_string).collect();
@@ -62,7 +68,7 @@ mod tests {
         for event in [CLAUDE, GEMINI, CURSOR] {
             assert_eq!(written(event, &[], false), "{}");
         }
-        assert_eq!(written(CURSOR_PROMPT, &[], false), r#"{"continue":true}"#);
+        assert_eq!(written(AT_PROMPT, &[], false), r#"{"continue":true}"#);
     }
 
     #[test]
@@ -83,7 +89,7 @@ mod tests {
             r#"{"agent_message":"No.","permission":"deny","user_message":"No."}"#
         );
         assert_eq!(
-            written(CURSOR_PROMPT, &["No."], true),
+            written(AT_PROMPT, &["No."], true),
             r#"{"continue":false,"user_message":"No."}"#
         );
     }

@@ -24,6 +24,10 @@ const OR_BLOCK: &str =
     " || { echo 'This step is blocked, since retake made no checkpoint.' >&2; exit 2; }";
 /// Gemini CLI blocks on every code above 1, such as that of a shell which finds no retake.
 const OR_WARN: &str = " || exit 1";
+/// Copilot CLI blocks on the code 1, and only some of its versions on 2.
+const OR_DENY: &str =
+    " || { echo 'This step is blocked, since retake made no checkpoint.' >&2; exit 1; }";
+const OR_ALLOW: &str = " || true";
 /// What version 0.1.0 wrote in place of [`OR_BLOCK`].
 const OR_BLOCK_SILENTLY: &str = " || exit 2";
 
@@ -39,6 +43,8 @@ const PREPEND_TO_PATH: PathTemplate = PathTemplate { before: "PATH=", after: ":\
 /// The commands to run before and after a step.
 pub(crate) struct HookCommands {
     pub(super) pre: String,
+    /// The same, which never blocks.
+    pub(super) prompt: String,
     pub(super) post: String,
 }
 
@@ -49,13 +55,18 @@ impl HookCommands {
     }
 
     pub(super) fn for_program(program: &str, agent: Agent, require: bool) -> Self {
-        let or_go_on = if agent == Agent::Gemini { OR_WARN } else { "" };
-        let pre = if require {
-            format!("{program} hook pre --require{OR_BLOCK}")
-        } else {
-            format!("{program} hook pre{or_go_on}")
+        let (or_go_on, or_block) = match agent {
+            Agent::Gemini => (OR_WARN, OR_BLOCK),
+            Agent::Copilot => (OR_ALLOW, OR_DENY),
+            _ => ("", OR_BLOCK),
         };
-        Self { pre, post: format!("{program} hook post{or_go_on}") }
+        let prompt = format!("{program} hook pre{or_go_on}");
+        let pre = if require {
+            format!("{program} hook pre --require{or_block}")
+        } else {
+            prompt.clone()
+        };
+        Self { pre, prompt, post: format!("{program} hook post{or_go_on}") }
     }
 }
 
@@ -69,7 +80,7 @@ pub(crate) fn has_blocking_hook(settings: &str) -> bool {
 
 /// Whether `command` does nothing but run retake's hook, as any version has written it.
 pub(super) fn is_own(command: &str) -> bool {
-    let endings = [OR_BLOCK, OR_WARN, OR_BLOCK_SILENTLY];
+    let endings = [OR_BLOCK, OR_WARN, OR_DENY, OR_ALLOW, OR_BLOCK_SILENTLY];
     let command = endings.iter().find_map(|ending| command.strip_suffix(ending)).unwrap_or(command);
     let command = command.trim_end_matches(" --require");
     let Some(program) = command.strip_suffix(" hook pre").or(command.strip_suffix(" hook post"))
@@ -140,7 +151,7 @@ mod tests {
         for program in programs {
             for agent in Agent::ALL {
                 for require in [false, true] {
-                    let HookCommands { pre, post } =
+                    let HookCommands { pre, post, .. } =
                         HookCommands::for_program(program, agent, require);
                     assert!(is_own(&pre) && is_own(&post), "{pre}");
                     let settings = serde_json::to_string(&pre).unwrap();

@@ -16,11 +16,24 @@ use crate::root::resolve_symlinks;
 const LABEL_WIDTH: usize = 160;
 const METADATA_KEYS: [&str; 5] =
     ["hook_event_name", "session_id", "conversation_id", "tool_name", "tool_use_id"];
+const EDIT_TOOLS: [&str; 11] = [
+    "apply_patch",
+    "create",
+    "delete",
+    "edit",
+    "multiedit",
+    "notebookedit",
+    "patch",
+    "replace",
+    "str_replace_editor",
+    "write",
+    "write_file",
+];
 
 /// The JSON object that an agent writes to a hook's standard input. The default is no event.
 #[derive(Default)]
 pub struct Event {
-    fields: Fields,
+    pub(super) fields: Fields,
     tool_input: Fields,
 }
 
@@ -29,17 +42,33 @@ impl Event {
     /// no error.
     pub fn read(mut input: impl BufRead) -> Self {
         let mut event = Self::default();
-        let read = JsonStream(&mut input).object(|stream, key| {
-            if key == "tool_input" && stream.kind()? == Kind::Object {
+        let read = JsonStream(&mut input).object(|stream, key| match (key, stream.kind()?) {
+            ("tool_input" | "toolArgs", Kind::Object) => {
                 stream.object(|stream, key| event.tool_input.read(stream, key))
-            } else {
-                event.fields.read(stream, key)
             }
+            ("tool_input" | "toolArgs", Kind::String) => event.read_text_input(stream),
+            _ => event.fields.read(stream, key),
         });
         read.ok();
         // An agent that cannot write all of its event may disregard the answer.
         io::copy(&mut input, &mut io::sink()).ok();
         event
+    }
+
+    /// Copilot CLI gives a tool's input as text: a patch, or the arguments in JSON.
+    fn read_text_input(&mut self, stream: &mut JsonStream<impl BufRead>) -> io::Result<()> {
+        let mut input = Fields::default();
+        input.read(stream, "command")?;
+        let start = input.command.as_ref().map(Command::start).unwrap_or_default();
+        if start.starts_with("*** Begin Patch") {
+            self.tool_input = input;
+        } else if self.fields.has_timestamp {
+            // Only its start was kept, so it may end anywhere.
+            JsonStream(start.as_bytes())
+                .object(|stream, key| self.tool_input.read(stream, key))
+                .ok();
+        }
+        Ok(())
     }
 
     /// A label for the step: the tool, with its command or its files, and with secrets masked.
@@ -77,6 +106,14 @@ impl Event {
         self.fields.text("turn_id").is_some()
     }
 
+    /// Whether the step's tool writes the files that it names, and nothing else.
+    pub(crate) fn is_edit(&self) -> bool {
+        let has_files = self.file().is_some() || self.patched_files().next().is_some();
+        let is_edit_tool =
+            EDIT_TOOLS.iter().any(|tool| self.tool_name().eq_ignore_ascii_case(tool));
+        is_edit_tool && has_files && !self.has_more_targets()
+    }
+
     /// Where the agent is working, the likeliest first: Cursor's workspace roots that hold the step's
     /// file, then the step's `cwd`, then the other roots.
     pub(crate) fn directories(&self) -> impl Iterator<Item = PathBuf> {
@@ -96,7 +133,8 @@ impl Event {
         let mut names: Vec<&str> = self.patched_files().collect();
         if names.is_empty() {
             let keys = ["file_path", "notebook_path", "workdir", "dir_path"];
-            names.push(self.first_text(&keys).unwrap_or_default());
+            let edited = if self.is_edit() { self.file() } else { None };
+            names.push(edited.or(self.first_text(&keys)).unwrap_or_default());
         }
         names.iter().map(|name| resolve_symlinks(&directory.join(name))).collect()
     }
@@ -107,7 +145,7 @@ impl Event {
     }
 
     /// Most of Cursor's events name no tool, so the event's name stands in.
-    fn tool_name(&self) -> &str {
+    pub(super) fn tool_name(&self) -> &str {
         self.fields.text("tool_name").unwrap_or(match self.name() {
             Some("beforeShellExecution" | "afterShellExecution") => "Shell",
             Some("afterFileEdit") => "Edit",
@@ -147,9 +185,11 @@ impl Event {
         self.tool_input.command.as_ref().or(self.fields.command.as_ref())
     }
 
-    /// Codex sends a patch as the command of the tool `apply_patch`.
+    /// A patch comes as the command of its tool. Copilot CLI calls that tool `Edit`.
     fn patch(&self) -> Option<&Command> {
-        if self.fields.text("tool_name") == Some("apply_patch") { self.command() } else { None }
+        let is_patch =
+            matches!(self.fields.text("tool_name"), Some("apply_patch" | "patch" | "Edit"));
+        if is_patch { self.command() } else { None }
     }
 
     fn patched_files(&self) -> impl Iterator<Item = &str> {
@@ -158,7 +198,7 @@ impl Event {
 }
 
 /// `text` as a valid label of one short line.
-fn to_label(text: &str) -> String {
+pub(crate) fn to_label(text: &str) -> String {
     // Cutting it first could leave half of a password, which nothing would recognise.
     let masked = retake::mask_secrets(text);
     let mut label = masked.split_whitespace().take(LABEL_WIDTH).collect::<Vec<_>>().join(" ");

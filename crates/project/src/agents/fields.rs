@@ -10,10 +10,20 @@ use super::json_stream::{JsonStream, Kind, extend_up_to};
 
 /// Longer than any path, and far longer than a label.
 const MAX_TEXT_BYTES: usize = 5000;
+/// Far more than is kept of a prompt, so that no secret is cut in two before it is masked.
+const MAX_PROMPT_BYTES: usize = 20_000;
 const MAX_ROOTS: usize = 100;
 pub(crate) const MAX_PATCHED_FILES: usize = 2000;
 
-const TEXT_KEYS: [&str; 12] = [
+const TEXT_KEYS: [&str; 20] = [
+    "agent",
+    "agent_id",
+    "generation_id",
+    "prompt",
+    "prompt_id",
+    "reason",
+    "status",
+    "stop_reason",
     "conversation_id",
     "cwd",
     "dir_path",
@@ -35,6 +45,8 @@ pub(super) struct Fields {
     pub(super) command: Option<Command>,
     /// Only Cursor sends these.
     pub(super) workspace_roots: Option<Vec<String>>,
+    /// Only Copilot CLI and Gemini CLI send one.
+    pub(super) has_timestamp: bool,
 }
 
 impl Fields {
@@ -48,11 +60,23 @@ impl Fields {
         stream: &mut JsonStream<impl BufRead>,
         key: &str,
     ) -> io::Result<()> {
+        // Copilot CLI has a second spelling for each.
+        let key = match key {
+            "sessionId" => "session_id",
+            "stopReason" => "stop_reason",
+            "toolName" => "tool_name",
+            key => key,
+        };
         match (key, stream.kind()?) {
             ("command", Kind::String | Kind::List) => self.command = Some(Command::read(stream)?),
             ("workspace_roots", Kind::List) => self.workspace_roots = Some(read_roots(stream)?),
             (_, Kind::String) if TEXT_KEYS.contains(&key) => {
-                self.texts.insert(key.to_owned(), stream.start_of_string(MAX_TEXT_BYTES)?);
+                let limit = if key == "prompt" { MAX_PROMPT_BYTES } else { MAX_TEXT_BYTES };
+                self.texts.insert(key.to_owned(), stream.start_of_string(limit)?);
+            }
+            ("timestamp", _) => {
+                self.has_timestamp = true;
+                stream.skip()?;
             }
             _ => stream.skip()?,
         }

@@ -7,12 +7,17 @@ pub(crate) mod command;
 mod event;
 mod fields;
 mod json_stream;
+mod moment;
 mod obstacles;
+mod plugin;
 mod settings;
 mod settings_file;
 
 pub use agent::{Agent, HookPoint};
+pub(crate) use agent::{EXCLUDE_FILE, exclusion_comment};
 pub use event::Event;
+pub(crate) use event::to_label;
 pub(crate) use fields::MAX_PATCHED_FILES;
+pub(crate) use moment::Moment;
 pub(crate) use obstacles::find_obstacle;
-pub(crate) use settings_file::SettingsFile;
+pub(crate) use settings_file::{SettingsFile, replace_atomically};

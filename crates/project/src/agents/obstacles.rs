@@ -7,6 +7,9 @@ use super::agent::Agent;
 
 /// What the user must take out of these settings before the agent runs any hook in them, as a phrase.
 pub(crate) fn find_obstacle(text: &str, agent: Agent) -> Option<String> {
+    if agent == Agent::Opencode {
+        return None;
+    }
     let json = text.trim_start_matches('\u{feff}');
     let settings = CstRootNode::parse(json, &ParseOptions::default()).ok()?.to_serde_value()?;
     if settings["disableAllHooks"] == true {
@@ -45,7 +48,7 @@ mod tests {
     #[test]
     fn each_obstacle_hinders_the_agents_that_mind_it() {
         assert_eq!(hindered(r#"{"hooks": {}}"#), []);
-        assert_eq!(hindered(r#"{"disableAllHooks": true}"#), Agent::ALL);
+        assert_eq!(hindered(r#"{"disableAllHooks": true}"#), Agent::ALL[..5]);
         assert_eq!(hindered("{} // a comment"), [Agent::Claude, Agent::Codex]);
         assert_eq!(hindered("\u{feff}{}"), [Agent::Codex]);
         assert_eq!(

@@ -1,8 +1,8 @@
 //! Putting retake's entries into the text of an agent's settings, and taking them out. All else
 //! stays as it was written, comments too.
 //!
-//! The settings have a list of entries for each event, under `hooks`. For Cursor an entry is a hook.
-//! For the other agents it is a group, with a list of hooks under its own key `hooks`.
+//! The settings have a list of entries for each event, under `hooks`. For Cursor and Copilot CLI an
+//! entry is a hook. For the other agents it is a group, with a list of hooks under its own key `hooks`.
 
 use jsonc_parser::{
     ParseOptions,
@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 use super::{
     agent::{Agent, HookPoint, Subscription},
     command::{self, HookCommands},
+    plugin,
 };
 
 const BYTE_ORDER_MARK: &str = "\u{feff}";
@@ -47,12 +48,14 @@ struct WantedEntry {
 impl WantedEntry {
     fn new(agent: Agent, subscription: &Subscription, commands: &HookCommands) -> Self {
         let command = match subscription.point {
-            HookPoint::Pre => &commands.pre,
+            HookPoint::Pre if subscription.may_block() => &commands.pre,
+            HookPoint::Pre => &commands.prompt,
             HookPoint::Post => &commands.post,
         };
-        let timeout = agent.timeout();
+        let timeout = agent.timeout(subscription.event);
         let mut value = match agent {
             Agent::Cursor => json!({"command": command, "timeout": timeout}),
+            Agent::Copilot => json!({"type": "command", "bash": command, "timeoutSec": timeout}),
             _ => json!({"hooks": [{"type": "command", "command": command, "timeout": timeout}]}),
         };
         if let Some(matcher) = subscription.matcher {
@@ -73,6 +76,9 @@ pub(super) fn edit(
     agent: Agent,
     commands: Option<&HookCommands>,
 ) -> Result<Option<String>, Problem> {
+    if agent == Agent::Opencode {
+        return plugin::edit(text, commands);
+    }
     let mark = if text.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK } else { "" };
     let document = CstRootNode::parse(&text[mark.len()..], &ParseOptions::default())
         .map_err(Problem::malformed)?;
@@ -89,7 +95,7 @@ pub(super) fn edit(
             empty_hooks.remove();
         }
         let rest: String = document.to_string().split_whitespace().collect();
-        if rest == "{}" || (agent == Agent::Cursor && rest == r#"{"version":1}"#) {
+        if rest == "{}" || (agent.has_versioned_settings() && rest == r#"{"version":1}"#) {
             return Ok(None);
         }
     }
@@ -102,7 +108,7 @@ fn install(root: &CstObject, agent: Agent, commands: &HookCommands) -> Result<()
         .iter()
         .map(|subscription| WantedEntry::new(agent, subscription, commands))
         .collect();
-    if agent == Agent::Cursor && root.get("version").is_none() {
+    if agent.has_versioned_settings() && root.get("version").is_none() {
         root.append("version", 1.into());
     }
     let hooks = root
@@ -196,7 +202,7 @@ fn remove_where(list: &CstArray, should_go: impl Fn(&CstNode) -> bool) -> bool {
 /// Whether a hook does nothing but run retake's.
 fn is_own(hook: &CstNode) -> bool {
     let hook = hook.to_serde_value().unwrap_or_default();
-    hook["command"].as_str().is_some_and(command::is_own)
+    ["command", "bash"].iter().any(|key| hook[key].as_str().is_some_and(command::is_own))
 }
 
 fn to_cst(value: &Value) -> CstInputValue {

@@ -79,19 +79,25 @@ impl SettingsFile {
             None if self.path.is_symlink() => EMPTY_SETTINGS,
             None => return self.remove(&target, directory),
         };
-        replace_atomically(&target, directory, text).context("write", &target)
+        replace_atomically(&target, text.as_bytes()).context("write", &target)
     }
 
     /// Removes the agent's folder too, if that is left empty and is not the target of a symlink.
     fn remove(&self, target: &Path, directory: &Path) -> Result<()> {
         fs::remove_file(target).context("remove", target)?;
-        if self.path.parent().is_some_and(Path::is_symlink) {
+        if self.path.ancestors().skip(1).take(2).any(Path::is_symlink) {
             return Ok(());
         }
-        match fs::remove_dir(directory) {
-            Err(error) if error.kind() == io::ErrorKind::DirectoryNotEmpty => Ok(()),
-            removed => removed.context("remove", directory),
+        // Some agents have their hooks one level down, as in `.github/hooks`.
+        let is_nested =
+            !directory.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
+        for directory in directory.ancestors().take(1 + usize::from(is_nested)) {
+            match fs::remove_dir(directory) {
+                Err(error) if error.kind() == io::ErrorKind::DirectoryNotEmpty => break,
+                removed => removed.context("remove", directory)?,
+            }
         }
+        Ok(())
     }
 }
 
@@ -103,8 +109,9 @@ fn read_small_file(path: &Path) -> io::Result<String> {
     fs::read_to_string(path)
 }
 
-/// Puts `text` at `path`, which is in `directory`. A file that is there passes on its mode and owner.
-fn replace_atomically(path: &Path, directory: &Path, text: &str) -> io::Result<()> {
+/// Puts `bytes` at `path`. A file that is there passes on its mode and owner.
+pub(crate) fn replace_atomically(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let directory = path.parent().unwrap_or(Path::new("."));
     fs::create_dir_all(directory)?;
     let mut new = tempfile::Builder::new()
         .permissions(PermissionsExt::from_mode(0o666))
@@ -115,7 +122,7 @@ fn replace_atomically(path: &Path, directory: &Path, text: &str) -> io::Result<(
         }
         new.as_file().set_permissions(old.permissions())?;
     }
-    new.write_all(text.as_bytes())?;
+    new.write_all(bytes)?;
     new.as_file().sync_all()?;
     new.persist(path)?;
     Ok(())

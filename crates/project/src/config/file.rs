@@ -16,10 +16,10 @@ use toml::{
 };
 
 use super::{
-    settings::{Config, ConfiguredResource, RetentionValues},
+    settings::{Config, ConfiguredResource, Login, RetentionValues},
     values::{
         RETENTION_KEYS, parse_built_in, parse_hidden, parse_network, parse_outside, parse_port,
-        parse_watch, set_retention,
+        parse_variable_name, parse_watch, set_retention,
     },
 };
 use crate::error::invalid_input;
@@ -27,7 +27,8 @@ use crate::error::invalid_input;
 const MAX_BYTES: u64 = 1 << 20;
 const SANDBOX_KEYS: [&str; 9] =
     ["strategy", "exclude", "include", "derived", "watch", "outside", "network", "publish", "hide"];
-const RESOURCE_KEYS: [&str; 6] = ["location", "type", "name", "strategy", "env", "logins"];
+const RESOURCE_KEYS: [&str; 7] =
+    ["location", "type", "name", "strategy", "env", "password_env", "logins"];
 
 pub(super) struct ConfigFile {
     path: PathBuf,
@@ -76,6 +77,7 @@ impl ConfigFile {
         for (key, item) in self.entries(&document, "", tables)? {
             match key {
                 "sandbox" => self.merge_sandbox(config, item)?,
+                "hooks" => self.merge_hooks(config, item)?,
                 "retention" => retention = self.merge_retention(config, item)?,
                 _ => config.resources = self.resources(item)?,
             }
@@ -105,6 +107,18 @@ impl ConfigFile {
                 }
                 _ => config.policy.watch = self.parsed(item, key, parse_watch)?,
             }
+        }
+        Ok(())
+    }
+
+    fn merge_hooks(&self, config: &mut Config, table: &Item) -> Result<()> {
+        for (key, item) in self.entries(table, "hooks", &["prompts"])? {
+            let keeps = item
+                .get_ref()
+                .as_bool()
+                .ok_or_else(|| self.wrong_type(item, key, "true or false"))?;
+            // A project cannot have prompts kept that the user leaves out.
+            config.omits_prompts |= !keeps;
         }
         Ok(())
     }
@@ -142,6 +156,9 @@ impl ConfigFile {
                 "type" => resource_type = Some(self.parsed(item, key, parse_built_in)?),
                 "name" => resource.name = Some(self.string(item, key)?.to_owned()),
                 "strategy" => resource.strategy = Some(self.parsed(item, key, parse_built_in)?),
+                "password_env" => {
+                    resource.password_env = Some(self.parsed(item, key, parse_variable_name)?)
+                }
                 "logins" => resource.logins = self.logins(item, key)?,
                 _ => resource.env = self.list(item, key)?,
             }
@@ -160,7 +177,7 @@ impl ConfigFile {
         Ok(resource)
     }
 
-    fn logins(&self, item: &Item, key: &str) -> Result<BTreeMap<String, Secret>> {
+    fn logins(&self, item: &Item, key: &str) -> Result<BTreeMap<String, Login>> {
         let Some(table) = item.get_ref().as_table() else {
             return Err(self.wrong_type(
                 item,
@@ -171,10 +188,31 @@ impl ConfigFile {
         let mut logins = BTreeMap::new();
         for (service, login) in table.iter() {
             let service: &str = service.get_ref();
-            let login = self.string(login, &format!("{key}.{}", text::escape(service)))?;
-            logins.insert(service.to_owned(), Secret::new(login.to_owned()));
+            logins.insert(
+                service.to_owned(),
+                self.login(login, &format!("{key}.{}", text::escape(service)))?,
+            );
         }
         Ok(logins)
+    }
+
+    fn login(&self, item: &Item, key: &str) -> Result<Login> {
+        if item.get_ref().as_table().is_none() {
+            return Ok(Login::Given(Secret::new(self.string(item, key)?)));
+        }
+        let entries = BTreeMap::from_iter(self.entries(item, key, &["user", "password_env"])?);
+        let (Some(user), Some(variable)) = (entries.get("user"), entries.get("password_env"))
+        else {
+            let error = invalid_input(
+                format!("`{key}` is incomplete"),
+                "Give it `user` and `password_env`.",
+            );
+            return Err(self.with_position(error, item));
+        };
+        Ok(Login::FromVariable {
+            user: self.string(user, "user")?.to_owned(),
+            password_env: self.parsed(variable, "password_env", parse_variable_name)?,
+        })
     }
 
     /// The keys and values of the table called `name`, whose keys must be among `valid`.
@@ -254,6 +292,11 @@ fn one_or_many<'a, 'b>(item: &'a Item<'b>) -> &'a [Item<'b>] {
         Some(items) => items,
         None => std::slice::from_ref(item),
     }
+}
+
+/// The text of a small file that people write, such as `.env`.
+pub(crate) fn read_text(path: &Path) -> Result<String> {
+    Ok(ConfigFile::read(path.to_owned())?.text)
 }
 
 /// Reads a regular file, up to one byte more than a config file may have.

@@ -20,6 +20,8 @@ pub struct Config {
     pub surroundings: SurroundingsOptions,
     /// How much is kept, and whether a watcher runs.
     pub policy: Policy,
+    /// Whether the hook leaves the text of prompts out of checkpoints.
+    pub omits_prompts: bool,
     /// The `[[resource]]` tables.
     pub resources: Vec<ConfiguredResource>,
     /// What a plan that is made under this config remembers of it.
@@ -39,8 +41,24 @@ pub struct ConfiguredResource {
     pub strategy: Option<SandboxStrategy>,
     /// The variables that give a command the location of the sandbox.
     pub env: Vec<String>,
+    /// The variable that has the password for its URL.
+    pub password_env: Option<String>,
     /// For a compose project: how to log in to the database server of a service, by its name.
-    pub logins: BTreeMap<String, Secret>,
+    pub logins: BTreeMap<String, Login>,
+}
+
+/// How to log in to the database server of a service.
+#[derive(Debug)]
+pub enum Login {
+    /// `USER:PASSWORD`.
+    Given(Secret),
+    /// With the password from a variable.
+    FromVariable {
+        /// The user's name.
+        user: String,
+        /// The variable's name.
+        password_env: String,
+    },
 }
 
 /// The keys of `[retention]` that one source sets, each with its value as text.

@@ -49,6 +49,27 @@ pub(super) fn parse_hidden(value: &str) -> Result<PathBuf> {
     Ok(value.into())
 }
 
+/// The error does not repeat the value, which may be the password itself.
+pub(super) fn parse_variable_name(value: &str) -> Result<String> {
+    if value.is_empty() || !value.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
+        let message = "`password_env` is not the name of a variable";
+        return Err(invalid_input(
+            message,
+            "Give the name alone, with no `$`, such as \"DATABASE_URL\".",
+        ));
+    }
+    Ok(value.to_owned())
+}
+
+pub(super) fn parse_keeps_prompts(value: &str) -> Result<bool> {
+    value.trim().to_lowercase().parse().map_err(|_| {
+        invalid_input(
+            format!("unknown value `{value}` for `hooks.prompts`"),
+            "Write `true` or `false`.",
+        )
+    })
+}
+
 pub(super) fn parse_port(value: &str) -> Result<u16> {
     value.trim().parse().ok().filter(|port| *port != 0).ok_or_else(|| {
         invalid_input(

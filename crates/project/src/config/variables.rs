@@ -1,4 +1,4 @@
-//! Reading the `RETAKE_SANDBOX_*` and `RETAKE_RETENTION_*` variables.
+//! Reading the `RETAKE_SANDBOX_*`, `RETAKE_HOOKS_*` and `RETAKE_RETENTION_*` variables.
 
 use std::env;
 
@@ -7,8 +7,8 @@ use retake::Result;
 use super::{
     settings::{Config, RetentionValues},
     values::{
-        RETENTION_KEYS, parse_built_in, parse_hidden, parse_network, parse_outside, parse_port,
-        parse_watch, set_retention,
+        RETENTION_KEYS, parse_built_in, parse_hidden, parse_keeps_prompts, parse_network,
+        parse_outside, parse_port, parse_watch, set_retention,
     },
 };
 
@@ -44,6 +44,11 @@ pub(crate) fn merge_variables(
     let name = "RETAKE_SANDBOX_WATCH";
     if let Some(value) = get(name) {
         config.policy.watch = parse_watch(&value).map_err(|error| error.with_context(name))?;
+    }
+    let name = "RETAKE_HOOKS_PROMPTS";
+    if let Some(value) = get(name) {
+        config.omits_prompts |=
+            !parse_keeps_prompts(&value).map_err(|error| error.with_context(name))?;
     }
     let surroundings = &mut config.surroundings;
     let name = "RETAKE_SANDBOX_OUTSIDE";

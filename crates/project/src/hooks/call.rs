@@ -1,4 +1,4 @@
-//! Handling one call of the hook, before or after a step.
+//! Handling one call of the hook: finding its plans, and answering the agent.
 
 use std::{
     env,
@@ -9,13 +9,14 @@ use retake::{CheckpointOptions, Error, ErrorKind, Result};
 use retake_sandbox_core::text;
 use retake_wire::HookAnswer;
 
-use super::deferred_notices::DeferredNotices;
+use super::{deferred_notices::DeferredNotices, tracking::Call};
 use crate::{
-    agents::{Event, HookPoint, MAX_PATCHED_FILES, answer::answer},
+    agents::{Agent, Event, HookPoint, MAX_PATCHED_FILES, Moment, answer::answer},
+    config::Config,
     context::ProjectContext,
     notices::NoticeLog,
     patterns::Patterns,
-    root::{PROJECT_FILE, is_too_broad, project_root},
+    root::{PROJECT_FILE, find_config_directory, is_too_broad, project_root},
     selected::SelectedPlan,
 };
 
@@ -43,7 +44,7 @@ pub struct HandledCall {
     pub answer: HookAnswer,
     /// Why no checkpoint was made. The answer has that too, but some agents read standard error.
     pub error: Option<Error>,
-    /// Whether the step must not run. Some agents take that only from the exit code.
+    /// Whether the exit code must say that the step may not run.
     pub blocks: bool,
 }
 
@@ -58,6 +59,9 @@ pub async fn handle(
 ) -> HandledCall {
     let mut deferred = None;
     let saved = async {
+        if call.event.moment(call.point) == Moment::Nothing {
+            return Ok(());
+        }
         let context = opened?;
         let workplace = find_workplace(&context, &call.event).await?;
         if call.event.is_from_cursor() {
@@ -78,7 +82,9 @@ pub async fn handle(
         sentences.push(as_sentences(error));
     }
     let blocks = error.is_some() && call.require;
-    HandledCall { answer: answer(&call.event, &sentences, blocks), error, blocks }
+    let answer = answer(&call.event, &sentences, blocks);
+    // Copilot CLI reads the reason only from a hook that succeeds.
+    HandledCall { answer, error, blocks: blocks && call.event.agent() != Some(Agent::Copilot) }
 }
 
 /// After a step, moves `notices` into `deferred`. Before a step, adds those that have waited there.
@@ -124,8 +130,9 @@ async fn find_workplace(context: &ProjectContext, event: &Event) -> Result<Workp
 /// The directories that may be the agent's project, the likeliest first. The hook's own directory
 /// is the last resort, so there is at least one.
 fn candidate_directories(hook_directory: &Path, event: &Event) -> Vec<PathBuf> {
-    let mut named: Vec<PathBuf> = if event.is_from_codex() {
-        // Codex has no variable, but starts its hooks in the project. The `cwd` of its event is
+    let mut named: Vec<PathBuf> = if event.is_from_codex() || event.agent() == Some(Agent::Opencode)
+    {
+        // These have no variable, but start their hooks in the project. The `cwd` of an event is
         // wherever the one command runs.
         vec![hook_directory.to_owned()]
     } else {
@@ -165,52 +172,41 @@ fn refuse_too_broad(project: &Path) -> Result<()> {
 
 /// Saves the plan that the agent works in, and any other that has a file of the step.
 async fn save(context: &ProjectContext, call: &HookCall, workplace: &Workplace) -> Result<()> {
-    let options = checkpoint_options(call, workplace);
-    checkpoint(context, &workplace.plan, options.clone()).await?;
-
-    let mut outside = call.event.targets(&context.cwd);
-    outside.retain(|target| !workplace.plan.covers(target));
-    let unsaved = save_other_plans(context, outside, &options).await?;
-    if call.point == HookPoint::Pre {
-        warn_of_unsaved(context, &unsaved, &call.event);
-    }
-    Ok(())
-}
-
-fn checkpoint_options(call: &HookCall, workplace: &Workplace) -> CheckpointOptions {
-    let step = match (&call.label, workplace.plan.project()) {
-        (Some(label), _) => label.clone(),
-        (None, Some(project)) => call.event.describe(project),
-        (None, None) => call.event.describe(&project_root(&workplace.directory)),
+    let project =
+        workplace.plan.project().map_or_else(|| project_root(&workplace.directory), Path::to_owned);
+    let event = &call.event;
+    let mut targets = event.targets(&context.cwd);
+    let moment = event.moment(call.point);
+    let tracked = Call {
+        event,
+        moment,
+        label: call.label.clone().unwrap_or_else(|| event.describe(&project)),
+        files: if event.is_edit() { targets.iter().cloned().collect() } else { Vec::new() },
+        keeps_prompts: moment == Moment::Prompt && keeps_prompts(&project),
     };
-    let mut options = CheckpointOptions::labelled(match call.point {
-        HookPoint::Pre => format!("before {step}"),
-        HookPoint::Post => step,
-    });
-    options.metadata = call.event.metadata();
-    options.automatic = true;
-    options
+    context.save_for(&workplace.plan, &tracked).await?;
+    if !matches!(moment, Moment::BeforeStep | Moment::AfterStep) {
+        return Ok(());
+    }
+
+    targets.retain(|target| !workplace.plan.covers(target));
+    let unsaved = save_other_plans(context, targets, &tracked).await?;
+    if call.point == HookPoint::Pre {
+        warn_of_unsaved(context, &unsaved, event);
+    }
+    Ok(())
 }
 
-async fn checkpoint(
-    context: &ProjectContext,
-    selected: &SelectedPlan,
-    options: CheckpointOptions,
-) -> Result<()> {
-    match context.follow_config(selected, Patterns::default()).await {
-        // The step that broke the config is one that the user will want to undo.
-        Err(error) if error.kind() == ErrorKind::InvalidInput => {}
-        followed => followed?,
-    }
-    selected.plan.checkpoints().create_checkpoint(options).await?;
-    Ok(())
+/// A config that cannot be read may be one that asks to leave them out.
+fn keeps_prompts(project: &Path) -> bool {
+    Config::load(find_config_directory(project)).is_ok_and(|config| !config.omits_prompts)
 }
 
 /// Saves the plans that cover `targets`. Returns the targets that none saves, as they are shown.
 async fn save_other_plans(
     context: &ProjectContext,
     targets: impl IntoIterator<Item = PathBuf>,
-    options: &CheckpointOptions,
+    call: &Call<'_>,
 ) -> Result<Vec<String>> {
     let mut saved_plans = Vec::new();
     let mut unsaved = Vec::new();
@@ -225,7 +221,7 @@ async fn save_other_plans(
         if saved_plans.contains(&other.info.id) {
             continue;
         }
-        match checkpoint(context, &other, options.clone()).await {
+        match context.save_for(&other, call).await {
             Ok(()) => saved_plans.push(other.info.id),
             // A plan that is hidden from here, or whose project is gone, is as good as none.
             Err(error)

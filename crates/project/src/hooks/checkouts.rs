@@ -22,9 +22,7 @@ impl Checkouts {
     /// worktree of a bare repository. An agent has only the checkout's own settings there.
     pub(super) fn around(directory: &Path) -> Option<Self> {
         let current = directory.ancestors().find(|above| above.join(".git").exists())?.to_owned();
-        let own_directory = git_directory(&current)?;
-        let common_directory =
-            read_link_file(&own_directory.join("commondir"), "").unwrap_or(own_directory);
+        let common_directory = common_directory(&current)?;
         let main = common_directory.parent()?.to_owned();
         if git_directory(&main)? != common_directory {
             return None;
@@ -39,6 +37,12 @@ impl Checkouts {
     pub(super) fn is_in_linked(&self) -> bool {
         self.current != self.main
     }
+}
+
+/// The git directory that `checkout` shares with the repository's other checkouts.
+pub(super) fn common_directory(checkout: &Path) -> Option<PathBuf> {
+    let own = git_directory(checkout)?;
+    Some(read_link_file(&own.join("commondir"), "").unwrap_or(own))
 }
 
 /// The linked worktrees that still exist, sorted.

@@ -6,7 +6,10 @@ use retake::{Checkpoint, CheckpointOptions, PlanInfo, Result};
 use retake_sandbox_core::text;
 use retake_wire as wire;
 
-use super::settings_location::{SettingsLocation, SharedSettings};
+use super::{
+    git_exclude::Exclusion,
+    settings_location::{SettingsLocation, SharedSettings},
+};
 use crate::{
     agents::{
         Agent, SettingsFile,
@@ -90,10 +93,16 @@ pub async fn install(context: &ProjectContext, agent: Agent, require: bool) -> R
     }
 
     files.save()?;
-    let (plan, checkpoint) = match first_checkpoint(context, agent).await {
+    let exclusion = location.exclusion(&files.own.path);
+    let saved = async {
+        exclusion.iter().try_for_each(Exclusion::add)?;
+        first_checkpoint(context, agent).await
+    };
+    let (plan, checkpoint) = match saved.await {
         Ok(saved) => saved,
         Err(error) => {
             files.iter().try_for_each(SettingsFile::restore)?;
+            exclusion.iter().try_for_each(Exclusion::remove_if_unused)?;
             return Err(error);
         }
     };
@@ -102,6 +111,14 @@ pub async fn install(context: &ProjectContext, agent: Agent, require: bool) -> R
     }
 
     warn_of_obstacles(context, agent, &files);
+    if exclusion.is_some_and(|exclusion| exclusion.is_tracked()) {
+        let path = text::path(&files.own.path);
+        context.notify(&format!(
+            "git tracks {path}, so `git add -A` takes the hook too. To keep it out, run \
+             `git update-index --skip-worktree {}`.",
+            text::shell_word(&files.own.path)
+        ));
+    }
     if let Some(shared) = &location.shared
         && agent == Agent::Codex
     {
@@ -163,6 +180,7 @@ pub async fn uninstall(context: &ProjectContext, agent: Agent) -> Result<EditedS
     }
 
     files.save()?;
+    location.exclusion(&files.own.path).iter().try_for_each(Exclusion::remove_if_unused)?;
     if let Some(shared) = &location.shared {
         if kept_for_others.is_none() {
             shared.set_only_for_worktrees(false)?;

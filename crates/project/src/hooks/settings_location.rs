@@ -12,7 +12,7 @@ use std::{
 use retake::Result;
 use retake_sandbox_core::IoContext;
 
-use super::checkouts::Checkouts;
+use super::{checkouts::Checkouts, git_exclude::Exclusion};
 use crate::{
     agents::{Agent, SettingsFile, command},
     context::ProjectContext,
@@ -27,6 +27,7 @@ pub(super) struct SettingsLocation {
     pub(super) project: PathBuf,
     /// Present if the agent reads this project's settings across the checkouts of its repository.
     pub(super) shared: Option<SharedSettings>,
+    is_in_sandbox: bool,
 }
 
 /// Settings in a repository's main checkout, which an agent reads from linked worktrees too.
@@ -52,12 +53,21 @@ impl SettingsLocation {
         // A sandbox may be a worktree, and its original must not be written.
         let is_in_sandbox = current.is_some_and(|current| !current.info.in_place);
         let shared = if is_in_sandbox { None } else { SharedSettings::find(agent, &project) };
-        Ok(Self { agent, project, shared })
+        Ok(Self { agent, project, shared, is_in_sandbox })
     }
 
     /// The shared settings, if they are in another file than the project's own.
     pub(super) fn shared_from_linked_worktree(&self) -> Option<&SharedSettings> {
         self.shared.as_ref().filter(|shared| !shared.is_main_file())
+    }
+
+    /// What keeps the `settings` out of git. A sandbox that is a worktree has its original's patterns,
+    /// which must not be written.
+    pub(super) fn exclusion(&self, settings: &Path) -> Option<Exclusion> {
+        if self.is_in_sandbox && self.project.join(".git").is_file() {
+            return None;
+        }
+        Exclusion::of(self.agent, settings)
     }
 
     pub(super) fn own_file(&self) -> Result<SettingsFile> {
@@ -68,7 +78,10 @@ impl SettingsLocation {
     pub(super) fn serves_subfolders(&self) -> bool {
         match self.agent {
             Agent::Claude => self.shared.is_some(),
-            Agent::Codex => self.project.ancestors().any(|above| above.join(".git").exists()),
+            Agent::Copilot => self.project.join(".git").exists(),
+            Agent::Codex | Agent::Opencode => {
+                self.project.ancestors().any(|above| above.join(".git").exists())
+            }
             Agent::Gemini | Agent::Cursor => false,
         }
     }
@@ -81,7 +94,7 @@ impl SharedSettings {
         let is_shared = match agent {
             Agent::Claude => project == checkouts.current,
             Agent::Codex => true,
-            Agent::Gemini | Agent::Cursor => false,
+            _ => false,
         };
         let settings = inside.join(agent.settings_file());
         if is_shared { Some(Self { checkouts, settings }) } else { None }

@@ -1,6 +1,9 @@
 //! Changes, and the operations that make them.
 
-use retake::{Change, Finished, Outcome, Patch, PlanInfo};
+use retake::{
+    Cell, Change, Entry, Finished, Hunk, Line, LineCounts, Outcome, Parts, Patch, PlanDiff,
+    PlanInfo, Row,
+};
 use retake_wire as wire;
 
 use super::encoding::{EncodedText, optional_id, variant_name};
@@ -20,14 +23,76 @@ fn change(change: &Change) -> wire::Change {
         detail: change.detail.clone(),
         rows,
         derived: if change.derived { Some(true) } else { None },
+        renamed_from: None,
+        renamed_from_base64: None,
+        lines: None,
         patch: None,
         patch_base64: None,
+        hunks: Vec::new(),
+        changed_rows: Vec::new(),
+    }
+}
+
+/// The changes of `diff`, in their order. Those among `entries` get their former paths, and their
+/// `lines` if any are given.
+pub fn changes_of(
+    diff: &PlanDiff,
+    entries: &[Entry],
+    lines: &[Option<LineCounts>],
+) -> Vec<wire::Change> {
+    let mut entries = entries.iter().enumerate().peekable();
+    let reply = |changed: &Change| {
+        let mut reply = change(changed);
+        if let Some((position, entry)) = entries.next_if(|(_, entry)| entry.change == *changed) {
+            let former = entry.renamed_from.as_ref().map(EncodedText::new);
+            reply.renamed_from_base64 = former.as_ref().and_then(|it| it.base64.clone());
+            reply.renamed_from = former.map(|it| it.text);
+            let counts = lines.get(position).copied().flatten();
+            reply.lines =
+                counts.map(|it| wire::LineCounts { added: it.added, deleted: it.deleted });
+        }
+        reply
+    };
+    diff.changes().iter().map(reply).collect()
+}
+
+/// `reply`, with the text, the hunks and the rows of its change.
+pub fn with_parts(reply: wire::Change, parts: &Parts) -> wire::Change {
+    let line = |line: &Line| {
+        let text = EncodedText::from_bytes(&line.text);
+        let change = line.change.map_or("unchanged".to_owned(), variant_name);
+        wire::Line { change, text: text.text, text_base64: text.base64 }
+    };
+    let hunk = |hunk: &Hunk| wire::Hunk {
+        id: hunk.id.clone(),
+        old_start: hunk.old_start,
+        new_start: hunk.new_start,
+        lines: hunk.lines.iter().map(line).collect(),
+    };
+    let values = |cells: &Vec<Cell>| {
+        cells
+            .iter()
+            .map(|it| wire::RowValue { column: it.column.clone(), value: it.value.clone() })
+            .collect()
+    };
+    let row = |row: &Row| wire::ChangedRow {
+        id: row.id.clone(),
+        old: row.old.as_ref().map(values),
+        new: row.new.as_ref().map(values),
+    };
+    wire::Change {
+        hunks: parts.hunks.iter().map(hunk).collect(),
+        changed_rows: parts.rows.iter().map(row).collect(),
+        ..with_patch(reply, &parts.patch)
     }
 }
 
 /// A change, with its text.
 pub fn change_with_patch(changed: &Change, patch: &Patch) -> wire::Change {
-    let mut reply = change(changed);
+    with_patch(change(changed), patch)
+}
+
+fn with_patch(mut reply: wire::Change, patch: &Patch) -> wire::Change {
     match patch {
         Patch::Text(hunks) => {
             let hunks = EncodedText::from_bytes(hunks);

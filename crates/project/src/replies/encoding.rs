@@ -20,7 +20,8 @@ impl EncodedText {
         Self::from_bytes(text.as_ref().as_bytes())
     }
 
-    pub(super) fn from_bytes(bytes: &[u8]) -> Self {
+    /// Encodes content.
+    pub fn from_bytes(bytes: &[u8]) -> Self {
         match str::from_utf8(bytes) {
             Ok(text) => Self { text: text.to_owned(), base64: None },
             Err(_) => Self {
@@ -32,7 +33,7 @@ impl EncodedText {
 }
 
 /// A time in RFC 3339, if it is in the range of that.
-pub(super) fn timestamp(time: SystemTime) -> Option<String> {
+pub(crate) fn timestamp(time: SystemTime) -> Option<String> {
     jiff::Timestamp::try_from(time).ok().map(|time| time.to_string())
 }
 

@@ -6,6 +6,7 @@ use retake::{Checkpoint, CheckpointId, Location, PlanId, PlanInfo, PlanStatus, S
 use retake_wire as wire;
 
 use super::encoding::{EncodedText, optional_id, timestamp, variant_name};
+use crate::history::Author;
 
 /// A plan, without its size.
 pub fn plan(plan: &PlanInfo) -> wire::Plan {
@@ -116,15 +117,7 @@ pub fn checkpoint(checkpoint: &Checkpoint) -> wire::Checkpoint {
         counts,
         metadata: checkpoint.metadata.clone(),
         sandboxes: sandboxes.collect(),
-    }
-}
-
-/// Some or all of a plan's checkpoints.
-pub fn log(plan: &PlanInfo, checkpoints: &[Checkpoint]) -> wire::Log {
-    wire::Log {
-        plan_id: plan.id.to_string(),
-        head_checkpoint_id: optional_id(plan.head.as_ref()),
-        checkpoints: checkpoints.iter().map(checkpoint).collect(),
+        author: Author::of(checkpoint).map(|author| author.word().to_owned()),
     }
 }
 

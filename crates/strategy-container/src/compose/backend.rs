@@ -6,14 +6,15 @@ use std::{
 };
 
 use retake_sandbox_core::{
-    Backend, Capabilities, Change, Committed, Diff, Patch, Prepared, ResourceType, Result, Sandbox,
-    SandboxRecord, SandboxRequest, SandboxStrategy, SavedState, ServiceEngine, ServicePort, Side,
-    Transition, async_trait,
+    Backend, Capabilities, Change, ChangedRow, Committed, Diff, MergedState, Patch, Prepared,
+    ResourceType, Result, Sandbox, SandboxRecord, SandboxRequest, SandboxStrategy, SavedMerge,
+    SavedState, ServiceEngine, ServicePort, Side, Transition, TreePair, async_trait,
 };
 use retake_store::{blocking, create_private_directory};
 use retake_tree_store::States;
 
 use super::{
+    contents::trees,
     create::SHORT_WAIT,
     diff::Comparer,
     layout::{Kind, Layout},
@@ -212,6 +213,24 @@ impl Sandbox for ComposeSandbox {
     async fn patch(&self, from: &SavedState, to: &SavedState, change: &Change) -> Result<Patch> {
         let (from, to, path) = (from.clone(), to.clone(), change.path.clone());
         self.on_states(move |comparer| comparer.patch(&from, &to, &path)).await
+    }
+
+    async fn changed_rows(
+        &self,
+        from: &SavedState,
+        to: &SavedState,
+        change: &Change,
+    ) -> Result<Vec<ChangedRow>> {
+        let (from, to, path) = (from.clone(), to.clone(), change.path.clone());
+        self.on_states(move |comparer| comparer.changed_rows(&from, &to, &path)).await
+    }
+
+    async fn trees(&self, from: &SavedState, to: &SavedState) -> Result<Vec<TreePair>> {
+        trees(from, to)
+    }
+
+    async fn merge_saved(&self, merge: SavedMerge) -> Result<MergedState> {
+        self.on_states(move |comparer| comparer.merge_saved(&merge)).await
     }
 
     async fn prepare(&self, transition: Transition) -> Result<Prepared> {

@@ -9,7 +9,7 @@ use std::{
 };
 
 use retake_sandbox_core::{
-    Change, ChangeKind, Diff, Difference, IoContext, Patch, Result, SavedState, ServiceEngine,
+    Change, ChangeKind, Diff, Difference, IoContext, Result, SavedState, ServiceEngine,
 };
 use retake_store::{Snapshot, Store, tree::Node};
 use retake_tree_store::{Differ, States, populate};
@@ -210,44 +210,21 @@ impl Comparer<'_> {
         Ok(diff)
     }
 
-    fn engine(&self, server: &Server) -> Result<&dyn ServiceEngine> {
+    pub(super) fn engine(&self, server: &Server) -> Result<&dyn ServiceEngine> {
         self.databases.ok_or_else(|| no_engine(&server.label))
     }
 
     /// The state of a database, which may be that it does not exist.
-    fn database(self, server: &Server, contents: &Contents, name: &str) -> Result<SavedState> {
+    pub(super) fn database(
+        self,
+        server: &Server,
+        contents: &Contents,
+        name: &str,
+    ) -> Result<SavedState> {
         match contents.databases.get(name) {
             Some(state) => Ok(state.clone()),
             None => self.engine(server)?.absent(),
         }
-    }
-
-    pub(super) fn patch(self, from: &SavedState, to: &SavedState, path: &Path) -> Result<Patch> {
-        let (from, to) = (Layout::of(from)?, Layout::of(to)?);
-        for new in &to.parts {
-            let Some(old) = from.find(new) else { continue };
-            if let Ok(inside) = path.strip_prefix(new.place())
-                && inside != ""
-            {
-                return self.states.patch(&old.state, &new.state, inside);
-            }
-            for server in &new.servers {
-                let before = old.server_at(&server.path).and_then(|it| it.contents.as_ref());
-                let Some((before, after)) = before.zip(server.contents.as_ref()) else { continue };
-                for name in before.databases.keys().chain(after.databases.keys()) {
-                    if let Ok(table) = path.strip_prefix(server.place_of(name)) {
-                        let table = if table == "" { Path::new(".") } else { table };
-                        let (old, new) = (
-                            self.database(server, before, name)?,
-                            self.database(server, after, name)?,
-                        );
-                        return self.engine(server)?.patch(self.states.record, &old, &new, table);
-                    }
-                }
-            }
-        }
-        // The change's detail says it all.
-        Ok(Patch::Text(Vec::new()))
     }
 
     /// Writes out each part's files, and a script for each database.

@@ -12,6 +12,7 @@
 //! `servers`, `save`, `ports`, `create`, `diff`, `transition`, `reserve` and `backend`.
 
 mod backend;
+mod contents;
 mod create;
 mod diff;
 mod layout;
@@ -20,6 +21,7 @@ mod ports;
 mod project;
 mod reserve;
 mod save;
+mod saved_merge;
 mod servers;
 mod stack;
 mod start;

@@ -11,5 +11,6 @@ mod differences;
 mod existence;
 mod merge;
 mod prepare;
+pub(crate) mod saved_merge;
 pub(crate) mod staged;
 mod undo;

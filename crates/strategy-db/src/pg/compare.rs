@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use retake_sandbox_core::{Result, SavedState};
+use retake_sandbox_core::{ChangedRow, Result, SavedState};
 use retake_store::Store;
 
 use super::{
@@ -187,14 +187,14 @@ struct RowDifference {
 #[derive(Default)]
 struct SampledRows {
     count: u64,
-    samples: Vec<String>,
+    samples: Vec<ChangedRow>,
 }
 
 impl SampledRows {
     /// Counts `count` more rows. `describe` is called only while samples are needed.
-    fn add(&mut self, count: u64, describe: impl FnOnce() -> Vec<String>) {
+    fn add(&mut self, count: u64, describe: impl FnOnce() -> ChangedRow) {
         if self.count < SAMPLES {
-            self.samples.extend(describe());
+            self.samples.push(describe());
         }
         self.count += count;
     }
@@ -217,20 +217,24 @@ fn compare_rows(store: &Store, versions: Pair<Option<&SavedTable>>) -> PgResult<
         return compare_by_key(store, Pair { old, new });
     }
     // No rows can be matched, so all the old ones count as deleted and all the new ones as added.
-    let all_rows = |version: Option<&SavedTable>, sign: char| -> PgResult<SampledRows> {
+    let all_rows = |version: Option<&SavedTable>, is_added: bool| -> PgResult<SampledRows> {
         let mut rows = SampledRows::default();
         if let Some(version) = version {
             walk_one(store, version, |row| {
-                rows.add(row.copies, || vec![sample(sign, version, row)]);
+                rows.add(row.copies, || {
+                    let cells = Some(version.table.cells_of(&row.line, usize::MAX));
+                    let (old, new) = if is_added { (None, cells) } else { (cells, None) };
+                    ChangedRow { key: None, old, new }
+                });
                 Ok(())
             })?;
         }
         Ok(rows)
     };
     Ok(RowDifference {
-        deleted: all_rows(versions.old, '-')?,
+        deleted: all_rows(versions.old, false)?,
         changed: SampledRows::default(),
-        added: all_rows(versions.new, '+')?,
+        added: all_rows(versions.new, true)?,
     })
 }
 
@@ -246,14 +250,23 @@ fn compare_by_key(store: &Store, versions: Pair<&SavedTable>) -> PgResult<RowDif
     };
     let mut difference = RowDifference::default();
     walk_pair(store, versions, |Pair { old, new }| {
-        let before = || sample('-', versions.old, old);
-        let after = || sample('+', versions.new, new);
+        let before = || Some(tables.old.cells_of(&old.line, usize::MAX));
+        let after = || Some(tables.new.cells_of(&new.line, usize::MAX));
+        let key = |row: &Found| tables.new.key_of(&row.line);
         if old.copies > new.copies {
-            difference.deleted.add(old.copies - new.copies, || vec![before()]);
+            difference.deleted.add(old.copies - new.copies, || ChangedRow {
+                key: key(old),
+                old: before(),
+                new: None,
+            });
         } else if old.copies < new.copies {
-            difference.added.add(new.copies - old.copies, || vec![after()]);
+            difference.added.add(new.copies - old.copies, || ChangedRow {
+                key: key(new),
+                old: None,
+                new: after(),
+            });
         } else if differ(&old.line, &new.line) {
-            difference.changed.add(1, || vec![before(), after()]);
+            difference.changed.add(1, || ChangedRow { key: key(new), old: before(), new: after() });
         }
         Ok(())
     })?;
@@ -269,8 +282,4 @@ fn shared_columns(tables: Pair<&Table>) -> Vec<Pair<usize>> {
         }
     }
     shared
-}
-
-fn sample(sign: char, version: &SavedTable, row: &Found) -> String {
-    format!("{sign}{}", version.table.describe(&row.line, usize::MAX))
 }

@@ -1,5 +1,7 @@
 //! The three-way merge of saved databases.
 
+use std::collections::HashSet;
+
 use retake_sandbox_core::{Prefer, Result, Side};
 use retake_store::{Batch, ContentWriter, Cut, Store, tree::Content};
 use retake_tree_store::ThreeWay;
@@ -12,10 +14,11 @@ use super::{
     server_id::ServerId,
     state::SavedDatabase,
     table::{SavedTable, Table},
-    walk::{Found, walk_three_way},
+    walk::{Found, walk_pair, walk_three_way},
 };
 use crate::{
     context::DatabaseContext,
+    portions::SelectedRows,
     report::WHOLE_DATABASE,
     row_merge::{NAMED_CONFLICTS, REPLACED_ON_BOTH_SIDES, RowCopies, kept_both_note},
     strategy::{Merge, Planned, Purpose},
@@ -55,6 +58,11 @@ fn merge_databases(
     let batch = &store.batch()?;
     let mut merger = Merger { context, merge, batch, planned: Planned::default() };
     let mut merged = present.clone();
+    if !merge.portions.is_everything() {
+        // The sequences stay, since other rows may have their values.
+        merger.merge_tables(base, &mut merged, incoming)?;
+        return merger.finish(&merged);
+    }
     if base.is_defined_like(store, incoming)? {
         merger.merge_tables(base, &mut merged, incoming)?;
     } else {
@@ -67,10 +75,7 @@ fn merge_databases(
         }
     }
     merge_sequences(databases, &mut merged);
-    let mut planned = merger.planned;
-    planned.to =
-        if planned.conflicts.is_empty() { merged.store(batch)? } else { merge.present.clone() };
-    Ok(planned)
+    merger.finish(&merged)
 }
 
 /// The database that takes the place of `present`: the content of `incoming`, with the present
@@ -163,6 +168,13 @@ struct Merger<'a> {
 }
 
 impl Merger<'_> {
+    fn finish(self, merged: &SavedDatabase) -> PgResult<Planned> {
+        let Self { merge, batch, mut planned, .. } = self;
+        planned.to =
+            if planned.conflicts.is_empty() { merged.store(batch)? } else { merge.present.clone() };
+        Ok(planned)
+    }
+
     /// Whether the incoming database may replace the present one. A change of schema replaces all
     /// of it, so the present must still be the base, unless the incoming side is preferred.
     fn may_swap(&mut self, base: &SavedDatabase, present: &SavedDatabase) -> PgResult<bool> {
@@ -200,17 +212,26 @@ impl Merger<'_> {
     }
 
     /// Brings the incoming changes of rows into `merged`, which starts as the present. `base` and
-    /// `incoming` have the same tables.
+    /// `incoming` define the tables that take part alike.
     fn merge_tables(
         &mut self,
         base: &SavedDatabase,
         merged: &mut SavedDatabase,
         incoming: &SavedDatabase,
     ) -> PgResult<()> {
-        for ((name, base), incoming) in base.tables.iter().zip(incoming.tables.values()) {
-            if base == incoming {
+        for (name, base) in &base.tables {
+            let Some(incoming) = incoming.tables.get(name).filter(|it| *it != base) else {
                 continue;
-            }
+            };
+            let narrowed;
+            let incoming = match self.merge.portions.rows_of(&base.table.display_name) {
+                SelectedRows::None => continue,
+                SelectedRows::WithKeys(keys) => {
+                    narrowed = self.with_rows_of(base, incoming, &keys)?;
+                    &narrowed
+                }
+                SelectedRows::All => incoming,
+            };
             match merged.tables.get_mut(name).filter(|present| present.table == base.table) {
                 Some(present) if present.rows == base.rows => present.rows = incoming.rows,
                 Some(present) if present.rows == incoming.rows => {}
@@ -228,6 +249,24 @@ impl Merger<'_> {
             }
         }
         Ok(())
+    }
+
+    /// `base`, in which the rows with these `keys` are as `incoming` has them.
+    fn with_rows_of(
+        &self,
+        base: &SavedTable,
+        incoming: &SavedTable,
+        keys: &HashSet<&str>,
+    ) -> PgResult<SavedTable> {
+        let mut writer = ContentWriter::new(self.batch, Cut::Content);
+        walk_pair(self.batch.store(), Pair { old: base, new: incoming }, |Pair { old, new }| {
+            let key = base.table.key_of((&old.line).max(&new.line));
+            let is_selected = key.is_some_and(|key| keys.contains(key.as_str()));
+            Ok(writer.write(if is_selected { &new.line } else { &old.line })?)
+        })?;
+        let rows = writer.finish()?;
+        self.batch.commit()?;
+        Ok(SavedTable { rows, ..base.clone() })
     }
 
     fn conflict(&mut self, table: &Table, reason: String) {

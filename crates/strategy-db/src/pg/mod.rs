@@ -74,6 +74,7 @@ use crate::{
     cancel::Caller,
     context::DatabaseContext,
     files::StateFiles,
+    portions::is_composed,
     report::Report,
     script::{self, ScriptMode},
     sql::quote,
@@ -294,7 +295,7 @@ impl Strategy for Postgres {
         if let ThreeWay { base: Some(base), present: Some(from), incoming: Some(to) } = &loaded
             && !planned.replaces_database
             && from.tables != to.tables
-            && !from.holds_the_same(&context.store, base)?
+            && (is_composed(merge.incoming) || !from.holds_the_same(&context.store, base)?)
         {
             let database = &database_of(&context.record, server, merge.side);
             let rewrite = Rewrite { context, server, database, from, to, is_merge: true };
@@ -302,6 +303,10 @@ impl Strategy for Postgres {
             planned.conflicts = rewrite.rehearse()?;
         }
         Ok(planned)
+    }
+
+    fn plan_saved(&self, context: &DatabaseContext, merge: &Merge) -> Result<Planned> {
+        Ok(merge::plan(context, merge)?)
     }
 
     fn write(&self, context: &DatabaseContext, staged: &Staged) -> Result<Vec<String>> {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use postgres::Client;
+use retake_sandbox_core::Cell;
 use retake_store::tree::Content;
 use serde::{Deserialize, Serialize};
 
@@ -148,18 +149,24 @@ impl Table {
 
     /// The first `count` cells of a row, for people.
     pub(super) fn describe(&self, line: &[u8], count: usize) -> String {
+        describe_row(&self.cells_of(line, count))
+    }
+
+    /// What tells the row `line` from all others, if the table has a key.
+    pub(super) fn key_of(&self, line: &[u8]) -> Option<String> {
+        let key: Vec<&[u8]> = cells(line).take(self.key_length).collect();
+        if key.is_empty() { None } else { Some(blake3::hash(&key.join(&b'\t')).to_string()) }
+    }
+
+    /// The first `count` values of the row `line`.
+    pub(super) fn cells_of(&self, line: &[u8], count: usize) -> Vec<Cell> {
         let value = |column: &Column, cell: &[u8]| match cell {
             NULL_CELL => "NULL".to_owned(),
             _ if column.is_integer() => String::from_utf8_lossy(cell).into_owned(),
             _ => describe_text(&unescape(cell).collect::<Vec<_>>()),
         };
-        describe_row(
-            self.columns
-                .iter()
-                .zip(cells(line))
-                .take(count)
-                .map(|(column, cell)| (column.name.as_str(), value(column, cell))),
-        )
+        let pairs = self.columns.iter().zip(cells(line)).take(count);
+        pairs.map(|(column, cell)| Cell::new(&column.name, value(column, cell))).collect()
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, path::PathBuf, sync::Arc};
 
-use retake_sandbox_core::{Result, RowCounts, SavedState};
+use retake_sandbox_core::{ChangedRow, Result, RowCounts, SavedState};
 use retake_store::Store;
 use rusqlite::Connection;
 
@@ -10,7 +10,8 @@ use super::{
     connection::{attach_saved, open_saved, prepare_for_copying, select_number},
     error::SqliteResult,
     image::Image,
-    rows::{RowMatcher, describe_rows},
+    row_text::{KeyedRow, read_keyed_rows},
+    rows::RowMatcher,
     schema::{Kind, Object, ObjectKey, PRAGMAS, Schema},
     scratch::ScratchCopies,
 };
@@ -132,7 +133,7 @@ fn compare_counters(
 
 struct RowDifference {
     counts: RowCounts,
-    samples: Vec<String>,
+    samples: Vec<ChangedRow>,
 }
 
 /// The rows that differ in the object `name`, if it is a table and any do.
@@ -154,14 +155,17 @@ fn compare_rows(
     }
     // No rows can be matched, so all the old ones count as deleted and all the new ones as added.
     let mut samples = Vec::new();
-    let mut count_and_sample = |schema: &Schema, sign: char| -> SqliteResult<u64> {
+    let mut count_and_sample = |schema: &Schema,
+                                sample: fn(KeyedRow) -> ChangedRow|
+     -> SqliteResult<u64> {
         let table = format!("{}.{}", schema.name, quote(name));
         let count = select_number(db, &format!("SELECT count(*) FROM {table}"))?;
-        samples.extend(describe_rows(db, sign, &format!("SELECT * FROM {table} LIMIT {SAMPLES}"))?);
+        let rows = read_keyed_rows(db, &format!("SELECT NULL, * FROM {table} LIMIT {SAMPLES}"))?;
+        samples.extend(rows.into_iter().map(sample));
         Ok(count as u64)
     };
-    let deleted = if is_table.old { count_and_sample(old, '-')? } else { 0 };
-    let added = if is_table.new { count_and_sample(new, '+')? } else { 0 };
+    let deleted = if is_table.old { count_and_sample(old, KeyedRow::deleted)? } else { 0 };
+    let added = if is_table.new { count_and_sample(new, KeyedRow::added)? } else { 0 };
     if deleted == 0 && added == 0 {
         return Ok(None);
     }

@@ -6,6 +6,7 @@ mod error;
 mod image;
 mod merge;
 mod restore;
+mod row_text;
 mod rows;
 mod schema;
 mod scratch;

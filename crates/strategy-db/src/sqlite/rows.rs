@@ -3,17 +3,18 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use retake_sandbox_core::{Result, RowCounts};
-use rusqlite::{Connection, types::ValueRef};
+use retake_sandbox_core::{ChangedRow, RowCounts};
+use rusqlite::Connection;
 
 use super::{
     connection::select_number,
     error::SqliteResult,
+    row_text::{KeyedRow, cell_of, read_keyed_rows},
     schema::Schema,
     shape::{Column, TableShape, column_list},
 };
 use crate::{
-    report::{SAMPLES, counts, describe_row, describe_text},
+    report::{SAMPLES, counts, describe_row},
     sql::quote,
 };
 
@@ -197,51 +198,59 @@ impl<'a> RowMatcher<'a> {
         Ok(Changes { counts: counts(total("")?, 0, total("-")?), table })
     }
 
-    /// Some rows of each kind of change, each after a `-` or a `+`.
+    /// An expression for what tells the row `c` of [`Changes`] from all others of a table with a key.
+    pub(super) fn key_digest(&self) -> String {
+        format!("hex(retake_digest({}))", self.key_aliases().replace('k', "c.k"))
+    }
+
+    /// Some rows of each kind of change.
     pub(super) fn samples(
         &self,
         changes: &Changes,
         old: &str,
         new: &str,
-    ) -> SqliteResult<Vec<String>> {
-        let show = |sign, schema: &str, selection: &str| {
+    ) -> SqliteResult<Vec<ChangedRow>> {
+        let read = |schema: &str, selection: &str| {
             let from = format!(
                 "({selection} LIMIT {SAMPLES}) c CROSS JOIN {} t ON {}",
                 self.table(schema),
                 self.is_changed("t")
             );
-            let columns =
-                if self.is_keyless { column_list(&self.columns, "t.") } else { "t.*".into() };
-            describe_rows(self.db, sign, &format!("SELECT {columns} FROM {from}"))
+            let columns = if self.is_keyless {
+                format!("NULL, {}", column_list(&self.columns, "t."))
+            } else {
+                format!("{}, t.*", self.key_digest())
+            };
+            read_keyed_rows(self.db, &format!("SELECT {columns} FROM {from}"))
         };
         let table = &changes.table;
-        if self.is_keyless {
-            let select = |id, condition| {
-                format!("SELECT {id} k0 FROM {table} WHERE gain {condition} ORDER BY 1")
-            };
-            return Ok([
-                show('-', old, &select("old_id", "< 0"))?,
-                show('+', new, &select("new_id", "> 0"))?,
-            ]
-            .concat());
+        let by_key = |condition| format!("SELECT * FROM {table} WHERE {condition}");
+        let by_gain = |id, condition| {
+            format!("SELECT {id} k0 FROM {table} WHERE gain {condition} ORDER BY 1")
+        };
+        let (deleted, added) = if self.is_keyless {
+            (by_gain("old_id", "< 0"), by_gain("new_id", "> 0"))
+        } else {
+            (by_key("NOT in_new"), by_key("NOT in_old"))
+        };
+        let mut samples: Vec<ChangedRow> =
+            read(old, &deleted)?.into_iter().map(KeyedRow::deleted).collect();
+        if !self.is_keyless {
+            let changed = by_key("in_old AND in_new");
+            for (before, after) in read(old, &changed)?.into_iter().zip(read(new, &changed)?) {
+                samples.push(ChangedRow { new: Some(after.cells), ..before.deleted() });
+            }
         }
-        let select = |condition| format!("SELECT * FROM {table} WHERE {condition}");
-        let before = show('-', old, &select("in_old AND in_new"))?;
-        let after = show('+', new, &select("in_old AND in_new"))?;
-        let changed = before.into_iter().zip(after).flat_map(|(old, new)| [old, new]).collect();
-        Ok([
-            show('-', old, &select("NOT in_new"))?,
-            changed,
-            show('+', new, &select("NOT in_old"))?,
-        ]
-        .concat())
+        samples.extend(read(new, &added)?.into_iter().map(KeyedRow::added));
+        Ok(samples)
     }
 
     /// The key that starts `row`, for people.
     pub(super) fn describe_key(&self, row: &rusqlite::Row) -> String {
-        describe_row(self.key.iter().enumerate().map(|(index, column)| {
-            (column.name.as_str(), describe_value(row.get_ref(index).unwrap_or(ValueRef::Null)))
-        }))
+        let key = self.key.iter().enumerate();
+        describe_row(
+            &key.map(|(index, column)| cell_of(row, index, &column.name)).collect::<Vec<_>>(),
+        )
     }
 }
 
@@ -278,36 +287,10 @@ fn shared_key(shapes: &[TableShape]) -> Option<Vec<Column>> {
     if is_usable { Some(key.clone()) } else { None }
 }
 
-/// The rows that `sql` selects, for people.
-pub(super) fn describe_rows(db: &Connection, sign: char, sql: &str) -> SqliteResult<Vec<String>> {
-    let mut statement = db.prepare(sql)?;
-    let names: Vec<String> = statement.column_names().map(String::from).collect();
-    let describe = |row: &rusqlite::Row| {
-        let cells = names.iter().enumerate().map(|(index, name)| {
-            (name.as_str(), describe_value(row.get_ref(index).unwrap_or(ValueRef::Null)))
-        });
-        Ok(format!("{sign}{}", describe_row(cells)))
-    };
-    Ok(statement.query_map([], describe)?.collect::<Result<_, _>>()?)
-}
-
-fn describe_value(value: ValueRef) -> String {
-    match value {
-        ValueRef::Null => "NULL".to_owned(),
-        ValueRef::Integer(number) => number.to_string(),
-        ValueRef::Real(number) => format!("{number:?}"),
-        ValueRef::Text(bytes) => describe_text(bytes),
-        ValueRef::Blob(bytes) if bytes.len() > 24 => format!("({} bytes)", bytes.len()),
-        ValueRef::Blob(bytes) => {
-            format!("x'{}'", bytes.iter().map(|byte| format!("{byte:02x}")).collect::<String>())
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::sqlite::connection::prepare_for_copying;
+    use crate::{report::sample_lines, sqlite::connection::prepare_for_copying};
 
     /// The counts and samples of what differs between two versions of a table with these columns.
     fn differences(columns: &str, old: &str, new: &str) -> Option<(RowCounts, Vec<String>)> {
@@ -323,7 +306,7 @@ mod tests {
         let new = Schema::read(&db, "main").unwrap();
         let matcher = RowMatcher::new(&db, "t", &[&old, &new]).unwrap().unwrap();
         let changes = matcher.changes("old", "main").unwrap()?;
-        Some((changes.counts, matcher.samples(&changes, "old", "main").unwrap()))
+        Some((changes.counts, sample_lines(&matcher.samples(&changes, "old", "main").unwrap())))
     }
 
     #[test]

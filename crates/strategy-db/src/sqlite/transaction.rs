@@ -25,6 +25,7 @@ use super::{
 use crate::{
     context::DatabaseContext,
     engine::{Engine, OpenTransaction},
+    portions::Portions,
     script::ScriptMode,
     sql::quote,
     strategy::{Merge, Purpose, Staged, Strategy},
@@ -90,6 +91,7 @@ impl Engine for Sqlite {
             incoming: &staged.to,
             prefer: Some(Prefer::Original),
             choices: Choices::NONE,
+            portions: Portions::default(),
             purpose: Purpose::Undo,
         };
         let merged = self.plan(context, &merge)?.to;

@@ -84,7 +84,7 @@ fn rehearse(
         return Ok(Planned::refused(merge, merger.conflicts));
     }
     let mut to = merge.incoming.clone();
-    if merge.base.content != merge.present.content {
+    if merge.base.content != merge.present.content || !merge.portions.is_everything() {
         db.execute_batch("COMMIT")?;
         to = image::save_from(&context.store, &db)?;
     }
@@ -95,6 +95,9 @@ fn rehearse(
 /// Gives the database to one side as a whole, since it cannot be merged by row. `reason` is the
 /// conflict if both sides changed it and neither is preferred.
 fn plan_whole(context: &DatabaseContext, merge: &Merge, reason: &str) -> Result<Planned> {
+    if !merge.portions.is_everything() {
+        return Ok(refuse(context, merge, reason));
+    }
     let same = |old, new| {
         compare::cached_report(context, Pair { old, new }).map(|report| report.is_empty())
     };

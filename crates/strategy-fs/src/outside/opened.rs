@@ -7,8 +7,8 @@ use std::{
 };
 
 use retake_sandbox_core::{
-    Backend, Capabilities, Change, Committed, ContentId, Diff, Goal, Patch, Prepared, Result,
-    Sandbox, SavedState, Side, Transition, async_trait,
+    Backend, Capabilities, Change, Committed, ContentId, Diff, Goal, MergedState, Patch, Prepared,
+    Result, Sandbox, SavedMerge, SavedState, Side, Transition, TreePair, async_trait,
 };
 use retake_store::{Snapshot, Store};
 use retake_tree_store::{DirectoryBackend, GitState, is_directory};
@@ -78,6 +78,25 @@ impl OutsideSandbox {
     }
 }
 
+/// `merge`, with its deltas as states of a directory that all have the same paths. It also returns
+/// the tree of what the machine had at those paths.
+fn over_one_machine(store: &Store, mut merge: SavedMerge) -> Result<(SavedMerge, ContentId)> {
+    let batch = store.batch()?;
+    let present = Delta::load(store, &merge.present)?;
+    let base = Delta::load(store, &merge.base)?;
+    let incoming = Delta::load(store, &merge.incoming)?;
+    let of_others = base.base_filled_from(&batch, incoming.before)?;
+    let machine = present.base_filled_from(&batch, of_others)?;
+    let whole = |delta: &Delta| delta.filled_from(&batch, machine)?.save(&batch, Vec::new());
+    merge.base = whole(&base)?;
+    merge.present = whole(&present)?;
+    merge.incoming = whole(&incoming)?;
+    for portion in &mut merge.portions {
+        portion.path = relative(&portion.path);
+    }
+    Ok((merge, machine))
+}
+
 fn with_absolute_paths(mut diff: Diff) -> Diff {
     for change in &mut diff.changes {
         change.path = absolute(&change.path);
@@ -122,6 +141,26 @@ impl Sandbox for OutsideSandbox {
         let mut change = change.clone();
         change.path = relative(&change.path);
         self.opened(Vec::new(), are_whole).await?.patch(&from, &to, &change).await
+    }
+
+    async fn trees(&self, from: &SavedState, to: &SavedState) -> Result<Vec<TreePair>> {
+        let ([from, to], _) = self.aligned(from, to).await?;
+        Ok(vec![TreePair { place: "/".into(), from, to }])
+    }
+
+    async fn merge_saved(&self, merge: SavedMerge) -> Result<MergedState> {
+        let (merge, machine) = self.run(move |store, _| over_one_machine(store, merge)).await?;
+        let mut merged = self.opened(Vec::new(), false).await?.merge_saved(merge).await?;
+        for conflict in &mut merged.conflicts {
+            conflict.path = absolute(&conflict.path);
+        }
+        self.run(move |store, _| {
+            let batch = store.batch()?;
+            let after = Snapshot::of_state(store, &merged.state)?;
+            merged.state = Delta::between(&batch, &after, machine)?.save(&batch)?;
+            Ok(merged)
+        })
+        .await
     }
 
     async fn prepare(&self, asked: Transition) -> Result<Prepared> {

@@ -3,6 +3,7 @@
 mod detail;
 mod jj;
 pub(crate) mod patch;
+pub(crate) mod stats;
 #[cfg(test)]
 mod tests;
 

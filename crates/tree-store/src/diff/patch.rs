@@ -10,7 +10,7 @@ use crate::lines::{self, Edit};
 const CONTEXT_LINES: usize = 3;
 
 /// Compares two versions of a path. A symlink's text is its target.
-pub(crate) fn patch(store: &Store, old: Option<&Node>, new: Option<&Node>) -> Result<Patch> {
+pub fn patch(store: &Store, old: Option<&Node>, new: Option<&Node>) -> Result<Patch> {
     let content = |node: Option<&Node>| node.and_then(Node::as_file).map(|file| file.content);
     if content(old).is_some() && content(old) == content(new) {
         return Ok(Patch::Text(Vec::new()));

@@ -16,6 +16,7 @@ mod links_out;
 mod missing_root;
 mod opened;
 mod protected;
+mod saved_merge;
 mod states;
 mod strategy;
 mod transition;

@@ -3,8 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use retake_sandbox_core::{
-    Capabilities, Change, Committed, Diff, Mount, Patch, Prepared, ResourceType, Result, Sandbox,
-    SandboxRecord, SavedState, Side, Transition, Watch, async_trait,
+    Capabilities, Change, Committed, Diff, MergedState, Mount, Patch, Prepared, ResourceType,
+    Result, Sandbox, SandboxRecord, SavedMerge, SavedState, Side, Transition, TreePair, Watch,
+    async_trait,
 };
 
 use super::{
@@ -91,6 +92,16 @@ impl Sandbox for DirectorySandbox {
             .run(&self.record, move |backend, context| {
                 backend.states(context).patch(&from, &to, &path)
             })
+            .await
+    }
+
+    async fn trees(&self, from: &SavedState, to: &SavedState) -> Result<Vec<TreePair>> {
+        Ok(vec![TreePair::of_root(from, to)])
+    }
+
+    async fn merge_saved(&self, merge: SavedMerge) -> Result<MergedState> {
+        self.backend
+            .run(&self.record, move |backend, context| backend.states(context).merge_saved(&merge))
             .await
     }
 

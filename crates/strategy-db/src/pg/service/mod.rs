@@ -16,9 +16,9 @@ use std::{
 
 use postgres::{Client, error::SqlState};
 use retake_sandbox_core::{
-    Committed, DataDirectory, Diff, Error, ErrorKind, Location, Patch, Prepared, ReadFile, Result,
-    SandboxRecord, SavedState, ServerAccess, ServiceEngine, ServiceServer, Side, Survey,
-    Transition, Url,
+    ChangedRow, Committed, DataDirectory, Diff, Error, ErrorKind, Location, MergedState, Patch,
+    Prepared, ReadFile, Result, SandboxRecord, SavedMerge, SavedState, ServerAccess, ServiceEngine,
+    ServiceServer, Side, Survey, Transition, Url,
 };
 use retake_store::{Store, object::hash};
 
@@ -31,6 +31,7 @@ use crate::{
     backend,
     context::{DatabaseContext, ReportCache},
     files::StateFiles,
+    portions::merge_saved,
     strategy::Strategy,
     versions::Pair,
 };
@@ -132,6 +133,21 @@ impl ServiceEngine for PostgresServices {
     ) -> Result<Patch> {
         let report = Postgres.report(&self.context(record.clone()), Pair { old: from, new: to })?;
         Ok(report.patch(table))
+    }
+
+    fn changed_rows(
+        &self,
+        record: &SandboxRecord,
+        from: &SavedState,
+        to: &SavedState,
+        table: &Path,
+    ) -> Result<Vec<ChangedRow>> {
+        let report = Postgres.report(&self.context(record.clone()), Pair { old: from, new: to })?;
+        Ok(report.changed_rows(table))
+    }
+
+    fn merge_saved(&self, record: &SandboxRecord, merge: &SavedMerge) -> Result<MergedState> {
+        merge_saved(&Postgres, &self.context(record.clone()), merge)
     }
 
     fn export(&self, state: &SavedState, database: &str, directory: &Path) -> Result<()> {

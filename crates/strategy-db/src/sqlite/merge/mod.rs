@@ -4,6 +4,7 @@ mod counters;
 mod dependents;
 mod objects;
 mod orphans;
+mod portions;
 mod rows;
 
 use std::{
@@ -25,6 +26,7 @@ use super::{
 };
 use crate::{
     context::DatabaseContext,
+    portions::Portions,
     sql::quote,
     strategy::{Merge, Purpose},
 };
@@ -35,6 +37,7 @@ pub(super) struct Merger<'a> {
     db: &'a Connection,
     prefer: Option<Prefer>,
     choices: &'a Choices,
+    portions: Portions<'a>,
     purpose: Purpose,
     pub(super) conflicts: Vec<Conflict>,
     pub(super) notes: Vec<String>,
@@ -58,15 +61,16 @@ impl<'a> Merger<'a> {
             db,
             prefer: None,
             choices,
+            portions: Portions::default(),
             purpose,
             conflicts: Vec::new(),
             notes: Vec::new(),
         }
     }
 
-    /// The same, with the winners of conflicts that `merge` has.
+    /// The same, with the portions and the winners of conflicts that `merge` has.
     pub(super) fn settled_as(self, merge: &Merge<'a>) -> Self {
-        Self { prefer: merge.prefer, choices: merge.choices, ..self }
+        Self { prefer: merge.prefer, choices: merge.choices, portions: merge.portions, ..self }
     }
 
     /// Who wins a conflict over a table or another object.
@@ -87,6 +91,9 @@ impl<'a> Merger<'a> {
         let mut edits = self.find_edits(&base, &incoming)?;
         db.execute_batch("BEGIN IMMEDIATE")?;
         let schemas = Schemas { base, present: Schema::read(db, "main")?, incoming };
+        if !self.portions.is_everything() {
+            return self.merge_portions(&schemas, edits);
+        }
         let taken = self.choose_objects(&schemas, &mut edits)?;
         let wanted = merged_objects(&schemas, &taken);
         self.check_dependents(&schemas, &wanted)?;
@@ -109,8 +116,14 @@ impl<'a> Merger<'a> {
         self.create_missing(&Schema { name: "main", objects: wanted })?;
         self.merge_pragmas(&schemas)?;
         self.merge_sequences(&schemas, &sequences)?;
+        self.refuse_orphans(orphans, &schemas)
+    }
+
+    fn refuse_orphans(&mut self, orphans: Orphans, schemas: &Schemas) -> SqliteResult<()> {
         if self.conflicts.is_empty() {
-            for Orphan { table, row, parent } in orphans.made_by_merge(db, &schemas.incoming)? {
+            for Orphan { table, row, parent } in
+                orphans.made_by_merge(self.db, &schemas.incoming)?
+            {
                 self.conflict(&table, format!("the row {row} would lose its parent in {parent}"));
             }
         }

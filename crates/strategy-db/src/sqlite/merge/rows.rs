@@ -10,7 +10,8 @@ use crate::{
     sql::quote,
     sqlite::{
         error::{SqliteResult, reason},
-        rows::{Changes, RowMatcher, describe_rows, temporary_table},
+        row_text::describe_first_row,
+        rows::{Changes, RowMatcher, temporary_table},
         shape::{Column, column_list},
     },
 };
@@ -116,14 +117,13 @@ impl Merger<'_> {
             if count <= NAMED_CONFLICTS {
                 let schemas = ThreeWay { base: "base", present: "main", incoming: "incoming" };
                 let rows = schemas.try_map(|schema| {
-                    let sql = format!(
-                        "SELECT t.* FROM {} c JOIN {} t ON {} WHERE c.rowid = {change}",
+                    let source = format!(
+                        "t.* FROM {} c JOIN {} t ON {} WHERE c.rowid = {change}",
                         changes.table,
                         matcher.table(schema),
                         matcher.is_changed("t")
                     );
-                    describe_rows(db, ' ', &sql)
-                        .map(|mut rows| rows.pop().map(|it| it.trim().to_owned()))
+                    describe_first_row(db, &source)
                 })?;
                 self.conflicts.push(self.context.row_conflict(&matcher.name, key, rows));
             }
@@ -172,7 +172,7 @@ impl Merger<'_> {
                 Err(cause) if is_violation(&cause) => {
                     let message = format!(
                         "the row {} does not fit with the other side's: {}",
-                        describe_incoming_row(matcher, row)?.trim(),
+                        describe_incoming_row(matcher, row)?,
                         reason(&cause)
                     );
                     self.conflict(&matcher.name, message);
@@ -265,11 +265,11 @@ fn describe_incoming_row(matcher: &RowMatcher, row: &rusqlite::Row) -> SqliteRes
     if !matcher.is_keyless {
         return Ok(matcher.describe_key(row));
     }
-    let sql = format!(
-        "SELECT * FROM {} WHERE {} = {}",
+    let source = format!(
+        "* FROM {} WHERE {} = {}",
         matcher.table("incoming"),
         column_list(&matcher.key, ""),
         row.get::<_, i64>(0)?
     );
-    Ok(describe_rows(matcher.db, ' ', &sql)?.concat())
+    Ok(describe_first_row(matcher.db, &source)?.unwrap_or_default())
 }
