@@ -67,6 +67,8 @@ mod support_table;
 #[cfg(all(feature = "fs", feature = "git", feature = "sqlite"))]
 mod torture;
 #[cfg(feature = "fs")]
+mod turns;
+#[cfg(feature = "fs")]
 mod watcher;
 
 /// The starts of the names of the tests that take longest.
@@ -120,6 +122,8 @@ fn all_tests() -> Vec<Trial> {
         watcher::tests(),
         #[cfg(feature = "fs")]
         agents::tests(),
+        #[cfg(feature = "fs")]
+        turns::tests(),
         #[cfg(all(feature = "git", feature = "db", feature = "container", feature = "mcp"))]
         manual::tests(),
         #[cfg(all(feature = "git", feature = "db", feature = "container", feature = "mcp"))]

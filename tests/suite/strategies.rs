@@ -77,7 +77,7 @@ fn a_clone_stays_on_its_filesystem_when_the_state_is_elsewhere() {
         let script = "ls -A; echo new > $RETAKE_RESOURCE_PROJECT$RETAKE_RESOURCE_INNER/f; retake diff --stat";
         assert_eq!(
             world.sh(&format!("retake plan exec p -- sh -c '{script}'")),
-            "f\n  M f\n1 modified"
+            "f\n  M f  +1 -1\n1 modified; lines +1 -1"
         );
         assert_eq!(changes(&world.json("retake plan apply p --json")), ["modified f"]);
         assert_eq!(world.sh(&format!("cat {directory}/f; find . -name '.retake*'")), "new");

@@ -20,7 +20,6 @@ pub(super) fn tests() -> Vec<Trial> {
         a_hook_that_was_moved_or_edited_stays_and_all_else_goes_back,
         what_cannot_be_saved_beside_the_plan_is_told_and_does_not_block,
         a_step_outside_the_plan_is_saved_by_another_or_told_of,
-        a_resource_that_the_config_gains_is_named_as_not_covered,
         a_hook_stays_behind_symlinks_and_stays_required,
         another_program_s_hook_is_undone_like_any_edit,
         it_follows_the_project_when_the_shell_leaves,
@@ -32,7 +31,7 @@ pub(super) fn tests() -> Vec<Trial> {
 const CLAUDE: &str = ".claude/settings.local.json";
 
 /// The command that `settings` have for an event.
-pub(super) fn hook(world: &World, settings: &str, event: &str) -> String {
+pub(crate) fn hook(world: &World, settings: &str, event: &str) -> String {
     let settings: Value =
         serde_json::from_slice(&fs::read(world.project.join(settings)).unwrap()).unwrap();
     let entry = &settings["hooks"][event][0];
@@ -55,11 +54,13 @@ fn bash(world: &World, command: &str) {
     fire(world, CLAUDE, "PostToolUse", event).exits(0);
 }
 
+/// The labels after the base, apart from those of prompts.
 pub(super) fn labels(world: &World) -> Vec<String> {
     let log = world.json("retake log --json");
     log["checkpoints"].as_array().unwrap()[1..]
         .iter()
         .map(|checkpoint| checkpoint["label"].as_str().unwrap_or("-").to_owned())
+        .filter(|label| !label.starts_with("prompt: "))
         .collect()
 }
 
@@ -276,16 +277,6 @@ fn a_step_outside_the_plan_is_saved_by_another_or_told_of() {
     assert_eq!(world.sh("retake undo >&2; cat f"), "mine");
 }
 
-fn a_resource_that_the_config_gains_is_named_as_not_covered() {
-    let world = World::with("mkdir $ROOT/assets; retake hook install claude");
-    world.sh(r#"printf '[[resource]]\nlocation = "%s"\n' . ../assets > retake.toml"#);
-    world.run("retake checkpoint").exits(0).says("`assets` is not covered");
-    assert!(text(&world.json("retake hook pre -m x")["systemMessage"]).contains("`assets` is not"));
-    let id = text(&world.json("retake log --json")["plan_id"]);
-    world.sh(&format!("retake plan apply {id}; retake checkpoint"));
-    assert_eq!(world.run("retake checkpoint").exits(0).stderr, "");
-}
-
 fn a_hook_stays_behind_symlinks_and_stays_required() {
     for link in [
         "mkdir real; ln -s real .claude",
@@ -320,7 +311,7 @@ fn a_hook_that_was_moved_or_edited_stays_and_all_else_goes_back() {
         world.run("retake rollback base").exits(0).says("retake's hook");
         assert_eq!(
             world.sh(&format!("grep -c 'hook pre' {CLAUDE}; find . -name notes | wc -l")),
-            "1\n1"
+            "2\n1"
         );
     }
 }
@@ -387,8 +378,6 @@ fn cursor_hears_before_the_next_step_what_it_cannot_after_one() {
     world.sh(r#"printf '[[resource]]\nlocation = "%s"\n' . ../assets > retake.toml"#);
     assert_eq!(fire("afterShellExecution"), json!({}));
     world.sh("rm retake.toml");
-    assert!(
-        text(&fire("beforeShellExecution")["user_message"]).contains("`assets` is not covered")
-    );
+    assert!(text(&fire("beforeShellExecution")["user_message"]).contains("`assets` has joined"));
     assert_eq!(fire("beforeShellExecution"), json!({}));
 }

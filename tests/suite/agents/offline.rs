@@ -1,4 +1,4 @@
-//! Running the real Claude Code and Codex against a scripted model, in a network that has nothing
+//! Running the real Claude Code, Codex and Copilot CLI against a scripted model, in a network that has nothing
 //! but the agent and the model.
 
 use std::{fs, path::PathBuf, process::Command, thread};
@@ -13,13 +13,15 @@ use serde_json::json;
 use super::scripted_model::{Call, Model};
 use crate::support::{Output, World, capture, require_mounts, require_program, require_tool, word};
 
-/// Gives both agents the model, a made-up key and folders in the world, and turns off all that
+/// Gives each agent the model, a made-up key and folders in the world, and turns off all that
 /// would call their makers.
 const SETUP: &str = r#"
-mkdir -p $HOME/tmp $HOME/.codex
+mkdir -p $HOME/tmp $HOME/.codex $HOME/.copilot
 export TMPDIR=$HOME/tmp CLAUDE_CODE_TMPDIR=$HOME/tmp SHELL=/bin/bash
 export ANTHROPIC_BASE_URL=$MODEL_URL ANTHROPIC_API_KEY=made-up MODEL_KEY=made-up
 export CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1 DISABLE_AUTOUPDATER=1 DISABLE_TELEMETRY=1
+export COPILOT_OFFLINE=true COPILOT_PROVIDER_BASE_URL=$MODEL_URL/v1 COPILOT_MODEL=scripted
+printf '{"trustedFolders": ["%s"]}' "$PROJECT" > $HOME/.copilot/config.json
 cat > $HOME/.codex/config.toml <<END
 model = "gpt-5.5"
 model_provider = "scripted"
@@ -42,18 +44,29 @@ const CLAUDE_ARGUMENTS: &str = "-p Go. --output-format stream-json --verbose --p
     --allowedTools Bash,Read,Edit,Write,EnterWorktree,ExitWorktree,mcp__retake";
 /// The flag stands for the user's consent in `/hooks`, to hooks that the test has made itself.
 const CODEX_ARGUMENTS: &str = "exec --dangerously-bypass-hook-trust Go.";
+const COPILOT_ARGUMENTS: &str = "-p Go. --allow-all-tools";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Agent {
+pub(crate) enum Agent {
     Claude,
     Codex,
+    Copilot,
 }
 
-pub(super) struct Conversation {
+pub(crate) struct Conversation {
     /// What the model was told of each of its calls.
     pub(super) results: Vec<String>,
     /// What the user was shown.
     pub(super) output: Output,
+}
+
+impl Conversation {
+    #[track_caller]
+    fn finished(self, calls: &[Call]) -> Self {
+        assert_eq!(self.output.code, Some(0), "{}", self.output);
+        assert_eq!(self.results.len(), calls.len(), "{}", self.output);
+        self
+    }
 }
 
 impl Agent {
@@ -62,16 +75,20 @@ impl Agent {
         match self {
             Self::Claude => "claude",
             Self::Codex => "codex",
+            Self::Copilot => "copilot",
         }
     }
 
-    pub(super) fn shell(self, command: &str) -> Call {
+    pub(crate) fn shell(self, command: &str) -> Call {
         match self {
             Self::Claude => Call { tool: "Bash", input: json!({"command": command}) },
             Self::Codex => Call {
                 tool: "exec_command",
                 input: json!({"cmd": command, "yield_time_ms": 30_000}),
             },
+            Self::Copilot => {
+                Call { tool: "bash", input: json!({"command": command, "description": "Run it"}) }
+            }
         }
     }
 
@@ -80,37 +97,56 @@ impl Agent {
         self.run_as(world, "AGENT", calls)
     }
 
-    /// The same for a script in which `AGENT` stands for the agent's command.
-    pub(super) fn run_as(self, world: &World, script: &str, calls: &[Call]) -> Conversation {
+    /// The same for a script in which `AGENT` stands for the agent's command, and `PROGRAM` for
+    /// that without its arguments.
+    pub(crate) fn run_as(self, world: &World, script: &str, calls: &[Call]) -> Conversation {
+        self.converse(world, script, calls, |_| {}).finished(calls)
+    }
+
+    /// Runs it, and calls `user` with the number of each call while the model thinks of that call.
+    pub(super) fn run_beside(self, world: &World, calls: &[Call], user: impl Fn(usize) + Sync) {
+        self.converse(world, "AGENT", calls, user).finished(calls);
+    }
+
+    /// Runs a script as [`Agent::run_as`] does. The agent may fail, or stop early.
+    pub(super) fn converse(
+        self,
+        world: &World,
+        script: &str,
+        calls: &[Call],
+        user: impl Fn(usize) + Sync,
+    ) -> Conversation {
+        let user = &user;
         let program = word(self.program().to_str().unwrap());
         require_mounts();
         require_program("busybox");
         let arguments = match self {
             Self::Claude => CLAUDE_ARGUMENTS,
             Self::Codex => CODEX_ARGUMENTS,
+            Self::Copilot => COPILOT_ARGUMENTS,
         };
-        let script = script.replace("AGENT", &format!("timeout 300 {program} {arguments}"));
+        let script = script
+            .replace("AGENT", &format!("PROGRAM {arguments}"))
+            .replace("PROGRAM", &format!("timeout 300 {program}"));
         let mut shell = world.command(&format!("{SETUP}\n{script}"));
         let programs = PathBuf::from(world.sh("dirname $(command -v retake)"));
         let needed = [world.root.clone(), programs, require_tool("agents")];
         let converse = move || {
             enter_namespaces();
             replace_tmp(&needed);
-            let model = Model::listen(calls);
+            let model = Model::listen(calls, user);
             shell.env("MODEL_URL", format!("http://{}", model.address()));
             let output = model.serve(|| capture(&mut shell, &script));
             Conversation { results: model.into_results(), output }
         };
-        let conversation = thread::scope(|scope| scope.spawn(converse).join().unwrap());
-        assert_eq!(conversation.output.code, Some(0), "{}", conversation.output);
-        assert_eq!(conversation.results.len(), calls.len(), "{}", conversation.output);
-        conversation
+        thread::scope(|scope| scope.spawn(converse).join().unwrap())
     }
 
     fn program(self) -> PathBuf {
         let inside = match self {
             Self::Claude => "claude_agent_sdk/_bundled/claude",
             Self::Codex => "codex_cli_bin/bin/codex",
+            Self::Copilot => "copilot/bin/copilot",
         };
         let python = fs::read_dir(require_tool("agents").join("lib")).unwrap().next().unwrap();
         python.unwrap().path().join("site-packages").join(inside)
@@ -126,7 +162,7 @@ fn enter_namespaces() {
     capture(Command::new("busybox").args(["ip", "link", "set", "lo", "up"]), "ip").exits(0);
 }
 
-/// Covers `/tmp` with an empty one that has only the directories that are `needed`. Both agents
+/// Covers `/tmp` with an empty one that has only the directories that are `needed`. The agents
 /// write there whatever `TMPDIR` says, and Codex's sandbox can leave an empty `.git` behind.
 fn replace_tmp(needed: &[PathBuf]) {
     let copy = OpenTreeFlags::OPEN_TREE_CLONE | OpenTreeFlags::OPEN_TREE_CLOEXEC;

@@ -37,7 +37,7 @@ pub(super) fn tests() -> Vec<Trial> {
 }
 
 /// A repository with the lines 1 to 9 in `sub/f`, after `setup`.
-fn repository(setup: &str) -> World {
+pub(super) fn repository(setup: &str) -> World {
     let world = World::with("");
     world.configure_git();
     world.sh("mkdir sub; seq 9 > sub/f; git init -q; git add .; git commit -qm start");
@@ -47,7 +47,7 @@ fn repository(setup: &str) -> World {
 
 /// The calls that put `five` in place of `5` in the project's `sub/f`, which is `relative` to
 /// where the agent was started.
-fn edit(agent: Agent, world: &World, relative: &str) -> Vec<Call> {
+pub(super) fn edit(agent: Agent, world: &World, relative: &str) -> Vec<Call> {
     let file = world.project.join("sub/f");
     let patch =
         format!("*** Begin Patch\n*** Update File: {relative}\n@@\n-5\n+five\n*** End Patch");
@@ -60,12 +60,18 @@ fn edit(agent: Agent, world: &World, relative: &str) -> Vec<Call> {
             },
         ],
         Agent::Codex => vec![Call { tool: "apply_patch", input: patch.into() }],
+        Agent::Copilot => {
+            vec![Call {
+                tool: "edit",
+                input: json!({"path": file, "old_str": "5", "new_str": "five"}),
+            }]
+        }
     }
 }
 
 fn label_of_edit(agent: Agent) -> &'static str {
     match agent {
-        Agent::Claude => "Edit: sub/f",
+        Agent::Claude | Agent::Copilot => "Edit: sub/f",
         Agent::Codex => "apply_patch: sub/f",
     }
 }
@@ -79,7 +85,7 @@ fn steps_are_labelled_reverted_and_undone(agent: Agent) {
     let edit = label_of_edit(agent);
     assert_eq!(
         labels(&world),
-        [&format!("before {edit}"), edit, "Bash: sed -i s/9/nine/ sub/f", "Bash: rm .env; false"]
+        ["before a prompt", edit, "Bash: sed -i s/9/nine/ sub/f", "Bash: rm .env; false"]
     );
     assert_eq!(
         world.sh("retake undo >&2; cat .env sub/f | xargs"),
@@ -142,7 +148,7 @@ fn the_hook_fires_in_a_linked_worktree_until_it_is_uninstalled(agent: Agent) {
     agent.run_as(&world, "cd ../linked/sub; AGENT", &[agent.shell("touch below")]);
     let log = "cd ../linked; retake log";
     let steps = world.run(log).says("Bash: touch top").says("Bash: touch below").stdout;
-    assert_eq!(steps.lines().count(), 3, "{steps}");
+    assert_eq!(steps.lines().count(), 5, "{steps}");
 
     world.sh(&format!("cd ../linked; retake hook uninstall {name}"));
     assert_eq!(world.sh("ls -A; git status --short"), ".git\nsub");
@@ -226,7 +232,7 @@ fn claude_shows_notices() {
         .run(&world, &calls)
         .output
         .says("PreToolUse:Write says: No plan saves")
-        .says("PostToolUse:Bash says: `assets` is not covered");
+        .says("PostToolUse:Bash says: `assets` has joined");
 }
 
 fn a_worktree_that_claude_removes_comes_back() {

@@ -1,5 +1,5 @@
 //! A model that makes the tool calls of a script, one a turn, and then says that it is done. It
-//! streams Anthropic's Messages API and OpenAI's Responses API.
+//! streams Anthropic's Messages API and OpenAI's Responses and Chat Completions APIs.
 
 use std::{
     collections::BTreeMap,
@@ -16,14 +16,17 @@ use serde_json::{Value, json};
 
 use crate::support::text;
 
-pub(super) struct Call {
+pub(crate) struct Call {
     pub(super) tool: &'static str,
-    /// An object of arguments, or a string for a tool that takes free text.
+    /// An object of arguments, or a string for a tool that takes free text. The argument
+    /// `"SESSION"` stands for the command that Codex last said to be still running.
     pub(super) input: Value,
 }
 
 pub(super) struct Model<'a> {
     script: &'a [Call],
+    /// Gets the number of each call before it is made.
+    before_call: &'a (dyn Fn(usize) + Sync),
     listener: TcpListener,
     is_over: AtomicBool,
     /// What the agent has said of each call, by the call's id.
@@ -31,9 +34,15 @@ pub(super) struct Model<'a> {
 }
 
 impl<'a> Model<'a> {
-    pub(super) fn listen(script: &'a [Call]) -> Self {
+    pub(super) fn listen(script: &'a [Call], before_call: &'a (dyn Fn(usize) + Sync)) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        Self { script, listener, is_over: AtomicBool::new(false), results: Mutex::default() }
+        Self {
+            script,
+            before_call,
+            listener,
+            is_over: AtomicBool::new(false),
+            results: Mutex::default(),
+        }
     }
 
     pub(super) fn address(&self) -> SocketAddr {
@@ -69,6 +78,7 @@ impl<'a> Model<'a> {
         let events = match request.path.as_str() {
             "/v1/messages" => messages_events(self.next_turn(&request.body)),
             "/v1/responses" => responses_events(self.next_turn(&request.body)),
+            "/v1/chat/completions" => chat_events(self.next_turn(&request.body)),
             _ => {
                 return connection
                     .write_all(b"HTTP/1.1 404 Not Found\r\nconnection: close\r\n\r\n");
@@ -78,12 +88,15 @@ impl<'a> Model<'a> {
             "HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\nconnection: close\r\n\r\n"
                 .to_owned();
         for event in events {
-            response += &format!("event: {}\ndata: {event}\n\n", text(&event["type"]));
+            response += &match event["type"].as_str() {
+                Some(kind) => format!("event: {kind}\ndata: {event}\n\n"),
+                None => format!("data: {event}\n\ndata: [DONE]\n\n"),
+            };
         }
         connection.write_all(response.as_bytes())
     }
 
-    fn next_turn(&self, request: &Value) -> Turn<'_> {
+    fn next_turn(&self, request: &Value) -> Turn {
         let mut results = self.results.lock().unwrap();
         for block in items(&request["messages"]).flat_map(|message| items(&message["content"])) {
             if block["type"] == "tool_result" {
@@ -93,17 +106,30 @@ impl<'a> Model<'a> {
         for item in items(&request["input"]).filter(|item| !item["output"].is_null()) {
             results.insert(text(&item["call_id"]), result_text(&item["output"]));
         }
+        for message in items(&request["messages"]).filter(|message| message["role"] == "tool") {
+            results.insert(text(&message["tool_call_id"]), result_text(&message["content"]));
+        }
         // A request with no tools is for something on the side, such as a title.
         let has_tools = items(&request["tools"]).next().is_some();
         let call = if has_tools { self.script.get(results.len()) } else { None };
+        let call = call.map(|Call { tool, input }| {
+            (self.before_call)(results.len());
+            let mut input = input.clone();
+            if input["session_id"] == "SESSION" {
+                let last = results.values().last().unwrap();
+                let number = last.split("session ID ").nth(1).unwrap().lines().next().unwrap();
+                input["session_id"] = number.parse::<u64>().unwrap().into();
+            }
+            Call { tool, input }
+        });
         Turn { id: format!("turn_{:03}", results.len()), call }
     }
 }
 
-struct Turn<'a> {
+struct Turn {
     id: String,
     /// `None` ends the conversation.
-    call: Option<&'a Call>,
+    call: Option<Call>,
 }
 
 fn messages_events(Turn { id, call }: Turn) -> Vec<Value> {
@@ -150,6 +176,20 @@ fn responses_events(Turn { id, call }: Turn) -> Vec<Value> {
         json!({"type": "response.output_item.done", "item": item}),
         json!({"type": "response.completed", "response": {"id": id}}),
     ]
+}
+
+fn chat_events(Turn { id, call }: Turn) -> Vec<Value> {
+    let choice = match call {
+        Some(Call { tool, input }) => {
+            let function = json!({"name": tool, "arguments": input.to_string()});
+            let call = json!({"index": 0, "id": id, "type": "function", "function": function});
+            json!({"index": 0, "delta": {"role": "assistant", "tool_calls": [call]}, "finish_reason": "tool_calls"})
+        }
+        None => {
+            json!({"index": 0, "delta": {"role": "assistant", "content": "Done."}, "finish_reason": "stop"})
+        }
+    };
+    vec![json!({"id": id, "model": "scripted", "created": 1, "choices": [choice]})]
 }
 
 fn items(list: &Value) -> impl Iterator<Item = &Value> {

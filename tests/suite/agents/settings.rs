@@ -59,7 +59,7 @@ fn all_else_stays_and_twice_is_once() {
         let once = world.sh(&format!("retake hook install claude >&2; {state}"));
         assert_eq!(world.json("retake hook install claude --json")["changed"], false);
         assert_eq!(world.sh(state), once);
-        assert_eq!(world.sh("retake hook install claude --require >&2; grep -c 'PATH.* retake hook pre' .claude/*; grep -c require .claude/*"), "1\n1");
+        assert_eq!(world.sh("retake hook install claude --require >&2; grep -c 'PATH.* retake hook pre' .claude/*; grep -c require .claude/*"), "2\n1");
         world.sh("retake hook uninstall claude; cmp .claude/* $ROOT/theirs");
     }
 }
@@ -110,7 +110,7 @@ fn the_command_finds_retake_where_it_was_or_in_path() {
         world.sh("retake hook install codex");
         assert_eq!(
             world.sh("grep -c 'hook pre' .codex/*; grep -c 'my tool' .codex/* || true"),
-            "1\n0"
+            "2\n0"
         );
     }
 }

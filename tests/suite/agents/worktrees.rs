@@ -37,7 +37,7 @@ fn the_main_checkout_has_the_hook_while_any_worktree_needs_it() {
     let installed = world.json("cd ../a; retake hook install codex --require --json");
     assert!(text(&installed["main_checkout_settings"]).ends_with("/project/.codex/hooks.json"));
     world.sh("cd ../b; retake hook install codex; cd ../a; retake hook uninstall codex");
-    assert_eq!(world.sh("grep -c 'hook pre' .codex/hooks.json; ls -A ../a"), "1\n.git");
+    assert_eq!(world.sh("grep -c 'hook pre' .codex/hooks.json; ls -A ../a"), "2\n.git");
     world.run("cd ../b; retake hook uninstall codex").exits(0).says("/project/.codex/hooks.json");
     let words = |text: &str| text.split_whitespace().collect::<String>();
     assert_eq!(words(&world.sh("cat .codex/hooks.json; ls .git")), words(&before));
@@ -71,7 +71,7 @@ fn worktrees_that_codex_would_run_unsaved_are_named() {
 fn a_worktree_inside_the_project_gets_its_own_settings() {
     let world = repository();
     world.sh("git worktree add -q inner; retake checkpoint; cd inner; retake hook install codex");
-    assert_eq!(world.sh("cat .codex/* inner/.codex/* | grep -c 'hook pre'"), "2");
+    assert_eq!(world.sh("cat .codex/* inner/.codex/* | grep -c 'hook pre'"), "4");
 }
 
 fn only_agents_that_read_the_main_checkout_write_there() {
@@ -98,7 +98,7 @@ fn a_failed_install_leaves_both_checkouts_as_they_were() {
 fn settings_that_a_symlink_shares_are_one_file() {
     let world = repository();
     world.sh("mkdir .claude; cd ../a; ln -s ../project/.claude .; retake hook install claude");
-    assert_eq!(world.sh("grep -c 'hook pre' .claude/*"), "1");
+    assert_eq!(world.sh("grep -c 'hook pre' .claude/*"), "2");
     assert_eq!(world.sh("cd ../a; retake hook uninstall claude >&2; ls -A .claude/"), "");
 }
 

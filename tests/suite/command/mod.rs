@@ -4,8 +4,10 @@ mod bad_input;
 mod config;
 mod confinement;
 mod derived;
+mod diffs;
 mod forks;
 mod history;
+mod init;
 mod no_effect;
 mod not_covered;
 mod originals;
@@ -27,6 +29,8 @@ pub(crate) fn tests() -> Vec<libtest_mimic::Trial> {
         config::tests(),
         confinement::tests(),
         history::tests(),
+        diffs::tests(),
+        init::tests(),
         not_covered::tests(),
         output::tests(),
         #[cfg(feature = "sqlite")]

@@ -2,7 +2,7 @@
 
 use libtest_mimic::Trial;
 
-use crate::support::{World, require_program, wait_until};
+use crate::support::{World, require_program, wait_until, word};
 
 pub(super) fn tests() -> Vec<Trial> {
     tests![
@@ -13,22 +13,28 @@ pub(super) fn tests() -> Vec<Trial> {
 }
 
 /// An interactive shell in the project.
-pub(crate) struct Terminal<'a>(&'a World);
+pub(crate) struct Terminal<'a> {
+    world: &'a World,
+    socket: String,
+}
 
 impl<'a> Terminal<'a> {
     pub(crate) fn open(world: &'a World) -> Self {
+        Self::of_size(world, 150, 60)
+    }
+
+    pub(crate) fn of_size(world: &'a World, columns: u16, lines: u16) -> Self {
         require_program("tmux");
         require_program("bash");
-        let terminal = Self(world);
-        terminal.tmux(
-            "-f /dev/null new-session -d -x 150 -y 60 env PATH=\"$PATH\" PS1='ready> ' bash --norc",
-        );
+        let terminal = Self { world, socket: world.sh("mktemp -u $ROOT/tmux-XXXX") };
+        let shell = "env PATH=\"$PATH\" PS1='ready> ' bash --norc";
+        terminal.tmux(&format!("-f /dev/null new-session -d -x {columns} -y {lines} {shell}"));
         terminal.expect("ready>");
         terminal
     }
 
     fn tmux(&self, arguments: &str) -> String {
-        self.0.sh(&format!("SHELL=/bin/sh tmux -S $ROOT/tmux {arguments}"))
+        self.world.sh(&format!("SHELL=/bin/sh tmux -u -S {} {arguments}", self.socket))
     }
 
     pub(crate) fn enter(&self, line: &str) {
@@ -36,20 +42,42 @@ impl<'a> Terminal<'a> {
         self.press("Enter");
     }
 
-    pub(crate) fn press(&self, key: &str) {
-        self.tmux(&format!("send-keys {key}"));
+    /// `keys` are tmux's names for them, with spaces between.
+    pub(crate) fn press(&self, keys: &str) {
+        self.tmux(&format!("send-keys {}", Vec::from_iter(keys.split(' ').map(word)).join(" ")));
+    }
+
+    #[cfg(feature = "review")]
+    pub(crate) fn resize(&self, columns: u16, lines: u16) {
+        self.tmux(&format!("resize-window -x {columns} -y {lines}"));
+    }
+
+    pub(crate) fn screen(&self) -> String {
+        self.tmux("capture-pane -p")
+    }
+
+    #[cfg(feature = "review")]
+    pub(crate) fn screen_with_styles(&self) -> String {
+        self.tmux("capture-pane -p -e")
     }
 
     pub(crate) fn expect(&self, text: &str) {
-        wait_until(&format!("the screen shows {text:?}"), || {
-            self.tmux("capture-pane -p").contains(text)
-        });
+        wait_until(&format!("the screen shows {text:?}"), || self.screen().contains(text));
     }
 }
 
 impl Drop for Terminal<'_> {
     fn drop(&mut self) {
-        self.0.run("tmux -S $ROOT/tmux kill-server");
+        if std::thread::panicking() {
+            #[allow(clippy::print_stderr)]
+            {
+                eprintln!(
+                    "{}",
+                    self.world.run(&format!("tmux -S {} capture-pane -p", self.socket))
+                );
+            }
+        }
+        self.world.run(&format!("tmux -S {} kill-server", self.socket));
     }
 }
 

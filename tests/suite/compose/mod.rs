@@ -56,7 +56,7 @@ impl Compose {
     }
 
     /// With [`PAIR`] running.
-    fn pair(self) -> Testbed {
+    pub(crate) fn pair(self) -> Testbed {
         self.testbed(User::current(), Vec::new(), &format!("{PAIR}\n$COMPOSE up -d"))
     }
 }

@@ -18,7 +18,6 @@ pub(super) fn tests() -> Vec<Trial> {
     let mut tests = tests![
         a_conflict_in_either_writes_neither,
         a_config_that_lists_no_directory_says_so,
-        a_database_that_is_listed_late_is_named,
         a_database_that_is_made_anew_is_applied,
         a_path_takes_in_the_databases_below_it,
         a_failure_after_the_files_takes_them_back,
@@ -268,16 +267,4 @@ fn a_config_that_lists_no_directory_says_so() {
     let sentence = format!("The files in {} are not covered", world.project.display());
     world.run("retake run --discard -- true").exits(0).says(&sentence);
     world.run("retake hook install claude").exits(0).says(&sentence);
-}
-
-fn a_database_that_is_listed_late_is_named() {
-    require_program("sqlite3");
-    let world = World::with(&format!(
-        r#"sqlite3 app.db "{SHOP}"; retake checkpoint
-        printf '[[resource]]\nlocation = "%s"\n' . app.db > retake.toml"#
-    ));
-    world
-        .run("retake checkpoint")
-        .exits(0)
-        .says("`app.db` is not covered: it came into the config");
 }

@@ -23,6 +23,12 @@ fn two_plans_are_compared_as_they_are_now() {
     assert_eq!(changes(&world.json("retake plan diff a b --json")), ["modified f", "deleted only"]);
     world.run("retake plan diff a b -- f").exits(0).says("-1\n+2\n");
     world.run("retake plan diff a nothing").exits(1).says("nothing");
+    // A plan's name wins over the start of a checkpoint's id.
+    let base = world.json("retake plan show a base --json")["checkpoint"]["id"].clone();
+    let start = &base.as_str().unwrap()[..4];
+    world.sh(&format!("retake plan fork b --name {start}"));
+    let diff = world.json(&format!("retake plan diff a {start} --json"));
+    assert_eq!(changes(&diff), ["modified f", "deleted only"]);
     // A checkpoint's label still wins.
     world.sh("retake plan checkpoint a -m b");
     assert_eq!(changes(&world.json("retake plan diff a b --json")), [""; 0]);

@@ -227,6 +227,12 @@ impl World {
         self.require("confinement");
         let transcript: Vec<String> =
             commands.iter().map(|command| self.run(command).to_string()).collect();
+        self.snapshot(name, &transcript.join("\n"));
+    }
+
+    /// Compares `text` with the snapshot called `name`, apart from ids, times and sizes.
+    #[track_caller]
+    pub(crate) fn snapshot(&self, name: &str, text: &str) {
         let mut settings = insta::Settings::clone_current();
         settings.set_snapshot_path("../snapshots");
         settings.set_prepend_module_to_snapshot(false);
@@ -236,8 +242,8 @@ impl World {
         // Stored times compress unevenly.
         settings.add_filter(r"SIZE +", "SIZE  ");
         settings.add_filter(r"[\d.]+ KiB +", "[size]  ");
-        let transcript = transcript.join("\n").replace(self.root.to_str().unwrap(), "$ROOT");
-        settings.bind(|| insta::assert_snapshot!(name, transcript));
+        let text = text.replace(self.root.to_str().unwrap(), "$ROOT");
+        settings.bind(|| insta::assert_snapshot!(name, text));
     }
 }
 

@@ -61,6 +61,15 @@ pub(super) const OPERATIONS: &[Operation] = &[
         again: "fork; retake plan apply p",
         ..USUAL
     },
+    Operation {
+        name: "revert_steps",
+        set_up: "retake plan new $RESOURCES --name p; work sandbox; retake plan checkpoint p -m worked",
+        command: "exec retake plan revert p base..worked",
+        again: "retake plan rollback p worked",
+        side: "sandbox",
+        is_for_all: false,
+        ..USUAL
+    },
     Operation { name: "discard", command: "exec retake plan discard p", ..USUAL },
     Operation {
         name: "gc",

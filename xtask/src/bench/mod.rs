@@ -3,6 +3,7 @@
 mod growth;
 mod outside;
 mod race;
+mod review;
 mod services;
 mod shell;
 mod tree;
@@ -15,13 +16,14 @@ use shell::Shell;
 
 use crate::commands::{cargo, run};
 
-const SUITES: [Suite; 11] = [
+const SUITES: [Suite; 12] = [
     tree::SCAN,
     tree::SANDBOXES,
     tree::BTRFS,
     growth::SMALL,
     growth::FILES,
     growth::LARGE_FILE,
+    review::REVIEW,
     services::SQLITE,
     services::CONTAINER,
     services::STACK,
@@ -52,7 +54,7 @@ pub(crate) fn run_suites(name: &str, tree: Option<&str>) -> Result<()> {
         None => None,
     };
     run(&mut cargo("build --release -p retake-cli"))?;
-    run(&mut cargo("build --release -p xtask --bin bench-oracle"))?;
+    run(&mut cargo("build --release -p xtask --bin bench-oracle --bin bench-screen"))?;
     println!("| Work | retake | Peer | Ratio | Target | Peak memory |\n|---|---|---|---|---|---|");
     for suite in chosen {
         let shell = Shell::new(tree.as_deref())?;

@@ -45,6 +45,7 @@ pub(crate) struct Diff {
 }
 
 #[derive(Args)]
+#[group(skip)]
 pub(crate) struct Show {
     #[command(flatten)]
     pub(crate) format: DiffFormat,

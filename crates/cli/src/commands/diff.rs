@@ -5,7 +5,7 @@ use std::{
     process::ExitCode,
 };
 
-use retake::{Checkpoint, DiffOptions, Entry, ErrorKind, PlanDiff, PlanInfo, Span};
+use retake::{Checkpoint, DiffOptions, Entry, ErrorKind, Plan, PlanDiff, PlanInfo, Span};
 use retake_project::{
     SelectedPlan,
     history::{History, last_turn},
@@ -17,7 +17,7 @@ use super::diff_tool;
 use crate::{
     app::App,
     args::{self, DiffFormat},
-    failure::{Failure, Result},
+    failure::Result,
     output::{patch::PatchWriter, summary},
 };
 
@@ -84,18 +84,15 @@ async fn options(app: &App<'_>, selected: &SelectedPlan, args: &args::Diff) -> R
     options.paths = app.paths(selected, &args.paths)?;
     if args.turn {
         options.spans = spans_of_turn(app, selected, args.from.as_deref()).await?;
+    } else if let (Some(from), None) = (&args.from, &args.to)
+        && let Some(other) = plan_named(app, selected, from).await?
+    {
+        options.from = Some(selected.plan.latest_state().await?);
+        options.to = Some(other.latest_state().await?);
     } else if let Some(from) = &args.from {
         match find_checkpoint(app, selected, from).await {
             Err(_) if args.to.is_none() && from.contains("..") => {
                 options.spans = vec![selected.plan.checkpoints().span(from).await?];
-            }
-            Err(Failure::Error { error, .. })
-                if error.kind() == ErrorKind::NotFound
-                    && args.to.is_none()
-                    && let Ok(other) = app.context.factory.plan(from).await =>
-            {
-                options.from = Some(selected.plan.latest_state().await?);
-                options.to = Some(other.latest_state().await?);
             }
             found => options.from = Some(found?),
         }
@@ -113,6 +110,22 @@ async fn options(app: &App<'_>, selected: &SelectedPlan, args: &args::Diff) -> R
         options.to = Some(find_checkpoint(app, selected, to).await?);
     }
     Ok(options)
+}
+
+/// The other plan that `name` means, if it means no checkpoint. A plan's whole name, such as `b`, wins
+/// over the mere start of a checkpoint's id.
+async fn plan_named(app: &App<'_>, selected: &SelectedPlan, name: &str) -> Result<Option<Plan>> {
+    let Ok(other) = app.context.factory.plan(name).await else { return Ok(None) };
+    let is_whole_name = other.info().await?.name.as_deref() == Some(name);
+    let means_plan = match selected.plan.checkpoints().get(name).await {
+        Ok(found) => {
+            is_whole_name
+                && found.label.as_deref() != Some(name)
+                && found.id.to_string().starts_with(name)
+        }
+        Err(error) => is_whole_name || error.kind() == ErrorKind::NotFound,
+    };
+    Ok(means_plan.then_some(other))
 }
 
 /// A checkpoint of this plan or, failing that, `PLAN:CHECKPOINT`.

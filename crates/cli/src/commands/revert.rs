@@ -1,6 +1,6 @@
 //! `revert` and `undo`: working out which steps are meant.
 
-use retake::{Checkpoint, Prefer, Reversal};
+use retake::{Checkpoint, PlanStatus, Prefer, Reversal, WriteOptions};
 use retake_project::{
     SelectedPlan,
     history::{Author, History, Turn, last_turn},
@@ -30,6 +30,12 @@ pub(super) async fn revert(
     name: &str,
     args: args::RevertOptions,
 ) -> Result {
+    if selected.info.status != PlanStatus::Active {
+        // That the plan cannot be written matters more than anything about the name.
+        let mut rehearsal = WriteOptions::default();
+        rehearsal.dry_run = true;
+        selected.plan.checkpoints().revert(name, rehearsal).await?;
+    }
     app.context.save_open_steps(selected).await?;
     let prefer = args.prefer.map(Into::into);
     let history = History::of(selected).await?;

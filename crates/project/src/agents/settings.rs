@@ -245,7 +245,7 @@ mod tests {
             json!({"type": "command", "command": "retake hook pre || exit 1", "timeout": 600_000});
         assert_eq!(
             settings["hooks"]["BeforeTool"],
-            json!([{"matcher": "run_shell_command|write_file|replace|mcp_.*", "hooks": [hook]}])
+            json!([{"matcher": "run_shell_command|write_file|replace|mcp_.*|discovered_tool_.*", "hooks": [hook]}])
         );
     }
 

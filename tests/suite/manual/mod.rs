@@ -1,5 +1,9 @@
 //! The manual is true: its scripts run, its transcripts match, and the commands that it names exist.
 
+#[cfg(feature = "review")]
+mod picture;
+mod tutorial;
+
 use std::{
     fs,
     path::{Path, PathBuf},
@@ -19,7 +23,10 @@ pub(crate) fn tests() -> Vec<Trial> {
         links_lead_somewhere,
         the_support_table_is_generated
     ];
-    for (path, page) in pages() {
+    tests.push(test("manual::tutorial", tutorial::it_runs_as_written));
+    #[cfg(feature = "review")]
+    tests.push(test("manual::picture", picture::it_shows_the_view_as_it_is));
+    for (path, page) in pages().into_iter().filter(|(path, _)| !path.ends_with("tutorial.md")) {
         let name = path.file_stem().unwrap().display().to_string().to_lowercase();
         for (index, (language, body)) in blocks(&page).into_iter().enumerate() {
             let check: fn(&str) = match language.as_str() {
@@ -100,10 +107,15 @@ fn run_script(body: &str) {
     }
 }
 
-/// Ids, times and the spacing of columns may differ.
 fn replay(transcript: &str) {
     let world = World::with("");
     furnish(&world);
+    let found = transcript_of(&world, transcript);
+    assert!(shape(&found) == shape(transcript), "the transcript is now:\n{found}");
+}
+
+/// What the commands of `transcript` print now.
+fn transcript_of(world: &World, transcript: &str) -> String {
     let commands = transcript.lines().filter_map(|line| line.strip_prefix("$ "));
     // The transcripts were made where the filesystem has no reflinks.
     let show = |command| {
@@ -113,21 +125,25 @@ fn replay(transcript: &str) {
             .replace(world.root.to_str().unwrap(), "/home/you")
             .replace("\n\n", "\n")
     };
-    let found: String = commands.map(show).collect();
-    let shape = |text: &str| -> Vec<String> {
-        let is_hex =
-            |part: &str| part.len() == 12 && part.bytes().all(|byte| byte.is_ascii_hexdigit());
-        let is_time =
-            |part: &str| part.len() > 4 && part.bytes().all(|byte| b"0123456789:-".contains(&byte));
-        let parts = text.split([' ', '\n', '/', '.', '`', ',']).filter(|part| !part.is_empty());
-        parts
-            .map(|part| {
-                if is_hex(part.trim_end_matches(':')) || is_time(part) { "*" } else { part }
-                    .to_owned()
-            })
-            .collect()
+    commands.map(show).collect()
+}
+
+/// The words of a transcript. Ids, times and the spacing of columns may differ between runs.
+fn shape(text: &str) -> Vec<&str> {
+    let is_hex = |part: &str| {
+        matches!(part.len(), 8 | 12) && part.bytes().all(|byte| byte.is_ascii_hexdigit())
     };
-    assert!(shape(&found) == shape(transcript), "the transcript is now:\n{found}");
+    let is_time =
+        |part: &str| part.len() > 4 && part.bytes().all(|byte| b"0123456789:-".contains(&byte));
+    let parts =
+        text.split([' ', '\n', '/', '.', '`', ',', '(', ')']).filter(|part| !part.is_empty());
+    parts
+        .map(|part| if is_hex(part.trim_end_matches(':')) || is_time(part) { "*" } else { part })
+        .collect()
+}
+
+fn is_updating() -> bool {
+    std::env::var("INSTA_UPDATE").is_ok_and(|value| value == "always")
 }
 
 fn load_config(body: &str) {
@@ -211,7 +227,7 @@ fn the_support_table_is_generated() {
     let (table, path) = (rows.collect::<Vec<_>>().join("\n"), root().join("README.md"));
     let page = fs::read_to_string(&path).unwrap();
     let found = page.split_once(HEAD).unwrap().1.split_once("\n\n").unwrap().0;
-    if found != table && std::env::var("INSTA_UPDATE").is_ok_and(|value| value == "always") {
+    if found != table && is_updating() {
         return fs::write(path, page.replace(found, &table)).unwrap();
     }
     assert_eq!(found, table);
