@@ -68,7 +68,7 @@ async def life_cycle():
         for tool, flags in [("log", []), ("diff", ["--patch"])]:
             printed = retake("plan", tool, "p", *flags)
             for change in printed.get("changes", []):
-                for field in ["lines", "hunks", "changed_rows"]:
+                for field in ["hunks", "changed_rows"]:
                     change.pop(field, None)
             assert await call(client, tool, plan="p") == printed | {"truncated": False}
         between = {"from": ran["checkpoint_id"], "to": "good"}

@@ -87,7 +87,19 @@ impl SelectedPlan {
     pub async fn unjoined_resources(&self) -> Result<Vec<String>> {
         let Some(project) = self.project() else { return Ok(Vec::new()) };
         let config = Config::load(find_config_directory(project))?;
-        let entries = unjoined(&self.info, &config, project).await;
+        let mut entries = unjoined(&self.info, &config, project).await;
+        // A path that does not exist may be mistyped, unless the plan has it and it was deleted.
+        let directory = config.directory.as_deref().unwrap_or(project);
+        for entry in &config.resources {
+            let path = entry.spec.split_once(':').map_or(&*entry.spec, |(_, path)| path);
+            let path = retake_sandbox_core::paths::normalise(&directory.join(path));
+            let mut locations = self.info.sandboxes.iter().map(|it| it.resource.location.as_path());
+            if parse_resource(&entry.spec, directory).await.is_err()
+                && !locations.any(|location| location == Some(&path))
+            {
+                entries.push(entry);
+            }
+        }
         Ok(entries.iter().map(|entry| mask_secrets(&entry.spec)).collect())
     }
 }

@@ -38,7 +38,9 @@ pub use diff::{
     Differ, RepositoryDiff, kind_of,
     patch::{patch, unified},
     runs_code,
-    stats::{FileVersions, LineCounts, LoneFile, Renamed, count_lines, find_renames},
+    stats::{
+        FileVersions, LineCounts, LoneFile, Renamed, count_lines, describe_change, find_renames,
+    },
 };
 pub use entries::{is_directory, open_root, read_attributes};
 pub use lines::read_text;

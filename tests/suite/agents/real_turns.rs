@@ -73,7 +73,7 @@ fn an_interrupted_turn(agent: Agent) {
 fn copilot_reads_claude_s_settings_too_and_nothing_counts_twice() {
     let world = repository("retake hook install claude; retake hook install copilot");
     Agent::Copilot.run(&world, &[Agent::Copilot.shell("touch made")]);
-    assert_eq!(history(&world), ["agent: made"]);
+    assert_eq!(history(&world), ["user: .github/hooks/retake.json", "agent: made"]);
     let turns = world.json("retake log --json")["turns"].clone();
     assert_eq!((turns.as_array().unwrap().len(), &turns[0]["agent"]), (1, &json!("copilot")));
 }

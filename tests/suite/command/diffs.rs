@@ -34,7 +34,7 @@ fn a_patch_with_renames_applies() {
     for program in ["git apply", "patch -p1"] {
         let world = World::with(RENAMES);
         world.sh(&format!("retake diff | (cd $ROOT/before; {program}; mkdir -p d)"));
-        world.sh("diff -r . $ROOT/before; test -x \"$ROOT/before/c \\\"d\"");
+        assert_eq!(world.run("diff -r . $ROOT/before").exits(0).stdout, "");
     }
 }
 

@@ -4,7 +4,7 @@ use libtest_mimic::Trial;
 use serde_json::Value;
 
 use super::terminal::Terminal;
-use crate::support::{World, text};
+use crate::support::{WITHOUT_AGENTS, World, text};
 
 pub(super) fn tests() -> Vec<Trial> {
     let mut tests = tests![
@@ -35,7 +35,7 @@ fn it_asks_before_it_writes() {
     world.run("retake init").exits(2).says("--yes");
     world.run("retake init --dry-run").exits(0).says("outside = \"capture\"").says("Claude Code");
     let terminal = Terminal::open(&world);
-    terminal.enter("retake init");
+    terminal.enter(&format!("{WITHOUT_AGENTS}; retake init"));
     terminal.expect("Write that?");
     terminal.enter("n");
     terminal.expect("Nothing was changed");
@@ -110,8 +110,9 @@ fn a_password_stays_in_its_variable() {
     world.sh(&format!("{psql} 'create table t ()'; retake undo"));
     world.run(&format!("{psql} 'table t'")).exits(1);
     // The variable may hold the password alone, and may be in the environment.
-    world.sh(&format!("rm .env; DATABASE_URL='{password}' retake checkpoint"));
-    assert_ne!(world.run("retake checkpoint").says("DATABASE_URL").code, Some(0));
+    let password = password.replace("%2F", "/").replace("%40", "@").replace("%3A", ":");
+    world.sh(&format!("rm .env; DATABASE_URL='{password}' retake plan new"));
+    assert_ne!(world.run("retake plan new").says("DATABASE_URL").code, Some(0));
 }
 
 /// Linux takes `0.0.0.0` to this machine, but retake does not count it as this machine.

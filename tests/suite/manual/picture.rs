@@ -5,7 +5,7 @@ use std::fs;
 use super::{is_updating, root};
 use crate::{
     command::terminal::Terminal,
-    support::{World, require_program},
+    support::{WITHOUT_AGENTS, World, require_program},
     turns::Session,
 };
 
@@ -36,7 +36,7 @@ const DISCOUNT: &str = r#"sed -i -e 's/def total(cart)/def total(cart, discount=
 
 pub(super) fn it_shows_the_view_as_it_is() {
     require_program("sqlite3");
-    let world = World::with(SHOP);
+    let world = World::with(&format!("{WITHOUT_AGENTS}\n{SHOP}"));
     let claude = Session::claude(&world, "a");
     claude.turn("Write a README", &["echo Shop > README.md"]);
     world.sh("echo 'Call the bakery' > TODO");

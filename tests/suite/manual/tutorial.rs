@@ -5,7 +5,7 @@ use std::fs;
 use super::{blocks, is_updating, root, shape, transcript_of};
 use crate::{
     agents::Agent,
-    support::{World, require_program},
+    support::{WITHOUT_AGENTS, World, require_program},
 };
 
 /// What the scripted model does for the tutorial's prompt.
@@ -38,7 +38,7 @@ pub(super) fn it_runs_as_written() {
         } else {
             // The command under test stands for the installed one, and the folder is there already.
             let script = body.replace("cargo install --locked --path crates/cli\n", "");
-            world.sh(&script.replace("mkdir ~/shop\n", ""));
+            world.sh(&format!("{WITHOUT_AGENTS}\n{}", script.replace("mkdir ~/shop\n", "")));
         }
     }
     if updated != page {

@@ -24,6 +24,9 @@ pub(crate) use requirements::{
 pub(crate) use waiting::{block_on, wait_until};
 pub(crate) use world::{Disk, User, World};
 
+/// A command that hides the agents of whoever runs the tests, since `init` would find them.
+pub(crate) const WITHOUT_AGENTS: &str = "PATH=$(dirname $(command -v retake)):/usr/bin:/bin";
+
 /// Text as one word for a shell.
 pub(crate) fn word(text: &str) -> String {
     format!("'{}'", text.replace('\'', r"'\''"))

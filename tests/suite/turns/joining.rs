@@ -47,9 +47,9 @@ fn a_sqlite_file_keeps_the_states_that_it_had_as_a_file() {
 
 fn what_cannot_join_is_named_and_the_rest_is_saved() {
     let world = hooked("");
-    world.sh(&config("../assets"));
-    world.run("retake checkpoint -m listed").exits(0).says("not covered");
-    assert_eq!(world.json("retake status --json")["not_joined"].as_array().unwrap().len(), 1);
+    world.sh(&config("../assets postgres:///shop?host=$ROOT/no-server"));
+    world.run("retake checkpoint -m listed").exits(0).says("is not covered yet");
+    assert_eq!(world.json("retake status --json")["not_joined"][1], "../assets");
     world.run("mkdir ../assets; retake checkpoint").exits(0).says("`assets` has joined");
-    assert_eq!(world.sh("retake cat listed retake.toml | wc -l"), "4");
+    assert_eq!(world.sh("retake cat listed retake.toml | wc -l"), "6");
 }

@@ -125,20 +125,23 @@ fn a_migration_in_postgres() {
 #[cfg(feature = "container")]
 fn a_container_and_a_volume() {
     let testbed = crate::containers::Testbed::new(&format!(
-        "$RUN --name $N-it -v $N-data:/data $IMAGE; {}; retake hook install claude",
-        config("docker:$N-it volume:$N-data")
+        "$RUN --name $N-it $IMAGE; $RUN --name $N-user -v $N-data:/data $IMAGE; {}; retake hook install claude",
+        config("container:$N-it volume:$N-data")
     ));
     let claude = Session::claude(&testbed, "a");
     claude.prompt("Install");
-    claude.bash("docker exec $N-it mkdir -p /opt/one /data/one");
-    testbed.within("$N-it", "mkdir /opt/mine /data/mine");
-    claude.bash("docker exec $N-it mkdir /opt/two /data/two");
+    let make = |name: &str| {
+        format!("docker exec $N-it mkdir -p /opt/{name}; docker exec $N-user mkdir /data/{name}")
+    };
+    claude.bash(&make("one"));
+    testbed.sh(&make("mine"));
+    claude.bash(&make("two"));
     claude.stop();
-    let listing = "echo $(ls /opt) + $(ls /data)";
+    let listing = "echo $(docker exec $N-it ls /opt) + $(docker exec $N-user ls /data)";
     testbed.sh("retake undo --turn --disconnect");
-    assert_eq!(testbed.within("$N-it", listing), "mine + mine seed");
+    assert_eq!(testbed.sh(listing), "mine + mine seed");
     testbed.sh("retake redo --disconnect");
-    assert_eq!(testbed.within("$N-it", listing), "mine one two + mine one seed two");
+    assert_eq!(testbed.sh(listing), "mine one two + mine one seed two");
 }
 
 #[cfg(all(feature = "git", feature = "db", feature = "container"))]

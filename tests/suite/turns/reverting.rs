@@ -54,8 +54,8 @@ fn an_id_that_is_not_in_the_diff_changes_nothing() {
     let world = World::with(STEPS);
     let id = text(&world.json("retake show s2 --json --patch")["changes"][0]["hunks"][0]["id"]);
     let before = world.tree(".");
-    world.run(&format!("retake revert s10 --select {id}")).exits(2).says(&id);
-    world.run("retake revert s10 --select nonsense").exits(2).says("nonsense");
+    world.run(&format!("retake revert s10 --select {id}")).exits(1).says(&id);
+    world.run("retake revert s10 --select nonsense").exits(1).says("nonsense");
     assert_eq!(world.tree("."), before);
 }
 

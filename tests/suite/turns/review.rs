@@ -127,11 +127,13 @@ fn no_color_leaves_no_colour() {
         terminal.expect("return 1");
         let screen = terminal.screen_with_styles();
         let line = screen.lines().find(|line| line.contains("def")).unwrap();
-        (line.matches("\u{1b}[3").count(), screen.contains("\u{1b}[3"))
+        // The code 39 is for the terminal's own colour.
+        let count = |text: &str| text.replace("\u{1b}[39m", "").matches("\u{1b}[3").count();
+        (count(line), count(&screen))
     };
     // The sign, the keywords, the name and the number differ.
     assert!(colours("env -u NO_COLOR retake review").0 >= 4);
-    assert_eq!(colours("NO_COLOR=1 retake review"), (0, false));
+    assert_eq!(colours("NO_COLOR=1 retake review"), (0, 0));
 }
 
 fn content_cannot_reach_the_terminal() {

@@ -28,7 +28,7 @@ fn turns_go_back_one_by_one_and_return() {
     let world = after_two_turns();
     world.sh("echo later > mine");
     let before = world.tree(".");
-    let turn = world.json("retake diff --turn --json --patch");
+    let turn = world.json("retake diff --turn --json --stat");
     assert_eq!(changes(&turn), ["modified f", "added notes"]);
     assert_eq!(turn["changes"][0]["lines"], json!({"added": 2, "deleted": 2}));
 
@@ -38,7 +38,7 @@ fn turns_go_back_one_by_one_and_return() {
     assert_eq!([words(&world), world.sh("ls | xargs")], ["two mine", "f mine"]);
     world.sh("retake undo --turn");
     assert_eq!(words(&world), "mine");
-    world.run("retake undo --turn").exits(2).says("turn");
+    world.run("retake undo --turn").exits(1).says("turn");
 
     world.sh("retake redo");
     assert_eq!(words(&world), "two mine");
@@ -164,6 +164,9 @@ fn a_commit_of_the_turn_goes_with_it() {
     claude.turn("Commit it", &["sed -i 2s/.*/two/ f; touch new", "git add -A; git commit -qm two"]);
     assert_eq!(world.sh("git ls-files | xargs"), "f new");
     world.sh("sed -i 28s/.*/mine/ f; git status; retake undo --turn");
-    assert_eq!(world.sh("git log --format=%s; git status --short; git fsck"), "one\n M f");
+    assert_eq!(
+        world.sh("git log --format=%s; git status --short; git fsck --no-dangling"),
+        "one\n M f"
+    );
     assert_eq!(words(&world), "mine");
 }

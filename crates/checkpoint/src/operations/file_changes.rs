@@ -4,7 +4,9 @@ use std::{collections::HashMap, path::PathBuf};
 
 use retake_sandbox_core::{Change, ChangeKind, Patch, Result, paths::unit_of};
 use retake_store::{Store, tree::Node};
-use retake_tree_store::{FileVersions, LineCounts, LoneFile, count_lines, find_renames, patch};
+use retake_tree_store::{
+    FileVersions, LineCounts, LoneFile, count_lines, describe_change, find_renames, patch,
+};
 
 use super::{contents::look_up, diff::PlanDiff};
 use crate::model::Parts;
@@ -38,7 +40,24 @@ impl PlanDiff {
                 entries.push(Entry { change: change.clone(), renamed_from });
             }
         }
+        for entries in entries.chunk_by_mut(|a, b| a.change.resource == b.change.resource) {
+            self.describe_renames(entries).await?;
+        }
         Ok(entries)
+    }
+
+    /// Moving a file must not hide that its mode or its owner has changed too.
+    async fn describe_renames(&self, entries: &mut [Entry]) -> Result<()> {
+        let is_renamed = |entry: &Entry| entry.renamed_from.is_some();
+        let renames: Vec<Entry> = entries.iter().filter(|it| is_renamed(it)).cloned().collect();
+        if renames.is_empty() {
+            return Ok(());
+        }
+        let versions = self.with_versions(&renames, |_, versions| Ok(versions)).await?;
+        for (entry, (old, new)) in entries.iter_mut().filter(|it| is_renamed(it)).zip(versions) {
+            entry.change.detail = old.zip(new).and_then(|(old, new)| describe_change(&old, &new));
+        }
+        Ok(())
     }
 
     /// Among the `changes` of one resource: for each file that a rename has added, the one that it
@@ -84,12 +103,13 @@ impl PlanDiff {
         let read = move |store: &Store| {
             let mut versions =
                 look_up(store, &trees, entries.iter().map(|it| it.change.path.as_path()))?;
+            let formers = entries.iter().filter_map(|it| it.renamed_from.as_deref());
+            let mut formers = look_up(store, &trees, formers)?.into_iter();
             for (entry, versions) in entries.iter().zip(&mut versions) {
                 if !is_plain_file(&entry.change) {
                     *versions = (None, None);
-                } else if let Some(former) = &entry.renamed_from {
-                    versions.0 =
-                        look_up(store, &trees, [former.as_path()].into_iter())?.remove(0).0;
+                } else if entry.renamed_from.is_some() {
+                    versions.0 = formers.next().and_then(|(old, _)| old);
                 }
             }
             work(store, versions)

@@ -76,6 +76,7 @@ pub(crate) struct Bisect {
 
 #[cfg(feature = "review")]
 #[derive(Args)]
+#[group(skip)]
 pub(crate) struct Review {
     /// End other programs' connections that are in the way
     #[arg(long)]

@@ -52,6 +52,9 @@ pub(super) async fn init(app: &App<'_>, dry_run: bool) -> Result {
     let found =
         app.context.find_or_make_plan(Patterns::default(), CheckpointOptions::default()).await?;
     app.context.follow_config(&found.selected, Patterns::default()).await?;
+    if !found.is_new && !proposal.text().is_empty() {
+        found.selected.plan.checkpoints().create_checkpoint(CheckpointOptions::default()).await?;
+    }
     let mut lines = vec![plan::overview(&found.selected.plan.info().await?)];
     for agent in &proposal.agents {
         let installed = hooks::install(&app.context, *agent, false).await?;

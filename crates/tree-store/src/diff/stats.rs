@@ -52,6 +52,11 @@ pub fn count_lines(store: &Store, files: &[FileVersions]) -> Result<Vec<Option<L
     files.par_iter().map(count).collect()
 }
 
+/// What differs between two versions of a file, other than its content.
+pub fn describe_change(old: &Node, new: &Node) -> Option<String> {
+    super::detail::of_leaf(old, new)
+}
+
 /// A file that only one of two trees has.
 pub struct LoneFile {
     /// Where it is.
