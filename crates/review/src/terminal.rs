@@ -1,19 +1,16 @@
 //! Taking over the terminal, and giving it back as it was.
 
 use std::{
-    io::{self, BufWriter, Stderr},
+    io::{self, BufWriter, IsTerminal, Stderr},
     time::Duration,
 };
 
-use ratatui::{
-    Frame, Terminal,
-    backend::CrosstermBackend,
-    crossterm::{
-        event::{self, Event, KeyEvent, KeyEventKind},
-        execute,
-        terminal::{EnterAlternateScreen, LeaveAlternateScreen, disable_raw_mode, enable_raw_mode},
-    },
+use crossterm::{
+    event::{self, Event, KeyEvent, KeyEventKind},
+    execute,
+    terminal::{EnterAlternateScreen, LeaveAlternateScreen, disable_raw_mode, enable_raw_mode},
 };
+use ratatui::{Frame, Terminal, backend::CrosstermBackend};
 use retake::Result;
 use retake_sandbox_core::IoContext;
 
@@ -54,11 +51,15 @@ impl Drop for Screen {
 }
 
 pub(crate) fn has_input() -> Result<bool> {
-    event::poll(Duration::ZERO).context("read", "the terminal")
+    // With no time at all, the reader would not even look.
+    event::poll(Duration::from_micros(200)).context("read", "the terminal")
 }
 
 /// `None` if nothing that matters comes in a moment.
 pub(crate) fn next_input() -> Result<Option<Input>> {
+    if !io::stdin().is_terminal() {
+        return Err(io::Error::other("it has hung up")).context("read", "the terminal");
+    }
     if !event::poll(PATIENCE).context("read", "the terminal")? {
         return Ok(None);
     }

@@ -1,9 +1,14 @@
 //! The full-screen view, on a terminal of 80 by 24.
 
+use std::fs;
+
 use libtest_mimic::Trial;
 
 use super::{after_two_turns, hooked, words};
-use crate::{command::terminal::Terminal, support::World};
+use crate::{
+    command::terminal::Terminal,
+    support::{World, wait_until},
+};
 
 pub(super) fn tests() -> Vec<Trial> {
     let mut tests = tests![
@@ -17,6 +22,7 @@ pub(super) fn tests() -> Vec<Trial> {
         content_cannot_reach_the_terminal,
         it_picks_what_to_apply,
         what_changes_behind_the_view_is_not_applied,
+        it_ends_when_the_terminal_hangs_up,
         it_needs_a_terminal_and_bears_a_tiny_one,
     ];
     #[cfg(feature = "sqlite")]
@@ -177,6 +183,21 @@ fn what_changes_behind_the_view_is_not_applied() {
         terminal.press("y");
         terminal.expect("since it was shown");
         assert_eq!([words(&world), world.sh("ls")], ["", "f"]);
+    }
+}
+
+fn it_ends_when_the_terminal_hangs_up() {
+    let world = after_two_turns();
+    for set_up in [":", "trap '' HUP"] {
+        let terminal = open(
+            &world,
+            &format!("sh -c \"{set_up}; echo \\$\\$ > $ROOT/pid; exec retake review\""),
+        );
+        let status = format!("/proc/{}/status", world.sh("cat $ROOT/pid"));
+        drop(terminal);
+        wait_until("the view has ended", || {
+            fs::read_to_string(&status).ok().is_none_or(|status| status.contains("zombie"))
+        });
     }
 }
 
