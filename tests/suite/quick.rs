@@ -40,11 +40,15 @@ const CHOSEN: &[&str] = &[
     "store::formats::",
     "store::records::",
     "store::unknown_plans::",
+    "turns::attribution::",
+    "turns::reverting::",
 ];
 
 /// Those among the chosen that are slow, or need something that is ruled out.
 const LEFT_OUT: &[&str] = &[
     "command::confinement::",
+    "command::init::a_password_stays_in_its_variable",
+    "command::init::it_finds_a_compose_project",
     "command::terminal::",
     "conformance::filesystem_copy::ordinary::random_work_matches_the_mirror",
     "databases::sqlite::isolated::merges_agree_with_a_model",

@@ -31,7 +31,7 @@ pub(super) const REVIEW: Suite = Suite {
             rounds: 5,
             retake: "cd wide; exec bench-screen drawn retake review",
             peers: &[Peer::new("retake diff --stat", "cd wide; exec retake diff --stat base")],
-            check: "cd wide; retake diff --stat base | grep -q '^50000 modified'",
+            check: "cd wide; retake diff --stat base | grep -q '^50,000 modified'",
             target: "2",
             ..RACE
         },

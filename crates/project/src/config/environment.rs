@@ -17,7 +17,8 @@ pub(crate) fn project_variable(project: &Path, name: &str) -> Result<Vec<String>
         // Each program reads such files in its own way, so a line that cannot be read here is no error.
         let is_readable =
             |line: &&str| dotenvy::from_read_iter(line.as_bytes()).all(|it| it.is_ok());
-        let readable = text.lines().filter(is_readable).collect::<Vec<_>>().join("\n");
+        let lines = text.split(['\r', '\n']).map(str::trim_end);
+        let readable = lines.filter(is_readable).collect::<Vec<_>>().join("\n");
         let assignments = dotenvy::from_read_iter(readable.as_bytes()).flatten();
         values.extend(assignments.filter(|(key, _)| key == name).map(|(_, value)| value).last());
     }
@@ -41,4 +42,19 @@ pub(crate) fn password_from(project: &Path, name: &str, location: Option<&Url>) 
     let problem = if is_set { "has no password for this server" } else { "is not set" };
     let hint = format!("Set it, in the environment or in {}.", text::path(project.join(".env")));
     Err(Error::new(ErrorKind::NotFound, format!("the variable {name} {problem}")).with_hint(hint))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_is_read_however_its_lines_end() {
+        let project = tempfile::tempdir().unwrap();
+        for end in ["\n", "\r\n", "\r", " \t\n", "\u{a0}\n"] {
+            let text = format!("not a line{end}A=1{end}export RETAKE_TEST_URL=a:${{A}}{end}");
+            std::fs::write(project.path().join(".env"), text).unwrap();
+            assert_eq!(project_variable(project.path(), "RETAKE_TEST_URL").unwrap(), ["a:1"]);
+        }
+    }
 }

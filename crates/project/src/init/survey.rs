@@ -45,7 +45,9 @@ pub async fn propose(
         notes: Vec::new(),
     };
     for file in sqlite_files(&project) {
-        survey.sqlite(&file).await;
+        if !project.join(&file).starts_with(context.factory.home()) {
+            survey.sqlite(&file).await;
+        }
     }
     let stack = survey.compose().await;
     survey.dev_container().await;
