@@ -56,7 +56,8 @@ pub(crate) enum Dialog {
 pub(crate) enum Done {
     /// These were the marks before.
     Marked(Marks),
-    Written(Box<Outcome>),
+    /// With the marks that it took back.
+    Written(Box<Outcome>, Marks),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -130,7 +131,7 @@ impl<'a> View<'a> {
     /// Reads the history anew. The marks are of the former one, so they go.
     pub(crate) async fn reload(&mut self) -> Result<()> {
         self.marks = Marks::default();
-        self.done.retain(|done| matches!(done, Done::Written(_)));
+        self.done.retain(|done| matches!(done, Done::Written(..)));
         let shown = self.item().clone();
         self.timeline = read_timeline(self.selected).await?;
         self.choose_item(self.timeline.items.iter().position(|item| *item == shown).unwrap_or(0));
@@ -139,7 +140,7 @@ impl<'a> View<'a> {
 
     pub(crate) fn into_reviewed(self) -> Reviewed {
         let written = self.done.into_iter().filter_map(|done| match done {
-            Done::Written(outcome) => Some(*outcome),
+            Done::Written(outcome, _) => Some(*outcome),
             Done::Marked(_) => None,
         });
         Reviewed {
@@ -147,6 +148,15 @@ impl<'a> View<'a> {
             applies: self.ending == Some(Ending::Apply),
             last_seen: self.timeline.latest,
         }
+    }
+
+    /// The marks that have been written, as far as `item` still shows their work.
+    pub(crate) fn written_marks(&self, item: &Item) -> impl Iterator<Item = &Marks> {
+        let shows_the_past = *item != Item::All;
+        self.done.iter().filter_map(move |done| match done {
+            Done::Written(_, marks) if shows_the_past => Some(marks),
+            _ => None,
+        })
     }
 
     pub(crate) fn can_write(&self) -> bool {

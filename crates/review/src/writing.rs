@@ -66,6 +66,7 @@ impl View<'_> {
                     let name = files::name(&self.selected.info, &conflict.resource, &conflict.path);
                     lines.push(format!("  {name}: {}", text::escape(&conflict.reason)));
                 }
+                lines.extend(prefer.map(|_| text::escape(error.hint())));
                 self.show(if prefer.is_none() {
                     Dialog::Conflict { goal, lines }
                 } else {
@@ -135,11 +136,14 @@ impl View<'_> {
                 .await?;
             let saved = outcome.saved_checkpoint_id.clone();
             self.message = match saved {
+                Some(_) if outcome.changes.is_empty() => {
+                    "The other work stays everywhere, so nothing has changed.".to_owned()
+                }
                 Some(_) => "Taken back. `u` brings it back.".to_owned(),
                 None => "Nothing was left to take back.".to_owned(),
             };
             if saved.is_some() {
-                self.done.push(Done::Written(Box::new(outcome)));
+                self.done.push(Done::Written(Box::new(outcome), self.marks.clone()));
             }
             self.reload().await?;
             let history = &self.timeline.history;
@@ -182,7 +186,7 @@ impl View<'_> {
                 self.marks = before.clone();
                 self.done.pop();
             }
-            Some(Done::Written(outcome)) => {
+            Some(Done::Written(outcome, _)) => {
                 let mut options = WriteOptions::default();
                 options.disconnect = self.options.disconnect;
                 let checkpoints = self.selected.plan.checkpoints();

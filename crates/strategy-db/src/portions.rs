@@ -3,8 +3,7 @@
 use std::collections::HashSet;
 
 use retake_sandbox_core::{
-    ChangeKind, Choices, Conflict, Extent, MergedState, Portion, Result, SavedMerge, SavedState,
-    Side,
+    ChangeKind, Choices, Conflict, Extent, MergedState, Portion, Result, SavedMerge, Side,
 };
 
 use crate::{
@@ -67,7 +66,8 @@ impl<'a> Portions<'a> {
 }
 
 /// Whether `state` is the result of [`merge_saved`], whose constraints no server has checked.
-pub(crate) fn is_composed(state: &SavedState) -> bool {
+#[cfg(feature = "postgres")]
+pub(crate) fn is_composed(state: &retake_sandbox_core::SavedState) -> bool {
     state.data[IS_COMPOSED] == true
 }
 

@@ -7,18 +7,20 @@ use super::terminal::Terminal;
 use crate::support::{WITHOUT_AGENTS, World, text};
 
 pub(super) fn tests() -> Vec<Trial> {
-    let mut tests = tests![
-        it_asks_before_it_writes,
-        the_hook_s_settings_stay_out_of_git,
-        a_shared_settings_file_stays_in_git
+    let groups = [
+        tests![
+            it_asks_before_it_writes,
+            the_hook_s_settings_stay_out_of_git,
+            a_shared_settings_file_stays_in_git
+        ],
+        #[cfg(feature = "sqlite")]
+        tests![it_finds_sqlite_files_and_later_adds_only_what_is_new],
+        #[cfg(feature = "postgres")]
+        tests![a_password_stays_in_its_variable, another_host_needs_a_yes_of_its_own],
+        #[cfg(all(feature = "git", feature = "db", feature = "container"))]
+        tests![it_finds_a_compose_project],
     ];
-    #[cfg(feature = "sqlite")]
-    tests.extend(tests![it_finds_sqlite_files_and_later_adds_only_what_is_new]);
-    #[cfg(feature = "postgres")]
-    tests.extend(tests![a_password_stays_in_its_variable, another_host_needs_a_yes_of_its_own]);
-    #[cfg(all(feature = "git", feature = "db", feature = "container"))]
-    tests.extend(tests![it_finds_a_compose_project]);
-    tests
+    groups.into_iter().flatten().collect()
 }
 
 /// The locations that the reply covers.

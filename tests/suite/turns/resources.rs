@@ -7,16 +7,18 @@ use super::{Session, hooked, words};
 use crate::support::{World, text};
 
 pub(super) fn tests() -> Vec<Trial> {
-    let mut tests = tests![a_second_directory_goes_back_too];
-    #[cfg(feature = "sqlite")]
-    tests.extend(tests![rows_in_sqlite, a_migration_in_sqlite]);
-    #[cfg(feature = "postgres")]
-    tests.extend(tests![rows_in_postgres, a_migration_in_postgres]);
-    #[cfg(feature = "container")]
-    tests.extend(tests![a_container_and_a_volume]);
-    #[cfg(all(feature = "git", feature = "db", feature = "container"))]
-    tests.extend(tests![a_compose_project]);
-    tests
+    let groups = [
+        tests![a_second_directory_goes_back_too],
+        #[cfg(feature = "sqlite")]
+        tests![rows_in_sqlite, a_migration_in_sqlite, a_kept_row_in_sqlite],
+        #[cfg(feature = "postgres")]
+        tests![rows_in_postgres, a_migration_in_postgres, a_kept_row_in_postgres],
+        #[cfg(feature = "container")]
+        tests![a_container_and_a_volume],
+        #[cfg(all(feature = "git", feature = "db", feature = "container"))]
+        tests![a_compose_project],
+    ];
+    groups.into_iter().flatten().collect()
 }
 
 /// A script that writes a config with the project's files and `locations`.
@@ -93,10 +95,28 @@ impl Database {
         assert_eq!([self.rows(), words(world)], ["1|agent 2|mine 3|c 4|agent 5|mine", "two"]);
     }
 
+    /// `counter` defines a key that counts by itself.
+    fn a_kept_row_keeps_its_id_taken(&self, counter: &str) {
+        self.world.sh(&self.sql(&format!("create table c (id {counter}, v text)")));
+        let insert = self.sql("insert into c (v) values ('new')");
+        Session::claude(&self.world, "a").turn("Add a row", &[&insert]);
+        self.world.sh(&self.sql("update c set v = 'mine'"));
+        self.world.run("retake undo --turn --prefer original").exits(0).says("is not taken back");
+        self.world.sh(&insert);
+        assert_eq!(self.world.sh(&self.sql("select * from c order by id")), "1|mine\n2|new");
+    }
+
     fn a_migration_goes_back(&self) {
         let migration = self.sql("alter table t add w text; create table u (id int primary key)");
         Session::claude(&self.world, "a").turn("Migrate", &[&migration, "touch migration.sql"]);
-        self.world.sh("sed -i 2s/.*/mine/ f; retake undo --turn");
+        self.world.sh(&self.sql("insert into t values (4, 'mine', 'mine')"));
+        self.world.run("retake undo --turn").exits(3);
+        self.world.run("retake undo --turn --prefer original").exits(3).says("backwards");
+        let overwriting = self.world.run("retake undo --turn --prefer sandbox --dry-run");
+        overwriting.exits(0).says("is overwritten, and may be yours");
+
+        self.world.sh(&self.sql("delete from t where id = 4"));
+        self.world.sh("test -e migration.sql; sed -i 2s/.*/mine/ f; retake undo --turn");
         assert_eq!([self.rows(), words(&self.world)], ["1|a 2|b 3|c", "mine"]);
         self.world.run(&self.sql("select * from u")).exits(1);
     }
@@ -105,6 +125,16 @@ impl Database {
 #[cfg(feature = "sqlite")]
 fn rows_in_sqlite() {
     Database::sqlite().rows_go_back();
+}
+
+#[cfg(feature = "sqlite")]
+fn a_kept_row_in_sqlite() {
+    Database::sqlite().a_kept_row_keeps_its_id_taken("integer primary key autoincrement");
+}
+
+#[cfg(feature = "postgres")]
+fn a_kept_row_in_postgres() {
+    Database::postgres().a_kept_row_keeps_its_id_taken("serial primary key");
 }
 
 #[cfg(feature = "sqlite")]

@@ -11,23 +11,25 @@ use crate::{
 };
 
 pub(super) fn tests() -> Vec<Trial> {
-    let mut tests = tests![
-        it_shows_turns_files_the_diff_and_its_keys,
-        a_turn_a_step_a_file_or_a_hunk_is_taken_back_and_brought_back,
-        one_hunk_of_a_dropped_turn_is_kept,
-        marks_alone_change_nothing,
-        a_conflict_is_asked_about,
-        search_finds_a_line_and_a_prompt,
-        no_color_leaves_no_colour,
-        content_cannot_reach_the_terminal,
-        it_picks_what_to_apply,
-        what_changes_behind_the_view_is_not_applied,
-        it_ends_when_the_terminal_hangs_up,
-        it_needs_a_terminal_and_bears_a_tiny_one,
+    let groups = [
+        tests![
+            it_shows_turns_files_the_diff_and_its_keys,
+            a_turn_a_step_a_file_or_a_hunk_is_taken_back_and_brought_back,
+            one_hunk_of_a_dropped_turn_is_kept,
+            marks_alone_change_nothing,
+            a_conflict_is_asked_about,
+            search_finds_a_line_and_a_prompt,
+            no_color_leaves_no_colour,
+            content_cannot_reach_the_terminal,
+            it_picks_what_to_apply,
+            what_changes_behind_the_view_is_not_applied,
+            it_ends_when_the_terminal_hangs_up,
+            it_needs_a_terminal_and_bears_a_tiny_one,
+        ],
+        #[cfg(feature = "sqlite")]
+        tests![a_row_is_taken_back],
     ];
-    #[cfg(feature = "sqlite")]
-    tests.extend(tests![a_row_is_taken_back]);
-    tests
+    groups.into_iter().flatten().collect()
 }
 
 fn open<'a>(world: &'a World, command: &str) -> Terminal<'a> {
@@ -82,6 +84,8 @@ fn one_hunk_of_a_dropped_turn_is_kept() {
     let terminal = open(&world, "retake review");
     terminal.press("Space ] Space");
     write(&terminal, "D notes");
+    terminal.expect("gone A notes");
+    terminal.expect("gone @@ line 17");
     assert_eq!([words(&world), world.sh("ls")], ["two ten mine", "f"]);
 }
 

@@ -20,6 +20,7 @@ mod reserve;
 mod revert;
 mod rollback;
 mod scratch;
+mod settled;
 mod spans;
 mod sql;
 mod update;

@@ -5,7 +5,7 @@ use retake_sandbox_core::{
     Side, text,
 };
 
-use super::spans::Work;
+use super::{settled::notes_on, spans::Work};
 use crate::{
     journal::{WriteSet, merges},
     model::{Checkpoint, Outcome, Reversal, RevertOptions, Trigger, WriteOptions},
@@ -72,6 +72,10 @@ impl Session {
         redo_stack: impl FnOnce(CheckpointId) -> Vec<CheckpointId>,
     ) -> Result<Outcome> {
         let newest = self.require_revertible(reversals).await?;
+        let settled = match options.prefer {
+            Some(_) => self.conflicts_of_revert(present.clone(), reversals).await?,
+            None => Vec::new(),
+        };
         let Work { before, after, mut conflicts, notes } =
             self.work_to_revert(reversals, options.prefer).await?;
         let goals = merges(after.clone(), before.clone(), options.prefer);
@@ -81,7 +85,14 @@ impl Session {
         if !conflicts.is_empty() {
             return Err(Error::conflict(conflicts).with_hint(conflict_hint(options.prefer)));
         }
+        if options.prefer == Some(Prefer::Original) && !settled.is_empty() {
+            self.require_whole_migrations(&before, &after, &settled, &write_set).await?;
+        }
         write_set.diff.notes.extend(notes);
+        write_set
+            .diff
+            .notes
+            .extend(options.prefer.iter().flat_map(|side| notes_on(&settled, *side)));
         self.explain_revert(&before, &after, &mut write_set).await?;
         let changes_nothing = write_set.diff.difference != Difference::Real;
         if changes_nothing {

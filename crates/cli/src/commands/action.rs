@@ -168,6 +168,9 @@ impl Action {
         let done = self.wording(selected, outcome).statement();
         match (self, &outcome.saved_checkpoint_id) {
             (Self::Revert(_), None) => "Nothing was reverted.".to_owned(),
+            (Self::Revert(_), Some(_)) if outcome.changes.is_empty() => {
+                "Nothing was reverted, since later work has won everywhere. Those steps no longer count as standing.".to_owned()
+            }
             (Self::Update(_), None) => {
                 format!("Plan {} is up to date.", plan::title(&selected.info))
             }

@@ -79,7 +79,8 @@ fn of_turn(history: &History, turn: &Turn, prefer: Option<Prefer>) -> Result<Rev
         .collect();
     if !kept.is_empty() {
         remarks.push(format!(
-            "What changed between its steps counts as your work, and stays. That is in {}.",
+            "What changed between its steps counts as your work, and stays{}. That is in {}.",
+            if prefer == Some(Prefer::Sandbox) { " unless it conflicts" } else { "" },
             kept.join(", ")
         ));
     }

@@ -41,7 +41,12 @@ pub(super) async fn open(
     let view = signals::outlasting_a_signal(retake_review::review(selected, options));
     let reviewed = app.ui.giving_way_to(view).await?;
     for outcome in &reviewed.reverts {
-        app.ui.tell(&format!("Taken back:\n{}", changes_and_notes(selected, outcome).join("\n")));
+        let heading = if selected.info.in_place {
+            "What you dropped is taken back, by these changes:"
+        } else {
+            "What you dropped is out of the sandbox, by these changes to it:"
+        };
+        app.ui.tell(&format!("{heading}\n{}", changes_and_notes(selected, outcome).join("\n")));
     }
     if !reviewed.reverts.is_empty() {
         app.context.forget_open_steps(selected)?;
@@ -113,7 +118,8 @@ async fn apply_seen(
             );
             error.with_hint(hint)
         })?;
-    let mut lines = changes_and_notes(selected, &outcome);
+    let mut lines = vec!["What you kept:".to_owned()];
+    lines.extend(changes_and_notes(selected, &outcome));
     lines.push(action.conclusion(selected, &outcome));
     Ok(Done {
         reply: replies::outcome(&selected.plan.info().await?, &outcome, false),

@@ -14,7 +14,7 @@ use super::{fate_word, keep_end, pane, visible};
 use crate::{
     content::{Content, DiffLine},
     files::{self, Place},
-    marks::Fate,
+    marks::{Fate, Marks},
     view::{Pane, View},
 };
 
@@ -53,14 +53,15 @@ fn diff_rows(view: &View, content: &Content, at: usize, area: Rect) -> Vec<Line<
     let has_focus = view.focus == Pane::Diff;
     let mut spans = spans.clone();
     if let (Some(part), Some(entry)) = (part, view.entry()) {
-        let fate = view.marks.fate_of_part(
-            &view.timeline,
-            view.item(),
-            &Place::of(&entry.change),
-            part.id.as_ref(),
-        );
-        if at == part.lines.start && !view.timeline.is_taken_back(view.item()) {
-            spans.insert(0, fate_word(fate));
+        let place = Place::of(&entry.change);
+        let fate_in = |marks: &Marks| {
+            marks.fate_of_part(&view.timeline, view.item(), &place, part.id.as_ref())
+        };
+        let is_gone = view.timeline.is_taken_back(view.item())
+            || view.written_marks(view.item()).any(|marks| fate_in(marks) == Fate::Drop);
+        let fate = fate_in(&view.marks);
+        if at == part.lines.start {
+            spans.insert(0, if is_gone { "gone ".dim() } else { fate_word(fate) });
         } else if fate == Fate::Drop {
             spans.iter_mut().for_each(|span| span.style = span.style.dim());
         }

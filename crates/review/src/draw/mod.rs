@@ -17,7 +17,7 @@ use ratatui::{
 
 use crate::{
     files::{self, Place},
-    marks::Fate,
+    marks::{Fate, Marks},
     view::{Cursor, Dialog, Pane, View},
 };
 
@@ -114,7 +114,11 @@ fn draw_timeline(frame: &mut Frame, view: &mut View, area: Rect) {
         let word = if is_gone {
             "gone ".dim()
         } else {
-            fate_word(view.marks.fate_of_item(&view.timeline, item))
+            let is_partly_gone = view.written_marks(item).any(|marks| marks.get(item).is_some());
+            match view.marks.fate_of_item(&view.timeline, item) {
+                Fate::Keep if is_partly_gone => fate_word(Fate::Part),
+                fate => fate_word(fate),
+            }
         };
         lines.push(list_line(
             word,
@@ -137,7 +141,15 @@ fn draw_files(frame: &mut Frame, view: &mut View, area: Rect) {
     let mut lines = Vec::new();
     for at in visible(&mut view.file_cursor, length, area) {
         let entry = &view.entries()[at];
-        let fate = view.marks.fate_of_file(&view.timeline, view.item(), &Place::of(&entry.change));
+        let fate_in = |marks: &Marks| {
+            marks.fate_of_file(&view.timeline, view.item(), &Place::of(&entry.change))
+        };
+        let written: Vec<Fate> = view.written_marks(view.item()).map(fate_in).collect();
+        let is_gone = is_gone || written.contains(&Fate::Drop);
+        let fate = match fate_in(&view.marks) {
+            Fate::Keep if written.contains(&Fate::Part) => Fate::Part,
+            fate => fate,
+        };
         let title = keep_end(
             files::entry_title(&view.selected.info, entry),
             usize::from(area.width).saturating_sub(6),

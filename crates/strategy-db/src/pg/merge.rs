@@ -69,12 +69,15 @@ fn merge_databases(
         let defaults = default_privileges_only_in_present(store, databases)?;
         let base = with_default_privileges(store, base, &defaults)?;
         let incoming = with_default_privileges(store, incoming, &defaults)?;
-        if !present.holds_the_same(store, &incoming)? && merger.may_swap(&base, present)? {
+        if !present.holds_the_same(store, &incoming)? {
+            if !merger.may_swap(&base, present)? {
+                return merger.finish(&merged);
+            }
             merged = replacement(present, incoming);
             merger.planned.replaces_database = true;
         }
     }
-    merge_sequences(databases, &mut merged);
+    merge_sequences(databases, merge.prefer, &mut merged);
     merger.finish(&merged)
 }
 
@@ -91,12 +94,19 @@ fn replacement(present: &SavedDatabase, incoming: SavedDatabase) -> SavedDatabas
     merged
 }
 
-fn merge_sequences(databases: ThreeWay<&SavedDatabase>, merged: &mut SavedDatabase) {
+fn merge_sequences(
+    databases: ThreeWay<&SavedDatabase>,
+    prefer: Option<Prefer>,
+    merged: &mut SavedDatabase,
+) {
+    // A row that has won a conflict may hold a value that the incoming side would hand out again.
+    let may_go_back =
+        prefer != Some(Prefer::Original) || merged.tables == databases.incoming.tables;
     for (name, sequence) in &mut merged.sequences {
         let Some(present) = databases.present.sequences.get(name) else { continue };
         let Some(incoming) = databases.incoming.sequences.get(name) else { continue };
         let base = databases.base.sequences.get(name);
-        let chosen = base.and_then(|base| {
+        let chosen = base.filter(|_| may_go_back).and_then(|base| {
             ThreeWay { base, present, incoming }.map(|side| side.position).choose(None)
         });
         // A value that either side has handed out is never handed out again.

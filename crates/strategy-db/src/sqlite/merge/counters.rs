@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use retake_sandbox_core::Prefer;
 use retake_tree_store::ThreeWay;
 
 use super::{Merger, Schemas};
@@ -50,7 +51,9 @@ impl Merger<'_> {
             // An id that either side has handed out is never handed out again.
             let values =
                 ThreeWay { base: base.get(name), present: in_present, incoming: in_incoming };
-            let value = values.choose(None).unwrap_or(in_present.max(in_incoming));
+            // A row that has won a conflict keeps its id, so the counter must not go back then.
+            let chosen = values.choose(None).filter(|_| self.prefer != Some(Prefer::Original));
+            let value = chosen.unwrap_or(in_present.max(in_incoming));
             let table = merged_schema.table(&table_key(name));
             if value != after_writing.get(name)
                 && table.is_some_and(|table| table.mentions("autoincrement"))
