@@ -70,7 +70,7 @@ fn settings_that_make_no_sense_are_left_alone() {
         ("[]", "not an object"),
         ("{\"hooks\": {}, \"hooks\": {}}", "`hooks` twice"),
         (r#"{"hooks": {"PreToolUse": [], "PreToolUse": []}}"#, "`hooks.PreToolUse` twice"),
-        (r#"{"hooks": {"Notification": [], "\u0053top": []}}"#, "`hooks.Stop` twice"),
+        (r#"{"hooks": {"Stop": [], "\u0053top": []}}"#, "`hooks.Stop` twice"),
         (r#"{"hooks": {"PreToolUse": [{"hooks": [], "hooks": []}]}}"#, "[].hooks` twice"),
         ("{\"hooks\": 1}", "`hooks` is not"),
         ("{\"hooks\": {\"PostToolUse\": {}}}", "not a list"),
