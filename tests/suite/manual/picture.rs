@@ -45,14 +45,16 @@ pub(super) fn it_shows_the_view_as_it_is() {
     claude.bash("sqlite3 shop.db 'UPDATE product SET price = price / 2'");
     claude.stop();
 
-    let terminal = Terminal::of_size(&world, 100, 30);
+    let terminal = Terminal::of_size(&world, 100, 34);
     terminal.enter("env -u NO_COLOR retake review");
     terminal.expect("Files and tables 1/");
     terminal.press("] ] Space [");
     terminal.expect("DROP");
     terminal.expect(">│ keep");
-    let picture =
-        anstyle_svg::Term::new().min_width_px(860).render_svg(&terminal.screen_with_styles());
+    let picture = anstyle_svg::Term::new()
+        .palette(anstyle_svg::WIN10_CONSOLE)
+        .min_width_px(860)
+        .render_svg(&terminal.screen_with_styles());
     let path = root().join("docs/review.svg");
     if is_updating() {
         fs::write(&path, &picture).unwrap();
