@@ -27,6 +27,14 @@ fn renames_are_shown_and_json_keeps_both_halves() {
     let diff = world.json("retake diff --json -- d edited");
     assert_eq!(changes(&diff), ["deleted d/like", "added edited"]);
     assert_eq!(diff["changes"][1]["renamed_from"], json!("d/like"));
+
+    // The first of these has a new mode too.
+    let all = world.json("retake diff --json --stat")["changes"].clone();
+    let all = all.as_array().unwrap();
+    let formers: Vec<_> = all.iter().filter_map(|it| it["renamed_from"].as_str()).collect();
+    assert_eq!(formers, ["a b", "d/like", "same"]);
+    let new = all.iter().find(|it| it["path"] == "new").unwrap();
+    assert_eq!(new["lines"], json!({"added": 1, "deleted": 0}));
 }
 
 fn a_patch_with_renames_applies() {

@@ -43,7 +43,11 @@ pub fn changes_of(
     let mut entries = entries.iter().enumerate().peekable();
     let reply = |changed: &Change| {
         let mut reply = change(changed);
-        if let Some((position, entry)) = entries.next_if(|(_, entry)| entry.change == *changed) {
+        // The entry of a renamed file has a detail of its own.
+        let is_same = |it: &Change| {
+            it.resource == changed.resource && it.path == changed.path && it.kind == changed.kind
+        };
+        if let Some((position, entry)) = entries.next_if(|(_, entry)| is_same(&entry.change)) {
             let former = entry.renamed_from.as_ref().map(EncodedText::new);
             reply.renamed_from_base64 = former.as_ref().and_then(|it| it.base64.clone());
             reply.renamed_from = former.map(|it| it.text);
