@@ -73,6 +73,8 @@ impl Graph {
 
     /// Takes in the objects that were added since.
     pub fn refresh(&mut self, store: &Store) -> Result<()> {
+        // What a killed writer has sealed must not enter the index after its parts are swept.
+        store.recover()?;
         let truncated = store.packs.truncated(&store.index)?;
         store.index.for_each(|id, place| {
             let number = self.number(id) as usize;

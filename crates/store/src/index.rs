@@ -12,7 +12,8 @@ const FORMAT_VERSION: u32 = 1;
 /// Ids are random, so a large scan needs every page again and again. This holds a million objects.
 const CACHE_KIBIBYTES: i32 = 64 << 10;
 // A pack's slack is its size less its objects' records. It changes only when the pack gains
-// waste or a reflinked file, and `slack` has its value from when the waste was last erased.
+// waste, a seal or a reflinked file. `slack` has its value from when the waste was last erased,
+// plus the seals since.
 const SCHEMA: &str = "
     CREATE TABLE generation (token BLOB NOT NULL, sweeps INTEGER NOT NULL);
     INSERT INTO generation VALUES (randomblob(16), 0);
@@ -82,6 +83,25 @@ pub(super) struct Index {
     connection: Mutex<Connection>,
 }
 
+/// What a pack has gained.
+pub(super) struct Addition {
+    pub(super) pack: PackId,
+    /// The pack is durable up to this size.
+    pub(super) size: u64,
+    pub(super) objects: Vec<(ContentId, Place)>,
+    /// How many seals are among the new records. With none, only the index knows of the objects.
+    pub(super) seals: u32,
+}
+
+fn transact(
+    db: &mut Connection,
+    work: impl FnOnce(&Transaction) -> rusqlite::Result<()>,
+) -> rusqlite::Result<()> {
+    let transaction = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    work(&transaction)?;
+    transaction.commit()
+}
+
 impl Index {
     pub(super) fn open(path: PathBuf) -> Result<Self> {
         let connection = Mutex::new(database::open(&path, FORMAT_VERSION, SCHEMA)?);
@@ -96,10 +116,17 @@ impl Index {
 
     fn write(&self, work: impl FnOnce(&Transaction) -> rusqlite::Result<()>) -> Result<()> {
         fault::point("write the index")?;
+        self.with(|db| transact(db, work))
+    }
+
+    /// [`write`](Self::write) that does not wait for the disk. A loss of power may take it back,
+    /// unless a durable write has followed it.
+    fn write_lazily(&self, work: impl FnOnce(&Transaction) -> rusqlite::Result<()>) -> Result<()> {
+        fault::point("write the index")?;
         self.with(|db| {
-            let transaction = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
-            work(&transaction)?;
-            transaction.commit()
+            db.pragma_update(None, "synchronous", "NORMAL")?;
+            let written = transact(db, work);
+            db.pragma_update(None, "synchronous", "FULL").and(written)
         })
     }
 
@@ -177,22 +204,19 @@ impl Index {
         self.write(|db| db.execute("DELETE FROM packs WHERE id = ?", [pack]).map(drop))
     }
 
-    /// Records that `pack` is durable up to `size`, and holds `objects`.
-    pub(super) fn commit(
-        &self,
-        pack: PackId,
-        size: u64,
-        objects: &mut [(ContentId, Place)],
-    ) -> Result<()> {
+    /// Records what a pack has gained. If the pack itself tells that, the index need not be durable.
+    pub(super) fn commit(&self, addition: Addition) -> Result<()> {
+        let Addition { pack, size, mut objects, seals } = addition;
         objects.sort_unstable_by_key(|(id, _)| *id);
-        self.write(|db| {
+        let record = |db: &Transaction| {
             let mut insert = db.prepare("REPLACE INTO objects VALUES (?, ?, ?, ?, ?)")?;
             for (id, Place { pack, offset, stored_length, length }) in objects {
-                insert.execute(params![id.0, *pack, *offset as i64, *stored_length, *length])?;
+                insert.execute(params![id.0, pack, offset as i64, stored_length, length])?;
             }
-            db.execute("UPDATE packs SET size = ? WHERE id = ?", params![size as i64, pack])
-                .map(drop)
-        })
+            let sql = "UPDATE packs SET size = ?, slack = slack + ? WHERE id = ?";
+            db.execute(sql, params![size as i64, seals * HEADER_BYTES, pack]).map(drop)
+        };
+        if seals > 0 { self.write_lazily(record) } else { self.write(record) }
     }
 
     /// Drops the entry of a damaged object, unless it has been stored again meanwhile.

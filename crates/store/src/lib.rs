@@ -6,9 +6,11 @@
 //! The crate serves retake's other crates, and is not a stable interface.
 
 mod batch;
+mod chunks;
 mod compact;
 pub mod content;
 pub mod database;
+mod decoded;
 mod edit;
 pub mod fault;
 mod files;
@@ -20,6 +22,7 @@ mod notes;
 pub mod object;
 mod operation;
 mod pack;
+mod recover;
 mod reflink;
 mod scratch;
 mod snapshot;
@@ -29,6 +32,7 @@ mod threads;
 pub mod tree;
 
 pub use batch::{Batch, Epoch};
+pub use chunks::{ChunkReader, Position, Splice};
 pub use edit::Edits;
 pub use files::{
     create_durable_directory, create_private_directory, entries_of, random, remove_entry,

@@ -8,8 +8,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use retake_sandbox_core::{ContentId, Result};
-use serde::{Deserialize, Serialize};
+use retake_sandbox_core::{ContentId, IoContext, Result};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{
     Batch, Store, entries_of,
@@ -36,6 +36,32 @@ impl Batch<'_> {
         let is_whole = memo.damage == self.epoch()?.damage && self.has(memo.snapshot)?;
         Ok(is_whole.then_some(memo.snapshot))
     }
+
+    /// [`remember`](Self::remember), with the `evidence` by which a later save can prove that its
+    /// source still holds that snapshot, or most of it.
+    pub fn remember_with(
+        &self,
+        key: &str,
+        snapshot: ContentId,
+        evidence: &impl Serialize,
+    ) -> Result<()> {
+        let path = self.memo(key);
+        let mut body = encode(&Memo { damage: self.epoch()?.damage, snapshot })?;
+        serde_json::to_writer(&mut body, evidence).context("write", &path)?;
+        self.store().write_cache(&path, &[&body, &hash(&body).0])
+    }
+
+    /// What [`remember_with`](Self::remember_with) was given, if the store still has the snapshot
+    /// whole. A store that rehashes recalls nothing.
+    pub fn recall_with<T: DeserializeOwned>(&self, key: &str) -> Result<Option<(ContentId, T)>> {
+        let Some((memo, evidence)) = Memo::read_with_evidence(&self.memo(key)) else {
+            return Ok(None);
+        };
+        let is_usable = !self.store().rehashes()
+            && memo.damage == self.epoch()?.damage
+            && self.has(memo.snapshot)?;
+        Ok(is_usable.then_some((memo.snapshot, evidence)))
+    }
 }
 
 /// Stored by position.
@@ -49,6 +75,17 @@ struct Memo {
 impl Memo {
     fn read(path: &Path) -> Option<Self> {
         postcard::from_bytes(&fs::read(path).ok()?).ok()
+    }
+
+    /// The file is written without a sync, so it ends with a checksum.
+    fn read_with_evidence<T: DeserializeOwned>(path: &Path) -> Option<(Self, T)> {
+        let bytes = fs::read(path).ok()?;
+        let (body, checksum) = bytes.split_last_chunk()?;
+        if hash(body).0 != *checksum {
+            return None;
+        }
+        let (memo, evidence) = postcard::take_from_bytes(body).ok()?;
+        Some((memo, serde_json::from_slice(evidence).ok()?))
     }
 }
 

@@ -3,8 +3,8 @@
 //! A record is the object's id, its length and its stored length (little-endian `u32`s),
 //! and then the stored bytes. Between records there may be reflinked files, whose chunks
 //! only the index knows. One writer at a time, holding the file's lock, appends to a
-//! pack. Bytes past the size in the index were never committed, and the next writer cuts
-//! them off.
+//! pack. A commit ends with a [`seal`], by which it is found again if the index loses it. Other
+//! bytes past the size in the index were never committed, and the next writer cuts them off.
 
 use std::{
     cell::RefCell,
@@ -23,8 +23,10 @@ use zstd::bulk::{Compressor, Decompressor};
 
 use crate::{
     fault,
-    index::{Index, PackId, PackSize, Place},
-    lock, random, sync_directory,
+    index::{Addition, Index, PackId, PackSize, Place},
+    lock,
+    object::hash,
+    random, sync_directory,
 };
 
 /// A pack that has reached this size is not appended to again.
@@ -55,6 +57,12 @@ pub(super) fn unpack(stored: Vec<u8>, place: Place) -> Option<Vec<u8>> {
         return Some(stored);
     }
     DECOMPRESSOR.with_borrow_mut(|zstd| zstd.decompress(&stored, place.length as usize)).ok()
+}
+
+/// The id of the empty record that ends a commit at offset `end` of `pack`. Since it depends on the
+/// place, a user's file that holds a pack cannot pass for commits.
+pub(super) fn seal(pack: PackId, end: u64) -> ContentId {
+    hash(&[&b"retake seal"[..], &pack.to_le_bytes(), &end.to_le_bytes()].concat())
 }
 
 /// The directory of packs.
@@ -180,6 +188,7 @@ impl Packs {
             written: committed,
             buffer: Vec::new(),
             objects: Vec::new(),
+            has_clone: false,
         }))
     }
 }
@@ -194,15 +203,24 @@ pub(super) struct Appender {
     written: u64,
     buffer: Vec<u8>,
     objects: Vec<(ContentId, Place)>,
+    has_clone: bool,
 }
 
 impl Appender {
-    pub(super) fn append(&mut self, id: ContentId, length: u32, stored: &[u8]) -> Result<()> {
-        let stored_length = stored.len() as u32;
+    fn end(&self) -> u64 {
+        self.written + self.buffer.len() as u64
+    }
+
+    fn append_header(&mut self, id: ContentId, length: u32, stored_length: u32) {
         self.buffer.extend_from_slice(&id.0);
         self.buffer.extend_from_slice(&length.to_le_bytes());
         self.buffer.extend_from_slice(&stored_length.to_le_bytes());
-        let offset = self.written + self.buffer.len() as u64;
+    }
+
+    pub(super) fn append(&mut self, id: ContentId, length: u32, stored: &[u8]) -> Result<()> {
+        let stored_length = stored.len() as u32;
+        self.append_header(id, length, stored_length);
+        let offset = self.end();
         self.buffer.extend_from_slice(stored);
         self.objects.push((id, Place { pack: self.pack, offset, stored_length, length }));
         if self.buffer.len() >= WRITE_BUFFER_BYTES {
@@ -230,6 +248,7 @@ impl Appender {
     pub(super) fn append_clone(&mut self, file: &File) -> Result<u64> {
         let start = self.written.next_multiple_of(CLONE_ALIGNMENT);
         os::data::clone_at(file, &self.file, start).context("reflink a file into", &self.path)?;
+        self.has_clone = true;
         Ok(start)
     }
 
@@ -263,10 +282,22 @@ impl Appender {
 
     /// Makes the records durable, and only then lets the index point to them.
     pub(super) fn commit(mut self, index: &Index) -> Result<()> {
+        // The chunks of a clone have no headers, so nothing could find them again.
+        let is_sealed = !self.has_clone;
+        if is_sealed {
+            self.append_header(seal(self.pack, self.end()), 0, 0);
+        }
         self.flush()?;
         self.file.sync_data().context("sync", &self.path)?;
-        self.committed = None;
-        index.commit(self.pack, self.written, &mut self.objects)
+        let former_size = self.committed.take();
+        let objects = std::mem::take(&mut self.objects);
+        let seals = u32::from(is_sealed);
+        let outcome =
+            index.commit(Addition { pack: self.pack, size: self.written, objects, seals });
+        if outcome.is_err() && index.pack_size(self.pack).is_ok_and(|size| size == former_size) {
+            self.committed = former_size;
+        }
+        outcome
     }
 }
 

@@ -1,7 +1,6 @@
 //! Opening the store, and reading from it.
 
 use std::{
-    collections::HashMap,
     fs::{self, Permissions},
     os::unix::{ffi::OsStrExt, fs::PermissionsExt},
     path::{Path, PathBuf},
@@ -15,6 +14,7 @@ use retake_os::{
 use retake_sandbox_core::{ContentId, Error, ErrorKind, IoContext, Phase, Progress, Result};
 
 use crate::{
+    decoded::DecodedTrees,
     files::create_durable_directory,
     index::{Index, Place},
     object::{damaged, hash},
@@ -36,15 +36,6 @@ pub struct Settings {
 }
 
 type Notify = dyn Fn(&str) + Send + Sync;
-
-/// Decoded trees are kept until they hold this many entries between them.
-const TREE_CACHE_ENTRIES: usize = 50_000;
-
-#[derive(Default)]
-struct DecodedTrees {
-    trees: HashMap<ContentId, Arc<Tree>>,
-    entries: usize,
-}
 
 /// The content shared by every plan under one `$RETAKE_HOME`.
 ///
@@ -78,7 +69,7 @@ impl Store {
         let home = home.canonicalize().context("resolve", home)?;
         let workers = threads::for_cores()?;
         let shutdown = StopRequest::default();
-        Ok(Arc::new(Self {
+        let store = Self {
             index: Arc::new(Index::open(home.join("store/index.db"))?),
             packs: Arc::new(Packs::new(home.join("store/packs"))),
             decoded: Arc::default(),
@@ -87,7 +78,9 @@ impl Store {
             settings: Arc::new(settings),
             interrupt: Interrupt::default().listening_to([shutdown.clone()]),
             shutdown,
-        }))
+        };
+        store.recover()?;
+        Ok(Arc::new(store))
     }
 
     /// A handle whose work stops when the operation of the calling task is to stop. The handle takes
@@ -200,8 +193,8 @@ impl Store {
 
     /// Reads a tree.
     pub fn tree(&self, id: ContentId) -> Result<Arc<Tree>> {
-        if let Some(tree) = lock(&self.decoded).trees.get(&id) {
-            return Ok(Arc::clone(tree));
+        if let Some(tree) = lock(&self.decoded).get(id) {
+            return Ok(tree);
         }
         let tree = Arc::new(Tree::decode(id, &self.get(id)?)?);
         self.keep_decoded(id, Arc::clone(&tree));
@@ -210,14 +203,7 @@ impl Store {
 
     /// Spares the next reader of a tree the decoding.
     pub fn keep_decoded(&self, id: ContentId, tree: Arc<Tree>) {
-        let mut decoded = lock(&self.decoded);
-        // The count starts afresh without this tree, so that a huge one is not evicted by
-        // the very next read.
-        decoded.entries += tree.entries.len() + 1;
-        if decoded.entries > TREE_CACHE_ENTRIES {
-            *decoded = DecodedTrees::default();
-        }
-        decoded.trees.insert(id, tree);
+        lock(&self.decoded).keep(id, tree);
     }
 
     /// The tree of a directory node, or an empty one for anything else.

@@ -59,7 +59,7 @@ pub use sandbox::{
 };
 pub use scan::{
     Omissions, Scanned, Trust,
-    cache::{forget_directory, is_useful_cache},
+    cache::{Stamp, forget_directory, is_useful_cache},
     leaf::save_leaf,
     scan,
 };

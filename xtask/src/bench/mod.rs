@@ -1,5 +1,7 @@
 //! `cargo xtask bench`: whole release processes, timed in turn with their peers.
 
+mod databases;
+mod extremes;
 mod growth;
 mod outside;
 mod race;
@@ -16,13 +18,20 @@ use shell::Shell;
 
 use crate::commands::{cargo, run};
 
-const SUITES: [Suite; 12] = [
+const SUITES: [Suite; 19] = [
     tree::SCAN,
     tree::SANDBOXES,
+    tree::REUSE,
     tree::BTRFS,
+    tree::BUILD,
     growth::SMALL,
     growth::FILES,
     growth::LARGE_FILE,
+    extremes::LINES,
+    extremes::WIDE,
+    extremes::VALUES,
+    databases::SQLITE_CHECKPOINTS,
+    databases::POSTGRES,
     review::REVIEW,
     services::SQLITE,
     services::CONTAINER,

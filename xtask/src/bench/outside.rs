@@ -46,15 +46,11 @@ pub(super) const CAPTURE: Suite = Suite {
 /// The server does not sync, since waiting for the disk would hide the relay's cost.
 pub(super) const REDIRECT: Suite = Suite {
     name: "redirect",
-    set_up: r#"chmod 755 .; install -d -o postgres server; cd server; ln -s $(pg_config --bindir) ../bin
-               runuser -u postgres -- sh -ec "../bin/initdb -A trust data
-                   openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=localhost -keyout data/server.key -out data/server.crt 2>&1
-                   ../bin/pg_ctl -D data -l log -o '-p 54987 -k $PWD -c ssl=on -c fsync=off' -w start"
-               cd ..; mkdir empty; echo 'export PGHOST=127.0.0.1 PGPORT=54987 PGUSER=postgres' > server.env; . ./server.env
+    set_up: r#"start_postgres '-c ssl=on -c fsync=off'; mkdir empty
                for name in led direct; do createdb $name; pgbench -iq -s 4 $name 2>&1; done
-               retake plan new postgres://postgres@127.0.0.1:54987/led --name p
+               retake plan new $SERVER/led --name p
                cat > timed <<'END'
-. ./server.env; export PGSSLMODE=$1 BENCH="pgbench -c 4 -j 2 $3 $2"
+export PGSSLMODE=$1 BENCH="pgbench -c 4 -j 2 $3 $2"
 [ $2 = direct ] || BENCH="retake plan exec p -- $BENCH"
 $BENCH 2>/dev/null | awk '/^tps/ { print 10000 / $3 }'
 END"#,
@@ -78,12 +74,12 @@ END"#,
             ..PGBENCH
         },
     ],
-    clean_up: "set +e; retake plan purge p --yes; cd server; runuser -u postgres -- ../bin/pg_ctl -D data -m immediate stop",
+    clean_up: "set +e; retake plan purge p --yes; stop_postgres",
 };
 
 const PGBENCH: Race = Race {
     rounds: 15,
-    check: ". ./server.env; test $(psql -XAt led -c 'SELECT count(*) FROM pgbench_history') = 0",
+    check: "test $(psql -XAt led -c 'SELECT count(*) FROM pgbench_history') = 0",
     target: "1.43",
     measure: Measure::PrintedSeconds,
     ..RACE

@@ -68,8 +68,24 @@ pub(super) const STACK: Suite = Suite {
                 'from shop.models import Item; assert Item.objects.count() == 100002'",
         target: "1.5",
         ..RACE
+    }, Race {
+        work: "A hook with that stack idle",
+        rounds: 7,
+        prepare: r#"retake plan purge f --yes; retake plan purge p --yes; cd shop; ../compose -p $NAME-copy down -v 2>&1
+                    printf '[[resource]]\nlocation = "."\n[[resource]]\nlocation = "compose:%s"\n' $NAME > retake.toml
+                    echo '{"tool_name": "Bash"}' > ../event; retake hook pre --require < ../event; sleep 30; retake hook pre --require < ../event"#,
+        peers: &[Peer::new(
+            "docker commit and cp of each",
+            "docker commit $NAME-db-1 >> commits; docker cp $NAME-db-1:/var/lib/postgresql/data - > volume.tar
+             docker commit $NAME-web-1 >> commits; docker cp $NAME-web-1:/app - > app.tar",
+        )],
+        retake: "cd shop; exec retake hook pre --require < ../event",
+        check: "cd shop; docker exec $NAME-web-1 sh -c 'echo new > /etc/changed'; retake hook post --require < ../event
+                retake cat @ $NAME:/services/web/etc/changed | grep -x new",
+        target: "0.25",
+        ..RACE
     }],
-    clean_up: "set +e; retake plan purge f --yes; retake plan purge p --yes; cd shop
+    clean_up: "set +e; xargs docker rmi < commits; retake plan purge f --yes; (cd shop; retake plan purge $(retake plan list | awk 'NR == 2 { print $1 }') --yes); retake plan purge p --yes; cd shop
                for project in $NAME $NAME-copy; do ../compose -p $project down -v 2>&1; done
                docker volume rm -f $NAME-copy_data; docker rmi $NAME",
 };

@@ -58,7 +58,7 @@ pub(super) const SCAN: Suite = Suite {
             prepare: "warm 5",
             retake: "RETAKE_SANDBOX_WATCH=auto exec retake plan checkpoint p",
             peers: &[SHADOW_GIT],
-            target: "0.05",
+            target: "0.04",
             ..EDITS
         },
     ],
@@ -94,13 +94,56 @@ pub(super) const SANDBOXES: Suite = Suite {
     clean_up: "",
 };
 
+pub(super) const REUSE: Suite = Suite {
+    name: "reuse",
+    set_up: "unpack tree; cd tree; retake run --discard -- true 2>&1",
+    races: &[Race {
+        work: "`run --discard` of one edit, not the first run",
+        rounds: 5,
+        before: "edit tree",
+        retake: "cd tree; RETAKE_SANDBOX_WATCH=auto exec retake run --discard -- sh -c 'echo more >> README' 2>&1",
+        peers: &[Peer::new("cp -a", "cp -a tree copy$$")],
+        check: "cd tree; bench-oracle > ../expected; retake run --discard -- bench-oracle 2>/dev/null | cmp - ../expected",
+        target: "0.25",
+        ..RACE
+    }],
+    clean_up: "",
+};
+
+/// The crate's dependencies must be in cargo's own cache, as they are once retake has been built.
+pub(super) const BUILD: Suite = Suite {
+    name: "build",
+    set_up: "unset CARGO_TARGET_DIR; cargo new -q --vcs none small; cd small; cargo add -q --offline serde_json regex-lite; cargo build -q --offline",
+    races: &[Race {
+        work: "`cargo build` of a small crate after an edit, in a new sandbox",
+        rounds: 5,
+        retake: "unset CARGO_TARGET_DIR; cd small; exec retake run --discard -- sh -c 'echo >> src/main.rs; cargo build -q --offline' 2>&1",
+        peers: &[Peer::new("cargo build, outside", "unset CARGO_TARGET_DIR; cd small; echo >> src/main.rs; cargo build -q --offline")],
+        check: "unset CARGO_TARGET_DIR; cd small; bench-oracle > ../expected
+                retake run --discard -- sh -c 'sed -i s/world/sandbox/ src/main.rs; cargo run -q --offline' 2>&1 | grep 'Hello, sandbox'
+                bench-oracle | cmp - ../expected",
+        target: "About 1",
+        ..RACE
+    }],
+    clean_up: "",
+};
+
 /// Needs root, and Debian's `btrfs-progs`.
 pub(super) const BTRFS: Suite = Suite {
     name: "btrfs",
     set_up: "truncate -s 12G image; mkfs.btrfs -q image; mkdir disk; mount -o loop image disk; mkdir disk/state; ln -s disk/state state
              cd disk; unpack tree; retake plan new tree --in-place --name p",
     races: &[Race {
-        work: "New `copy_on_write` plan on btrfs, tree seen before",
+        work: "New `copy_on_write` plan of a btrfs subvolume, tree seen before",
+        prepare: "btrfs subvolume create disk/subvolume; cp -a --reflink disk/tree/. disk/subvolume; retake plan new disk/subvolume --in-place --name s",
+        before: "retake plan purge new --yes 2>/dev/null || true; btrfs subvolume sync disk",
+        retake: "exec retake plan new disk/subvolume --strategy copy_on_write --name new",
+        peers: &[Peer::new("cp -a --reflink", "cp -a --reflink disk/subvolume disk/copy$$")],
+        check: "same disk/subvolume $(retake plan path new); retake plan purge new --yes",
+        target: "0.08",
+        ..RACE
+    }, Race {
+        work: "The same of a plain directory",
         before: "retake plan new disk/tree --in-place --name q; retake plan apply q",
         retake: "exec retake plan new disk/tree --strategy copy_on_write --name p$$",
         peers: &[Peer::new("cp -a --reflink", "cp -a --reflink disk/tree disk/copy$$"), Peer::new("cp -a --reflink, two at a time, and sync", "mkdir disk/copy$$; ls -A disk/tree | xargs -I @ -P 2 cp -a --reflink disk/tree/@ disk/copy$$; sync -f disk/tree")],

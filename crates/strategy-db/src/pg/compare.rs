@@ -11,7 +11,7 @@ use super::{
     error::PgResult,
     state::SavedDatabase,
     table::{SavedTable, Table, cells},
-    walk::{Found, walk_one, walk_pair},
+    walk::{Found, walk_differences, walk_one},
 };
 use crate::{
     context::DatabaseContext,
@@ -220,9 +220,9 @@ fn compare_rows(store: &Store, versions: Pair<Option<&SavedTable>>) -> PgResult<
     let all_rows = |version: Option<&SavedTable>, is_added: bool| -> PgResult<SampledRows> {
         let mut rows = SampledRows::default();
         if let Some(version) = version {
-            walk_one(store, version, |row| {
-                rows.add(row.copies, || {
-                    let cells = Some(version.table.cells_of(&row.line, usize::MAX));
+            walk_one(store, version, |found| {
+                rows.add(found.copies, || {
+                    let cells = Some(version.table.cells_of(&found.row.line, usize::MAX));
                     let (old, new) = if is_added { (None, cells) } else { (cells, None) };
                     ChangedRow { key: None, old, new }
                 });
@@ -249,10 +249,10 @@ fn compare_by_key(store: &Store, versions: Pair<&SavedTable>) -> PgResult<RowDif
         shared.iter().any(|position| cells(old).nth(position.old) != cells(new).nth(position.new))
     };
     let mut difference = RowDifference::default();
-    walk_pair(store, versions, |Pair { old, new }| {
-        let before = || Some(tables.old.cells_of(&old.line, usize::MAX));
-        let after = || Some(tables.new.cells_of(&new.line, usize::MAX));
-        let key = |row: &Found| tables.new.key_of(&row.line);
+    walk_differences(store, versions, |Pair { old, new }| {
+        let before = || Some(tables.old.cells_of(&old.row.line, usize::MAX));
+        let after = || Some(tables.new.cells_of(&new.row.line, usize::MAX));
+        let key = |found: &Found| tables.new.key_of(&found.row.line);
         if old.copies > new.copies {
             difference.deleted.add(old.copies - new.copies, || ChangedRow {
                 key: key(old),
@@ -265,7 +265,7 @@ fn compare_by_key(store: &Store, versions: Pair<&SavedTable>) -> PgResult<RowDif
                 old: None,
                 new: after(),
             });
-        } else if differ(&old.line, &new.line) {
+        } else if differ(&old.row.line, &new.row.line) {
             difference.changed.add(1, || ChangedRow { key: key(new), old: before(), new: after() });
         }
         Ok(())

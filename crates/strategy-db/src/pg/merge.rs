@@ -10,6 +10,7 @@ use super::{
     compare,
     dump::default_privileges,
     error::PgResult,
+    saved_rows::Row,
     server::Server,
     server_id::ServerId,
     state::SavedDatabase,
@@ -270,9 +271,10 @@ impl Merger<'_> {
     ) -> PgResult<SavedTable> {
         let mut writer = ContentWriter::new(self.batch, Cut::Content);
         walk_pair(self.batch.store(), Pair { old: base, new: incoming }, |Pair { old, new }| {
-            let key = base.table.key_of((&old.line).max(&new.line));
+            let key = base.table.key_of((&old.row.line).max(&new.row.line));
             let is_selected = key.is_some_and(|key| keys.contains(key.as_str()));
-            Ok(writer.write(if is_selected { &new.line } else { &old.line })?)
+            let chosen = if is_selected { new } else { old };
+            Ok(chosen.row.write(|part| writer.write(part))?)
         })?;
         let rows = writer.finish()?;
         self.batch.commit()?;
@@ -288,25 +290,24 @@ impl Merger<'_> {
         let mut writer = ContentWriter::new(self.batch, Cut::Content);
         let mut conflicts = 0;
         walk_three_way(self.batch.store(), versions, |found| {
-            let ThreeWay { base, present, incoming } = found;
-            let lines =
-                ThreeWay { base: &base.line, present: &present.line, incoming: &incoming.line };
-            if let Some(chosen) = lines.choose(self.merge.prefer) {
-                return Ok(writer.write(chosen)?);
+            let rows = found.map(|found| &found.row);
+            let mut write = |row: &Row| Ok(row.write(|part| writer.write(part))?);
+            if let Some(chosen) = rows.choose(self.merge.prefer) {
+                return write(chosen);
             }
-            let key = table.describe(any_row(found), table.key_length);
+            let key = table.describe(&any_row(found).line, table.key_length);
             let name = &table.display_name;
-            if let Some(chosen) = lines.choose(self.merge.choices.side_for_row(name, &key)) {
-                return Ok(writer.write(chosen)?);
+            if let Some(chosen) = rows.choose(self.merge.choices.side_for_row(name, &key)) {
+                return write(chosen);
             }
             conflicts += 1;
             if conflicts <= NAMED_CONFLICTS {
-                let rows = found.map(|row| {
-                    (row.copies > 0).then(|| table.describe(&row.line, table.columns.len()))
+                let rows = rows.map(|row| {
+                    row.exists().then(|| table.describe(&row.line, table.columns.len()))
                 });
                 self.planned.conflicts.push(self.context.row_conflict(name, key, rows));
             }
-            Ok(writer.write(&present.line)?)
+            write(rows.present)
         })?;
         if conflicts > NAMED_CONFLICTS {
             self.conflict(table, format!("{} more rows conflict", conflicts - NAMED_CONFLICTS));
@@ -332,7 +333,7 @@ impl Merger<'_> {
             incoming_added_a_row |= copies.incoming > copies.base;
             let row = any_row(found);
             for _ in 0..copies.merged(purpose) {
-                writer.write(row)?;
+                row.write(|part| writer.write(part))?;
             }
             Ok(())
         })?;
@@ -350,7 +351,8 @@ impl Merger<'_> {
     }
 }
 
-/// The row as some version has it. A version that lacks it has an empty line, which is the least.
-fn any_row(found: ThreeWay<&Found>) -> &[u8] {
-    (&found.base.line).max(&found.present.line).max(&found.incoming.line)
+/// The row as some version has it.
+fn any_row<'a, 'b>(found: ThreeWay<&'a Found<'b>>) -> &'a Row<'b> {
+    let others = [found.present, found.incoming];
+    &others.into_iter().find(|found| found.row.exists()).unwrap_or(found.base).row
 }

@@ -13,6 +13,8 @@ use crate::sql::quote;
 /// The settings whose values are lists of names. Only `FROM CURRENT` copies one exactly.
 const LIST_SETTINGS: [&str; 4] =
     ["search_path", "temp_tablespaces", "session_preload_libraries", "local_preload_libraries"];
+/// A smaller database is copied by the server's usual method.
+const CLONED_BYTES: i64 = 32 << 20;
 
 /// Part of the stored format.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -86,13 +88,17 @@ impl DatabaseProperties {
             .query_one("SELECT pg_has_role($1::name, 'MEMBER')", &[&self.owner])?
             .try_get(0)?;
         let owner = if may_give { format!("OWNER {}", quote(&self.owner)) } else { String::new() };
-        alter(
-            admin,
-            &format!(
-                "CREATE DATABASE {} TEMPLATE {source} {owner} {tablespace} ALLOW_CONNECTIONS false",
-                quote(name)
-            ),
-        )
+        let create = format!(
+            "CREATE DATABASE {} TEMPLATE {source} {owner} {tablespace} ALLOW_CONNECTIONS false",
+            quote(name)
+        );
+        if let Some(template) = template
+            && is_worth_cloning(admin, template)?
+        {
+            admin.batch_execute("SET file_copy_method = clone")?;
+            return alter(admin, &format!("{create} STRATEGY FILE_COPY"));
+        }
+        alter(admin, &create)
     }
 
     /// Opens a clone to the roles that the original names. PUBLIC stays out, since pg_hba.conf may
@@ -176,6 +182,14 @@ impl DatabaseProperties {
         }
         statements.join(";")
     }
+}
+
+/// Whether the server can clone the files of `template`, and they are large enough to make up for
+/// the two checkpoints which that costs. Without reflinks, the server's kernel copies them.
+fn is_worth_cloning(admin: &mut Client, template: &str) -> PgResult<bool> {
+    let sql = "SELECT to_json(pg_database_size($1::name) >= $2)::text FROM pg_settings
+               WHERE name = 'file_copy_method' AND 'clone' = ANY (enumvals)";
+    Ok(select_json::<Option<bool>>(admin, sql, &[&template, &CLONED_BYTES])? == Some(true))
 }
 
 /// The statement that gives `database` a setting.

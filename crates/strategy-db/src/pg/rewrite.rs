@@ -27,7 +27,7 @@ use super::{
     server::{OWN_SETTINGS, Server},
     state::SavedDatabase,
     table::{SavedTable, Table},
-    walk::walk_pair,
+    walk::walk_differences,
 };
 use crate::{context::DatabaseContext, report::WHOLE_DATABASE, sql::quote, versions::Pair};
 
@@ -180,12 +180,12 @@ impl Rewrite<'_> {
     ) -> PgResult<u64> {
         let mut total = 0;
         let versions = Pair { old: source, new: except };
-        walk_pair(&self.context.store, versions, |Pair { old: row, new: other }| {
-            let shared = if row.line == other.line { other.copies } else { 0 };
-            let count = row.copies.saturating_sub(shared);
+        walk_differences(&self.context.store, versions, |Pair { old: found, new: other }| {
+            let shared = if found.row == other.row { other.copies } else { 0 };
+            let count = found.copies.saturating_sub(shared);
             total += count;
             for _ in 0..count {
-                out.write_all(&row.line)?;
+                found.row.write(|part| out.write_all(part).map_err(PgError::from))?;
             }
             Ok(())
         })?;
@@ -279,7 +279,7 @@ impl Rewrite<'_> {
         for name in constraints.related_tables() {
             // A partitioned table has no rows of its own.
             let Some(SavedTable { table, rows }) = self.to.tables.get(name) else { continue };
-            if reader.store(&batch, name, table, self.to.properties.encoding())? != *rows {
+            if reader.store(&batch, name, table, self.to.properties.encoding())?.content != *rows {
                 let reason = "the rows of both sides do not fit together: it was written meanwhile";
                 return Err(Error::conflict(vec![
                     self.context.conflict(&table.display_name, reason),

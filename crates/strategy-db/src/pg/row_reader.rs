@@ -8,7 +8,7 @@ use std::{
 
 use postgres::Client;
 use retake_sandbox_core::{Error, ErrorKind};
-use retake_store::{Batch, ContentWriter, Cut, tree::Content};
+use retake_store::{Batch, ContentWriter, Cut};
 use serde::Deserialize;
 
 use super::{
@@ -16,6 +16,7 @@ use super::{
     error::{PgError, PgResult},
     other_connections::OtherConnections,
     query::{select_json, select_texts},
+    recent_rows::{EarlierTable, StoredRows},
     table::Table,
 };
 
@@ -91,10 +92,25 @@ impl<'a> RowReader<'a> {
         name: &str,
         table: &Table,
         encoding: &str,
-    ) -> PgResult<Content> {
-        self.seeing_all_rows(name, |client| {
-            store_stream(batch, client.copy_out(&table.select_sorted(name, encoding))?)
-        })
+    ) -> PgResult<StoredRows> {
+        let statement = table.select_sorted(&format!("ONLY {name}"), encoding);
+        self.seeing_all_rows(name, |client| store_stream(batch, client.copy_out(&statement)?))
+    }
+
+    /// [`store`](Self::store), reading only what was written since `earlier` if that is enough.
+    pub(super) fn store_again(
+        &mut self,
+        batch: &Batch,
+        earlier: &EarlierTable,
+        encoding: &str,
+    ) -> PgResult<StoredRows> {
+        let name = earlier.name;
+        match self
+            .seeing_all_rows(name, |client| earlier.bring_up_to_date(batch, client, encoding))?
+        {
+            Some(rows) => Ok(rows),
+            None => self.store(batch, name, &earlier.saved.table, encoding),
+        }
     }
 
     /// The table's generated columns that would get other values if its rows were written again,
@@ -167,13 +183,14 @@ impl<'a> RowReader<'a> {
     }
 }
 
-fn store_stream(batch: &Batch, mut rows: impl std::io::BufRead) -> PgResult<Content> {
+fn store_stream(batch: &Batch, mut rows: impl std::io::BufRead) -> PgResult<StoredRows> {
     let mut writer = ContentWriter::new(batch, Cut::Content);
-    loop {
-        let length = match rows.fill_buf()? {
-            [] => return Ok(writer.finish()?),
-            bytes => writer.write(bytes).map(|()| bytes.len())?,
-        };
+    let mut count = 0;
+    while let bytes @ [_, ..] = rows.fill_buf()? {
+        writer.write(bytes)?;
+        count += memchr::memchr_iter(b'\n', bytes).count() as u64;
+        let length = bytes.len();
         rows.consume(length);
     }
+    Ok(StoredRows { content: writer.finish()?, count })
 }

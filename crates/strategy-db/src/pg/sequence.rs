@@ -7,6 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{error::PgResult, query::select_json, table::USER_SCHEMAS};
 
+/// How many positions one query reads.
+const AT_ONCE: usize = 100;
+
 /// Part of the stored format.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct Sequence {
@@ -46,6 +49,26 @@ impl Sequence {
         std::cmp::max_by_key(self.position, other, |position| {
             (i128::from(position.last_value) * direction, position.is_called)
         })
+    }
+
+    /// Gives each of `sequences` its present position.
+    pub(super) fn read_positions(
+        client: &mut Client,
+        sequences: &mut BTreeMap<String, Self>,
+    ) -> PgResult<()> {
+        let mut sequences: Vec<_> = sequences.iter_mut().collect();
+        for group in sequences.chunks_mut(AT_ONCE) {
+            let select = |(name, _): &(&String, _)| {
+                format!("(SELECT json_build_array(last_value, is_called) FROM {name})")
+            };
+            let selects: Vec<String> = group.iter().map(select).collect();
+            let sql = format!("SELECT to_json(ARRAY[{}])::text", selects.join(", "));
+            let positions: Vec<Position> = select_json(client, &sql, &[])?;
+            for ((_, sequence), position) in group.iter_mut().zip(positions) {
+                sequence.position = position;
+            }
+        }
+        Ok(())
     }
 
     pub(super) fn read_position(client: &mut Client, name: &str) -> PgResult<Position> {

@@ -44,6 +44,7 @@ SET bytea_output = hex; SET xmloption = content; SET array_nulls = on; SET trans
 SET row_security = off; SET check_function_bodies = off; SET exit_on_error = off;
 SET default_transaction_read_only = off; SET default_transaction_isolation = 'read committed';
 SET quote_all_identifiers = off; SET synchronous_commit = on; SET client_min_messages = error;
+SET jit = off;
 ";
 
 /// What lies between retake and the server.

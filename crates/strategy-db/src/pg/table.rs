@@ -109,9 +109,9 @@ impl Table {
         format!("COPY {name}{columns} FROM STDIN (ENCODING '{encoding}')")
     }
 
-    /// The statement that copies out all rows. Their order must be that of
-    /// [`sort_key`](Self::sort_key), so it depends on no collation.
-    pub(super) fn select_sorted(&self, name: &str, encoding: &str) -> String {
+    /// The statement that copies out all rows of `source`, which is the table or a query of it. Their
+    /// order must be that of [`sort_key`](Self::sort_key), so it depends on no collation.
+    pub(super) fn select_sorted(&self, source: &str, encoding: &str) -> String {
         let order = |column: &Column| {
             let cell = format!("t.{}", quote(&column.name));
             if column.is_integer() || column.kind == "uuid" {
@@ -125,7 +125,7 @@ impl Table {
         let order =
             if order.is_empty() { String::new() } else { format!("ORDER BY {}", order.join(", ")) };
         format!(
-            "COPY (SELECT {} FROM ONLY {name} t {order}) TO STDOUT (ENCODING '{encoding}')",
+            "COPY (SELECT {} FROM {source} t {order}) TO STDOUT (ENCODING '{encoding}')",
             self.column_list("t.")
         )
     }
@@ -186,16 +186,21 @@ fn unescape(cell: &[u8]) -> impl Iterator<Item = u8> {
         if byte != b'\\' {
             return Some(byte);
         }
-        Some(match bytes.next()? {
-            b'b' => 0x08,
-            b't' => b'\t',
-            b'n' => b'\n',
-            b'v' => 0x0b,
-            b'f' => 0x0c,
-            b'r' => b'\r',
-            other => other,
-        })
+        bytes.next().map(unescaped)
     })
+}
+
+/// The byte that a backslash and `letter` stand for.
+pub(super) fn unescaped(letter: u8) -> u8 {
+    match letter {
+        b'b' => 0x08,
+        b't' => b'\t',
+        b'n' => b'\n',
+        b'v' => 0x0b,
+        b'f' => 0x0c,
+        b'r' => b'\r',
+        other => other,
+    }
 }
 
 #[cfg(test)]

@@ -3,17 +3,20 @@
 use std::{collections::BTreeSet, path::PathBuf, sync::Arc};
 
 use retake_sandbox_core::{ChangedRow, Result, RowCounts, SavedState};
-use retake_store::Store;
+use retake_store::{Store, database::immutable_uri};
 use rusqlite::Connection;
 
 use super::{
-    connection::{attach_saved, open_saved, prepare_for_copying, select_number},
+    changed_pages::{Suspects, SuspectsByName, find_suspects},
+    connection::{attach, open_read_only, prepare_for_copying, select_number},
     error::SqliteResult,
     image::Image,
+    pages::SavedPages,
     row_text::{KeyedRow, read_keyed_rows},
-    rows::RowMatcher,
+    rows::{ROWID, RowMatcher},
     schema::{Kind, Object, ObjectKey, PRAGMAS, Schema},
     scratch::ScratchCopies,
+    virtual_file::VirtualFile,
 };
 use crate::{
     context::DatabaseContext,
@@ -21,6 +24,11 @@ use crate::{
     sql::quote,
     versions::Pair,
 };
+
+/// The names that the two versions are attached as.
+const SCHEMAS: Pair<&str> = Pair { old: "old", new: "main" };
+/// Matching all rows of a larger table jumps about too much for the store, so it is done on copies.
+const LARGE_TABLE_BYTES: usize = 8 << 20;
 
 /// [`compare`], unless the result is known already.
 pub(super) fn cached_report(
@@ -39,6 +47,14 @@ pub(super) fn compare(store: &Store, states: Pair<&SavedState>) -> Result<Report
     if absent.old || absent.new {
         return Ok(Report::about_whole_database("the whole database", absent));
     }
+    let report = match compare_changed_pages(store, images) {
+        // Reading everything gives SQLite's own reason, if there is one.
+        Err(failure) if failure.obstacle().is_some() => None,
+        report => report.map_err(|failure| failure.at(store.home()))?,
+    };
+    if let Some(report) = report {
+        return Ok(report);
+    }
     let copies = ScratchCopies::of_pair(store, states)?;
     compare_files(&copies.paths).or_else(|failure| match failure.obstacle() {
         Some(reason) => Ok(Report::about_whole_database(
@@ -49,46 +65,118 @@ pub(super) fn compare(store: &Store, states: Pair<&SavedState>) -> Result<Report
     })
 }
 
-fn compare_files(paths: &Pair<PathBuf>) -> SqliteResult<Report> {
-    let db = &open_saved(&paths.new)?;
-    attach_saved(db, "old", &paths.old)?;
-    prepare_for_copying(db)?;
-    let schemas = Pair { old: Schema::read(db, "old")?, new: Schema::read(db, "main")? };
-    let schemas = schemas.as_ref();
-    let mut report = Report::default();
-    let keys: BTreeSet<&ObjectKey> =
-        schemas.old.objects.keys().chain(schemas.new.objects.keys()).collect();
-    for key in keys {
-        compare_object(db, schemas, key, &mut report)?;
+/// Compares the two where they are in the store, if the pages that differ narrow that down enough.
+fn compare_changed_pages(store: &Store, images: Pair<Image>) -> SqliteResult<Option<Report>> {
+    let Pair { old: Image::Database(old), new: Image::Database(new) } = images else {
+        return Ok(None);
+    };
+    if store.rehashes() {
+        return Ok(None);
     }
-    compare_counters(db, schemas, &mut report)?;
-    Ok(report)
+    let pages =
+        Pair { old, new }.try_map(|content| SavedPages::new(store, content).map(Arc::new))?;
+    let files = pages.as_ref().try_map(|pages| VirtualFile::new(pages.clone()))?;
+    let compare = || {
+        let db = &open_both(files.as_ref().map(|file| format!("{}&immutable=1", file.uri())))?;
+        let Some(suspects) = find_suspects(db, SCHEMAS, pages.as_ref().map(Arc::as_ref))? else {
+            return Ok(None);
+        };
+        let schemas = SCHEMAS.try_map(|name| Schema::read(db, name))?;
+        let comparison = Comparison { db, schemas: schemas.as_ref(), suspects };
+        if comparison.reads_a_large_table(old.size.max(new.size) as usize) {
+            return Ok(None);
+        }
+        comparison.report().map(Some)
+    };
+    let report = compare();
+    files.as_ref().try_map(VirtualFile::check)?;
+    report
 }
 
-fn compare_object(
-    db: &Connection,
-    schemas: Pair<&Schema>,
-    key: &ObjectKey,
-    report: &mut Report,
-) -> SqliteResult<()> {
-    let versions = schemas.map(|schema| schema.objects.get(key));
-    let Some(object) = versions.latest() else { return Ok(()) };
-    // A table that stores a virtual table's data is reported as that virtual table.
-    let owner = schemas.map(|schema| schema.objects.get(schema.owner(key)?)).latest();
-    if versions.old != versions.new && owner.is_none() {
-        report_definitions(versions, object, report);
+fn compare_files(paths: &Pair<PathBuf>) -> SqliteResult<Report> {
+    let db = &open_both(paths.as_ref().map(|path| immutable_uri(path)))?;
+    let schemas = SCHEMAS.try_map(|name| Schema::read(db, name))?;
+    Comparison { db, schemas: schemas.as_ref(), suspects: SuspectsByName::new() }.report()
+}
+
+fn open_both(uris: Pair<String>) -> SqliteResult<Connection> {
+    let db = open_read_only(&uris.new)?;
+    attach(&db, SCHEMAS.old, &uris.old)?;
+    prepare_for_copying(&db)?;
+    Ok(db)
+}
+
+struct Comparison<'a> {
+    db: &'a Connection,
+    schemas: Pair<&'a Schema>,
+    /// Any row of a table that is not in here may differ.
+    suspects: SuspectsByName,
+}
+
+impl Comparison<'_> {
+    /// Those of the table `key`, if its pages tell. Under another definition, the same bytes may be
+    /// another row.
+    fn suspects_in(&self, key: &ObjectKey) -> Option<&Suspects> {
+        let suspects = self.suspects.get(&key.name)?;
+        match self.schemas.map(|schema| schema.table(key)) {
+            Pair { old: Some(old), new: Some(new) } if old != new || new.mentions(ROWID) => None,
+            _ => Some(suspects),
+        }
     }
-    let Some(difference) = compare_rows(db, schemas, key, &object.name)? else { return Ok(()) };
-    let item = report.item(&owner.unwrap_or(object).name);
-    // Of a virtual table's storage, only these tables have one row for each of its own.
-    if owner.is_none() || key.name.ends_with("_content") || key.name.ends_with("_rowid") {
-        item.rows = Some(difference.counts);
-        item.samples = difference.samples;
+
+    /// Whether all of a table must be read that may be large, in a database of this `size`.
+    fn reads_a_large_table(&self, size: usize) -> bool {
+        let Pair { old, new } = self.schemas;
+        let tables = [old, new].into_iter().flat_map(|schema| &schema.objects);
+        tables.filter(|(_, object)| object.kind == Kind::Table).any(|(key, _)| {
+            match self.suspects_in(key) {
+                Some(Suspects::None | Suspects::Listed(_)) => false,
+                Some(Suspects::All(bytes)) => *bytes > LARGE_TABLE_BYTES,
+                None => size > LARGE_TABLE_BYTES,
+            }
+        })
     }
-    if owner.is_some() && item.remarks.is_empty() {
-        item.remarks.push("virtual table".to_owned());
+
+    fn report(&self) -> SqliteResult<Report> {
+        let Self { db, schemas, .. } = *self;
+        let mut report = Report::default();
+        let keys: BTreeSet<&ObjectKey> =
+            schemas.old.objects.keys().chain(schemas.new.objects.keys()).collect();
+        for key in keys {
+            self.compare_object(key, &mut report)?;
+        }
+        compare_counters(db, schemas, &mut report)?;
+        Ok(report)
     }
-    Ok(())
+
+    fn compare_object(&self, key: &ObjectKey, report: &mut Report) -> SqliteResult<()> {
+        let Self { db, schemas, .. } = *self;
+        let versions = schemas.map(|schema| schema.objects.get(key));
+        let Some(object) = versions.latest() else { return Ok(()) };
+        // A table that stores a virtual table's data is reported as that virtual table.
+        let owner = schemas.map(|schema| schema.objects.get(schema.owner(key)?)).latest();
+        if versions.old != versions.new && owner.is_none() {
+            report_definitions(versions, object, report);
+        }
+        let among = match self.suspects_in(key) {
+            Some(Suspects::None) => return Ok(()),
+            Some(Suspects::Listed(tables)) => Some(tables.as_ref().map(String::as_str)),
+            Some(Suspects::All(_)) | None => None,
+        };
+        let Some(difference) = compare_rows(db, schemas, key, &object.name, among)? else {
+            return Ok(());
+        };
+        let item = report.item(&owner.unwrap_or(object).name);
+        // Of a virtual table's storage, only these tables have one row for each of its own.
+        if owner.is_none() || key.name.ends_with("_content") || key.name.ends_with("_rowid") {
+            item.rows = Some(difference.counts);
+            item.samples = difference.samples;
+        }
+        if owner.is_some() && item.remarks.is_empty() {
+            item.remarks.push("virtual table".to_owned());
+        }
+        Ok(())
+    }
 }
 
 fn report_definitions(versions: Pair<Option<&Object>>, latest: &Object, report: &mut Report) {
@@ -136,12 +224,14 @@ struct RowDifference {
     samples: Vec<ChangedRow>,
 }
 
-/// The rows that differ in the object `name`, if it is a table and any do.
+/// The rows that differ in the object `name`, if it is a table and any do. See
+/// [`RowMatcher::changes_among`].
 fn compare_rows(
     db: &Connection,
     schemas: Pair<&Schema>,
     key: &ObjectKey,
     name: &str,
+    among: Option<Pair<&str>>,
 ) -> SqliteResult<Option<RowDifference>> {
     let is_table = schemas.map(|schema| schema.table(key).is_some());
     let Pair { old, new } = schemas;
@@ -149,7 +239,9 @@ fn compare_rows(
         && is_table.new
         && let Some(matcher) = RowMatcher::new(db, name, &[old, new])?
     {
-        let Some(changes) = matcher.changes(old.name, new.name)? else { return Ok(None) };
+        let Some(changes) = matcher.changes_among(old.name, new.name, among)? else {
+            return Ok(None);
+        };
         let samples = matcher.samples(&changes, old.name, new.name)?;
         return Ok(Some(RowDifference { counts: changes.counts, samples }));
     }

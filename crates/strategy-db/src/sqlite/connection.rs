@@ -4,13 +4,20 @@ use std::{path::Path, time::Duration};
 
 use retake_store::database::{immutable_uri, sidecars};
 use rusqlite::{
-    Connection, OpenFlags, config::DbConfig, functions::FunctionFlags, types::ValueRef,
+    Connection, OpenFlags,
+    backup::{Backup, StepResult},
+    config::DbConfig,
+    ffi,
+    functions::FunctionFlags,
+    types::ValueRef,
 };
 
 use super::error::SqliteResult;
 
 /// How long to wait for another connection's lock.
 const PATIENCE: Duration = Duration::from_secs(5);
+/// The number of pages that makes one step of a backup copy everything.
+pub(super) const ALL_PAGES: i32 = -1;
 
 /// Opens a database that exists, and that others may be using.
 pub(super) fn open(path: &Path) -> SqliteResult<Connection> {
@@ -36,15 +43,32 @@ pub(super) fn open_scratch(path: &Path) -> SqliteResult<Connection> {
 
 /// Opens a copy of a saved state.
 pub(super) fn open_saved(path: &Path) -> SqliteResult<Connection> {
+    open_read_only(&immutable_uri(path))
+}
+
+pub(super) fn open_read_only(uri: &str) -> SqliteResult<Connection> {
     let flags = OpenFlags::SQLITE_OPEN_READ_ONLY
         | OpenFlags::SQLITE_OPEN_URI
         | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-    Ok(Connection::open_with_flags(immutable_uri(path), flags)?)
+    Ok(Connection::open_with_flags(uri, flags)?)
 }
 
 pub(super) fn attach_saved(db: &Connection, name: &str, path: &Path) -> SqliteResult<()> {
-    db.execute(&format!("ATTACH ? AS {name}"), [immutable_uri(path)])?;
+    attach(db, name, &immutable_uri(path))
+}
+
+pub(super) fn attach(db: &Connection, name: &str, uri: &str) -> SqliteResult<()> {
+    db.execute(&format!("ATTACH ? AS {name}"), [uri])?;
     Ok(())
+}
+
+/// Copies this many pages. With 0 it only takes the locks.
+pub(super) fn backup_step(backup: &Backup, pages: i32) -> SqliteResult<()> {
+    match backup.step(pages)? {
+        StepResult::Done => Ok(()),
+        StepResult::More if pages == 0 => Ok(()),
+        _ => Err(rusqlite::Error::SqliteFailure(ffi::Error::new(ffi::SQLITE_BUSY), None).into()),
+    }
 }
 
 /// Readies a connection for comparing and copying rows. Triggers and foreign keys are turned off:

@@ -7,22 +7,22 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use retake_sandbox_core::{Error, ErrorKind, IoContext, Result, SavedState, text};
+use retake_os as os;
+use retake_sandbox_core::{ContentId, Error, ErrorKind, IoContext, Result, SavedState, text};
 use retake_store::{
-    ContentWriter, Cut, Store,
+    Batch, ContentWriter, Cut, Store,
     database::{SIDECAR_SUFFIXES, sidecars},
+    state_of,
     tree::Content,
 };
-use rusqlite::{
-    Connection,
-    backup::{Backup, StepResult},
-    ffi,
-};
+use rusqlite::Connection;
 use serde_json::json;
 
 use super::{
-    connection::{open, open_scratch},
-    error::{SqliteError, SqliteResult},
+    connection::open,
+    error::SqliteResult,
+    evidence::Evidence,
+    pages::{self, CHUNK_BYTES},
 };
 use crate::files::StateFiles;
 
@@ -31,12 +31,6 @@ pub(super) const DATABASE: &str = "database";
 /// The file in the state of a database that SQLite cannot open. Such a database is saved byte for
 /// byte, with its sidecar files, so that it can be rolled back from.
 pub(super) const RAW: &str = "raw";
-/// Pages are changed in place, so with chunks of a fixed size a changed row stores at most this
-/// much.
-const CUT: Cut = Cut::Every(32 << 10);
-/// The number of pages that makes one step of a backup copy everything.
-pub(super) const ALL_PAGES: i32 = -1;
-
 /// What a saved state holds.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Image {
@@ -99,7 +93,7 @@ pub(super) fn find(path: &Path) -> Result<Option<fs::Metadata>> {
 
 pub(super) fn save(store: &Store, path: &Path) -> SqliteResult<SavedState> {
     let Some(found) = find(path)? else { return Ok(StateFiles::default().save(&store.batch()?)?) };
-    let mut state = match open(path).and_then(|db| save_from(store, &db)) {
+    let mut state = match save_live(store, path) {
         Err(failure) if failure.is_corruption() => save_raw(store, path)?,
         state => state?,
     };
@@ -107,15 +101,44 @@ pub(super) fn save(store: &Store, path: &Path) -> SqliteResult<SavedState> {
     Ok(state)
 }
 
+/// Saves the database at `path`, unless it is proven to be as it was last saved.
+fn save_live(store: &Store, path: &Path) -> SqliteResult<SavedState> {
+    let opened = os::clock::file_clock();
+    let db = open(path)?;
+    let evidence = Evidence::read(&db, path, opened)?;
+    let batch = store.batch()?;
+    let key = format!("sqlite {path:?}");
+    let mut earlier = Vec::new();
+    if let Some((snapshot, known)) = batch.recall_with::<Option<Evidence>>(&key)? {
+        if evidence.is_some() && evidence == known {
+            return Ok(state_of(snapshot));
+        }
+        earlier = match chunks_of(store, &state_of(snapshot)) {
+            // All of it is read anyway, which stores what was lost.
+            Err(error) if error.kind() == ErrorKind::Damaged => Vec::new(),
+            chunks => chunks?,
+        };
+    }
+    let state = save_pages(&batch, &db, &earlier)?;
+    batch.remember_with(&key, state.content[0], &evidence)?;
+    Ok(state)
+}
+
+fn chunks_of(store: &Store, state: &SavedState) -> Result<Vec<ContentId>> {
+    match Image::of(store, state)? {
+        Image::Database(content) => store.chunks(content),
+        Image::Unreadable | Image::Absent => Ok(Vec::new()),
+    }
+}
+
 pub(super) fn save_from(store: &Store, db: &Connection) -> SqliteResult<SavedState> {
-    let scratch = store.scratch()?;
-    let copy = scratch.path().join(DATABASE);
-    let mut target = open_scratch(&copy)?;
-    target.execute_batch("PRAGMA journal_mode = OFF")?;
-    // Copying in one step gives the database as of one moment.
-    backup_step(&Backup::new(db, &mut target)?, ALL_PAGES)?;
-    target.close().map_err(|(_, cause)| cause)?;
-    Ok(save_files(store, [(DATABASE.to_owned(), copy)])?)
+    save_pages(&store.batch()?, db, &[])
+}
+
+fn save_pages(batch: &Batch, db: &Connection, earlier: &[ContentId]) -> SqliteResult<SavedState> {
+    let mut files = StateFiles::default();
+    files.insert(DATABASE, pages::store(batch, db, earlier)?);
+    Ok(files.save(batch)?)
 }
 
 fn save_raw(store: &Store, path: &Path) -> Result<SavedState> {
@@ -136,19 +159,7 @@ fn save_files(
     let mut saved = StateFiles::default();
     for (name, path) in files {
         let file = File::open(&path).context("open", &path)?;
-        saved.insert(name, ContentWriter::new(&batch, CUT).copy(file, &path)?);
+        saved.insert(name, ContentWriter::new(&batch, Cut::Every(CHUNK_BYTES)).copy(file, &path)?);
     }
     saved.save(&batch)
-}
-
-/// Copies this many pages. With 0 it only takes the locks.
-pub(super) fn backup_step(backup: &Backup, pages: i32) -> SqliteResult<()> {
-    match backup.step(pages)? {
-        StepResult::Done => Ok(()),
-        StepResult::More if pages == 0 => Ok(()),
-        _ => Err(SqliteError::Engine(rusqlite::Error::SqliteFailure(
-            ffi::Error::new(ffi::SQLITE_BUSY),
-            None,
-        ))),
-    }
 }

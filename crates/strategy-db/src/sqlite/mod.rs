@@ -1,10 +1,14 @@
 //! SQLite, and its `snapshot` strategy.
 
+mod btree;
+mod changed_pages;
 mod compare;
 mod connection;
 mod error;
+mod evidence;
 mod image;
 mod merge;
+mod pages;
 mod restore;
 mod row_text;
 mod rows;
@@ -13,6 +17,7 @@ mod scratch;
 mod shape;
 mod statements;
 mod transaction;
+mod virtual_file;
 mod write;
 
 use std::{

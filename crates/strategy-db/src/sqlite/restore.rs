@@ -22,9 +22,9 @@ use retake_tree_store::{DatabaseFile, refuse_open_databases, temporary_name};
 use rusqlite::{Connection, backup::Backup};
 
 use super::{
-    connection::{open, open_saved, select_number},
+    connection::{ALL_PAGES, backup_step, open, open_saved, select_number},
     error::SqliteResult,
-    image::{self, ALL_PAGES, DATABASE, RAW, backup_step, write_out},
+    image::{self, DATABASE, RAW, write_out},
     scratch::ScratchCopy,
 };
 use crate::{files::StateFiles, versions::Pair};

@@ -16,10 +16,14 @@ use super::{
 use crate::{
     report::{SAMPLES, counts, describe_row},
     sql::quote,
+    versions::Pair,
 };
 
 /// How many columns go into one call of `retake_digest`. A function takes only so many arguments.
 const DIGEST_ARGUMENTS: usize = 100;
+
+/// The name by which [`RowMatcher::changes_among`] reaches rowids. No column may have it.
+pub(super) const ROWID: &str = "_rowid_";
 
 /// How the rows of several versions of one table are matched.
 pub(super) struct RowMatcher<'a> {
@@ -145,7 +149,23 @@ impl<'a> RowMatcher<'a> {
 
     /// The rows that differ between the schemas `old` and `new`, if any do.
     pub(super) fn changes(&self, old: &str, new: &str) -> SqliteResult<Option<Changes>> {
+        self.changes_among(old, new, None)
+    }
+
+    /// [`changes`](Self::changes). If `among` names a table of rowids for each version, all other
+    /// rows are known to be in both.
+    pub(super) fn changes_among(
+        &self,
+        old: &str,
+        new: &str,
+        among: Option<Pair<&str>>,
+    ) -> SqliteResult<Option<Changes>> {
         let db = self.db;
+        let is_suspect = |alias: &str, rowids: Option<&str>| {
+            rowids.map_or("1".to_owned(), |rowids| format!("{alias}.{ROWID} IN {rowids}"))
+        };
+        let old_suspect = is_suspect("o", among.map(|tables| tables.old));
+        let new_suspect = is_suspect("n", among.map(|tables| tables.new));
         let table = temporary_table();
         let old = self.table(old);
         let new = self.table(new);
@@ -153,19 +173,26 @@ impl<'a> RowMatcher<'a> {
         let in_old = self.exists("o");
         db.execute_batch(&format!(
             "CREATE TABLE {table} ({}, in_old, in_new);
-             INSERT INTO {table} SELECT {}, {in_old}, 1 FROM {new} n LEFT JOIN {old} o ON {} WHERE NOT {in_old} OR NOT {}",
-            self.key_aliases(), column_list(&self.key, "n."), pairs("o", "n"), self.same("o", "n"),
+             INSERT INTO {table} SELECT {}, {in_old}, 1 FROM {new} n LEFT JOIN {old} o ON {}
+             WHERE {new_suspect} AND (NOT {in_old} OR NOT {})",
+            self.key_aliases(),
+            column_list(&self.key, "n."),
+            pairs("o", "n"),
+            self.same("o", "n"),
         ))?;
         let count = |from: &str| {
             select_number(db, &format!("SELECT count(*) FROM {from}")).map(|count| count as u64)
         };
         let added = count(&format!("{table} WHERE NOT in_old"))?;
         let changed = count(&format!("{table} WHERE in_old"))?;
-        let deleted = (count(&old)? + added).saturating_sub(count(&new)?);
+        let suspects = among.unwrap_or(Pair { old: &old, new: &new }).try_map(count)?;
+        let deleted = (suspects.old + added).saturating_sub(suspects.new);
         if deleted > 0 {
             db.execute_batch(&format!(
-                "INSERT INTO {table} SELECT {}, 1, 0 FROM {old} o WHERE NOT EXISTS (SELECT 1 FROM {new} n WHERE {})",
-                column_list(&self.key, "o."), pairs("n", "o"),
+                "INSERT INTO {table} SELECT {}, 1, 0 FROM {old} o
+                 WHERE {old_suspect} AND NOT EXISTS (SELECT 1 FROM {new} n WHERE {})",
+                column_list(&self.key, "o."),
+                pairs("n", "o"),
             ))?;
         }
         let mut changes = Changes { table, counts: counts(added, changed, deleted) };

@@ -5,9 +5,9 @@ use std::ops::Range;
 use retake_sandbox_core::{Patch, Result};
 use retake_store::{Store, tree::Node};
 
-use crate::lines::{self, Edit};
+use crate::lines::{self, Cursor, Edit};
 
-const CONTEXT_LINES: usize = 3;
+const CONTEXT_LINES: u32 = 3;
 
 /// Compares two versions of a path. A symlink's text is its target.
 pub fn patch(store: &Store, old: Option<&Node>, new: Option<&Node>) -> Result<Patch> {
@@ -32,31 +32,32 @@ pub fn patch(store: &Store, old: Option<&Node>, new: Option<&Node>) -> Result<Pa
 /// The hunks of a unified diff.
 pub fn unified(old: &[u8], new: &[u8]) -> Vec<u8> {
     let edits = lines::edits(old, new);
-    let old = lines::split(old);
-    let new = lines::split(new);
+    let old_length = lines::count(old);
+    let mut old = Cursor::new(old);
+    let mut new = Cursor::new(new);
     let mut out = Vec::new();
     for hunk in edits.chunk_by(|a: &Edit, b| b.old.start - a.old.end <= 2 * CONTEXT_LINES) {
         let first = &hunk[0];
         let last = &hunk[hunk.len() - 1];
         let before = first.old.start.min(CONTEXT_LINES);
-        let after = (old.len() - last.old.end).min(CONTEXT_LINES);
+        let after = (old_length - last.old.end).min(CONTEXT_LINES);
         let old_range = range(first.old.start - before..last.old.end + after);
         let new_range = range(first.new.start - before..last.new.end + after);
         out.extend(format!("@@ -{old_range} +{new_range} @@\n").bytes());
         let mut position = first.old.start - before;
         for edit in hunk {
-            write_lines(&mut out, b' ', &old[position..edit.old.start]);
-            write_lines(&mut out, b'-', &old[edit.old.clone()]);
-            write_lines(&mut out, b'+', &new[edit.new.clone()]);
+            write_lines(&mut out, b' ', old.take(position..edit.old.start));
+            write_lines(&mut out, b'-', old.take(edit.old.clone()));
+            write_lines(&mut out, b'+', new.take(edit.new.clone()));
             position = edit.old.end;
         }
-        write_lines(&mut out, b' ', &old[position..position + after]);
+        write_lines(&mut out, b' ', old.take(position..position + after));
     }
     out
 }
 
 /// A range of lines, as the header of a hunk spells it.
-fn range(lines: Range<usize>) -> String {
+fn range(lines: Range<u32>) -> String {
     match lines.len() {
         0 => format!("{},0", lines.start),
         1 => lines.end.to_string(),
@@ -64,8 +65,8 @@ fn range(lines: Range<usize>) -> String {
     }
 }
 
-fn write_lines(out: &mut Vec<u8>, sign: u8, lines: &[&[u8]]) {
-    for line in lines {
+fn write_lines(out: &mut Vec<u8>, sign: u8, text: &[u8]) {
+    for line in lines::split(text) {
         out.push(sign);
         out.extend_from_slice(line);
         if !line.ends_with(b"\n") {

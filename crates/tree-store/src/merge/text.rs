@@ -8,7 +8,7 @@ use std::ops::Range;
 use retake_sandbox_core::Prefer;
 
 use super::ThreeWay;
-use crate::lines::{self, Edit};
+use crate::lines::{self, Cursor, Edit};
 
 /// How many places of one file a conflict names. The rest are counted.
 const NAMED_PLACES: usize = 10;
@@ -16,7 +16,7 @@ const MARKERS: [&str; 3] = ["<<<<<<<", "|||||||", ">>>>>>>"];
 
 /// One side's lines, and the edits that turn the base into them.
 struct Side<'a> {
-    lines: Vec<&'a [u8]>,
+    lines: Cursor<'a>,
     edits: Vec<Edit>,
     /// The edits that belong to the region being merged. Those before it are done.
     taken: Range<usize>,
@@ -24,7 +24,7 @@ struct Side<'a> {
 
 impl<'a> Side<'a> {
     fn new(base: &[u8], text: &'a [u8]) -> Self {
-        Self { lines: lines::split(text), edits: lines::edits(base, text), taken: 0..0 }
+        Self { lines: Cursor::new(text), edits: lines::edits(base, text), taken: 0..0 }
     }
 
     fn next_edit(&self) -> Option<&Edit> {
@@ -33,7 +33,7 @@ impl<'a> Side<'a> {
 
     /// Takes the next edit if it touches `region` of the base, and widens the region to hold it.
     /// Returns whether it did.
-    fn take_touching_edit(&mut self, region: &mut Range<usize>) -> bool {
+    fn take_touching_edit(&mut self, region: &mut Range<u32>) -> bool {
         let Some(edit) = self.next_edit() else { return false };
         if edit.old.start > region.end {
             return false;
@@ -44,7 +44,7 @@ impl<'a> Side<'a> {
     }
 
     /// Ends `region`, and returns which lines it became, if this side changed it.
-    fn finish_region(&mut self, region: &Range<usize>) -> Option<Range<usize>> {
+    fn finish_region(&mut self, region: &Range<u32>) -> Option<Range<u32>> {
         let taken = &self.edits[self.taken.clone()];
         self.taken.start = self.taken.end;
         let first = taken.first()?;
@@ -56,45 +56,61 @@ impl<'a> Side<'a> {
 }
 
 /// A stretch of the merged text.
-enum Hunk {
-    Merged(Vec<u8>),
+enum Hunk<'a> {
+    Merged(&'a [u8]),
     Conflict {
-        texts: ThreeWay<Vec<u8>>,
+        texts: ThreeWay<&'a [u8]>,
         /// Where it is in the present text, counted from 0.
-        lines: Range<usize>,
+        lines: Range<u32>,
     },
 }
 
-fn hunks(base: &[u8], present: &[u8], incoming: &[u8]) -> Vec<Hunk> {
-    let mut present = Side::new(base, present);
-    let mut incoming = Side::new(base, incoming);
-    let base = lines::split(base);
-    let mut hunks = Vec::new();
-    // The lines of the base before this one are merged.
-    let mut position = 0;
-    loop {
+/// Goes through the merged text, hunk by hunk.
+struct Hunks<'a> {
+    /// Absent once all of it is merged.
+    base: Option<Cursor<'a>>,
+    /// The lines of the base before this one are merged.
+    position: u32,
+    present: Side<'a>,
+    incoming: Side<'a>,
+}
+
+fn hunks<'a>(base: &'a [u8], present: &'a [u8], incoming: &'a [u8]) -> Hunks<'a> {
+    let present = Side::new(base, present);
+    let incoming = Side::new(base, incoming);
+    Hunks { base: Some(Cursor::new(base)), position: 0, present, incoming }
+}
+
+impl<'a> Iterator for Hunks<'a> {
+    type Item = Hunk<'a>;
+
+    fn next(&mut self) -> Option<Hunk<'a>> {
+        let Self { position, present, incoming, .. } = self;
         let next_edits = present.next_edit().into_iter().chain(incoming.next_edit());
         let Some(start) = next_edits.map(|edit| edit.old.start).min() else {
-            hunks.push(Hunk::Merged(base[position..].concat()));
-            return hunks;
+            return Some(Hunk::Merged(self.base.take()?.rest()));
         };
+        let base = self.base.as_mut()?;
+        if *position < start {
+            let unchanged = base.take(*position..start);
+            *position = start;
+            return Some(Hunk::Merged(unchanged));
+        }
         let mut region = start..start;
         while present.take_touching_edit(&mut region) || incoming.take_touching_edit(&mut region) {}
 
-        hunks.push(Hunk::Merged(base[position..start].concat()));
-        position = region.end;
-        let base = base[region.clone()].concat();
+        *position = region.end;
+        let base = base.take(region.clone());
         let lines = present.finish_region(&region);
-        let incoming = incoming.finish_region(&region).map(|it| incoming.lines[it].concat());
         let texts = ThreeWay {
-            present: lines.clone().map_or(base.clone(), |it| present.lines[it].concat()),
-            incoming: incoming.unwrap_or(base.clone()),
             base,
+            present: lines.clone().map_or(base, |lines| present.lines.take(lines)),
+            incoming: incoming.finish_region(&region).map_or(base, |it| incoming.lines.take(it)),
         };
-        hunks.push(match texts.as_ref().choose(None) {
-            Some(text) => Hunk::Merged(text.clone()),
+        Some(match texts.choose(None) {
+            Some(text) => Hunk::Merged(text),
             None => Hunk::Conflict { texts, lines: lines.unwrap_or_default() },
-        });
+        })
     }
 }
 
@@ -118,16 +134,19 @@ pub fn merge(
 /// Where the conflicts are in the present text, such as `line 3, lines 7-9`.
 pub(super) fn describe_conflicts(base: &[u8], present: &[u8], incoming: &[u8]) -> String {
     let mut places = Vec::new();
+    let mut more = 0;
     for hunk in hunks(base, present, incoming) {
-        if let Hunk::Conflict { lines, .. } = hunk {
+        let Hunk::Conflict { lines, .. } = hunk else { continue };
+        if places.len() == NAMED_PLACES {
+            more += 1;
+        } else {
             places.push(match lines.len() {
                 0 | 1 => format!("line {}", lines.start + 1),
                 _ => format!("lines {}-{}", lines.start + 1, lines.end),
             });
         }
     }
-    if places.len() > NAMED_PLACES {
-        let more = places.drain(NAMED_PLACES..).count();
+    if more > 0 {
         places.push(format!("and {more} more"));
     }
     places.join(", ")
@@ -135,7 +154,7 @@ pub(super) fn describe_conflicts(base: &[u8], present: &[u8], incoming: &[u8]) -
 
 /// The merged text with git's markers around each conflict, for a person to edit.
 pub fn with_markers(texts: ThreeWay<&[u8]>, labels: ThreeWay<&str>) -> Vec<u8> {
-    let has_crlf = lines::split(texts.present).first().is_some_and(|it| it.ends_with(b"\r\n"));
+    let has_crlf = lines::split(texts.present).next().is_some_and(|it| it.ends_with(b"\r\n"));
     let line_end = if has_crlf { "\r\n" } else { "\n" };
     let mut marked = Vec::new();
     for hunk in hunks(texts.base, texts.present, texts.incoming) {
@@ -150,12 +169,13 @@ pub fn with_markers(texts: ThreeWay<&[u8]>, labels: ThreeWay<&str>) -> Vec<u8> {
             (format!("<<<<<<< {}", labels.present), texts.present),
             (format!("||||||| {}", labels.base), texts.base),
             ("=======".to_owned(), texts.incoming),
-            (format!(">>>>>>> {}", labels.incoming), Vec::new()),
+            (format!(">>>>>>> {}", labels.incoming), &[]),
         ] {
             if !marked.is_empty() && !marked.ends_with(b"\n") {
                 marked.extend(line_end.bytes());
             }
-            marked.extend(marker.bytes().chain(line_end.bytes()).chain(text));
+            marked.extend(marker.bytes().chain(line_end.bytes()));
+            marked.extend(text);
         }
     }
     marked
@@ -167,7 +187,7 @@ pub fn first_marker(edited: &[u8], sides: [&[u8]; 2]) -> Option<usize> {
     let is_marker = |line: &[u8]| {
         line == b"=======" || MARKERS.iter().any(|marker| line.starts_with(marker.as_bytes()))
     };
-    let markers_of = |text| lines::split(text).into_iter().map(<[u8]>::trim_ascii_end);
+    let markers_of = |text| lines::split(text).map(<[u8]>::trim_ascii_end);
     let mut own: Vec<&[u8]> =
         sides.into_iter().flat_map(markers_of).filter(|line| is_marker(line)).collect();
     let edited = edited.strip_prefix("\u{feff}".as_bytes()).unwrap_or(edited);

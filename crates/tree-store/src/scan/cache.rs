@@ -26,7 +26,7 @@ const CHECKSUM_BYTES: usize = 32;
 
 /// What must be equal for an entry to count as unchanged.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Stamp {
+pub struct Stamp {
     mode: u32,
     size: u64,
     inode: u64,
@@ -41,7 +41,7 @@ impl Stamp {
     }
 
     /// The stamp, unless a write after `scan_start` could leave it as it is.
-    pub(crate) fn trusted(stat: &Stat, scan_start: Time) -> Option<Self> {
+    pub fn trusted(stat: &Stat, scan_start: Time) -> Option<Self> {
         // A filesystem with coarse times may round down by as much as two seconds.
         let slack = if is_coarse(stat.ctime) { 2 } else { 0 };
         let ctime = Time { seconds: stat.ctime.seconds.saturating_add(slack), ..stat.ctime };
