@@ -33,6 +33,8 @@ pub enum Role {
     Network,
     /// Serves the socket through which one command reaches a container engine.
     Engine,
+    /// Runs in a helper container, prints the fingerprints of the engine's directories, and ends.
+    Fingerprints,
 }
 
 impl Role {
@@ -44,6 +46,7 @@ impl Role {
             Self::Supervisor => "supervisor",
             Self::Network => "network",
             Self::Engine => "engine",
+            Self::Fingerprints => "fingerprints",
         }
     }
 
@@ -55,6 +58,7 @@ impl Role {
             Self::Supervisor,
             Self::Network,
             Self::Engine,
+            Self::Fingerprints,
         ]
         .into_iter()
         .find(|role| word == role.word())
@@ -98,8 +102,9 @@ impl Role {
     /// The process must have just started: one thread, and no descriptor of its own.
     #[allow(unsafe_code)]
     pub unsafe fn run(self, path: &Path, retention: impl FnOnce() -> Result<()>) -> ExitCode {
+        // The first process of a container has a session of its own already.
         // SAFETY: that is this function's own condition.
-        if unsafe { os::background::detach() }.is_err() {
+        if self != Self::Fingerprints && unsafe { os::background::detach() }.is_err() {
             return ExitCode::FAILURE;
         }
         let has_worked = match self {
@@ -107,6 +112,10 @@ impl Role {
             Self::Transaction => retake_strategy_db::keep().is_ok(),
             #[cfg(not(feature = "database-backends"))]
             Self::Transaction => false,
+            #[cfg(feature = "container")]
+            Self::Fingerprints => retake_strategy_container::print_fingerprints(path).is_ok(),
+            #[cfg(not(feature = "container"))]
+            Self::Fingerprints => false,
             Self::Watcher => retake_tree_store::serve_watcher(path).is_ok(),
             // Opening a state that has been removed would make it anew.
             Self::Retention => path.join("catalog.db").exists() && retention().is_ok(),

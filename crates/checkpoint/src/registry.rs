@@ -23,6 +23,12 @@ pub struct PassedOver {
     pub reason: String,
 }
 
+/// The commands that backends run retake's own program by, if there is such a program.
+pub(crate) struct Keepers {
+    pub(crate) transaction: Option<Vec<OsString>>,
+    pub(crate) fingerprints: Option<Vec<OsString>>,
+}
+
 pub(crate) struct Registry(Vec<Arc<dyn Backend>>);
 
 impl Registry {
@@ -30,12 +36,17 @@ impl Registry {
     pub(crate) fn new(
         store: &Arc<Store>,
         watching: &Watching,
-        keeper: Option<Vec<OsString>>,
+        keepers: Keepers,
         custom: Vec<Arc<dyn Backend>>,
     ) -> Self {
         Self(
-            [directories(store, watching), databases(store, keeper), containers(store), custom]
-                .concat(),
+            [
+                directories(store, watching),
+                databases(store, keepers.transaction),
+                containers(store, keepers.fingerprints),
+                custom,
+            ]
+            .concat(),
         )
     }
 
@@ -232,16 +243,16 @@ fn databases(_: &Arc<Store>, _: Option<Vec<OsString>>) -> Vec<Arc<dyn Backend>> 
 }
 
 #[cfg(feature = "container")]
-fn containers(store: &Arc<Store>) -> Vec<Arc<dyn Backend>> {
+fn containers(store: &Arc<Store>, keeper: Option<Vec<OsString>>) -> Vec<Arc<dyn Backend>> {
     #[cfg(feature = "postgres")]
     let databases = Some(retake_strategy_db::service_engine(store));
     #[cfg(not(feature = "postgres"))]
     let databases = None;
-    retake_strategy_container::backends(store, GIT, databases)
+    retake_strategy_container::backends(store, GIT, databases, keeper)
 }
 
 #[cfg(not(feature = "container"))]
-fn containers(_: &Arc<Store>) -> Vec<Arc<dyn Backend>> {
+fn containers(_: &Arc<Store>, _: Option<Vec<OsString>>) -> Vec<Arc<dyn Backend>> {
     Vec::new()
 }
 

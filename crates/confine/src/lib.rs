@@ -38,10 +38,11 @@ pub use engines::{
     variable_to_reach_engine,
 };
 pub use intercept::{
-    Connection, Diversions, DivertedFile, ReadyInterception, Relay, probe_interception, supervise,
+    Connection, Diversions, DivertedFile, LayeredCache, ReadyInterception, Relay,
+    probe_interception, supervise,
 };
 pub use network::{NetworkSettings, PrivateNetwork, PublishedPort, keep_network, probe_network};
-pub use overlay::open_overlay;
+pub use overlay::{is_mounted, open_overlay};
 pub use processes::Family;
 pub use setup::{Confinement, Namespaces, probe_namespaces};
 pub use stand_ins::StandIn;

@@ -86,6 +86,11 @@ pub(crate) fn options(lower: &Path, upper: &Path, work: &Path, more: &str) -> Re
     c_string(OsStr::from_bytes(&options))
 }
 
+/// Whether a running command has `overlay` mounted.
+pub fn is_mounted(overlay: &Overlay) -> Result<bool> {
+    Ok(Holder::find(&overlay.name)?.is_some())
+}
+
 /// Opens the root of an overlay, though it is not mounted in this process's namespace. The
 /// overlay stays usable while the descriptor is open.
 pub fn open_overlay(overlay: &Overlay) -> Result<File> {

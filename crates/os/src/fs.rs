@@ -75,6 +75,11 @@ pub enum FileType {
 }
 
 impl Stat {
+    /// Whether it is a character device, as overlayfs's mark of a deletion is.
+    pub fn is_character_device(&self) -> bool {
+        self.mode & libc::S_IFMT == libc::S_IFCHR
+    }
+
     /// The type bits of the mode.
     pub fn file_type(&self) -> FileType {
         match SFlag::from_bits_retain(self.mode) & SFlag::S_IFMT {

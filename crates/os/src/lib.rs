@@ -24,7 +24,7 @@ use std::io;
 
 #[cfg(target_os = "linux")]
 pub use linux::{
-    background, clock, data, filesystems, inode_flags, inotify, mounts, process, xattr,
+    background, clock, data, filesystems, inode_flags, inotify, mounts, process, subvolumes, xattr,
 };
 pub use nix::errno::Errno;
 

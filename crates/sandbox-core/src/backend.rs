@@ -60,6 +60,13 @@ pub trait Backend: Send + Sync {
     /// since saved states and the original can be used without it.
     async fn open(&self, record: &SandboxRecord) -> Result<Box<dyn Sandbox>>;
 
+    /// Called before `destroy` when the plan has closed. It may set the sandbox aside, less all
+    /// that was done in it, for a later `create` to start from.
+    #[doc(hidden)]
+    async fn set_aside(&self, _record: &SandboxRecord) -> Result<()> {
+        Ok(())
+    }
+
     /// Removes whatever `create` made, in whole or in part, and nothing else. Saved
     /// states stay usable. Destroying twice is not an error.
     async fn destroy(&self, record: &SandboxRecord) -> Result<()>;

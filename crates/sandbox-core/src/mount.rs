@@ -40,6 +40,10 @@ pub struct Overlay {
 }
 
 impl Overlay {
+    /// Starts the name of a layer over a cache directory. Its `target` is its upper layer too.
+    #[doc(hidden)]
+    pub const CACHE_PREFIX: &str = "retake-cache-";
+
     /// An overlay.
     pub fn new(name: String, lower: PathBuf, layers: PathBuf, target: PathBuf) -> Self {
         Self { name, lower, layers, target }

@@ -38,6 +38,8 @@ pub(crate) struct ContainerBackend {
     pub(crate) store: Arc<Store>,
     pub(crate) git: Option<&'static dyn GitState>,
     pub(crate) strategy: SandboxStrategy,
+    /// See [`ContainerContext::keeper`].
+    pub(crate) keeper: Option<Vec<OsString>>,
 }
 
 #[async_trait]
@@ -151,8 +153,10 @@ impl ContainerSandbox {
         &self,
         work: impl FnOnce(&ContainerContext) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        self.on_states(|states| {
-            let context = ContainerContext::open(states)?;
+        let keeper = self.backend.keeper.clone();
+        self.on_states(move |states| {
+            let context =
+                ContainerContext { keeper: keeper.as_deref(), ..ContainerContext::open(states)? };
             context.end_stale_pause()?;
             context.remove_stale_helper()?;
             context.end_stale_cut()?;

@@ -54,3 +54,5 @@ pub use archive::read::fuzz;
 pub use kinds::KINDS;
 #[cfg(feature = "backends")]
 pub use socket::Guard;
+#[cfg(feature = "backends")]
+pub use state::fingerprint::print_fingerprints;

@@ -10,6 +10,7 @@ mod outside_repository;
 #[cfg(target_os = "linux")]
 mod overlay;
 mod snapshot;
+mod survey;
 #[cfg(target_os = "linux")]
 mod upper_layer;
 

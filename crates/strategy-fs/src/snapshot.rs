@@ -6,7 +6,7 @@ use retake_sandbox_core::{
     Result, SandboxRecord, SandboxRequest, SandboxStrategy, SavedState, Side,
 };
 use retake_store::{Snapshot, Store};
-use retake_tree_store::{DirectoryContext, DirectoryStrategy, Fill};
+use retake_tree_store::{DirectoryContext, DirectoryStrategy, Trust};
 
 use crate::outside_repository;
 
@@ -31,7 +31,7 @@ impl DirectoryStrategy for FromSnapshot {
         match from {
             Some(snapshot) => context.fill_with(snapshot, None),
             None if context.record.in_place => self.scan(context, Side::Original),
-            None => context.fill(Fill::Store),
+            None => context.fill(&context.scan(Side::Original, Trust::Cache)?, None),
         }
     }
 }

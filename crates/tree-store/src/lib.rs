@@ -51,11 +51,11 @@ use own_names::belongs_to_a_sandbox;
 pub use own_names::{STATE_DIRECTORY_PREFIX, WORKTREE_PREFIX, is_temporary_name, temporary_name};
 pub use patterns::{Presence, presence};
 pub use repositories::without_transient_files;
-pub use rules::Coverage;
+pub use rules::{CACHE_TAG, Coverage};
 pub use sandbox::{
-    CommitRequest, DirectoryBackend, DirectoryContext, DirectoryStrategy, Fill, GitState, Identity,
-    KINDS, LinkOut, Merged, Part, States, Uncovered, Whereabouts, is_missing, links_leading_out,
-    resembles, uncovered, unique_name, with_hidden_paths,
+    CommitRequest, DirectoryBackend, DirectoryContext, DirectoryStrategy, GitState, Identity,
+    KINDS, LinkOut, Merged, Part, Spares, States, Uncovered, Whereabouts, is_missing,
+    links_leading_out, resembles, uncovered, unique_name, with_hidden_paths,
 };
 pub use scan::{
     Omissions, Scanned, Trust,
@@ -66,5 +66,6 @@ pub use scan::{
 pub use selection::Selection;
 pub use watch::{Watching, serve_stdin as serve_watcher};
 pub use write::{
-    BuildRole, BuildRoleOf, DatabaseFile, Origin, Rewrite, Root, populate, refuse_open_databases,
+    BuildRole, BuildRoleOf, DatabaseFile, Duplication, Origin, Rewrite, Root, duplicate_cache,
+    populate, refuse_open_databases,
 };

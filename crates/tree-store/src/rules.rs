@@ -13,7 +13,8 @@ use retake_store::tree::Reason;
 
 use crate::{entries::is_git_directory, repositories::is_jj_directory};
 
-const CACHE_TAG: &[u8] = b"CACHEDIR.TAG";
+/// The file that marks a directory as a cache.
+pub const CACHE_TAG: &[u8] = b"CACHEDIR.TAG";
 const CACHE_SIGNATURE: &[u8; 43] = b"Signature: 8a477f597d28d172789f06886806bc55";
 /// Some tools tag virtual environments as caches, but they are costly to rebuild.
 const VIRTUAL_ENVIRONMENT_MARK: &[u8] = b"pyvenv.cfg";
@@ -122,6 +123,10 @@ pub(crate) fn marks_caches(name: &[u8]) -> bool {
 
 /// A tag that cannot be read is not valid. Its directory is then saved, which reports why.
 fn has_valid_tag(directory: &File) -> bool {
+    // That is how the layer over a cache marks the tag as deleted. The rest is still only a layer.
+    if os::fs::stat(directory, CACHE_TAG).is_ok_and(|tag| tag.is_character_device()) {
+        return true;
+    }
     let mut start = [0; CACHE_SIGNATURE.len()];
     let read =
         os::fs::open_file(directory, CACHE_TAG).and_then(|mut tag| tag.read_exact(&mut start));

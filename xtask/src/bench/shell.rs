@@ -24,14 +24,15 @@ edit() { for tree; do [ ! -d $tree ] || while read -r file; do echo $$ >> "$tree
 same() { (cd $1; bench-oracle) > expected; (cd $2; bench-oracle) | cmp - expected; }
 saved() { retake plan export p $(retake plan show p --json | grep -o 'head_checkpoint_id":"[^"]*' | cut -d'"' -f3) out; same $1 out; rm -r out; }
 warm() { export RETAKE_SANDBOX_WATCH=on; retake plan checkpoint p; sleep $1; retake plan checkpoint p; retake plan checkpoint p; }
+for programs in /usr/lib/postgresql/*/bin; do PATH=$programs:$PATH; done
 export PGHOST=127.0.0.1 PGPORT=54987 PGUSER=postgres SERVER=postgres://postgres@127.0.0.1:54987
 as_postgres() { (cd server; runuser -u postgres -- "$@"); }
 start_postgres() {
-    chmod 755 .; install -d -o postgres server; as_postgres $(pg_config --bindir)/initdb -A trust data
+    chmod 755 .; install -d -o postgres server; as_postgres initdb -A trust data
     as_postgres openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=localhost -keyout data/server.key -out data/server.crt 2>&1
-    as_postgres $(pg_config --bindir)/pg_ctl -D data -l log -o "-p $PGPORT -k $PWD/server $1" -w start
+    as_postgres pg_ctl -D data -l log -o "-p $PGPORT -k $PWD/server $1" -w start
 }
-stop_postgres() { as_postgres $(pg_config --bindir)/pg_ctl -D data -m immediate stop; }
+stop_postgres() { as_postgres pg_ctl -D data -m immediate stop; }
 accounts() { psql -XAt $1 -c 'COPY (TABLE pgbench_accounts ORDER BY aid) TO STDOUT' | md5sum | cut -c-32; }
 "#;
 

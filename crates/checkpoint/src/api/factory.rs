@@ -27,7 +27,7 @@ use crate::{
     keeper::Role,
     model::{PlanRequest, Policy, verify_resource},
     operations::{add_companions, create, describe_all, find_moved_plan},
-    registry::Registry,
+    registry::{Keepers, Registry},
     run::STRICT_VARIABLE,
     session::{erase_abandoned, measure_sandboxes},
     upkeep::{
@@ -338,7 +338,11 @@ impl FactoryBuilder {
         if let Some(owner) = other_owner {
             owner.hand_back(store.home())?;
         }
-        let registry = Registry::new(&store, &watching, command(Role::Transaction), backends);
+        let keepers = Keepers {
+            transaction: command(Role::Transaction),
+            fingerprints: command(Role::Fingerprints),
+        };
+        let registry = Registry::new(&store, &watching, keepers, backends);
         // A strict command's limit to one plan holds only in the store that has that plan.
         let is_ours = |plan: &String| store.home().join("plans").join(plan).is_dir();
         let strict_plan = env::var(STRICT_VARIABLE).ok().filter(is_ours);

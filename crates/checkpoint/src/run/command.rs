@@ -38,6 +38,7 @@ pub struct Command {
     directory: Option<PathBuf>,
     pub(crate) foreground: bool,
     pub(crate) on_start: fn(),
+    pub(crate) is_first: bool,
     pub(crate) strict: bool,
     pub(crate) allow_write: Vec<PathBuf>,
     pub(crate) no_network: bool,
@@ -58,6 +59,7 @@ impl Command {
             directory: None,
             foreground: false,
             on_start: || {},
+            is_first: false,
             strict: false,
             allow_write: Vec::new(),
             no_network: false,
@@ -126,6 +128,13 @@ impl Command {
     #[doc(hidden)]
     pub fn on_start(mut self, callback: fn()) -> Self {
         self.on_start = callback;
+        self
+    }
+
+    /// Says that the plan was made just now, for this command.
+    #[doc(hidden)]
+    pub fn in_new_plan(mut self) -> Self {
+        self.is_first = true;
         self
     }
 

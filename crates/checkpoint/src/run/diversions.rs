@@ -1,10 +1,12 @@
 //! Leading a command to its sandboxes where no mount can: at a server's address, and when it
-//! removes or replaces a file that is a resource of its own.
+//! removes or replaces a file that is a resource of its own, or removes a cache with a layer.
 
 use std::os::unix::net::UnixStream;
 
-use retake_confine::{Diversions, DivertedFile, ReadyInterception, StandIn, probe_interception};
-use retake_sandbox_core::{IoContext, Redirect, Result};
+use retake_confine::{
+    Diversions, DivertedFile, LayeredCache, ReadyInterception, StandIn, probe_interception,
+};
+use retake_sandbox_core::{IoContext, Mount, Overlay, Redirect, Result};
 
 use super::{command::Command, confinement::Launch};
 use crate::{catalog::PlanRecord, context::Context, keeper::Role, kinds::kind_of};
@@ -46,7 +48,8 @@ impl Launch {
         command: &Command,
     ) -> Result<()> {
         let files = self.covered_files(plan);
-        if servers.is_empty() && files.is_empty() {
+        let caches = self.layered_caches();
+        if servers.is_empty() && files.is_empty() && caches.is_empty() {
             return Ok(());
         }
         if let Err(error) = probe_interception(self.confinement.namespaces.is_some()) {
@@ -60,6 +63,7 @@ impl Launch {
             servers: servers.iter().map(|server| server.redirect.clone()).collect(),
             is_cut_off: command.no_network,
             files,
+            caches,
             may_move_files: !command.strict,
         };
         let directory = context.plan_directory(&plan.id);
@@ -71,6 +75,17 @@ impl Launch {
         self.confinement.interception = Some(ReadyInterception::new(supervisor, &diversions)?);
         self.redirected = servers;
         Ok(())
+    }
+
+    fn layered_caches(&self) -> Vec<LayeredCache> {
+        let mounts = self.confinement.namespaces.iter().flat_map(|namespaces| &namespaces.mounts);
+        let cache = |mount: &Mount| match mount {
+            Mount::Overlay(overlay) if overlay.name.starts_with(Overlay::CACHE_PREFIX) => {
+                Some(LayeredCache(overlay.target.clone()))
+            }
+            _ => None,
+        };
+        mounts.filter_map(cache).collect()
     }
 
     /// The files whose paths are covered by symlinks to their sandboxes, with their sidecars.

@@ -41,6 +41,8 @@ pub struct Running {
     pub(super) argv: Vec<String>,
     pub(super) deadline: Option<Instant>,
     pub(super) timed_out: bool,
+    /// See [`Command::in_new_plan`](crate::Command::in_new_plan).
+    pub(super) is_first: bool,
     /// The checkpoint from just before it started. Absent if the plan protects nothing.
     pub(super) before: Option<Checkpoint>,
     /// For the checkpoint after it.
@@ -125,7 +127,8 @@ impl Running {
         }
         // The save that follows gives a container its network back.
         self.entrance = None;
-        let Self { plan, argv, before, options, timed_out, _commands_lock, _pin, .. } = self;
+        let Self { plan, argv, before, options, timed_out, is_first, _commands_lock, _pin, .. } =
+            self;
         let exit_code = if timed_out { TIMED_OUT } else { exit_code };
         let finished = Finished {
             exit_code,
@@ -136,7 +139,12 @@ impl Running {
         };
         let Some(before) = before else { return Ok(finished) };
         let saved = plan
-            .locked(move |session| session.after_command(before, argv, options, finished))
+            .locked(move |mut session| {
+                if is_first {
+                    session.start_no_watcher();
+                }
+                session.after_command(before, argv, options, finished)
+            })
             .await;
         saved.map_err(|error| {
             error.with_context(format!(

@@ -3,7 +3,7 @@
 use std::io;
 
 use retake_confine::explain;
-use retake_sandbox_core::{Error, ErrorKind, Result, text};
+use retake_sandbox_core::{Error, ErrorKind, Result, Watch, text};
 use retake_store::{blocking, random};
 use tokio::time::Instant;
 
@@ -48,9 +48,13 @@ impl Session {
         let mut before = None;
         if !self.members.is_empty() {
             let head = self.plan.head.clone();
-            before = Some(
-                self.ensure_checkpoint(self.save_watched().await?, Trigger::BeforeCommand).await?,
-            );
+            let states = if command.is_first {
+                self.start_no_watcher();
+                self.save_new_plan().await?
+            } else {
+                self.save_watched().await?
+            };
+            before = Some(self.ensure_checkpoint(states, Trigger::BeforeCommand).await?);
             if self.plan.head != head {
                 self.store(Journal::Keep).await?;
             }
@@ -80,6 +84,7 @@ impl Session {
             let program = command.argv[0].to_string_lossy().into_owned();
             let (on_start, timeout, options) =
                 (command.on_start, command.timeout, command.checkpoint.clone());
+            let is_first = command.is_first;
             let process = command.into_process(&record, plan.context.home(), launch)?;
             on_start();
             let child = tokio::process::Command::from(process)
@@ -88,6 +93,7 @@ impl Session {
             Ok(Running {
                 deadline: timeout.and_then(|limit| Instant::now().checked_add(limit)),
                 timed_out: false,
+                is_first,
                 options,
                 plan,
                 child,
@@ -101,6 +107,13 @@ impl Session {
             })
         })
         .await
+    }
+
+    /// A plan that is made for one command mostly ends with it, before a watcher would be of use.
+    pub(super) fn start_no_watcher(&mut self) {
+        if self.watch == Watch::Auto {
+            self.watch = Watch::Off;
+        }
     }
 
     async fn ways_to_sandboxes(&self, command: &Command, marker: &str) -> Result<Ways> {

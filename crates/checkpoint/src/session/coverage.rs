@@ -85,9 +85,11 @@ impl Session {
                 continue;
             }
             for gap in self.gaps(member, state, state.not_covered.clone()).await? {
-                // A clone starts with the original's caches. Other sandboxes start without.
-                if record.strategy == SandboxStrategy::CopyOnWrite
-                    && let Some(entry) = gap.entry.clone()
+                // Clones and copies start with the original's caches. Other sandboxes start without.
+                if matches!(
+                    record.strategy,
+                    SandboxStrategy::CopyOnWrite | SandboxStrategy::FilesystemCopy
+                ) && let Some(entry) = gap.entry.clone()
                 {
                     let root = root.to_owned();
                     let made = self.base().await?.created_at;

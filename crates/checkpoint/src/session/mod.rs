@@ -13,6 +13,7 @@ mod originals;
 mod processes;
 mod removal;
 mod requirements;
+mod saving;
 pub(crate) mod started;
 mod states;
 

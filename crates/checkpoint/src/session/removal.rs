@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use retake_confine::{EngineGuard, PrivateNetwork};
 use retake_sandbox_core::{Error, PlanId, Result};
-use retake_store::{blocking, remove_tree};
+use retake_store::{Store, blocking, remove_tree};
+use retake_tree_store::Spares;
 
 use super::{open::Session, started};
 use crate::{
@@ -25,7 +26,17 @@ impl Session {
     /// Removes the sandboxes of a closed plan. The plan is closed whatever happens here, so a
     /// failure is returned as a note for the user.
     pub(crate) async fn remove_sandboxes(&self) -> Option<String> {
-        let error = destroy_sandboxes(&self.context, &self.plan).await.err()?;
+        let removed = async {
+            destroy_sandboxes(&self.context, &self.plan, Leave::Spares).await?;
+            let budget = self.context.policy(&mut self.plan.clone()).await?.budget;
+            let trim = move |store: &Store| {
+                Spares::find(store)?
+                    .surplus(budget.saturating_sub(store.size()?), |_| true)
+                    .erase(store)
+            };
+            self.context.store.run(trim).await
+        };
+        let error = removed.await.err()?;
         Some(format!(
             "The plan is closed, but a sandbox could not be removed: {}. `retake plan purge {}` tries again.",
             error.describe(),
@@ -34,16 +45,23 @@ impl Session {
     }
 }
 
-async fn destroy_sandboxes(context: &Context, plan: &PlanRecord) -> Result<()> {
+/// What may stay of a plan's sandboxes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Leave {
+    Spares,
+    Nothing,
+}
+
+async fn destroy_sandboxes(context: &Context, plan: &PlanRecord, leave: Leave) -> Result<()> {
     started::ask(context, &plan.id, EngineGuard::release).await?;
     for entry in plan.sandboxes.iter().rev().filter(|entry| entry.is_protected()) {
         let record = &entry.record;
         started::reclaim(context, plan, record).await?;
-        context
-            .registry
-            .find(&record.resource.resource_type, &record.strategy)?
-            .destroy(record)
-            .await?;
+        let backend = context.registry.find(&record.resource.resource_type, &record.strategy)?;
+        if leave == Leave::Spares {
+            backend.set_aside(record).await?;
+        }
+        backend.destroy(record).await?;
     }
     let directory = context.plan_directory(&plan.id);
     let network = directory.clone();
@@ -53,7 +71,12 @@ async fn destroy_sandboxes(context: &Context, plan: &PlanRecord) -> Result<()> {
 
 /// Removes every trace of a plan whose lock the caller holds.
 pub(crate) async fn erase(context: &Context, plan: &PlanRecord) -> Result<()> {
-    destroy_sandboxes(context, plan).await?;
+    destroy_sandboxes(context, plan, Leave::Nothing).await?;
+    let id = plan.id.clone();
+    let erase_spares = move |store: &Store| {
+        Spares::find(store)?.surplus(u64::MAX, |plan| *plan != id).erase(store)
+    };
+    context.store.run(erase_spares).await?;
     started::ask(context, &plan.id, EngineGuard::purge).await?;
     let file = secrets::file(context.home(), &plan.id);
     context

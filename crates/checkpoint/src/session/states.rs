@@ -1,4 +1,4 @@
-//! Saving and comparing the states of all of a plan's sandboxes, and making checkpoints of them.
+//! Comparing the states of all of a plan's sandboxes, and making checkpoints of them.
 
 use std::{
     path::{Component, PathBuf},
@@ -8,8 +8,7 @@ use std::{
 use retake_sandbox_core::{
     CheckpointId, Diff, Difference, Error, ErrorKind, Result, SavedState, Side, text,
 };
-use retake_store::{Store, random};
-use retake_tree_store::with_hidden_paths;
+use retake_store::random;
 
 use super::{
     member::{Member, require_ability},
@@ -49,67 +48,6 @@ impl Session {
 
     pub(crate) async fn head(&self) -> Result<Checkpoint> {
         self.load(self.plan.head.as_ref()).await
-    }
-
-    /// Saves every sandbox. That makes no checkpoint.
-    pub(crate) async fn save_sandboxes(&self) -> Result<Vec<SavedState>> {
-        let mut states = Vec::new();
-        for member in &self.members {
-            states.push(member.sandbox.save(Side::Sandbox).await?);
-        }
-        self.with_hidden_paths(states).await
-    }
-
-    /// Saves every original, for a write between the two sets of states in `known`.
-    pub(crate) async fn save_originals(
-        &self,
-        known: [&[SavedState]; 2],
-    ) -> Result<Vec<SavedState>> {
-        let mut states = Vec::new();
-        for (index, member) in self.members.iter().enumerate() {
-            states.push(member.sandbox.save_original(&known.map(|all| all[index].clone())).await?);
-        }
-        Ok(states)
-    }
-
-    /// Saves one side. A sandbox that is lost counts as it was last saved.
-    pub(crate) async fn save_what_exists(&self, side: Side) -> Result<Vec<SavedState>> {
-        let mut states = self.head().await?.states();
-        if side == Side::Original {
-            return self.save_originals([&self.merge_base().await?, &states]).await;
-        }
-        for (member, state) in self.members.iter().zip(&mut states) {
-            if member.sandbox.exists().await? {
-                *state = member.sandbox.save(side).await?;
-            }
-        }
-        self.with_hidden_paths(states).await
-    }
-
-    /// Saves every sandbox, for a state that no write will build on.
-    pub(crate) async fn save_watched(&self) -> Result<Vec<SavedState>> {
-        let mut states = Vec::new();
-        for member in &self.members {
-            states.push(member.sandbox.save_watched(self.watch).await?);
-        }
-        self.with_hidden_paths(states).await
-    }
-
-    /// Inside a command, a hidden path cannot be read. It counts as the head has it.
-    async fn with_hidden_paths(&self, mut states: Vec<SavedState>) -> Result<Vec<SavedState>> {
-        for (index, Member { record, .. }) in self.members.iter().enumerate() {
-            let Some(root) = record.resource.location.as_path() else { continue };
-            let inside =
-                self.plan.surroundings.hide.iter().flat_map(|path| path.strip_prefix(root));
-            let hidden: Vec<PathBuf> = inside.map(PathBuf::from).collect();
-            if record.resource.resource_type.is_directory() && !hidden.is_empty() {
-                let (state, head) =
-                    (states[index].clone(), self.head().await?.states().swap_remove(index));
-                let keep = move |store: &Store| with_hidden_paths(store, state, &head, &hidden);
-                states[index] = self.context.store.run(keep).await?;
-            }
-        }
-        Ok(states)
     }
 
     /// Sorts paths by member, and fails if one cannot be limited to its paths.

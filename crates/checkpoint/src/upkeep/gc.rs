@@ -7,7 +7,7 @@ use std::{sync::Arc, time::Duration};
 
 use retake_sandbox_core::{CheckpointId, Error, ErrorKind, PlanId, Result};
 use retake_store::{Graph, Reach, Store};
-use retake_tree_store::is_useful_cache;
+use retake_tree_store::{Spares, is_useful_cache};
 
 use super::{
     budget::meet_budgets,
@@ -111,6 +111,23 @@ pub(super) async fn collect(context: &Arc<Context>, mode: Mode) -> Result<Collec
             "What retention never drops takes {} MiB, which is over the budget. \
              Purge a plan, or raise `retention.budget`.",
             bytes >> 20
+        ));
+    }
+    // Spare copies get only the room that saved work leaves.
+    let budget = survey.cases.iter().map(|case| case.policy.budget).min().unwrap_or(0);
+    let room = budget.saturating_sub(survey.spared_bytes);
+    let trim = move |store: &Store| {
+        let surplus = Spares::find(store)?.surplus(room, |_| true);
+        let bytes = surplus.bytes();
+        if mode != Mode::DryRun {
+            surplus.erase(store)?;
+        }
+        Ok(bytes)
+    };
+    if let bytes @ 1.. = context.store.run(trim).await? {
+        collected.notes.push(format!(
+            "The budget has no room for {} MiB of spare copies, so they go too.",
+            bytes.div_ceil(1 << 20)
         ));
     }
     let sizes = if mode == Mode::DryRun {

@@ -10,7 +10,8 @@ use std::{
 
 use retake_os as os;
 use retake_sandbox_core::{ErrorKind, IoContext, PlanId, Result};
-use retake_store::as_operation;
+use retake_store::{Store, as_operation};
+use retake_tree_store::Spares;
 
 use super::gc::{Mode, collect, drop_checkpoints};
 use crate::{
@@ -45,7 +46,7 @@ async fn consider(context: &Arc<Context>, plan: &PlanId, policy: &Policy) -> Res
     let UpkeepStatus { last, sequence, is_over_limit } =
         context.catalog.upkeep_status(plan, policy.checkpoints.saturating_add(stride)).await?;
     let store = Arc::clone(&context.store);
-    let size = blocking_short(move || store.size()).await?;
+    let size = blocking_short(move || occupied_bytes(&store)).await?;
     let is_late = last.time.elapsed().is_ok_and(|age| age > INTERVAL);
     let is_large = size > policy.budget && size > last.size.saturating_add(policy.budget / 20);
     // Inside a command, content cannot be collected.
@@ -69,6 +70,11 @@ async fn consider(context: &Arc<Context>, plan: &PlanId, policy: &Policy) -> Res
         ));
     }
     start(context).await
+}
+
+/// What counts against the budget.
+fn occupied_bytes(store: &Store) -> Result<u64> {
+    Ok(store.size()? + Spares::find(store)?.bytes())
 }
 
 /// Runs retention in a keeper, in a task, or if need be right here.
@@ -121,7 +127,7 @@ async fn run_round(context: &Arc<Context>) -> Result<()> {
     } else {
         drop_checkpoints(context).await
     };
-    let size = context.store.run(|store| store.size()).await?;
+    let size = context.store.run(occupied_bytes).await?;
     let record = move |upkeep: &mut Upkeep| match outcome {
         Ok(_) if sweeps => {
             upkeep.backlog = 0;

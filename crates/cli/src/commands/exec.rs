@@ -14,10 +14,17 @@ use crate::{
     signals,
 };
 
+/// Whether a plan was made for the command that it is to run.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum PlanAge {
+    New,
+    Old,
+}
+
 pub(super) async fn exec(app: &App<'_>, selected: &SelectedPlan, args: Exec) -> Result {
     require_limits_for(&args.allow_write, args.strict, &selected.info.surroundings)
         .map_err(Failure::Usage)?;
-    let finished = start(app, selected, args).await?.wait(app).await?;
+    let finished = start(app, selected, args, PlanAge::Old).await?.wait(app).await?;
     conclude(app, &replies::finished(&selected.info, &finished))
 }
 
@@ -31,6 +38,7 @@ pub(super) async fn start(
     app: &App<'_>,
     selected: &SelectedPlan,
     args: Exec,
+    age: PlanAge,
 ) -> Result<Foreground> {
     let mut words = args.command.into_iter();
     let mut command = Command::new(words.next().unwrap_or_default())
@@ -49,6 +57,9 @@ pub(super) async fn start(
     }
     if let Some(limit) = args.timeout {
         command = command.timeout(limit);
+    }
+    if age == PlanAge::New {
+        command = command.in_new_plan();
     }
     if args.no_network {
         command = command.no_network();

@@ -63,7 +63,7 @@ pub(super) async fn run(app: &App<'_>, args: Run) -> Result {
         )?;
     }
     let selected = make_plan(app, args.new, &args.exec).await?;
-    let command = match exec::start(app, &selected, args.exec).await {
+    let command = match exec::start(app, &selected, args.exec, exec::PlanAge::New).await {
         Ok(command) => command,
         Err(failure) => {
             // Nothing ran, so the plan holds nothing.

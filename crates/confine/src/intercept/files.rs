@@ -1,6 +1,7 @@
 //! Removing, renaming and creating a file whose path is covered by a symlink to its sandbox.
 //!
-//! The kernel refuses these, since the symlink is a mount. They are done to the sandbox's file.
+//! The kernel refuses these, since the symlink is a mount. They are done to the sandbox's file. It
+//! refuses to remove a cache that has a layer for the same reason, so that is done here too.
 
 use std::{
     ffi::c_long,
@@ -10,7 +11,7 @@ use std::{
 };
 
 use nix::errno::Errno;
-use retake_os::{self as os, from_rustix};
+use retake_os::{self as os, from_rustix, remove::Obstacle};
 use retake_sandbox_core::text;
 use rustix::fs::{Mode, OFlags, ResolveFlags, openat2};
 use serde::{Deserialize, Serialize};
@@ -50,6 +51,10 @@ pub struct DivertedFile {
     pub sandbox: PathBuf,
 }
 
+/// A cache directory with a layer mounted on it, by its path in the sandbox.
+#[derive(Serialize, Deserialize)]
+pub struct LayeredCache(#[serde(with = "text::serde_path")] pub PathBuf);
+
 /// A path that a call names: the directory that it starts from, and its place in memory.
 #[derive(Clone, Copy)]
 struct Named(u64, u64);
@@ -61,6 +66,9 @@ pub(super) fn decide(call: &Call, diversions: &Diversions) -> Result<Answer, Err
         #[cfg(target_arch = "x86_64")]
         libc::SYS_unlink => files.remove(Named(CURRENT_DIRECTORY, first)),
         libc::SYS_unlinkat if third as i32 == 0 => files.remove(Named(first, second)),
+        libc::SYS_unlinkat => files.remove_directory(Named(first, second)),
+        #[cfg(target_arch = "x86_64")]
+        libc::SYS_rmdir => files.remove_directory(Named(CURRENT_DIRECTORY, first)),
         #[cfg(target_arch = "x86_64")]
         libc::SYS_rename => {
             files.rename(Named(CURRENT_DIRECTORY, first), Named(CURRENT_DIRECTORY, second), 0)
@@ -135,6 +143,34 @@ impl Files<'_> {
         let Some(sandbox) = self.sandbox_of(named)? else { return Ok(Answer::GoOn) };
         fs::remove_file(sandbox).map_err(errno)?;
         Ok(Answer::Done(0))
+    }
+
+    /// The cache that is named, if it has a layer: as the command sees it, and in the sandbox.
+    fn cache_at(&self, Named(start, address): Named) -> Option<(Entry, Entry)> {
+        let path = self.call.read_path(address).ok()?;
+        self.diversions.caches.iter().find_map(|LayeredCache(cache)| {
+            let name = cache.file_name().filter(|name| Some(*name) == path.file_name())?;
+            let named = self.entry(start, &path).ok()?;
+            let own = Entry { directory: File::open(cache.parent()?).ok()?, name: name.into() };
+            let is_mounted = os::fs::stat_path(&named.path()).ok()?.mount_root;
+            (is_mounted && named.identity() == own.identity()).then_some((named, own))
+        })
+    }
+
+    /// Outside the command's namespace the directory is no mount point. Removing it there unmounts it.
+    fn remove_directory(&self, named: Named) -> Result<Answer, Errno> {
+        // What is no such cache, or cannot be told, is the kernel's to decide.
+        let Some((seen, own)) = self.cache_at(named) else { return Ok(Answer::GoOn) };
+        if fs::read_dir(seen.path()).map_err(errno)?.next().is_some() {
+            return Err(Errno::ENOTEMPTY);
+        }
+        self.call.require_waiting()?;
+        // It still holds the marks of what was deleted.
+        match os::remove::tree(&own.directory, own.name.as_os_str().as_encoded_bytes(), &own.name) {
+            Ok(()) => Ok(Answer::Done(0)),
+            Err(Obstacle::Mount(_)) => Err(Errno::EBUSY),
+            Err(Obstacle::Refusal(_, cause)) => Err(errno(cause)),
+        }
     }
 
     /// Only a creation that must be the first is stopped. Any other follows the symlink.

@@ -40,8 +40,29 @@ fn end_with(verdict: u32) -> sock_filter {
     sock_filter { code: BPF_RET as u16, jt: 0, jf: 0, k: verdict }
 }
 
+/// Which calls a filter stops.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Stopped {
+    pub(super) connections: bool,
+    /// Those that remove, rename or create a file.
+    pub(super) files: bool,
+    /// Those that remove a directory.
+    pub(super) directories: bool,
+}
+
+/// Stops `call` if its argument at `position` has `flag`, and otherwise allows it.
+fn stop_if_flagged(call: c_long, position: usize, flag: i32) -> [sock_filter; 5] {
+    [
+        skip_unless(BPF_JEQ, call as u32, 4),
+        load(offset_of!(seccomp_data, args) + position * size_of::<u64>()),
+        skip_unless(BPF_JSET, flag as u32, 1),
+        end_with(SECCOMP_RET_USER_NOTIF),
+        end_with(SECCOMP_RET_ALLOW),
+    ]
+}
+
 impl Filter {
-    pub(super) fn new(stops_connections: bool, stops_files: bool) -> Self {
+    pub(super) fn new(stopped: Stopped) -> Self {
         let mut program = vec![
             load(offset_of!(seccomp_data, arch)),
             sock_filter { jt: 1, ..skip_unless(BPF_JEQ, ARCHITECTURE.unwrap_or_default(), 0) },
@@ -52,23 +73,26 @@ impl Filter {
             program.extend([skip_unless(BPF_JEQ, call as u32, 1), end_with(verdict)]);
         };
         // A ring would do the same things without a call. Programs cope with a kernel that has none.
-        decide(libc::SYS_io_uring_setup, SECCOMP_RET_ERRNO | libc::ENOSYS as u32);
-        if stops_connections {
+        if stopped.connections || stopped.files {
+            decide(libc::SYS_io_uring_setup, SECCOMP_RET_ERRNO | libc::ENOSYS as u32);
+        }
+        #[cfg(target_arch = "x86_64")]
+        if stopped.directories {
+            decide(libc::SYS_rmdir, SECCOMP_RET_USER_NOTIF);
+        }
+        if stopped.connections {
             decide(libc::SYS_connect, SECCOMP_RET_USER_NOTIF);
         }
-        if stops_files {
+        if stopped.files {
             for call in RENAMING_AND_REMOVING_CALLS {
                 decide(*call, SECCOMP_RET_USER_NOTIF);
             }
             for (call, flags_position) in OPENING_CALLS {
-                program.extend([
-                    skip_unless(BPF_JEQ, *call as u32, 4),
-                    load(offset_of!(seccomp_data, args) + flags_position * size_of::<u64>()),
-                    skip_unless(BPF_JSET, libc::O_EXCL as u32, 1),
-                    end_with(SECCOMP_RET_USER_NOTIF),
-                    end_with(SECCOMP_RET_ALLOW),
-                ]);
+                program.extend(stop_if_flagged(*call, *flags_position, libc::O_EXCL));
             }
+        }
+        if stopped.directories {
+            program.extend(stop_if_flagged(libc::SYS_unlinkat, 2, libc::AT_REMOVEDIR));
         }
         program.push(end_with(SECCOMP_RET_ALLOW));
         Self(program)

@@ -30,12 +30,12 @@ use serde::{Deserialize, Serialize};
 use self::{
     calls::{Answer, Calls},
     connections::Switchboard,
-    filter::Filter,
+    filter::{Filter, Stopped},
 };
 use crate::{child::in_child, descriptors, step::Step};
 
 pub use connections::{Connection, Relay};
-pub use files::DivertedFile;
+pub use files::{DivertedFile, LayeredCache};
 
 /// What a supervisor leads elsewhere.
 #[derive(Default, Serialize, Deserialize)]
@@ -46,6 +46,8 @@ pub struct Diversions {
     pub is_cut_off: bool,
     /// Removing, renaming and creating these is done to their sandboxes.
     pub files: Vec<DivertedFile>,
+    /// These can be removed, though they are mount points.
+    pub caches: Vec<LayeredCache>,
     /// Whether the command may write anywhere, so that a file may be moved for it.
     pub may_move_files: bool,
 }
@@ -63,7 +65,11 @@ impl ReadyInterception {
         let json = serde_json::to_string(diversions).map_err(io::Error::other);
         json.and_then(|json| os::socket::send(&supervisor, &json))
             .context("start", "the supervisor of a command")?;
-        let filter = Filter::new(!diversions.servers.is_empty(), !diversions.files.is_empty());
+        let filter = Filter::new(Stopped {
+            connections: !diversions.servers.is_empty(),
+            files: !diversions.files.is_empty(),
+            directories: !diversions.caches.is_empty(),
+        });
         Ok(Self { filter, supervisor })
     }
 
@@ -118,7 +124,7 @@ pub fn supervise(channel: UnixStream, relay: Relay) -> io::Result<()> {
 /// Checks that a supervisor can decide a command's calls. `has_namespaces` says whether the command
 /// gets namespaces.
 pub fn probe_interception(has_namespaces: bool) -> Result<()> {
-    let filter = Filter::new(true, false);
+    let filter = Filter::new(Stopped { connections: true, ..Stopped::default() });
     in_child(move || {
         Step::Intercept.check(calls::try_taking_a_descriptor())?;
         Step::Intercept.check(filter.install().map(drop))

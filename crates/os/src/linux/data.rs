@@ -95,6 +95,16 @@ pub fn start_writeback(file: &File, offset: u64, length: u64) {
     };
 }
 
+/// Waits until the disk has been given all of a file's changed pages. That does not make them durable.
+pub fn write_back(file: &File) -> io::Result<()> {
+    let flags = libc::SYNC_FILE_RANGE_WAIT_BEFORE
+        | libc::SYNC_FILE_RANGE_WRITE
+        | libc::SYNC_FILE_RANGE_WAIT_AFTER;
+    // SAFETY: the call takes integers, and the file is open.
+    Errno::result(unsafe { libc::sync_file_range(file.as_raw_fd(), 0, 0, flags) })?;
+    Ok(())
+}
+
 /// Copies up to `size` bytes from the start of one file to that of another, and says how many.
 pub fn copy_file(from: &File, mut to: &File, size: u64) -> io::Result<u64> {
     let mut copied = 0;

@@ -33,6 +33,10 @@ pub fn takes_any_name(directory: &File) -> io::Result<bool> {
         && inode_flags::get(directory)? & inode_flags::FOLDS_CASE == 0)
 }
 
+pub(super) fn is_btrfs(file: &File) -> io::Result<bool> {
+    is_one_of(file, &[BTRFS])
+}
+
 /// Whether it may have no ctime, and show the mtime in its place.
 pub fn may_lack_change_times(file: &File) -> io::Result<bool> {
     is_one_of(file, &[FUSE, FAT, EXFAT])

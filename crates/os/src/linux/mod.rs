@@ -10,4 +10,5 @@ pub mod inotify;
 pub mod mounts;
 pub mod process;
 pub(crate) mod sockets;
+pub mod subvolumes;
 pub mod xattr;

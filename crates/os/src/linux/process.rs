@@ -6,7 +6,7 @@
 use std::{
     fs, io,
     os::unix::fs::MetadataExt,
-    path::PathBuf,
+    path::{Path, PathBuf},
     time::{Duration, SystemTime},
 };
 
@@ -109,6 +109,21 @@ impl Process {
     fn read_list(self, name: &str) -> Option<Vec<Vec<u8>>> {
         let bytes = fs::read(self.directory().join(name)).ok()?;
         Some(bytes.split(|byte| *byte == 0).map(<[u8]>::to_vec).collect())
+    }
+
+    /// Whether it works in `directory` or below, or has something there open or mapped.
+    pub fn uses(self, directory: &Path) -> bool {
+        let descriptors = fs::read_dir(self.directory().join("fd")).into_iter().flatten().flatten();
+        let mut links = [self.working_directory(), self.root_directory()]
+            .into_iter()
+            .chain(descriptors.map(|descriptor| descriptor.path()));
+        if links.any(|link| fs::read_link(link).is_ok_and(|path| path.starts_with(directory))) {
+            return true;
+        }
+        let mappings = fs::read(self.directory().join("maps")).unwrap_or_default();
+        // The kernel writes a newline in a path in this way.
+        let directory = directory.to_string_lossy().replace('\n', "\\012");
+        String::from_utf8_lossy(&mappings).contains(&format!(" {directory}/"))
     }
 
     /// Sends it a signal. The error is `ESRCH` if it is gone.

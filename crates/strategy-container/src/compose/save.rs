@@ -1,5 +1,7 @@
 //! Saving all of a stack within one pause.
 
+use std::collections::BTreeSet;
+
 use retake_sandbox_core::{Error, ErrorKind, Result, Side};
 
 use super::{
@@ -10,8 +12,8 @@ use super::{
 };
 use crate::parallel::for_each;
 use crate::{
-    engine::container::{Container, RunState, no_container},
-    state::description::description_id,
+    engine::container::{Container, RunState, no_container, volume_names},
+    state::{description::description_id, unchanged::Fingerprints},
 };
 
 /// One side, before it is read.
@@ -42,7 +44,13 @@ impl Stack<'_> {
         let ids: Vec<&str> = containers.iter().map(|container| container.id.as_str()).collect();
         let volumes: Vec<&str> = volumes.iter().map(String::as_str).collect();
         self.whole.paused(&ids, &volumes, || {
-            self.read_files(side, &mut layout)?;
+            let mounts: Vec<_> = containers.iter().flat_map(Container::mounts).collect();
+            let all_volumes: BTreeSet<&str> =
+                volume_names(&mounts).into_iter().chain(volumes.clone()).collect();
+            let fingerprints = self
+                .whole
+                .fingerprints(&Vec::from_iter(&containers), &Vec::from_iter(all_volumes))?;
+            self.read_files(side, &mut layout, &fingerprints)?;
             self.read_rows(side, &mut layout)
         })?;
         for part in &mut layout.parts {
@@ -83,13 +91,19 @@ impl Stack<'_> {
         Ok(Survey { layout, containers, gaps: Vec::new() })
     }
 
-    fn read_files(&self, side: Side, layout: &mut Layout) -> Result<()> {
+    fn read_files(
+        &self,
+        side: Side,
+        layout: &mut Layout,
+        fingerprints: &Fingerprints,
+    ) -> Result<()> {
         // Only the names count here, and the states that a sandbox began with may be collected.
         let bare = |part: &Part| Part::new(part.kind, &part.name, &part.label);
         let names = Layout { parts: layout.parts.iter().map(bare).collect() };
         let states = for_each(&layout.parts, |part| {
-            let mut state =
-                self.with_part(part, Surroundings::of(&[&names]), |it| it.save(side))?;
+            let mut state = self.with_part(part, Surroundings::of(&[&names]), |it| {
+                it.save_with(side, Some(fingerprints))
+            })?;
             if !self.whole.is_original(side) {
                 state.content.extend(description_id(&part.state));
             }

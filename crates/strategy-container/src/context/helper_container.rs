@@ -1,5 +1,5 @@
 //! The engine gives access to the files of a volume or an image only through a container. A helper
-//! container is made for that, never runs, and is removed again.
+//! container is made for that, and is removed again.
 
 use std::{
     fs::File,
@@ -21,11 +21,23 @@ const HELPER: &str = "stand";
 const VOLUME_DESTINATION: &str = "volume";
 
 impl ContainerContext<'_> {
-    /// Calls `work` with the id of a helper container.
+    /// Calls `work` with the id of a helper container that is never started.
     pub(crate) fn with_helper<T>(
         &self,
         image: &str,
         mounts: Value,
+        work: impl FnOnce(&str) -> Result<T>,
+    ) -> Result<T> {
+        self.with_helper_that_runs(image, &["/never".to_owned()], json!({"Mounts": mounts}), work)
+    }
+
+    /// Calls `work` with the id of a helper container that has these `settings`, no network, and
+    /// would run `command`.
+    pub(crate) fn with_helper_that_runs<T>(
+        &self,
+        image: &str,
+        command: &[String],
+        mut settings: Value,
         work: impl FnOnce(&str) -> Result<T>,
     ) -> Result<T> {
         let name = self.temporary_name(HELPER);
@@ -33,9 +45,9 @@ impl ContainerContext<'_> {
         let lock = File::create(&lock_path).context("lock", &lock_path)?;
         lock.lock().context("lock", &lock_path)?;
         self.engine.remove_container(&name)?;
-        let settings = json!({"NetworkMode": "none", "Mounts": mounts});
+        settings["NetworkMode"] = "none".into();
         let body = json!({
-            "Image": image, "Entrypoint": ["/never"], "Labels": self.labels(), "HostConfig": settings
+            "Image": image, "Entrypoint": command, "Labels": self.labels(), "HostConfig": settings
         });
         let id = self.create_container(&name, body)?;
         let outcome = work(&id);

@@ -8,7 +8,7 @@ pub(crate) mod progress;
 mod removal;
 pub(crate) mod setup;
 
-use std::{path::Path, sync::Arc};
+use std::{ffi::OsString, path::Path, sync::Arc};
 
 use retake_sandbox_core::{
     ContentId, Difference, Error, ErrorKind, ResourceType, Result, SandboxRecord, Side,
@@ -35,6 +35,8 @@ pub(crate) struct ContainerContext<'a> {
     pub(crate) record: &'a SandboxRecord,
     pub(crate) setup: Setup,
     pub(crate) engine: Arc<Engine>,
+    /// The command that prints fingerprints in a helper container, if there is one.
+    pub(crate) keeper: Option<&'a [OsString]>,
 }
 
 /// The name of an isolated sandbox's container or volume. It starts the names of all else that a
@@ -61,7 +63,7 @@ impl<'a> ContainerContext<'a> {
     /// With an `engine` that is known to be the plan's.
     pub(crate) fn on(engine: Arc<Engine>, states: States<'a>) -> Result<Self> {
         let setup = from_json(states.record.data.clone())?;
-        Ok(Self { states, store: states.store, record: states.record, setup, engine })
+        Ok(Self { states, store: states.store, record: states.record, setup, engine, keeper: None })
     }
 
     pub(crate) fn is_part(&self) -> bool {

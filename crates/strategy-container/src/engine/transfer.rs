@@ -12,7 +12,7 @@ use bollard::{
     body_try_stream,
     errors::Error as DockerError,
     query_parameters::{
-        CreateImageOptions, DownloadFromContainerOptions, UploadToContainerOptions,
+        CreateImageOptions, DownloadFromContainerOptions, LogsOptions, UploadToContainerOptions,
     },
 };
 use bytes::{Buf, Bytes};
@@ -48,6 +48,14 @@ impl Engine {
             Some(cause) => Err(failure(&format!("read /{}", path.display()), cause)),
             None => value,
         }
+    }
+
+    /// Starts a container, and returns what it has printed when it ends.
+    pub(crate) fn run_to_end(&self, container: &str) -> Result<Vec<u8>> {
+        self.call("start a helper", self.docker.start_container(container, None))?;
+        let options = LogsOptions { follow: true, stdout: true, ..Default::default() };
+        let parts = self.docker.logs(container, Some(options)).map_ok(|part| part.into_bytes());
+        Ok(self.query("read a helper's answer", parts.try_collect::<Vec<_>>())?.concat())
     }
 
     /// Unpacks the tar stream that `write` makes at the container's root.

@@ -2,7 +2,9 @@
 
 pub(crate) mod description;
 mod fetch;
+pub(crate) mod fingerprint;
 mod identity;
 mod read;
 mod save;
 pub(crate) mod size;
+pub(crate) mod unchanged;

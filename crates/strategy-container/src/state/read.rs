@@ -12,17 +12,24 @@ use serde_json::json;
 use super::{
     description::Description,
     fetch::{Fetch, FetchKind, may_share_files},
+    unchanged::{Fingerprints, Subject},
 };
 use crate::{
     archive,
     context::ContainerContext,
     engine::{
-        container::{Container, MountedVolume, destinations},
+        container::{Container, Mount, MountedVolume, destinations},
         json::fields,
         optional,
     },
     trees::{ENGINE_MADE, Graft, Subtree, empty_tree, graft, links_within},
 };
+
+fn top_of_volume(node: &Node) -> Result<ContentId> {
+    node.as_directory().ok_or_else(|| {
+        Error::new(ErrorKind::Unsupported, "a volume's mounted part is not a directory")
+    })
+}
 
 impl ContainerContext<'_> {
     /// Reads a volume as the part of a tree that is at `destination`.
@@ -39,9 +46,7 @@ impl ContainerContext<'_> {
     /// Reads the volume at `path` in a helper container as a tree of its own.
     pub(crate) fn read_volume(&self, helper: &str, path: &Path) -> Result<Snapshot> {
         let Subtree { node, links } = self.read(&self.store.batch()?, helper, path, &[])?;
-        let root = node.as_directory().ok_or_else(|| {
-            Error::new(ErrorKind::Unsupported, "a volume's mounted part is not a directory")
-        })?;
+        let root = top_of_volume(&node)?;
         Ok(Snapshot { root, links: Links::new(links.iter().map(|set| links_within(set, path))) })
     }
 
@@ -118,6 +123,53 @@ impl ContainerContext<'_> {
         container: &Container,
         image: &Snapshot,
     ) -> Result<Snapshot> {
+        self.read_changed_parts(container, image, &Fingerprints::default())
+    }
+
+    /// [`read_container`](Self::read_container), less what `fingerprints` prove to be unchanged.
+    pub(super) fn read_changed_parts(
+        &self,
+        container: &Container,
+        image: &Snapshot,
+        fingerprints: &Fingerprints,
+    ) -> Result<Snapshot> {
+        let layer = Subject::Layer(container.id.clone());
+        let circumstances = json!([image.root, self.is_part()]);
+        let tree = self.read_unless_unchanged(layer, fingerprints, circumstances, || {
+            self.read_layer(container, image)
+        })?;
+        let mounts = self.resolved_mounts(container, &tree)?;
+        let skipped = destinations(&mounts);
+        let batch = self.store.batch()?;
+        let mut grafts = Vec::new();
+        for Mount { destination, volume } in mounts {
+            let read = || self.read(&batch, &container.id, &destination, &skipped);
+            let subtree = match volume {
+                Some(volume) if volume.subpath == *"" => {
+                    let circumstances =
+                        json!([container.id, format!("{destination:?} {skipped:?}")]);
+                    let Snapshot { root, links } = self.read_unless_unchanged(
+                        Subject::Volume(volume.name),
+                        fingerprints,
+                        circumstances,
+                        || {
+                            let Subtree { node, links } = read()?;
+                            batch.commit()?;
+                            Ok(Snapshot { root: top_of_volume(&node)?, links: Links::new(links) })
+                        },
+                    )?;
+                    Subtree { node: Node::Directory(root), links: links.groups().to_vec() }
+                }
+                Some(_) => read()?,
+                None => Subtree::without_links(Node::LeftOut(Reason::Mount)),
+            };
+            grafts.push(Graft { path: destination, subtree: Some(subtree) });
+        }
+        graft(&batch, &tree, grafts)
+    }
+
+    /// Reads a container's files outside its mounts.
+    fn read_layer(&self, container: &Container, image: &Snapshot) -> Result<Snapshot> {
         let batch = self.store.batch()?;
         let mut grafts = self.read_own_files(&batch, container, image)?;
         for path in self.runtime_directories(image)? {
@@ -125,17 +177,7 @@ impl ContainerContext<'_> {
             grafts.push(Graft { path, subtree });
         }
         let tree = graft(&batch, image, grafts)?;
-        let mounts = self.resolved_mounts(container, &tree)?;
-        let skipped = destinations(&mounts);
-        let mut grafts = Vec::new();
-        for mount in mounts {
-            let subtree = match mount.volume {
-                Some(_) => self.read(&batch, &container.id, &mount.destination, &skipped)?,
-                None => Subtree::without_links(Node::LeftOut(Reason::Mount)),
-            };
-            grafts.push(Graft { path: mount.destination, subtree: Some(subtree) });
-        }
-        graft(&batch, &tree, grafts)
+        batch.commit().map(|()| tree)
     }
 
     /// Where a service keeps what its start makes. A stack saves those as the image has them, so

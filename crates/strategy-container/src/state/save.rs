@@ -1,8 +1,12 @@
 //! Saving one side of a sandbox: its files, and for an original its description.
 
 use retake_sandbox_core::{Result, SavedState, Side};
+use serde_json::Value;
 
-use super::description::{Description, mark_absent};
+use super::{
+    description::{Description, mark_absent},
+    unchanged::{Fingerprints, Subject},
+};
 use crate::{
     context::{ContainerContext, is_volume},
     engine::container::{Container, MountedVolume, no_container, volume_names},
@@ -10,10 +14,23 @@ use crate::{
 
 impl ContainerContext<'_> {
     pub(crate) fn save(&self, side: Side) -> Result<SavedState> {
-        if is_volume(self.record) { self.save_volume(side) } else { self.save_container(side) }
+        self.save_with(side, None)
     }
 
-    fn save_volume(&self, side: Side) -> Result<SavedState> {
+    /// A part of a stack is given the `fingerprints` of the stack's pause.
+    pub(crate) fn save_with(
+        &self,
+        side: Side,
+        fingerprints: Option<&Fingerprints>,
+    ) -> Result<SavedState> {
+        if is_volume(self.record) {
+            self.save_volume(side, fingerprints)
+        } else {
+            self.save_container(side, fingerprints)
+        }
+    }
+
+    fn save_volume(&self, side: Side, fingerprints: Option<&Fingerprints>) -> Result<SavedState> {
         let name = self.name(side);
         let description = if self.is_original(side) { Some(self.describe_volume()?) } else { None };
         if let Some(description) = &description
@@ -22,8 +39,21 @@ impl ContainerContext<'_> {
         {
             return self.save_absent(description);
         }
-        let tree = self.with_volume(&MountedVolume::whole(&name), |helper, path| {
-            self.paused(&[], &[&name], || self.read_volume(helper, path))
+        let tree = self.paused(&[], &[&name], || {
+            let fingerprints = match fingerprints {
+                Some(given) => given,
+                None => &self.fingerprints(&[], &[&name])?,
+            };
+            self.read_unless_unchanged(
+                Subject::Volume(name.clone()),
+                fingerprints,
+                Value::Null,
+                || {
+                    self.with_volume(&MountedVolume::whole(&name), |helper, path| {
+                        self.read_volume(helper, path)
+                    })
+                },
+            )
         })?;
         let mut state = tree.save(&self.store.batch()?, Vec::new())?;
         if let Some(description) = description {
@@ -35,7 +65,11 @@ impl ContainerContext<'_> {
         Ok(state)
     }
 
-    fn save_container(&self, side: Side) -> Result<SavedState> {
+    fn save_container(
+        &self,
+        side: Side,
+        fingerprints: Option<&Fingerprints>,
+    ) -> Result<SavedState> {
         self.restore_name()?;
         let name = self.name(side);
         let Some(container) = Container::find_named(&self.engine, &name)? else {
@@ -51,8 +85,14 @@ impl ContainerContext<'_> {
             return Err(error);
         };
         let image = self.image_tree_if_any(container.image())?;
-        let tree = self.paused(&[&container.id], &volume_names(&container.mounts()), || {
-            self.read_container(&container, &image)
+        let mounts = container.mounts();
+        let volumes = volume_names(&mounts);
+        let tree = self.paused(&[&container.id], &volumes, || {
+            let fingerprints = match fingerprints {
+                Some(given) => given,
+                None => &self.fingerprints(&[&container], &volumes)?,
+            };
+            self.read_changed_parts(&container, &image, fingerprints)
         })?;
         let mut state = tree.save(&self.store.batch()?, Vec::new())?;
         if self.is_original(side) {

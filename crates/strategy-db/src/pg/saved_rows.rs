@@ -212,9 +212,11 @@ impl<'a> RowCursor<'a> {
         let pairs =
             self.reader.chunks()[ours.chunk..].iter().zip(&other.reader.chunks()[theirs.chunk..]);
         let shared = pairs.take_while(|(a, b)| a == b).count();
-        for ahead in (1..shared).rev() {
+        for ahead in (0..shared).rev() {
             self.reader.seek(Position { chunk: ours.chunk + ahead, offset: 0 });
-            if let Some(end) = memrchr(b'\n', self.reader.peek()?) {
+            if let Some(end) = memrchr(b'\n', self.reader.peek()?)
+                && (ahead > 0 || end >= ours.offset)
+            {
                 self.reader.consume(end + 1);
                 other.reader.seek(Position { chunk: theirs.chunk + ahead, offset: end + 1 });
                 return Ok(());

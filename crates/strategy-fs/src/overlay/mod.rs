@@ -173,14 +173,14 @@ impl DirectoryStrategy for OverlayLayer {
         Ok(is_directory(&upper_path(context))? && is_directory(context.original)?)
     }
 
-    fn mounts(&self, context: &DirectoryContext) -> Vec<Mount> {
+    fn mounts(&self, context: &DirectoryContext) -> Result<Vec<Mount>> {
         let overlay = overlay(context);
         let directory = &context.record.state_dir;
-        vec![
+        Ok(vec![
             Mount::Bind { source: directory.join("inside"), target: directory.join("tree") },
             Mount::Bind { source: overlay.target.clone(), target: context.original.to_owned() },
             Mount::Overlay(overlay),
-        ]
+        ])
     }
 
     fn scan_sandbox(&self, context: &DirectoryContext, _: Watch) -> Result<SavedState> {

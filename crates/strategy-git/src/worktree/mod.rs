@@ -66,8 +66,8 @@ impl DirectoryStrategy for GitWorktree {
             && is_directory(&WorktreePaths::of(context).own_git_directory())?)
     }
 
-    fn mounts(&self, context: &DirectoryContext) -> Vec<Mount> {
-        WorktreePaths::of(context).mounts()
+    fn mounts(&self, context: &DirectoryContext) -> Result<Vec<Mount>> {
+        Ok(WorktreePaths::of(context).mounts())
     }
 
     fn scan_sandbox(&self, context: &DirectoryContext, watch: Watch) -> Result<SavedState> {

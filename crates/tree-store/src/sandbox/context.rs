@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use retake_sandbox_core::{
-    Error, ErrorKind, Location, Result, SandboxRecord, SavedState, Side, Watch,
+    Error, ErrorKind, Location, Mount, Result, SandboxRecord, SavedState, Side, Watch,
 };
 use retake_store::{Snapshot, Store, create_durable_directory};
 
@@ -14,17 +14,6 @@ use crate::{
 
 /// The role, in [`DirectoryContext::root`], of the directory that is the resource itself.
 pub(super) const MAIN_ROOT: &str = "tree";
-
-/// Where the files of a new sandbox come from.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Fill {
-    /// The store.
-    Store,
-    /// The original, by copying.
-    Copy,
-    /// The original, by reflinks.
-    Clone,
-}
 
 /// One directory sandbox.
 pub struct DirectoryContext<'a> {
@@ -59,6 +48,11 @@ impl<'a> DirectoryContext<'a> {
         }
     }
 
+    /// The mount that shows the sandbox at the original's path.
+    pub fn bind(&self) -> Mount {
+        Mount::Bind { source: self.sandbox.to_owned(), target: self.original.to_owned() }
+    }
+
     /// The sandbox's rules.
     pub fn coverage(&self) -> Result<Coverage> {
         Ok(Coverage::new(&self.record.rules)?.ceding(self.ceded()))
@@ -86,10 +80,14 @@ impl<'a> DirectoryContext<'a> {
                     rules: &self.record.rules,
                     ceded: self.ceded().collect(),
                 };
-                directory.scan(watching, watch, &self.record.state_dir.join("watcher"))
+                directory.scan(watching, watch, &self.watcher_socket())
             }
             _ => self.scan(Side::Sandbox, Trust::Cache),
         }
+    }
+
+    pub(super) fn watcher_socket(&self) -> PathBuf {
+        self.record.state_dir.join("watcher")
     }
 
     /// Opens a directory for rewriting. One write may rewrite several, each with its own `role`.
@@ -108,14 +106,9 @@ impl<'a> DirectoryContext<'a> {
         self.record.state_dir.join(format!("swapping-{role}"))
     }
 
-    /// Makes the sandbox's directory hold what the original holds now, and saves it.
-    pub fn fill(&self, method: Fill) -> Result<SavedState> {
-        let scanned = self.scan(Side::Original, Trust::Cache)?;
-        let origin = match method {
-            Fill::Store => None,
-            Fill::Copy => Some(Origin { root: self.original, scanned: &scanned, reflink: false }),
-            Fill::Clone => Some(Origin { root: self.original, scanned: &scanned, reflink: true }),
-        };
+    /// Makes the sandbox's directory hold what a scan of the original has found, and saves it. The
+    /// files come from `origin`, or else from the store.
+    pub fn fill(&self, scanned: &Scanned, origin: Option<Origin>) -> Result<SavedState> {
         let mut state = self.fill_with(&scanned.snapshot, origin)?;
         state.not_covered = scanned.omissions.describe();
         Ok(state)

@@ -72,6 +72,10 @@ impl Backend for DirectoryBackend {
         Ok(Box::new(DirectorySandbox { backend: self.clone(), record: record.clone() }))
     }
 
+    async fn set_aside(&self, record: &SandboxRecord) -> Result<()> {
+        self.run(record, |backend, context| backend.strategy.set_aside(context)).await
+    }
+
     async fn destroy(&self, record: &SandboxRecord) -> Result<()> {
         self.run(record, |backend, context| {
             backend.strategy.destroy(context)?;

@@ -48,9 +48,7 @@ impl Sandbox for DirectorySandbox {
         if self.record.in_place {
             return Ok(Vec::new());
         }
-        self.backend
-            .run(&self.record, |backend, context| Ok(backend.strategy.mounts(context)))
-            .await
+        self.backend.run(&self.record, |backend, context| backend.strategy.mounts(context)).await
     }
 
     async fn save(&self, side: Side) -> Result<SavedState> {

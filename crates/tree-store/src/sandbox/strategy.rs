@@ -29,6 +29,11 @@ pub trait DirectoryStrategy: Send + Sync + 'static {
     /// instead. If it does not, the backend restores `from` afterwards.
     fn create(&self, context: &DirectoryContext, from: Option<&Snapshot>) -> Result<SavedState>;
 
+    /// Keeps the sandbox of a closed plan for reuse, if this strategy does that.
+    fn set_aside(&self, _context: &DirectoryContext) -> Result<()> {
+        Ok(())
+    }
+
     /// Removes what `create` made outside the record's `state_dir`.
     fn destroy(&self, _context: &DirectoryContext) -> Result<()> {
         Ok(())
@@ -40,11 +45,8 @@ pub trait DirectoryStrategy: Send + Sync + 'static {
     }
 
     /// The mounts that put an isolated sandbox in its original's place.
-    fn mounts(&self, context: &DirectoryContext) -> Vec<Mount> {
-        vec![Mount::Bind {
-            source: context.sandbox.to_owned(),
-            target: context.original.to_owned(),
-        }]
+    fn mounts(&self, context: &DirectoryContext) -> Result<Vec<Mount>> {
+        Ok(vec![context.bind()])
     }
 
     /// Whether its states hold only some paths of the tree.

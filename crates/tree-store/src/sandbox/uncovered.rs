@@ -53,6 +53,10 @@ impl Uncovered {
 
     /// Whether it or anything in it has changed since `time`, in the directory `root`.
     pub fn was_written(&self, root: &Path, time: SystemTime) -> Result<bool> {
+        // No sandbox starts with anything else that is left out.
+        if self.reason != Reason::Cache {
+            return Ok(true);
+        }
         let mut pending = vec![root.join(&self.path)];
         while let Some(path) = pending.pop() {
             let found = match path.symlink_metadata() {

@@ -79,10 +79,10 @@ pub(crate) enum Seen {
 /// One directory. `entries` has the same names as `tree`.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Listing<'a> {
-    pub(super) stamp: Option<Stamp>,
-    pub(super) tree: ContentId,
+    pub(crate) stamp: Option<Stamp>,
+    pub(crate) tree: ContentId,
     #[serde(borrow)]
-    pub(super) entries: Vec<(&'a serde_bytes::Bytes, Seen)>,
+    pub(crate) entries: Vec<(&'a serde_bytes::Bytes, Seen)>,
 }
 
 impl Listing<'_> {
@@ -125,7 +125,13 @@ impl StatCache {
         self.listings.is_empty()
     }
 
-    fn read(batch: &Batch, file: &Path, epoch: Epoch) -> Result<Self> {
+    /// Whether it is of a whole tree.
+    pub(crate) fn has_root(&self) -> bool {
+        self.encoded(Path::new("")).is_some()
+    }
+
+    /// The cache that [`save_at`](Self::save_at) has put at `file`, or an empty one.
+    pub(crate) fn read(batch: &Batch, file: &Path, epoch: Epoch) -> Result<Self> {
         let Ok(bytes) = fs::read(file) else { return Ok(Self::default()) };
         let Some(mut cache) = Self::parse_checked(bytes, epoch) else { return Ok(Self::default()) };
         if cache.is_outdated {
@@ -191,10 +197,14 @@ impl StatCache {
     }
 
     /// Call this only when everything that the listings name is committed.
-    pub(super) fn save(&self, store: &Store, root: &Path, epoch: Epoch) -> Result<()> {
+    pub(crate) fn save(&self, store: &Store, root: &Path, epoch: Epoch) -> Result<()> {
+        self.save_at(store, &Self::file(store, root), epoch)
+    }
+
+    pub(crate) fn save_at(&self, store: &Store, file: &Path, epoch: Epoch) -> Result<()> {
         let sweeps = epoch.sweeps.to_le_bytes();
         let checksum = Self::checksum(epoch.damage, &self.bytes, &sweeps);
-        store.write_cache(&Self::file(store, root), &[&self.bytes, &sweeps, &checksum])
+        store.write_cache(file, &[&self.bytes, &sweeps, &checksum])
     }
 }
 

@@ -31,8 +31,7 @@ pub(crate) use unreadable::pattern_for;
 
 /// Saves the directory `root`.
 pub fn scan(store: &Store, root: &Path, coverage: &Coverage, trust: Trust) -> Result<Scanned> {
-    let use_cache = !matches!(trust, Trust::Written(_));
-    match scan_once(store, root, coverage, trust, use_cache) {
+    match scan_once(store, root, coverage, trust, true) {
         // The cache led to a tree that the store has lost.
         Err(error) if error.kind() == ErrorKind::Damaged => {
             scan_once(store, root, coverage, trust, false)

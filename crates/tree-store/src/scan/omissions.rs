@@ -42,6 +42,11 @@ impl Omissions {
             .flat_map(|(omission, paths)| paths.iter().map(|path| (*omission, path.as_path())))
     }
 
+    /// The cache directories.
+    pub fn caches(&self) -> impl Iterator<Item = &Path> {
+        self.0.get(&Omission::LeftOut(Reason::Cache)).into_iter().flatten().map(PathBuf::as_path)
+    }
+
     /// Whether a line of [`describe`](Self::describe) is about something that was saved after all.
     pub fn is_caveat(line: &str) -> bool {
         [UNSETTLED, DATABASE].iter().any(|why| line.ends_with(&format!("({why})")))

@@ -15,10 +15,13 @@ pub struct Scanned {
     pub id: ContentId,
     /// What is not covered.
     pub omissions: Omissions,
+    /// Whether a filesystem's own snapshot would have all that was seen, and this user could remove
+    /// that again: no entry is a subvolume, is immutable, or is a directory of another user's.
+    pub suits_a_snapshot: bool,
     pub(crate) cache: StatCache,
     /// How many entries were looked at.
     pub(crate) entries: u64,
-    pub(super) epoch: Epoch,
+    pub(crate) epoch: Epoch,
     /// The paths that can change without any sign, so that the next scan must read them again.
     pub(super) volatile: Vec<PathBuf>,
 }
@@ -38,7 +41,7 @@ pub enum Trust {
     /// That entries with the same stamp as in the directory's stat cache are unchanged.
     Cache,
     /// That files have the content they have in this tree, because the caller has just
-    /// written them and nobody else knows the directory yet.
+    /// written them, or checked them, and nobody else knows the directory yet.
     Written(ContentId),
     /// The stat cache, and that the directory is an overlay's upper layer over this tree. What is a
     /// cache directory in that tree is one here too, though its `CACHEDIR.TAG` is not in the layer.

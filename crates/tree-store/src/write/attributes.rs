@@ -74,6 +74,15 @@ fn set_time_and_mode(file: &File, mtime: Option<Time>, mode: u32) -> io::Result<
     Ok(if stored == mode { None } else { Some(Loss::Mode) })
 }
 
+/// Lets the owner add and remove entries of `directory`. The caller sets its mode again afterwards.
+pub(super) fn open_to_owner(directory: &File) -> io::Result<()> {
+    let mode = os::fs::stat(directory, b"")?.mode & 0o7777;
+    if mode & 0o700 != 0o700 {
+        os::fs::set_mode(directory, mode | 0o700)?;
+    }
+    Ok(())
+}
+
 /// Passes over a refusal, which leaves the attribute as it was.
 fn if_allowed(outcome: Result<(), Errno>) -> io::Result<()> {
     match outcome {

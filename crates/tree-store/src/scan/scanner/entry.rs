@@ -1,12 +1,12 @@
 //! Looking at one entry of a directory, which may be changing meanwhile.
 
-use std::{io, path::Path};
+use std::{io, path::Path, sync::atomic::Ordering};
 
 use retake_os::{
     self as os,
     fs::{FileType, Stat},
 };
-use retake_sandbox_core::{Error, Result};
+use retake_sandbox_core::{Error, Overlay, Result};
 use retake_store::{
     lock,
     tree::{Node, Reason},
@@ -14,7 +14,7 @@ use retake_store::{
 
 use super::{Directory, LinkedFile, Scanner, Visited};
 use crate::{
-    entries::was_replaced,
+    entries::{is_own, was_replaced},
     own_names::belongs_to_a_sandbox,
     repositories::is_transient_entry,
     rules::Scope,
@@ -58,6 +58,9 @@ impl Scanner<'_> {
                     Ok(_) => return Err(failed(error)),
                 },
             };
+            if self.hinders_a_snapshot(&stat) {
+                self.suits_a_snapshot.store(false, Ordering::Relaxed);
+            }
             let scope = match self.judge(scope, &path, &stat, reference) {
                 Ok(scope) => scope,
                 Err(reason) => return Ok(Some(self.record(Seen::LeftOut(reason), None, &path))),
@@ -148,6 +151,7 @@ impl Scanner<'_> {
             (Trust::Layer(_), Some(Node::LeftOut(Reason::Cache)))
         );
         match stat.file_type() {
+            _ if stat.mount_root && self.has_layer_over_cache(path) => Err(Reason::Cache),
             _ if stat.mount_root => Err(Reason::Mount),
             FileType::Directory if is_cache_in_lower_layer && scope == Scope::Normal => {
                 Err(Reason::Cache)
@@ -155,6 +159,24 @@ impl Scanner<'_> {
             FileType::Directory | FileType::RegularFile | FileType::Symlink => Ok(scope),
             _ => Err(Reason::Special),
         }
+    }
+
+    /// Whether the mount at `path` is the one by which a plan's commands see a cache.
+    fn has_layer_over_cache(&self, path: &Path) -> bool {
+        let target = self.root.join(path);
+        // Without a table, it counts as any other mount. That is left out too.
+        os::mounts::own().unwrap_or_default().iter().any(|mount| {
+            mount.target == target
+                && mount.source.to_string_lossy().starts_with(Overlay::CACHE_PREFIX)
+        })
+    }
+
+    /// See [`Scanned::suits_a_snapshot`](crate::Scanned::suits_a_snapshot).
+    fn hinders_a_snapshot(&self, stat: &Stat) -> bool {
+        let is_plain_directory =
+            || stat.identity.0 == self.device && (os::user::is_root() || is_own(stat));
+        let is_directory = stat.file_type() == FileType::Directory && !stat.mount_root;
+        stat.protection != 0 || (is_directory && !is_plain_directory())
     }
 
     /// Adds the entry to the omissions, if the user should hear of it.

@@ -45,6 +45,9 @@ pub(super) struct Scanner<'a> {
     trust: Trust,
     /// The device and inode of `$RETAKE_HOME`, which is left out.
     home: (u64, u64),
+    /// The device of the root.
+    device: u64,
+    suits_a_snapshot: AtomicBool,
     /// When the scan began, by the clock that files get their times from.
     start: Time,
     may_lack_change_times: bool,
@@ -110,14 +113,17 @@ impl<'a> Scanner<'a> {
     ) -> Result<Self> {
         let home = batch.store().home();
         let home = os::fs::stat_path(home).context("read", home)?.identity;
+        let top = open_root(root)?;
         let may_lack_change_times =
-            filesystems::may_lack_change_times(&open_root(root)?).context("read", root)?;
+            filesystems::may_lack_change_times(&top).context("read", root)?;
         Ok(Self {
             batch,
             root,
             coverage,
             trust,
             home,
+            device: os::fs::stat(&top, b"").context("read", root)?.identity.0,
+            suits_a_snapshot: AtomicBool::new(true),
             start: os::clock::file_clock(),
             may_lack_change_times,
             known,
@@ -136,7 +142,18 @@ impl<'a> Scanner<'a> {
         let id = snapshot.put(self.batch)?;
         self.batch.commit()?;
         let entries = self.entries.load(Ordering::Relaxed);
-        Ok(Scanned { snapshot, id, omissions, cache, entries, epoch: self.epoch, volatile })
+        // A scan of only some paths has no listing of the root, and has not seen enough to tell.
+        let suits_a_snapshot = self.suits_a_snapshot.load(Ordering::Relaxed) && cache.has_root();
+        Ok(Scanned {
+            snapshot,
+            id,
+            omissions,
+            suits_a_snapshot,
+            cache,
+            entries,
+            epoch: self.epoch,
+            volatile,
+        })
     }
 
     /// Saves a directory and everything below it.

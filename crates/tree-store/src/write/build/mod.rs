@@ -1,6 +1,7 @@
 //! Making new entries from stored nodes.
 
 mod file;
+mod refill;
 
 use std::{
     collections::HashMap,
@@ -21,7 +22,7 @@ use retake_store::{
 use super::{
     as_written::Deviation,
     attributes,
-    clone::clone_entry,
+    clone::{Duplication, clone_entry},
     inherit,
     losses::Losses,
     names::{creation_error, symlink_error},
@@ -33,6 +34,8 @@ use crate::{
     entries::open_root,
     scan::cache::{Seen, Stamp},
 };
+
+pub(crate) use refill::refill;
 
 /// A directory that holds the files of a snapshot, to copy them from.
 #[derive(Clone, Copy)]
@@ -153,7 +156,14 @@ impl<'a> Builder<'a> {
                 {
                     let source = os::fs::open_beneath(directory, path.parent().unwrap_or(path))
                         .context("open", origin.root)?;
-                    clone_entry(&source, parent, name, &origin.root.join(path), path)?;
+                    clone_entry(
+                        &source,
+                        parent,
+                        name,
+                        &origin.root.join(path),
+                        path,
+                        Duplication::Reflink,
+                    )?;
                 }
             }
             Node::File(file) => self.file_or_link(target, file, &full_path)?,

@@ -1,5 +1,8 @@
 //! The strategy `copy_on_write`.
 
+mod btrfs;
+mod zfs;
+
 use std::{
     fs::{self, File},
     io,
@@ -9,16 +12,19 @@ use std::{
 use retake_os as os;
 use retake_sandbox_core::{
     Error, ErrorKind, IoContext, Location, Result, SandboxRecord, SandboxRequest, SandboxStrategy,
-    SavedState, text,
+    SavedState, Side, text,
 };
 use retake_store::{Snapshot, Store, create_durable_directory, remove_tree};
 use retake_tree_store::{
-    DirectoryContext, DirectoryStrategy, Fill, STATE_DIRECTORY_PREFIX, unique_name,
+    DirectoryContext, DirectoryStrategy, Origin, STATE_DIRECTORY_PREFIX, Trust, is_directory,
+    unique_name,
 };
 
+use self::zfs::Dataset;
 use crate::outside_repository;
 
-/// A clone made with the filesystem's own reflinks.
+/// A clone made by the filesystem: a snapshot of a ZFS dataset or a btrfs subvolume, and otherwise
+/// reflinks.
 ///
 /// A reflink cannot leave its filesystem. If `$RETAKE_HOME` is on another, the clone goes in
 /// a hidden directory beside the original or, for a mount's root, inside it.
@@ -31,11 +37,18 @@ impl DirectoryStrategy for CopyOnWrite {
 
     fn probe(&self, store: &Store, request: &SandboxRequest, original: &Path) -> Result<()> {
         outside_repository::refuse_to_copy(request, original)?;
+        if Dataset::at(original)?.is_some() {
+            return Ok(());
+        }
         find_place(store, original).map(drop)
     }
 
     fn reserve(&self, store: &Store, record: &mut SandboxRecord, original: &Path) -> Result<()> {
         outside_repository::note_not_covered(record, original);
+        if let Some(dataset) = Dataset::at(original)? {
+            dataset.record_in(record);
+            return Ok(());
+        }
         let place = find_place(store, original)?;
         if place != store.home() {
             let hidden = place.join(format!("{STATE_DIRECTORY_PREFIX}{}", unique_name(record)));
@@ -52,10 +65,27 @@ impl DirectoryStrategy for CopyOnWrite {
             // It may lie in a checkout, where `git status` should not list it.
             fs::write(hidden.join(".gitignore"), "*\n").context("write in", hidden)?;
         }
-        context.fill(Fill::Clone)
+        let scanned = &context.scan(Side::Original, Trust::Cache)?;
+        if let Some(dataset) = Dataset::of(context.record) {
+            dataset.clone_for(context)?;
+        } else if !btrfs::try_snapshot(context, scanned)? {
+            return context
+                .fill(scanned, Some(Origin { root: context.original, scanned, reflink: true }));
+        }
+        context.adopt_snapshot(scanned)
+    }
+
+    /// Without its mount, the clone of a dataset would pass for one in which all files were deleted.
+    fn exists(&self, context: &DirectoryContext) -> Result<bool> {
+        let is_dataset = Dataset::of(context.record).is_some();
+        Ok(is_directory(context.sandbox)? && (!is_dataset || zfs::is_mounted(context.sandbox)?))
     }
 
     fn destroy(&self, context: &DirectoryContext) -> Result<()> {
+        match Dataset::of(context.record) {
+            Some(dataset) => dataset.destroy_clone(context)?,
+            None => btrfs::destroy_snapshot(context.sandbox)?,
+        }
         match hidden_directory(context) {
             Some(hidden) => remove_tree(hidden),
             None => Ok(()),
@@ -75,7 +105,7 @@ fn find_place(store: &Store, original: &Path) -> Result<PathBuf> {
         let message =
             format!("the filesystem of {} cannot make reflinks there", text::path(original));
         Error::new(ErrorKind::Unavailable, message)
-            .with_hint("Use `--strategy filesystem_copy`. Reflinks need a filesystem such as btrfs or XFS.")
+            .with_hint("Use `--strategy filesystem_copy`. Reflinks need a filesystem such as btrfs or XFS, and a ZFS clone needs root and a whole dataset.")
             .with_source(cause)
     };
     let sample = os::fs::unnamed_file(original)
