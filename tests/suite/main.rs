@@ -31,6 +31,8 @@ mod conformance;
 mod conformance_kit;
 #[cfg(feature = "container")]
 mod containers;
+#[cfg(feature = "fs")]
+mod copies;
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
 mod databases;
 mod decoders;
@@ -147,6 +149,8 @@ fn all_tests() -> Vec<Trial> {
         outside::tests(),
         #[cfg(feature = "fs")]
         filesystem::tests(),
+        #[cfg(feature = "fs")]
+        copies::tests(),
         #[cfg(feature = "fs")]
         strategies::tests(),
         #[cfg(all(feature = "fs", feature = "git"))]

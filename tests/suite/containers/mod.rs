@@ -14,6 +14,7 @@ mod replacement;
 #[cfg(feature = "fs")]
 mod socket;
 mod testbed;
+mod unchanged;
 mod volumes;
 
 use libtest_mimic::Trial;
@@ -32,6 +33,7 @@ pub(crate) fn tests() -> Vec<Trial> {
         #[cfg(feature = "fs")]
         socket::tests(),
         replacement::tests(),
+        unchanged::tests(),
         volumes::tests(),
     ]
     .into_iter()

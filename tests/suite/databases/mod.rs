@@ -17,6 +17,8 @@ mod postgres_failures;
 #[cfg(feature = "postgres")]
 mod postgres_poolers;
 #[cfg(feature = "postgres")]
+mod postgres_quick_saves;
+#[cfg(feature = "postgres")]
 mod postgres_redirect;
 #[cfg(feature = "postgres")]
 mod postgres_restoring;
@@ -24,12 +26,15 @@ mod postgres_restoring;
 mod postgres_schemas;
 #[cfg(feature = "postgres")]
 mod postgres_versions;
+mod quick_saves;
 mod random;
 mod scripts;
 #[cfg(feature = "sqlite")]
 mod sqlite;
 #[cfg(feature = "sqlite")]
 mod sqlite_files;
+#[cfg(feature = "sqlite")]
+mod sqlite_quick_saves;
 #[cfg(feature = "sqlite")]
 mod sqlite_schemas;
 mod testbed;
@@ -86,6 +91,7 @@ pub(crate) fn tests() -> Vec<Trial> {
             postgres_access::tests(),
             postgres_failures::tests(),
             postgres_poolers::tests(),
+            postgres_quick_saves::tests(),
             postgres_redirect::tests(),
             postgres_schemas::tests(),
             postgres_versions::tests(),
@@ -95,7 +101,14 @@ pub(crate) fn tests() -> Vec<Trial> {
     );
     #[cfg(feature = "sqlite")]
     tests.extend(
-        [sqlite::tests(), sqlite_files::tests(), sqlite_schemas::tests()].into_iter().flatten(),
+        [
+            sqlite::tests(),
+            sqlite_files::tests(),
+            sqlite_quick_saves::tests(),
+            sqlite_schemas::tests(),
+        ]
+        .into_iter()
+        .flatten(),
     );
     #[cfg(all(feature = "sqlite", feature = "fs"))]
     tests.extend(together::tests());

@@ -2,9 +2,10 @@
 
 use libtest_mimic::Trial;
 
-use super::{Engine, Mode, Subject, postgres, postgres_restoring, transactions};
+use super::{Engine, Mode, Subject, Testbed, postgres, postgres_restoring, transactions};
 use crate::support::{
-    postgres::{Version, on_version},
+    Disk, User, World,
+    postgres::{Server, Version, on_version},
     test,
 };
 
@@ -37,5 +38,38 @@ pub(super) fn tests() -> Vec<Trial> {
             tests.push(test(&format!("{group}::{shared}"), run));
         }
     }
+    let name = "databases::versions::postgres18::a_server_that_can_clone_shares_its_files";
+    tests.push(test(name, || {
+        on_version(Version::Postgres18, a_server_that_can_clone_shares_its_files)
+    }));
     tests
+}
+
+fn a_server_that_can_clone_shares_its_files() {
+    let disk = World::new(User::Root, Some(Disk::Xfs));
+    let server = Server::start("-c autovacuum=off", "host all all 127.0.0.1/32 trust");
+    disk.sh("mkdir space; chown 65534 space");
+    server.administer(
+        "postgres",
+        &format!("CREATE TABLESPACE space LOCATION '{}/space'", disk.project.display()),
+    );
+    server.administer(
+        "postgres",
+        "CREATE ROLE shop LOGIN CREATEDB; GRANT CREATE ON TABLESPACE space TO shop",
+    );
+    server.administer("postgres", "CREATE DATABASE shop OWNER shop TABLESPACE space");
+    let testbed = Testbed::on(format!("postgres://shop@127.0.0.1:{}/shop", server.port));
+    testbed
+        .original("CREATE TABLE t WITH (fillfactor = 10) AS SELECT generate_series(1, 150000) a");
+    server.administer("shop", "VACUUM FREEZE");
+    server.administer("shop", "CHECKPOINT");
+    let used =
+        || disk.sh("sync -f .; df -m --output=used . | tail -n 1").trim().parse::<i64>().unwrap();
+    let before = used();
+    testbed.sh("retake plan new \"$DB\" --name p");
+    // Whether a server can clone is settled when it is built.
+    let can_clone = "SELECT 'clone' = ANY (enumvals) FROM pg_settings WHERE name = 'file_copy_method'";
+    assert_eq!(used() - before < 10, testbed.original(can_clone) == "t", "{} MiB more", used() - before);
+    assert_eq!(testbed.inside("DELETE FROM t WHERE a > 5; SELECT count(*) FROM t"), "5");
+    assert_eq!(testbed.original("SELECT count(*) FROM t"), "150000");
 }

@@ -11,6 +11,9 @@ use serde_json::Value;
 
 use crate::support::{Output, User, World, require_program, text, word};
 
+#[cfg(feature = "postgres")]
+const PSQL: &str = "psql -XAtq -v ON_ERROR_STOP=1";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Engine {
     Sqlite,
@@ -95,7 +98,7 @@ impl Testbed {
             #[cfg(feature = "postgres")]
             Engine::Postgres | Engine::PostgresSuperuser => (
                 crate::support::postgres::new_database(subject.engine == Engine::PostgresSuperuser),
-                "psql -XAtq -v ON_ERROR_STOP=1",
+                PSQL,
             ),
             _ => {
                 require_program("sqlite3");
@@ -108,6 +111,18 @@ impl Testbed {
         let testbed = Self { world, subject, location };
         testbed.original(setup);
         testbed
+    }
+
+    /// For the PostgreSQL database at `location`, on a server of the test's own. It has no plan.
+    #[cfg(feature = "postgres")]
+    pub(super) fn on(location: String) -> Self {
+        let mut world = World::new(User::Ordinary, None);
+        world.variables = vec![
+            ("DB", location.clone()),
+            ("SQL", PSQL.to_owned()),
+            ("PATH", crate::support::postgres::client_path()),
+        ];
+        Self { world, subject: Subject::new(Engine::Postgres, Mode::InPlace), location }
     }
 
     #[track_caller]

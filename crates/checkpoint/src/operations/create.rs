@@ -3,6 +3,7 @@
 use std::{path::PathBuf, sync::Arc};
 
 use retake_confine::probe_namespaces;
+use retake_os::clock::let_writes_age;
 use retake_sandbox_core::{Error, ErrorKind, PlanId, PlanStatus, Result, SavedState, Side};
 use retake_store::{Store, blocking, create_durable_directory};
 
@@ -117,6 +118,10 @@ async fn build(
         base.label = options.label.as_deref().map(mask_secrets);
         base.metadata = options.metadata;
         base.bases.parent = lineage.map(|(_, shared)| shared);
+        if base.sandboxes.iter().any(|sandbox| !sandbox.state.not_covered.is_empty()) {
+            // A write to a cache is later told by a time after the base's, and files' times lag.
+            blocking(|| { let_writes_age(); Ok(()) }).await?;
+        }
         session.add(&base);
         session.plan.base = Some(base.id);
         session.ensure_checkpoint(states, Trigger::Fork).await?;

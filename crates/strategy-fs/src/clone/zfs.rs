@@ -7,6 +7,8 @@ use std::{
     fs::File,
     path::Path,
     process::{Command, Stdio},
+    thread,
+    time::{Duration, Instant},
 };
 
 use retake_os::{self as os, mounts};
@@ -17,6 +19,8 @@ use retake_tree_store::{DirectoryContext, WORKTREE_PREFIX, unique_name};
 /// The key in a record's data of the original's dataset.
 const KEY: &str = "zfs_dataset";
 const FILESYSTEMS: [&str; 2] = ["zfs", "fuse.zfs"];
+/// A dataset stays busy for a moment after it is unmounted.
+const PATIENCE: Duration = Duration::from_secs(5);
 
 /// By its name.
 pub(super) struct Dataset(String);
@@ -112,17 +116,27 @@ impl Lock {
 
     fn change(&self, arguments: &[impl AsRef<OsStr>]) -> Result<()> {
         fault::point("change a dataset")?;
-        zfs(self.0.try_clone().context("share", "a lock")?.into(), arguments).map(drop)
+        let start = Instant::now();
+        loop {
+            match zfs(self.0.try_clone().context("share", "a lock")?.into(), arguments) {
+                Err(error) if error.kind() == ErrorKind::Busy && start.elapsed() < PATIENCE => {
+                    thread::sleep(Duration::from_millis(20));
+                }
+                outcome => return outcome.map(drop),
+            }
+        }
     }
 }
 
 /// Runs the program, and returns what it prints.
 fn zfs(input: Stdio, arguments: &[impl AsRef<OsStr>]) -> Result<String> {
-    let output = Command::new("zfs").args(arguments).stdin(input).output().context("run", "zfs")?;
+    let output = Command::new("zfs").args(arguments).env("LC_ALL", "C").stdin(input).output().context("run", "zfs")?;
     if output.status.success() {
         return Ok(String::from_utf8_lossy(&output.stdout).into_owned());
     }
-    Err(Error::new(ErrorKind::Io, format!("`zfs {}` failed", arguments[0].as_ref().display()))
+    let said = text::escape(output.stderr.trim_ascii());
+    let kind = if said.contains("busy") { ErrorKind::Busy } else { ErrorKind::Io };
+    Err(Error::new(kind, format!("`zfs {}` failed", arguments[0].as_ref().display()))
         .with_hint("`zpool status` says whether the pool is sound. A clone is busy while a process uses it.")
-        .with_source(text::escape(output.stderr.trim_ascii())))
+        .with_source(said))
 }
