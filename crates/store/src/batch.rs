@@ -119,7 +119,7 @@ impl<'a> Batch<'a> {
 
     /// Adds a tree.
     pub fn put_tree(&self, tree: &Tree) -> Result<ContentId> {
-        self.put_value(tree)
+        self.put(&tree.encode()?)
     }
 
     /// Makes everything added so far durable and readable.

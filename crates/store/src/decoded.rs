@@ -7,7 +7,7 @@ use std::{
 
 use retake_sandbox_core::ContentId;
 
-use crate::tree::Tree;
+use crate::tree::{Tree, WideTree};
 
 /// Small trees are kept until they hold this many entries between them.
 const SMALL_TREES_ENTRIES: usize = 50_000;
@@ -22,26 +22,42 @@ const VERSIONS: usize = 4;
 pub(crate) struct DecodedTrees {
     small: HashMap<ContentId, Arc<Tree>>,
     small_entries: usize,
-    /// The one that was used last comes first.
-    large: VecDeque<(ContentId, Arc<Tree>)>,
+    large: Recent<Tree>,
+    pub(crate) wide: Recent<WideTree>,
+}
+
+/// The few that were used last. The very last comes first.
+pub(crate) struct Recent<T>(VecDeque<(ContentId, Arc<T>)>);
+
+impl<T> Default for Recent<T> {
+    fn default() -> Self {
+        Self(VecDeque::new())
+    }
+}
+
+impl<T> Recent<T> {
+    pub(crate) fn get(&mut self, id: ContentId) -> Option<Arc<T>> {
+        let position = self.0.iter().position(|(known, _)| *known == id)?;
+        let (_, tree) = self.0.remove(position)?;
+        self.0.push_front((id, Arc::clone(&tree)));
+        Some(tree)
+    }
+
+    pub(crate) fn keep(&mut self, id: ContentId, tree: Arc<T>) {
+        self.0.retain(|(known, _)| *known != id);
+        self.0.truncate(VERSIONS - 1);
+        self.0.push_front((id, tree));
+    }
 }
 
 impl DecodedTrees {
     pub(crate) fn get(&mut self, id: ContentId) -> Option<Arc<Tree>> {
-        if let Some(tree) = self.small.get(&id) {
-            return Some(Arc::clone(tree));
-        }
-        let position = self.large.iter().position(|(known, _)| *known == id)?;
-        let (_, tree) = self.large.remove(position)?;
-        self.large.push_front((id, Arc::clone(&tree)));
-        Some(tree)
+        self.small.get(&id).cloned().or_else(|| self.large.get(id))
     }
 
     pub(crate) fn keep(&mut self, id: ContentId, tree: Arc<Tree>) {
         if tree.entries.len() > LARGE_TREE_ENTRIES {
-            self.large.retain(|(known, _)| *known != id);
-            self.large.truncate(VERSIONS - 1);
-            self.large.push_front((id, tree));
+            self.large.keep(id, tree);
             return;
         }
         if self.small_entries > SMALL_TREES_ENTRIES {

@@ -10,7 +10,7 @@ use retake_sandbox_core::{ContentId, Result};
 
 use crate::{
     Batch,
-    tree::{Attributes, FileNode, Node, Tree},
+    tree::{Attributes, FileNode, Node, Tree, TreeView},
 };
 
 /// New nodes by path; `None` removes. A directory is replaced before edits below it apply.
@@ -22,33 +22,42 @@ impl Batch<'_> {
     pub fn edit(&self, root: ContentId, edits: &Edits) -> Result<ContentId> {
         let edits: Vec<_> = edits.iter().map(|(path, node)| (path.as_path(), node)).collect();
         self.commit()?;
-        let root = self.edit_tree(Tree::clone(&*self.store().tree(root)?), &edits)?;
+        let top = self.store().view(root)?;
+        let root = self.edit_tree(&top, top.attributes(), &edits)?;
         self.commit()?;
         Ok(root)
     }
 
-    fn edit_tree(&self, mut tree: Tree, edits: &[(&Path, &Option<Node>)]) -> Result<ContentId> {
+    fn edit_tree(
+        &self,
+        tree: &TreeView,
+        attributes: &Attributes,
+        edits: &[(&Path, &Option<Node>)],
+    ) -> Result<ContentId> {
+        let mut changes = BTreeMap::new();
         // Each group has the edits at or below one entry of this directory.
         for group in edits.chunk_by(|(a, _), (b, _)| a.iter().next() == b.iter().next()) {
             let (first_path, _) = group[0];
             let name = first_path.iter().next().unwrap_or_default();
+            let mut entry = tree.get(name.as_bytes())?;
             let mut below = Vec::new();
             for (path, node) in group {
                 match path.strip_prefix(name) {
                     Ok(rest) if rest != "" => below.push((rest, *node)),
-                    _ => tree.set(name.as_bytes(), Option::clone(node)),
+                    _ => entry.clone_from(node),
                 }
             }
-            let child = match tree.get(name.as_bytes()) {
+            let edited = match entry {
                 Some(Node::Directory(id)) if !below.is_empty() => {
-                    Tree::clone(&*self.store().tree(*id)?)
+                    let child = self.store().view(id)?;
+                    Some(self.edit_tree(&child, child.attributes(), &below)?)
                 }
-                _ if below.iter().all(|(_, node)| node.is_none()) => continue,
-                _ => Tree { attributes: tree.attributes.clone(), entries: Vec::new() },
+                _ if below.iter().all(|(_, node)| node.is_none()) => None,
+                _ => Some(self.edit_tree(&TreeView::default(), attributes, &below)?),
             };
-            tree.set(name.as_bytes(), Some(Node::Directory(self.edit_tree(child, &below)?)));
+            changes.insert(name.as_bytes(), edited.map(Node::Directory).or(entry));
         }
-        self.put_tree(&tree)
+        self.put(&tree.amended(attributes, &changes)?)
     }
 
     /// `present`, with those entries of `incoming` that it lacks and whose names are `wanted`.

@@ -15,8 +15,15 @@ pub fn decode<'a, T: Deserialize<'a>>(id: ContentId, bytes: &'a [u8]) -> Result<
 
 /// The bytes that `value` is stored as.
 pub fn encode(value: &impl serde::Serialize) -> Result<Vec<u8>> {
-    postcard::to_stdvec(value)
-        .map_err(|cause| Error::new(ErrorKind::Io, "cannot encode an object").with_source(cause))
+    let mut bytes = Vec::new();
+    encode_onto(&mut bytes, value).map(|()| bytes)
+}
+
+/// Appends the bytes that `value` is stored as.
+pub fn encode_onto(bytes: &mut Vec<u8>, value: &impl serde::Serialize) -> Result<()> {
+    *bytes = postcard::to_extend(value, std::mem::take(bytes))
+        .map_err(|cause| Error::new(ErrorKind::Io, "cannot encode an object").with_source(cause))?;
+    Ok(())
 }
 
 /// The error for an object that cannot be used. `problem` ends the sentence.

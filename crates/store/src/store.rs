@@ -21,7 +21,7 @@ use crate::{
     operation,
     pack::{self, Packs},
     threads::{self, blocking, lock},
-    tree::{Node, Tree},
+    tree::{Node, Tree, TreeView, WideTree},
 };
 
 /// How one process uses the store.
@@ -196,14 +196,41 @@ impl Store {
         if let Some(tree) = lock(&self.decoded).get(id) {
             return Ok(tree);
         }
-        let tree = Arc::new(Tree::decode(id, &self.get(id)?)?);
-        self.keep_decoded(id, Arc::clone(&tree));
+        self.decode_and_keep(id, &self.get(id)?)
+    }
+
+    fn decode_and_keep(&self, id: ContentId, bytes: &[u8]) -> Result<Arc<Tree>> {
+        let tree = Arc::new(Tree::decode(id, bytes)?);
+        lock(&self.decoded).keep(id, Arc::clone(&tree));
         Ok(tree)
     }
 
-    /// Spares the next reader of a tree the decoding.
-    pub fn keep_decoded(&self, id: ContentId, tree: Arc<Tree>) {
-        lock(&self.decoded).keep(id, tree);
+    /// Reads a tree, without decoding all of a wide one.
+    pub fn view(&self, id: ContentId) -> Result<TreeView> {
+        let known = {
+            let mut decoded = lock(&self.decoded);
+            decoded
+                .get(id)
+                .map(TreeView::decoded)
+                .or_else(|| decoded.wide.get(id).map(TreeView::wide))
+        };
+        known.map_or_else(|| self.view_of(id, self.get(id)?), Ok)
+    }
+
+    /// The view of the tree `id`, which is stored as `bytes`. Its next reader is spared the reading.
+    pub fn view_of(&self, id: ContentId, bytes: Vec<u8>) -> Result<TreeView> {
+        if !WideTree::is_wide(id, &bytes)? {
+            return self.decode_and_keep(id, &bytes).map(TreeView::decoded);
+        }
+        let tree = Arc::new(WideTree::parse(id, bytes)?);
+        lock(&self.decoded).wide.keep(id, Arc::clone(&tree));
+        Ok(TreeView::wide(tree))
+    }
+
+    /// The view of a directory node, or an empty one for anything else.
+    pub fn view_or_empty(&self, node: Option<&Node>) -> Result<TreeView> {
+        node.and_then(Node::as_directory)
+            .map_or_else(|| Ok(TreeView::default()), |id| self.view(id))
     }
 
     /// The tree of a directory node, or an empty one for anything else.
@@ -215,7 +242,7 @@ impl Store {
     pub fn lookup(&self, root: ContentId, path: impl AsRef<Path>) -> Result<Option<Node>> {
         let mut node = Some(Node::Directory(root));
         for name in path.as_ref().iter().filter(|name| *name != ".") {
-            node = self.tree_or_empty(node.as_ref())?.get(name.as_bytes()).cloned();
+            node = self.view_or_empty(node.as_ref())?.get(name.as_bytes())?;
         }
         Ok(node)
     }
@@ -229,11 +256,12 @@ impl Store {
         let mut found = Vec::new();
         let mut pending = vec![(PathBuf::new(), root)];
         while let Some((directory, id)) = pending.pop() {
-            for entry in &self.tree(id)?.entries {
-                let path = os::fs::join(&directory, &entry.name);
-                if wanted(&path, &entry.node) {
-                    found.push((path, entry.node.clone()));
-                } else if let Node::Directory(id) = entry.node {
+            for entry in self.view(id)?.entries() {
+                let (name, node) = entry?;
+                let path = os::fs::join(&directory, name);
+                if wanted(&path, &node) {
+                    found.push((path, node));
+                } else if let Node::Directory(id) = node {
                     pending.push((path, id));
                 }
             }

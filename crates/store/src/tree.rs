@@ -4,6 +4,8 @@
 //! and variants must not change.
 
 mod stored;
+mod view;
+mod wide;
 
 use std::fmt;
 
@@ -11,6 +13,9 @@ pub use retake_os::{clock::Time, xattr::Xattr};
 use retake_os::{fs::Stat, user};
 use retake_sandbox_core::ContentId;
 use serde::{Deserialize, Serialize};
+pub use stored::TreeEncoder;
+pub use view::{Differing, TreeView};
+pub(crate) use wide::WideTree;
 
 /// Everything about an entry but its content.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

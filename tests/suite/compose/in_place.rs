@@ -2,13 +2,30 @@
 
 use libtest_mimic::Trial;
 
-use super::{Compose, assert_up_to_date, for_both_versions, in_real};
+use super::{Compose, PAIR, assert_up_to_date, for_both_versions, in_real};
+use crate::support::{User, require_program};
 
 pub(super) fn tests() -> Vec<Trial> {
     for_both_versions![
+        an_idle_stack_is_not_paused,
         down_with_volumes_is_rolled_back,
         a_service_that_was_added_or_rebuilt_is_rolled_back
     ]
+}
+
+fn an_idle_stack_is_not_paused(compose: Compose) {
+    require_program("strace");
+    let testbed = compose.testbed(User::Root, Vec::new(), &format!("{PAIR}\n$COMPOSE up -d"));
+    let pauses = || {
+        testbed.sh("strace -f -qq -s 200 -o $ROOT/trace -e trace=write,writev,sendto retake plan checkpoint p >/dev/null
+                    grep -c '/pause ' $ROOT/trace || true")
+    };
+    testbed.sh("retake plan new compose:. --in-place --name p");
+    testbed.sh("retake plan checkpoint p; retake plan checkpoint p");
+    assert_eq!(pauses(), "0");
+    in_real(&testbed, "store", "echo SEED > /data/seed");
+    assert_eq!(pauses(), "2");
+    assert_eq!(testbed.diff(), ["modified volumes/data/seed"]);
 }
 
 fn down_with_volumes_is_rolled_back(compose: Compose) {

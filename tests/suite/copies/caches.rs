@@ -70,6 +70,7 @@ fn writes_stay_in_the_layer(user: User) {
         let reading = exec(&world, "cat target/deps/out; retake plan checkpoint p >&2");
         assert_eq!(reading.stdout, "built\n");
         assert!(!reading.stderr.contains("ot covered"), "{reading}");
+        assert_eq!(losses(&world), "[]");
         exec(
             &world,
             "echo more >> target/deps/out; rm target/large target/CACHEDIR.TAG; echo two > source",

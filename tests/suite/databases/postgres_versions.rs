@@ -68,8 +68,14 @@ fn a_server_that_can_clone_shares_its_files() {
     let before = used();
     testbed.sh("retake plan new \"$DB\" --name p");
     // Whether a server can clone is settled when it is built.
-    let can_clone = "SELECT 'clone' = ANY (enumvals) FROM pg_settings WHERE name = 'file_copy_method'";
-    assert_eq!(used() - before < 10, testbed.original(can_clone) == "t", "{} MiB more", used() - before);
+    let can_clone =
+        "SELECT 'clone' = ANY (enumvals) FROM pg_settings WHERE name = 'file_copy_method'";
+    assert_eq!(
+        used() - before < 10,
+        testbed.original(can_clone) == "t",
+        "{} MiB more",
+        used() - before
+    );
     assert_eq!(testbed.inside("DELETE FROM t WHERE a > 5; SELECT count(*) FROM t"), "5");
     assert_eq!(testbed.original("SELECT count(*) FROM t"), "150000");
 }

@@ -120,7 +120,11 @@ async fn build(
         base.bases.parent = lineage.map(|(_, shared)| shared);
         if base.sandboxes.iter().any(|sandbox| !sandbox.state.not_covered.is_empty()) {
             // A write to a cache is later told by a time after the base's, and files' times lag.
-            blocking(|| { let_writes_age(); Ok(()) }).await?;
+            blocking(|| {
+                let_writes_age();
+                Ok(())
+            })
+            .await?;
         }
         session.add(&base);
         session.plan.base = Some(base.id);

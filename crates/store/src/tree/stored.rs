@@ -5,13 +5,13 @@
 //! valid tree, and a tree that needs no list has the same id for every writer.
 
 use retake_sandbox_core::{ContentId, Result};
-use serde::{Deserialize, Serialize, Serializer};
+use serde::{Deserialize, Serialize};
 
-use super::{Node, Reason, Tree, is_plain_name};
-use crate::object::{damaged, decode};
+use super::{Attributes, Node, Reason, Tree, is_plain_name};
+use crate::object::{damaged, decode, encode_onto};
 
 #[derive(Serialize, Deserialize)]
-enum Addition {
+pub(super) enum Addition {
     /// The flags of the directory itself.
     OwnFlags(u32),
     /// The flags of the file at this position.
@@ -20,57 +20,79 @@ enum Addition {
     Unreadable { position: usize },
 }
 
-impl Serialize for Tree {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let additions = self.additions();
-        if additions.is_empty() {
-            return (&self.attributes, &self.entries).serialize(serializer);
+impl Addition {
+    /// The list that the bytes after the entries of the tree `id` hold.
+    pub(super) fn list(id: ContentId, rest: &[u8]) -> Result<Vec<Self>> {
+        if rest.is_empty() { Ok(Vec::new()) } else { decode(id, rest) }
+    }
+
+    /// Adds this to the node that it is about. `None` if it does not fit that.
+    pub(super) fn add_to(&self, node: &mut Node) -> Option<()> {
+        match (self, node) {
+            (Self::FileFlags { flags, .. }, Node::File(file)) => file.attributes.flags = *flags,
+            (Self::Unreadable { .. }, Node::LeftOut(reason)) => *reason = Reason::Unreadable,
+            _ => return None,
         }
-        let mut entries = self.entries.clone();
-        for entry in &mut entries {
-            if entry.node == Node::LeftOut(Reason::Unreadable) {
-                entry.node = Node::LeftOut(Reason::Special);
+        Some(())
+    }
+}
+
+/// Encodes a tree entry by entry, so that a wide one need never be in memory as a [`Tree`].
+#[derive(Default)]
+pub struct TreeEncoder {
+    bytes: Vec<u8>,
+    count: usize,
+    additions: Vec<Addition>,
+}
+
+impl TreeEncoder {
+    /// Adds the entry that is next by name.
+    pub fn push(&mut self, name: &[u8], mut node: &Node) -> Result<()> {
+        let position = self.count;
+        match node {
+            Node::File(file) if file.attributes.flags != 0 => {
+                self.additions.push(Addition::FileFlags { position, flags: file.attributes.flags });
             }
+            Node::LeftOut(Reason::Unreadable) => {
+                self.additions.push(Addition::Unreadable { position });
+                node = &Node::LeftOut(Reason::Special);
+            }
+            _ => {}
         }
-        (&self.attributes, entries, additions).serialize(serializer)
+        self.count += 1;
+        encode_onto(&mut self.bytes, &(serde_bytes::Bytes::new(name), node))
+    }
+
+    /// The stored bytes of a directory with these attributes and the entries so far.
+    pub fn finish(mut self, attributes: &Attributes) -> Result<Vec<u8>> {
+        let mut head = Vec::new();
+        encode_onto(&mut head, &(attributes, self.count))?;
+        self.bytes.splice(..0, head);
+        if attributes.flags != 0 {
+            self.additions.insert(0, Addition::OwnFlags(attributes.flags));
+        }
+        if !self.additions.is_empty() {
+            encode_onto(&mut self.bytes, &self.additions)?;
+        }
+        Ok(self.bytes)
     }
 }
 
 impl Tree {
-    fn additions(&self) -> Vec<Addition> {
-        let mut additions = Vec::new();
-        if self.attributes.flags != 0 {
-            additions.push(Addition::OwnFlags(self.attributes.flags));
+    pub(crate) fn encode(&self) -> Result<Vec<u8>> {
+        let mut encoder = TreeEncoder::default();
+        for entry in &self.entries {
+            encoder.push(&entry.name, &entry.node)?;
         }
-        for (position, entry) in self.entries.iter().enumerate() {
-            match &entry.node {
-                Node::File(file) if file.attributes.flags != 0 => {
-                    additions.push(Addition::FileFlags { position, flags: file.attributes.flags });
-                }
-                Node::LeftOut(Reason::Unreadable) => {
-                    additions.push(Addition::Unreadable { position });
-                }
-                _ => {}
-            }
-        }
-        additions
+        encoder.finish(&self.attributes)
     }
 
     /// `None` if it does not fit this tree.
     fn add(&mut self, addition: Addition) -> Option<()> {
         match addition {
             Addition::OwnFlags(flags) => self.attributes.flags = flags,
-            Addition::FileFlags { position, flags } => {
-                let Node::File(file) = &mut self.entries.get_mut(position)?.node else {
-                    return None;
-                };
-                file.attributes.flags = flags;
-            }
-            Addition::Unreadable { position } => {
-                let Node::LeftOut(reason) = &mut self.entries.get_mut(position)?.node else {
-                    return None;
-                };
-                *reason = Reason::Unreadable;
+            Addition::FileFlags { position, .. } | Addition::Unreadable { position } => {
+                addition.add_to(&mut self.entries.get_mut(position)?.node)?;
             }
         }
         Some(())
@@ -80,8 +102,7 @@ impl Tree {
     pub(crate) fn decode(id: ContentId, bytes: &[u8]) -> Result<Self> {
         let (mut tree, rest): (Self, _) = postcard::take_from_bytes(bytes)
             .map_err(|cause| damaged(id, "is malformed").with_source(cause))?;
-        let additions: Vec<Addition> = if rest.is_empty() { Vec::new() } else { decode(id, rest)? };
-        let is_well_formed = additions.into_iter().all(|addition| tree.add(addition).is_some())
+        let is_well_formed = Addition::list(id, rest)?.into_iter().all(|it| tree.add(it).is_some())
             && tree.entries.iter().all(|entry| is_plain_name(&entry.name))
             && tree.entries.is_sorted_by(|a, b| a.name < b.name);
         if is_well_formed { Ok(tree) } else { Err(damaged(id, "is not a valid directory")) }
@@ -91,7 +112,7 @@ impl Tree {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::object::{encode, hash};
+    use crate::object::hash;
 
     #[test]
     fn additions_follow_a_tree_that_is_valid_without_them() {
@@ -101,9 +122,9 @@ mod tests {
         rich.set(b"data", Some(Node::LeftOut(Reason::Unreadable)));
         rich.attributes.flags = 0x40;
 
-        let plain_bytes = encode(&plain).unwrap();
+        let plain_bytes = plain.encode().unwrap();
         assert_eq!(plain_bytes, b"\0\0\0\0\0\0\x01\x04data\x03\x03");
-        let rich_bytes = encode(&rich).unwrap();
+        let rich_bytes = rich.encode().unwrap();
         assert!(rich_bytes.starts_with(&plain_bytes));
         assert_eq!(Tree::decode(hash(&rich_bytes), &rich_bytes).unwrap(), rich);
     }

@@ -1,8 +1,10 @@
-//! Saving all of a stack within one pause.
+//! Saving all of a stack within one pause, or without one if it is proven unchanged.
 
 use std::collections::BTreeSet;
 
-use retake_sandbox_core::{Error, ErrorKind, Result, Side};
+use retake_sandbox_core::{ContentId, Error, ErrorKind, Result, Side};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::{
     layout::{Kind, Layout, Part},
@@ -10,9 +12,11 @@ use super::{
     servers::Found,
     stack::{Stack, Surroundings},
 };
-use crate::parallel::for_each;
 use crate::{
+    context::sandbox_name,
     engine::container::{Container, RunState, no_container, volume_names},
+    engine::json::to_stored,
+    parallel::for_each,
     state::{description::description_id, unchanged::Fingerprints},
 };
 
@@ -24,10 +28,23 @@ struct Survey {
     gaps: Vec<(String, String)>,
 }
 
+/// What the last pause found.
+#[derive(Serialize, Deserialize)]
+struct LastPause {
+    fingerprints: Vec<ContentId>,
+    contents: Value,
+}
+
+/// The files and rows of every part, without the engine's descriptions, which tell of a pause.
+fn contents_of(layout: &Layout) -> Result<Value> {
+    let parts = layout.parts.iter().map(|part| (part.state.content.first(), &part.servers));
+    to_stored(parts.collect::<Vec<_>>())
+}
+
 impl Stack<'_> {
     pub(super) fn save(&self, side: Side) -> Result<Layout> {
         self.with_each_part(|part| part.restore_name())?;
-        let Survey { mut layout, containers, gaps } = if self.whole.is_original(side) {
+        let Survey { layout, containers, gaps } = if self.whole.is_original(side) {
             self.survey_original()?
         } else {
             self.survey_sandbox()?
@@ -41,24 +58,78 @@ impl Stack<'_> {
         if !volumes.is_empty() {
             self.whole.helper_image()?;
         }
-        let ids: Vec<&str> = containers.iter().map(|container| container.id.as_str()).collect();
         let volumes: Vec<&str> = volumes.iter().map(String::as_str).collect();
-        self.whole.paused(&ids, &volumes, || {
-            let mounts: Vec<_> = containers.iter().flat_map(Container::mounts).collect();
-            let all_volumes: BTreeSet<&str> =
-                volume_names(&mounts).into_iter().chain(volumes.clone()).collect();
-            let fingerprints = self
-                .whole
-                .fingerprints(&Vec::from_iter(&containers), &Vec::from_iter(all_volumes))?;
-            self.read_files(side, &mut layout, &fingerprints)?;
-            self.read_rows(side, &mut layout)
-        })?;
+        let mut layout = match self.read_if_idle(side, &layout, &containers, &volumes)? {
+            Some(unchanged) => unchanged,
+            None => self.read_in_pause(side, layout, &containers, &volumes)?,
+        };
         for part in &mut layout.parts {
             let own =
                 gaps.iter().filter(|(name, _)| part.kind == Kind::Service && *name == part.name);
             part.state.not_covered.extend(own.map(|(_, line)| line.clone()));
         }
         Ok(layout)
+    }
+
+    fn read_in_pause(
+        &self,
+        side: Side,
+        mut layout: Layout,
+        containers: &[Container],
+        volumes: &[&str],
+    ) -> Result<Layout> {
+        let ids: Vec<&str> = containers.iter().map(|container| container.id.as_str()).collect();
+        let fingerprints = self.whole.paused(&ids, volumes, || {
+            let fingerprints = self.fingerprints(containers, volumes)?;
+            self.read_files(side, &mut layout, &fingerprints)?;
+            self.read_rows(side, &mut layout)?;
+            Ok(fingerprints.all)
+        })?;
+        let some_files = layout.parts.first().and_then(|part| part.state.content.first());
+        if let (Some(fingerprints), Some(id)) = (fingerprints, some_files) {
+            let last = LastPause { fingerprints, contents: contents_of(&layout)? };
+            self.store.batch()?.remember_with(&self.memo_key(side), *id, &last)?;
+        }
+        Ok(layout)
+    }
+
+    /// Reads the stack as it runs, which counts only if all of it is as the last pause found it. A
+    /// pause makes a service unhealthy until its next check, so only a stack with checks is tried.
+    fn read_if_idle(
+        &self,
+        side: Side,
+        layout: &Layout,
+        containers: &[Container],
+        volumes: &[&str],
+    ) -> Result<Option<Layout>> {
+        let has_checks = containers.iter().any(|it| it.details["State"]["Health"].is_object());
+        let last = self.store.batch()?.recall_with::<LastPause>(&self.memo_key(side))?;
+        let Some((_, last)) = last.filter(|_| has_checks) else {
+            return Ok(None);
+        };
+        self.whole.between_pauses(|| {
+            let mut fingerprints = self.fingerprints(containers, volumes)?;
+            if fingerprints.all != Some(last.fingerprints) {
+                return Ok(None);
+            }
+            fingerprints.may_be_outdated = true;
+            let mut layout = layout.clone();
+            self.read_files(side, &mut layout, &fingerprints)?;
+            self.read_rows(side, &mut layout)?;
+            Ok((contents_of(&layout)? == last.contents).then_some(layout))
+        })
+    }
+
+    fn memo_key(&self, side: Side) -> String {
+        format!("{side:?} of the stack {}", sandbox_name(self.record()))
+    }
+
+    /// Those of the containers, of their own volumes, and of the stack's `volumes`.
+    fn fingerprints(&self, containers: &[Container], volumes: &[&str]) -> Result<Fingerprints> {
+        let mounts: Vec<_> = containers.iter().flat_map(Container::mounts).collect();
+        let mut all_volumes = BTreeSet::from_iter(volume_names(&mounts));
+        all_volumes.extend(volumes);
+        self.whole.fingerprints(&Vec::from_iter(containers), &Vec::from_iter(all_volumes))
     }
 
     fn survey_original(&self) -> Result<Survey> {

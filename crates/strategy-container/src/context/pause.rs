@@ -59,6 +59,13 @@ impl ContainerContext<'_> {
         value.and_then(|value| resumed.map(|()| value))
     }
 
+    /// Runs `work` while no retake has any container paused.
+    pub(crate) fn between_pauses<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        let _lock = self.lock_pauses()?;
+        self.unpause()?;
+        work()
+    }
+
     /// The ids of those that run, among those that are `named` and the users of `volumes`.
     fn containers_to_pause(&self, named: &[&str], volumes: &[&str]) -> Result<Vec<String>> {
         let mut containers = Container::using(&self.engine, volumes)?;

@@ -74,6 +74,9 @@ impl Walk<'_> {
             };
             description.extend(name.into_iter().chain([0]).chain(entry.0));
         }
+        // If its users run on, a file may have moved from here to a directory that is already walked.
+        Stamp::trusted(&os::fs::stat(directory, b"")?, self.started)
+            .ok_or(io::ErrorKind::ResourceBusy)?;
         Ok(hash(&description))
     }
 

@@ -35,12 +35,18 @@ pub(crate) enum Subject {
     Volume(String),
 }
 
-/// The fingerprints of one pause. A subject that has none is read.
+/// The fingerprints of one moment. A subject that has none is read.
 #[derive(Default)]
-pub(crate) struct Fingerprints(HashMap<Subject, ContentId>);
+pub(crate) struct Fingerprints {
+    known: HashMap<Subject, ContentId>,
+    /// That of each subject that was asked for, if none lacks one.
+    pub(crate) all: Option<Vec<ContentId>>,
+    /// The containers are not paused, so what is read now may not be what was fingerprinted.
+    pub(crate) may_be_outdated: bool,
+}
 
 impl ContainerContext<'_> {
-    /// Those of these containers and volumes, which are held still, as far as they can be had.
+    /// Those of these containers and volumes, as far as they can be had.
     pub(crate) fn fingerprints(
         &self,
         containers: &[&Container],
@@ -85,9 +91,14 @@ impl ContainerContext<'_> {
         } else {
             Vec::new()
         };
+        let all: Vec<ContentId> = found.iter().flatten().copied().collect();
         let known =
             subjects.into_iter().zip(found).filter_map(|(subject, found)| Some((subject, found?)));
-        Ok(Fingerprints(known.collect()))
+        Ok(Fingerprints {
+            known: known.collect(),
+            all: (all.len() == containers.len() + volumes.len()).then_some(all),
+            may_be_outdated: false,
+        })
     }
 
     /// What `read` gives for `subject`, or what it gave the last time if that is proven to be the
@@ -101,7 +112,7 @@ impl ContainerContext<'_> {
     ) -> Result<Snapshot> {
         let batch = self.store.batch()?;
         let key = self.memo_key(&subject);
-        let evidence = fingerprints.0.get(&subject).map(|found| json!([found, circumstances]));
+        let evidence = fingerprints.known.get(&subject).map(|found| json!([found, circumstances]));
         if let Some((id, known)) = batch.recall_with::<Option<Value>>(&key)?
             && evidence.is_some()
             && known == evidence
@@ -112,7 +123,9 @@ impl ContainerContext<'_> {
             }
         }
         let snapshot = read()?;
-        batch.remember_with(&key, self.put_durably(&snapshot)?, &evidence)?;
+        if !fingerprints.may_be_outdated {
+            batch.remember_with(&key, self.put_durably(&snapshot)?, &evidence)?;
+        }
         Ok(snapshot)
     }
 

@@ -130,7 +130,12 @@ impl Lock {
 
 /// Runs the program, and returns what it prints.
 fn zfs(input: Stdio, arguments: &[impl AsRef<OsStr>]) -> Result<String> {
-    let output = Command::new("zfs").args(arguments).env("LC_ALL", "C").stdin(input).output().context("run", "zfs")?;
+    let output = Command::new("zfs")
+        .args(arguments)
+        .env("LC_ALL", "C")
+        .stdin(input)
+        .output()
+        .context("run", "zfs")?;
     if output.status.success() {
         return Ok(String::from_utf8_lossy(&output.stdout).into_owned());
     }

@@ -140,14 +140,14 @@ impl<'a> Differ<'a> {
         from: Option<&Node>,
         to: Option<&Node>,
     ) -> Result<()> {
-        let old = self.store.tree_or_empty(from)?;
-        let new = self.store.tree_or_empty(to)?;
+        let old = self.store.view_or_empty(from)?;
+        let new = self.store.view_or_empty(to)?;
         let listed = diff.changes.len();
-        for (name, from, to) in old.pair_with(&new).filter(|(_, from, to)| from != to) {
-            self.visit(diff, &os::fs::join(path, name), from, to)?;
+        for (name, from, to) in old.differences(&new)? {
+            self.visit(diff, &os::fs::join(path, name), from.as_ref(), to.as_ref())?;
         }
         if from.is_some() && to.is_some() {
-            if let Some(detail) = detail::of_attributes(&old.attributes, &new.attributes) {
+            if let Some(detail) = detail::of_attributes(old.attributes(), new.attributes()) {
                 self.push(diff, path, ChangeKind::Modified, Some(format!("directory, {detail}")));
             }
         } else if diff.changes.len() == listed {

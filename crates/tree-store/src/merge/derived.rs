@@ -6,10 +6,10 @@ use retake_os as os;
 use retake_sandbox_core::Result;
 use retake_store::{
     Batch, Edits, Snapshot,
-    tree::{Node, names_in, nodes_match},
+    tree::{Node, nodes_match},
 };
 
-use super::three_way::Versions;
+use super::three_way::{ThreeWay, Versions};
 use crate::{Derived, Differ, Selection, entries::is_git_directory};
 
 /// Edits `base` and `incoming` so that merging them into `present` removes the derived files that
@@ -80,9 +80,11 @@ impl Search<'_> {
             return Ok(());
         }
         let is_deleted = is_directory.base && !(is_directory.present && is_directory.incoming);
-        let trees = versions.try_map(|node| store.tree_or_empty(node))?;
-        for name in names_in(&[&trees.present, &trees.incoming]) {
-            self.visit(&os::fs::join(path, name), trees.entry(name), is_orphaned || is_deleted)?;
+        let trees = versions.try_map(|node| store.view_or_empty(node))?;
+        for (name, present, incoming) in trees.present.differences(&trees.incoming)? {
+            let versions = ThreeWay { base: trees.base.get(name)?, present, incoming };
+            let versions = versions.as_ref().map(Option::as_ref);
+            self.visit(&os::fs::join(path, name), versions, is_orphaned || is_deleted)?;
         }
         Ok(())
     }

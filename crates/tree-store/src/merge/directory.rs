@@ -1,10 +1,10 @@
 //! Merging a path that is a directory on at least one side.
 
-use std::path::Path;
+use std::{collections::BTreeMap, path::Path};
 
 use retake_os as os;
 use retake_sandbox_core::Result;
-use retake_store::tree::{Attributes, Entry, Node, Tree, names_in, nodes_match};
+use retake_store::tree::{Attributes, Node, nodes_match};
 
 use super::{Merger, ThreeWay, Versions, attributes};
 
@@ -29,19 +29,19 @@ impl Merger<'_> {
         };
 
         let earlier_conflicts = self.conflicts.len();
-        let tree = self.children(path, versions)?;
+        let (tree, is_empty) = self.children(path, versions)?;
         let is_directory = versions.are_directories();
         let stays_if_empty = if is_selected && is_directory.incoming != is_directory.base {
             is_directory.incoming
         } else {
             is_directory.present
         };
-        if tree.entries.is_empty() && !stays_if_empty {
+        if is_empty && !stays_if_empty {
             // A path that is not selected changes only to make room for entries below it.
             return Ok(if is_selected { leaf.cloned() } else { versions.present.cloned() });
         }
         if leaf.is_none() {
-            return Ok(Some(Node::Directory(self.batch.put_tree(&tree)?)));
+            return Ok(Some(Node::Directory(self.batch.put(&tree)?)));
         }
         if versions.base == versions.present {
             self.conflict(path, "it holds entries that are not covered, and cannot become a file");
@@ -52,19 +52,26 @@ impl Merger<'_> {
         self.settle(path, versions, "it is a file on one side and a directory on the other")
     }
 
-    /// Merges the entries. A version that is not a directory counts as an empty one.
-    fn children(&mut self, path: &Path, versions: Versions) -> Result<Tree> {
+    /// Merges the entries, and gives the stored bytes of the result and whether that is empty. A
+    /// version that is not a directory counts as an empty one.
+    fn children(&mut self, path: &Path, versions: Versions) -> Result<(Vec<u8>, bool)> {
         let store = self.batch.store();
-        let trees = versions.try_map(|node| store.tree_or_empty(node))?;
-        let mut entries = Vec::new();
-        for name in names_in(&[&trees.present, &trees.incoming]) {
-            if let Some(node) = self.node(&os::fs::join(path, name), trees.entry(name))? {
-                entries.push(Entry { name: name.to_vec(), node });
+        let trees = versions.try_map(|node| store.view_or_empty(node))?;
+        let mut changes = BTreeMap::new();
+        let mut count = trees.present.count();
+        for (name, base, incoming) in trees.base.differences(&trees.incoming)? {
+            let entry = ThreeWay { base, present: trees.present.get(name)?, incoming };
+            if entry.present.is_none() && entry.incoming.is_none() {
+                continue;
             }
+            let merged =
+                self.node(&os::fs::join(path, name), entry.as_ref().map(Option::as_ref))?;
+            count = count + usize::from(merged.is_some()) - usize::from(entry.present.is_some());
+            changes.insert(name, merged);
         }
-        let sides = trees.as_ref().map(|tree| &tree.attributes);
+        let sides = trees.as_ref().map(|tree| tree.attributes());
         let attributes = self.directory_attributes(path, versions.are_directories(), sides);
-        Ok(Tree { attributes, entries })
+        Ok((trees.present.amended(&attributes, &changes)?, count == 0))
     }
 
     fn directory_attributes(

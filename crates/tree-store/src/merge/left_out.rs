@@ -57,7 +57,7 @@ impl Merger<'_> {
         reason: Reason,
         base: Option<&Node>,
     ) -> Result<()> {
-        let had_content = !self.batch.store().tree_or_empty(base)?.entries.is_empty();
+        let had_content = self.batch.store().view_or_empty(base)?.count() > 0;
         let would_be_lost = self.incoming_will_be_deleted && self.prefer.is_none();
         match reason {
             Reason::Unreadable if would_be_lost => self.conflict(

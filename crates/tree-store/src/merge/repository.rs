@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use retake_sandbox_core::{Difference, Result};
-use retake_store::tree::{Node, Tree};
+use retake_store::tree::{Node, TreeView};
 
 use super::{GitMerge, Merger, RepositoryMerge, ThreeWay, Versions};
 use crate::{
@@ -52,10 +52,10 @@ impl Merger<'_> {
 
     /// Whether all versions are directories of one kind, and the present one differs from the base.
     /// The caller knows that the incoming one does.
-    fn both_changed(&self, versions: Versions, is_of_kind: fn(&Tree) -> bool) -> Result<bool> {
+    fn both_changed(&self, versions: Versions, is_of_kind: fn(&TreeView) -> bool) -> Result<bool> {
         let Some(trees) = versions.directories() else { return Ok(false) };
         for id in [trees.base, trees.present, trees.incoming] {
-            if !is_of_kind(&*self.batch.store().tree(id)?) {
+            if !is_of_kind(&self.batch.store().view(id)?) {
                 return Ok(false);
             }
         }
@@ -123,10 +123,10 @@ impl Merger<'_> {
     }
 }
 
-fn is_bare_repository(tree: &Tree) -> bool {
-    is_repository(|name| tree.get(name).is_some()) && tree.get(b"objects").is_some()
+fn is_bare_repository(tree: &TreeView) -> bool {
+    is_repository(|name| tree.has(name)) && tree.has(b"objects")
 }
 
-fn has_table_list(tree: &Tree) -> bool {
-    tree.get(TABLE_LIST.as_bytes()).is_some()
+fn has_table_list(tree: &TreeView) -> bool {
+    tree.has(TABLE_LIST.as_bytes())
 }

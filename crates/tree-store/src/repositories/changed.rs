@@ -37,22 +37,26 @@ fn changed_below(
         // The commits of a colocated repository are in the `.git` beside it.
         return Ok(vec![path.to_owned(), path.with_file_name(".git")]);
     }
-    let tree = store.tree(id)?;
-    let earlier = store.tree_or_empty(earlier)?;
-    let lower = store.tree_or_empty(lower)?;
-    let is_git = is_git_directory(path)
-        || is_repository(|name| tree.get(name).is_some() || lower.get(name).is_some());
+    let tree = store.view(id)?;
+    let earlier = store.view_or_empty(earlier)?;
+    let lower = store.view_or_empty(lower)?;
+    let is_git = is_git_directory(path) || is_repository(|name| tree.has(name) || lower.has(name));
     let mut changed = Vec::new();
-    for (name, now, then) in tree.pair_with(&earlier) {
+    for (name, now, then) in tree.differences(&earlier)? {
         if let Some(Node::Directory(id)) = now
-            && now != then
             && !(is_git && GIT_SUBDIRECTORIES.contains(&name))
         {
-            changed.push((name, *id, then));
+            changed.push((name, id, then));
         }
     }
     let below = changed.into_par_iter().map(|(name, id, then)| {
-        changed_below(store, &os::fs::join(path, name), id, then, lower.get(name))
+        changed_below(
+            store,
+            &os::fs::join(path, name),
+            id,
+            then.as_ref(),
+            lower.get(name)?.as_ref(),
+        )
     });
     let mut found = below.collect::<Result<Vec<_>>>()?.concat();
     if is_git {

@@ -150,13 +150,13 @@ struct Search<'a> {
 
 impl Search<'_> {
     fn directory(&mut self, path: &Path, id: ContentId, other: Option<&Node>) -> Result<()> {
-        let tree = self.store.tree(id)?;
-        let other = self.store.tree_or_empty(other)?;
-        if is_repository(|name| tree.get(name).is_some()) {
+        let tree = self.store.view(id)?;
+        let other = self.store.view_or_empty(other)?;
+        if is_repository(|name| tree.has(name)) {
             self.repositories.push(path.to_owned());
         }
-        for (name, node, other) in tree.pair_with(&other) {
-            if node == other || matches!(node, None | Some(Node::LeftOut(_))) {
+        for (name, node, other) in tree.differences(&other)? {
+            if matches!(node, None | Some(Node::LeftOut(_))) {
                 continue;
             }
             let is_known = |path: &Path, _| self.repositories.iter().any(|known| known == path);
@@ -165,7 +165,7 @@ impl Search<'_> {
             } else if let Some(Node::Directory(id)) = node {
                 let path = os::fs::join(path, name);
                 if self.selection.reaches(&path) {
-                    self.directory(&path, *id, other)?;
+                    self.directory(&path, id, other.as_ref())?;
                 }
             }
         }

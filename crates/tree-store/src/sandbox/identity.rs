@@ -208,16 +208,17 @@ fn saved_files(store: &Store, root: ContentId) -> Result<Vec<(PathBuf, FileNode)
     while files.len() < SAMPLED_FILES
         && let Some((directory, id)) = pending.pop_front()
     {
-        for entry in &store.tree(id)?.entries {
-            let path = os::fs::join(&directory, &entry.name);
-            match &entry.node {
-                Node::Directory(id) if !is_git_directory(&path) => pending.push_back((path, *id)),
-                Node::File(file) if file.content.size > 0 => files.push((path, file.clone())),
+        for entry in store.view(id)?.entries() {
+            let (name, node) = entry?;
+            let path = os::fs::join(&directory, name);
+            match node {
+                _ if files.len() == SAMPLED_FILES => break,
+                Node::Directory(id) if !is_git_directory(&path) => pending.push_back((path, id)),
+                Node::File(file) if file.content.size > 0 => files.push((path, file)),
                 _ => {}
             }
         }
     }
-    files.truncate(SAMPLED_FILES);
     Ok(files)
 }
 

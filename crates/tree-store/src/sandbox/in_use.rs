@@ -97,28 +97,30 @@ fn find_affected(
     if from == to || !matches!(from, Some(Node::Directory(_))) {
         return Ok(());
     }
-    let old = store.tree_or_empty(from)?;
-    let new = store.tree_or_empty(to)?;
+    let old = store.view_or_empty(from)?;
+    let new = store.view_or_empty(to)?;
     let top = os::fs::path_through(&part.root.directory);
     let access = top.join(path);
     let shown = part.root.path.join(path);
     // A part that is a git directory has only some of its entries.
     let place = part.place.join(path);
-    if is_git_directory(&place)
-        || is_jj_directory(&place)
-        || is_repository(|name| old.get(name).is_some())
-    {
+    if is_git_directory(&place) || is_jj_directory(&place) || is_repository(|name| old.has(name)) {
         affected.push(AffectedRepository { access, shown, only_checkout: false });
-    } else if (path == "" || old.get(b".git").is_some())
+    } else if (path == "" || old.has(b".git"))
         && let Some(own) = git_directory_of(&access, Path::new("/"))
     {
         let shown = own.strip_prefix(&access).map_or(own.clone(), |rest| shown.join(rest));
         affected.push(AffectedRepository { access: own, shown, only_checkout: true });
     }
-    for (name, from, to) in old.pair_with(&new) {
-        if from != to {
-            find_affected(store, part, &os::fs::join(path, name), from, to, affected)?;
-        }
+    for (name, from, to) in old.differences(&new)? {
+        find_affected(
+            store,
+            part,
+            &os::fs::join(path, name),
+            from.as_ref(),
+            to.as_ref(),
+            affected,
+        )?;
     }
     Ok(())
 }

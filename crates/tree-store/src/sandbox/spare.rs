@@ -152,9 +152,10 @@ impl DirectoryContext<'_> {
     pub fn set_aside(&self) -> Result<()> {
         let spare = self.own_spare();
         let Some(note) = Note::read(&spare) else { return Ok(()) };
-        if self.place_on_shelf().exists()
-            || !try_move(&self.record.state_dir.join(TREE), &spare.join(TREE))?
-        {
+        // What is mounted in it must stay where the user can find it.
+        let tree = self.record.state_dir.join(TREE);
+        let has_no_mount = os::mounts::targets_below(&tree).is_ok_and(|mounts| mounts.is_empty());
+        if self.place_on_shelf().exists() || !has_no_mount || !try_move(&tree, &spare.join(TREE))? {
             return Ok(());
         }
         if let Some((_, Pruned { bytes, .. })) = self.prune_own_spare()? {

@@ -15,7 +15,7 @@ use retake_os::fs::{FileType, Stat};
 use retake_sandbox_core::{ContentId, Error, Result};
 use retake_store::{
     Batch, Epoch, Store,
-    object::{encode, hash},
+    object::{encode, encode_onto, hash},
     tree::{Reason, Time},
 };
 use serde::{Deserialize, Serialize};
@@ -77,7 +77,7 @@ pub(crate) enum Seen {
 }
 
 /// One directory. `entries` has the same names as `tree`.
-#[derive(Serialize, Deserialize)]
+#[derive(Deserialize)]
 pub(crate) struct Listing<'a> {
     pub(crate) stamp: Option<Stamp>,
     pub(crate) tree: ContentId,
@@ -86,6 +86,17 @@ pub(crate) struct Listing<'a> {
 }
 
 impl Listing<'_> {
+    /// The bytes of the listing that has these fields.
+    pub(super) fn encode<'a, I: Iterator<Item = (&'a serde_bytes::Bytes, Seen)>>(
+        stamp: Option<Stamp>,
+        tree: ContentId,
+        entries: impl Fn() -> I,
+    ) -> Result<Vec<u8>> {
+        let mut bytes = encode(&(stamp, tree, entries().count()))?;
+        entries().try_for_each(|entry| encode_onto(&mut bytes, &entry))?;
+        Ok(bytes)
+    }
+
     pub(crate) fn get(&self, name: &[u8]) -> Option<Seen> {
         let index = self.entries.binary_search_by(|(known, _)| known[..].cmp(name)).ok()?;
         Some(self.entries[index].1)

@@ -11,10 +11,7 @@ use std::{
 use rayon::prelude::*;
 use retake_os::{self as os, fs::FileType};
 use retake_sandbox_core::{ContentId, Result};
-use retake_store::{
-    Links, Snapshot, Store, lock,
-    tree::{Node, Tree},
-};
+use retake_store::{Links, Snapshot, Store, lock, tree::Node};
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -133,8 +130,8 @@ impl Rereader<'_> {
         let Scanner { batch, root, .. } = self.scanner;
         let failed = |cause| unreadable(root, &directory.path, cause);
         let stat = os::fs::stat(&directory.file, b"").map_err(failed)?;
-        let mut tree = Tree::clone(&*batch.store().tree(before)?);
-        tree.attributes = read_attributes(&directory.file, &stat).map_err(failed)?;
+        let tree = batch.store().view(before)?;
+        let attributes = read_attributes(&directory.file, &stat).map_err(failed)?;
         let mut by_entry = Vec::new();
         for group in changes.chunk_by(|a, b| a.first_name() == b.first_name()) {
             if let Some(name) = group[0].first_name()
@@ -146,14 +143,12 @@ impl Rereader<'_> {
         let nodes = by_entry.par_iter().map(|(name, group)| {
             let below: Vec<_> = group.iter().filter_map(|change| change.below(name)).collect();
             let name = name.as_bytes();
-            let node = self.entry(directory, name, scope, tree.get(name), &below)?;
+            let node = self.entry(directory, name, scope, tree.get(name)?.as_ref(), &below)?;
             Ok((name, node))
         });
-        for (name, node) in nodes.collect::<Result<Vec<_>>>()? {
-            tree.set(name, node);
-        }
-        let id = batch.put_tree(&tree)?;
-        batch.store().keep_decoded(id, tree.into());
+        let amended = tree.amended(&attributes, &nodes.collect::<Result<_>>()?)?;
+        let id = batch.put(&amended)?;
+        batch.store().view_of(id, amended)?;
         Ok(id)
     }
 

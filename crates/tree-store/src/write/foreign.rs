@@ -5,7 +5,7 @@
 //! cannot be emptied, and should not keep the user's own work from being rolled back.
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeMap, BTreeSet},
     path::{Path, PathBuf},
 };
 
@@ -13,7 +13,7 @@ use retake_os::{self as os, Errno, fs::Access};
 use retake_sandbox_core::{ContentId, Result, text};
 use retake_store::{
     Batch, Links, Snapshot,
-    tree::{Node, Tree, nodes_match},
+    tree::{Node, nodes_match},
 };
 
 use crate::scan::ignored::is_ignored;
@@ -83,13 +83,14 @@ impl Walk<'_> {
         wanted: Option<&Node>,
     ) -> Result<Option<ContentId>> {
         let store = self.batch.store();
-        let present = store.tree(present)?;
-        let wanted_tree = store.tree_or_empty(wanted)?;
-        let is_foreign = !os::user::is(present.attributes.owner.0) && self.denies_writing(path);
+        let present = store.view(present)?;
+        let wanted_tree = store.view_or_empty(wanted)?;
+        let is_foreign = !os::user::is(present.attributes().owner.0) && self.denies_writing(path);
         let is_all_ignored = is_foreign && is_ignored(self.root, path, true);
 
-        let mut kept = Vec::new();
-        for (name, old, new) in present.pair_with(&wanted_tree) {
+        let mut kept = BTreeMap::new();
+        for (name, old, new) in present.differences(&wanted_tree)? {
+            let (old, new) = (old.as_ref(), new.as_ref());
             if nodes_match(old, new) {
                 continue;
             }
@@ -107,28 +108,22 @@ impl Walk<'_> {
                 && !is_written_in_place()
                 && (is_all_ignored || is_ignored(self.root, &entry, is_directory))
             {
-                kept.push((name, old.cloned()));
+                kept.insert(name, old.cloned());
                 self.spared.insert(entry);
                 self.directories.insert(path.to_owned());
             } else if let Some(old_tree) = old_tree
                 && (new.is_none() || new_tree.is_some())
                 && let Some(tree) = self.directory(&entry, old_tree, new)?
             {
-                kept.push((name, Some(Node::Directory(tree))));
+                kept.insert(name, Some(Node::Directory(tree)));
             }
         }
         if kept.is_empty() {
             return Ok(None);
         }
 
-        let mut tree = Tree::clone(&wanted_tree);
-        if wanted.is_none() || is_foreign {
-            tree.attributes = present.attributes.clone();
-        }
-        for (name, node) in kept {
-            tree.set(name, node);
-        }
-        self.batch.put_tree(&tree).map(Some)
+        let like = if wanted.is_none() || is_foreign { &present } else { &wanted_tree };
+        self.batch.put(&wanted_tree.amended(like.attributes(), &kept)?).map(Some)
     }
 
     fn denies_writing(&self, path: &Path) -> bool {

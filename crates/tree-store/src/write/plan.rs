@@ -2,7 +2,8 @@
 //! a later process can find what an interrupted one left.
 
 use std::{
-    collections::HashSet,
+    collections::{BTreeSet, HashMap},
+    os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
 };
 
@@ -10,7 +11,7 @@ use retake_os as os;
 use retake_sandbox_core::{ContentId, Result};
 use retake_store::{
     Snapshot, Store,
-    tree::{Attributes, Node, names_in, nodes_match},
+    tree::{Attributes, Node, nodes_match},
 };
 
 use super::times::Times;
@@ -71,7 +72,12 @@ pub(super) fn plan(
     // A set of hard links is rewritten whole or not at all. Its names have one node, so
     // that follows by itself unless the set itself changes.
     let relinked = from.links.unshared(&to.links).flatten();
-    let forced = relinked.flat_map(|path| path.ancestors()).collect();
+    let mut forced: HashMap<_, BTreeSet<_>> = HashMap::new();
+    for path in relinked.flat_map(|path| path.ancestors()) {
+        if let (Some(directory), Some(name)) = (path.parent(), path.file_name()) {
+            forced.entry(directory).or_default().insert(name.as_bytes());
+        }
+    }
     let mut planner = Planner { store, tag, forced, count: 0, edits: Vec::new() };
     planner.directory(Path::new(""), from.root, to.root, times)?;
     Ok(planner.edits)
@@ -80,8 +86,9 @@ pub(super) fn plan(
 struct Planner<'a> {
     store: &'a Store,
     tag: u64,
-    /// Files to rewrite even if they match, and the directories that lead to them.
-    forced: HashSet<&'a Path>,
+    /// Files to rewrite even if they match, and the directories that lead to them: their names,
+    /// by the directory that they are in.
+    forced: HashMap<&'a Path, BTreeSet<&'a [u8]>>,
     count: usize,
     edits: Vec<DirectoryEdit>,
 }
@@ -94,16 +101,20 @@ impl Planner<'_> {
         to: ContentId,
         times: &Times,
     ) -> Result<()> {
-        let old_tree = self.store.tree(from)?;
-        let new_tree = self.store.tree(to)?;
+        let old_tree = self.store.view(from)?;
+        let new_tree = self.store.view(to)?;
         let times = times.enter(self.store, path, to)?;
         let mut replacements = Vec::new();
-        for name in names_in(&[&old_tree, &new_tree]) {
-            let old = old_tree.get(name);
-            let new = new_tree.get(name);
+        let mut names: BTreeSet<&[u8]> =
+            old_tree.differences(&new_tree)?.into_iter().map(|(name, ..)| name).collect();
+        let forced = self.forced.get(path).cloned().unwrap_or_default();
+        names.extend(forced.iter().filter(|name| old_tree.has(name)));
+        for name in names {
+            let (old, new) = (old_tree.get(name)?, new_tree.get(name)?);
+            let (old, new) = (old.as_ref(), new.as_ref());
             let path = os::fs::join(path, name);
             match (old, new) {
-                _ if nodes_match(old, new) && !self.forced.contains(path.as_path()) => {}
+                _ if nodes_match(old, new) && !forced.contains(name) => {}
                 (Some(Node::LeftOut(_)), _) | (_, Some(Node::LeftOut(_))) => {}
                 (Some(Node::Directory(from)), Some(Node::Directory(to))) => {
                     self.directory(&path, *from, *to, &times)?;
@@ -123,8 +134,8 @@ impl Planner<'_> {
                 }
             }
         }
-        let old = old_tree.attributes.clone();
-        let new = new_tree.attributes.clone();
+        let old = old_tree.attributes().clone();
+        let new = new_tree.attributes().clone();
         let gains_flags = new.flags & !old.flags != 0;
         if !replacements.is_empty() || !old.matches(&new) || gains_flags {
             // Entries are numbered from 1.

@@ -37,7 +37,7 @@ pub(super) fn prepare(
         Goal::Restore(target) if transition.paths.is_empty() => is_missing(target),
         _ => was_missing,
     };
-    let ends_missing = should_be_missing && context.store.tree(result.root)?.entries.is_empty();
+    let ends_missing = should_be_missing && context.store.view(result.root)?.count() == 0;
     let resource = &context.record.resource.name;
     missing_root::describe(&mut prepared.diff, resource, was_missing, ends_missing);
     if was_missing && !ends_missing {

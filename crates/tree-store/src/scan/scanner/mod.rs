@@ -18,8 +18,7 @@ use retake_os::{self as os, filesystems, fs::Stat};
 use retake_sandbox_core::{ContentId, Error, ErrorKind, IoContext, Phase, Result, text};
 use retake_store::{
     Batch, Epoch, Links, MAX_DEPTH, Snapshot, lock,
-    object::encode,
-    tree::{Entry, Node, Time, Tree},
+    tree::{Node, Time, TreeEncoder},
 };
 
 use super::{
@@ -180,24 +179,23 @@ impl<'a> Scanner<'a> {
             Err(reason) => return Ok(Seen::LeftOut(reason)),
         };
 
-        let reference = directory.reference.map(|id| self.batch.store().tree(id)).transpose()?;
+        let reference = directory.reference.map(|id| self.batch.store().view(id)).transpose()?;
         let visited: Vec<Option<Visited>> = names
             .par_iter()
             .map(|name| {
                 let known = known.as_ref().and_then(|known| known.get(name));
-                let reference = reference.as_ref().and_then(|tree| tree.get(name));
-                self.entry(&directory, name, scope, known, reference)
+                let reference = reference.as_ref().map_or(Ok(None), |tree| tree.get(name))?;
+                self.entry(&directory, name, scope, known, reference.as_ref())
             })
             .collect::<Result<_>>()?;
         self.batch.store().report(Phase::Saving, names.len() as u64, 0)?;
 
         let present =
             || names.iter().zip(&visited).filter_map(|(name, entry)| Some((name, entry.as_ref()?)));
-        let entries: Vec<_> =
-            present().map(|(name, entry)| (serde_bytes::Bytes::new(name), entry.seen)).collect();
+        let entries = || present().map(|(name, entry)| (serde_bytes::Bytes::new(name), entry.seen));
         // If nothing has changed, the tree and the listing of the previous scan are used again.
         if let Some(known) = unchanged_listing
-            && known.entries == entries
+            && known.entries.iter().copied().eq(entries())
             && present().all(|(_, entry)| entry.leaf.is_none())
             && let Some(listing) = self.known.encoded(path)
         {
@@ -205,15 +203,15 @@ impl<'a> Scanner<'a> {
             return Ok(Seen::Directory(known.tree));
         }
 
-        let previous = known.as_ref().map(|known| Node::Directory(known.tree));
-        let previous = self.batch.store().tree_or_empty(previous.as_ref())?;
+        let previous = known.map(|known| Node::Directory(known.tree));
+        let previous = self.batch.store().view_or_empty(previous.as_ref())?;
         let attributes = read_attributes(file, &stat).map_err(failed)?;
-        let nodes = present().map(|(name, entry)| {
-            Ok(Entry { name: name.to_vec(), node: entry.node(previous.get(name))? })
-        });
-        let tree =
-            self.batch.put_tree(&Tree { attributes, entries: nodes.collect::<Result<_>>()? })?;
-        let listing = encode(&Listing { stamp: self.stamp(&stat), tree, entries })?;
+        let mut encoder = TreeEncoder::default();
+        for (name, entry) in present() {
+            encoder.push(name, &entry.node(previous.get(name)?.as_ref())?)?;
+        }
+        let tree = self.batch.put(&encoder.finish(&attributes)?)?;
+        let listing = Listing::encode(self.stamp(&stat), tree, entries)?;
         lock(&self.found).cache.insert(path, &listing)?;
         self.cache_changed.store(true, Ordering::Relaxed);
         Ok(Seen::Directory(tree))
