@@ -3,12 +3,16 @@
 mod btrfs;
 mod caches;
 mod spares;
+mod wide;
 mod zfs;
 
 use libtest_mimic::Trial;
 
 pub(crate) fn tests() -> Vec<Trial> {
-    [btrfs::tests(), caches::tests(), spares::tests(), zfs::tests()].into_iter().flatten().collect()
+    [btrfs::tests(), caches::tests(), spares::tests(), wide::tests(), zfs::tests()]
+        .into_iter()
+        .flatten()
+        .collect()
 }
 
 /// Makes `target` a cache directory.

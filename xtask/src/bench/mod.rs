@@ -63,7 +63,9 @@ pub(crate) fn run_suites(name: &str, tree: Option<&str>) -> Result<()> {
         None => None,
     };
     run(&mut cargo("build --release -p retake-cli"))?;
-    run(&mut cargo("build --release -p xtask --bin bench-oracle --bin bench-screen"))?;
+    run(&mut cargo(
+        "build --release -p xtask --bin bench-floor --bin bench-oracle --bin bench-screen",
+    ))?;
     println!("| Work | retake | Peer | Ratio | Target | Peak memory |\n|---|---|---|---|---|---|");
     for suite in chosen {
         let shell = Shell::new(tree.as_deref())?;

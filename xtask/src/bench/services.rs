@@ -85,7 +85,8 @@ pub(super) const STACK: Suite = Suite {
         target: "0.25",
         ..RACE
     }],
-    clean_up: "set +e; xargs docker rmi < commits; retake plan purge f --yes; (cd shop; retake plan purge $(retake plan list | awk 'NR == 2 { print $1 }') --yes); retake plan purge p --yes; cd shop
+    clean_up: "set +e; xargs docker rmi < commits; cd shop
+               for plan in $(retake plan list | awk 'NR > 1 { print $1 }'); do retake plan purge $plan --yes; done
                for project in $NAME $NAME-copy; do ../compose -p $project down -v 2>&1; done
                docker volume rm -f $NAME-copy_data; docker rmi $NAME",
 };

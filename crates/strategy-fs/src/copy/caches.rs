@@ -70,9 +70,9 @@ pub(super) fn add_to_fork(
 /// The time of the oldest file below `tree` that `original` has in another form, or with another time.
 fn oldest_difference(store: &Store, tree: ContentId, original: ContentId) -> Result<Option<Time>> {
     let mut oldest = None;
-    for (name, ours, theirs) in store.tree(tree)?.pair_with(&*store.tree(original)?) {
-        let time = match (ours, theirs) {
-            _ if ours == theirs || name == b".git" => None,
+    for (name, ours, theirs) in store.view(tree)?.differences(&store.view(original)?)? {
+        let time = match (&ours, &theirs) {
+            _ if name == b".git" => None,
             (Some(Node::Directory(ours)), Some(Node::Directory(theirs))) => {
                 oldest_difference(store, *ours, *theirs)?
             }

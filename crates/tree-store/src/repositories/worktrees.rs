@@ -30,19 +30,20 @@ impl Worktrees {
         restored: ContentId,
     ) -> Result<()> {
         let store = batch.store();
-        let now = store.tree(present)?;
-        let then = store.tree(restored)?;
+        let now = store.view(present)?;
+        let then = store.view(restored)?;
         if !is_git_directory(&path) {
-            for (name, now, then) in now.pair_with(&then).filter(|(_, now, then)| now != then) {
+            for (name, now, then) in now.differences(&then)? {
                 if let (Some(Node::Directory(now)), Some(Node::Directory(then))) = (now, then) {
-                    self.visit(batch, os::fs::join(&path, name), *now, *then)?;
+                    self.visit(batch, os::fs::join(&path, name), now, then)?;
                 }
             }
             return Ok(());
         }
-        for entry in &store.tree_or_empty(now.get(b"worktrees"))?.entries {
+        for entry in &store.tree_or_empty(now.get(b"worktrees")?.as_ref())?.entries {
             if entry.name.starts_with(WORKTREE_PREFIX.as_bytes()) {
-                let objects = batch.union(then.get(b"objects"), now.get(b"objects"), &|_| true)?;
+                let (then, now) = (then.get(b"objects")?, now.get(b"objects")?);
+                let objects = batch.union(then.as_ref(), now.as_ref(), &|_| true)?;
                 self.edits.insert(path.join("objects"), objects);
                 continue;
             }

@@ -163,13 +163,7 @@ impl StatCache {
 
     fn forget_collected_trees(&mut self, batch: &Batch) -> Result<()> {
         for (path, range) in self.listings.clone() {
-            // Only the first two fields of the listing are decoded.
-            let is_stored =
-                match postcard::from_bytes::<(Option<Stamp>, ContentId)>(&self.bytes[range]) {
-                    Ok((_, tree)) => batch.has(tree)?,
-                    Err(_) => false,
-                };
-            if !is_stored {
+            if !tree_of(&self.bytes[range]).map_or(Ok(false), |tree| batch.has(tree))? {
                 self.listings.remove(&path);
             }
         }
@@ -192,6 +186,10 @@ impl StatCache {
 
     pub(super) fn encoded(&self, path: &Path) -> Option<&[u8]> {
         self.bytes.get(self.listings.get(path.as_os_str().as_bytes())?.clone())
+    }
+
+    pub(super) fn root_tree(&self) -> Option<ContentId> {
+        tree_of(self.encoded(Path::new(""))?)
     }
 
     pub(crate) fn listing(&self, path: &Path) -> Option<Listing<'_>> {
@@ -217,6 +215,11 @@ impl StatCache {
         let checksum = Self::checksum(epoch.damage, &self.bytes, &sweeps);
         store.write_cache(file, &[&self.bytes, &sweeps, &checksum])
     }
+}
+
+/// Decodes only the first two fields of a listing.
+fn tree_of(listing: &[u8]) -> Option<ContentId> {
+    postcard::from_bytes::<(Option<Stamp>, ContentId)>(listing).ok().map(|(_, tree)| tree)
 }
 
 /// Drops the stat cache of a directory that is gone for good.

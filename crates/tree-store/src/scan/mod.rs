@@ -96,6 +96,6 @@ fn scan_once(
     if known.is_outdated || scanner.cache_changed.into_inner() {
         scanned.cache.save(store, root, scanned.epoch)?;
     }
-    let earlier = known.listing(Path::new("")).map(|listing| listing.tree);
+    let earlier = known.root_tree();
     RepositoryCheck { store, root, coverage, trust }.make_whole(scanned, earlier)
 }

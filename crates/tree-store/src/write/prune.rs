@@ -81,9 +81,9 @@ impl Pruner<'_> {
                 listing.entries.par_iter().map(|(name, _)| &name[..]),
             )?
         } else {
-            let first = &self.store.tree(listing.tree)?.attributes;
+            let first = self.store.view(listing.tree)?.attributes().clone();
             let present = read_attributes(directory, stat).context("read", &full_path)?;
-            if *first != (Attributes { mtime: first.mtime, ..present }) {
+            if first != (Attributes { mtime: first.mtime, ..present }) {
                 return Ok(false);
             }
             self.touch(path);

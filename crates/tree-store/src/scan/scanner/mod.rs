@@ -36,6 +36,8 @@ use crate::{
 
 /// A scan needs some 300 bytes of memory for each entry.
 const MAX_ENTRIES: u64 = 20_000_000;
+/// What parallel jobs find is in memory twice while it is gathered.
+const NAMES_AT_ONCE: usize = 16_384;
 
 pub(super) struct Scanner<'a> {
     pub(super) batch: &'a Batch<'a>,
@@ -180,14 +182,15 @@ impl<'a> Scanner<'a> {
         };
 
         let reference = directory.reference.map(|id| self.batch.store().view(id)).transpose()?;
-        let visited: Vec<Option<Visited>> = names
-            .par_iter()
-            .map(|name| {
-                let known = known.as_ref().and_then(|known| known.get(name));
-                let reference = reference.as_ref().map_or(Ok(None), |tree| tree.get(name))?;
-                self.entry(&directory, name, scope, known, reference.as_ref())
-            })
-            .collect::<Result<_>>()?;
+        let visit = |name: &Cow<[u8]>| {
+            let known = known.as_ref().and_then(|known| known.get(name));
+            let reference = reference.as_ref().map_or(Ok(None), |tree| tree.get(name))?;
+            self.entry(&directory, name, scope, known, reference.as_ref())
+        };
+        let mut visited: Vec<Option<Visited>> = Vec::with_capacity(names.len());
+        for names in names.chunks(NAMES_AT_ONCE) {
+            visited.append(&mut names.par_iter().map(visit).collect::<Result<_>>()?);
+        }
         self.batch.store().report(Phase::Saving, names.len() as u64, 0)?;
 
         let present =
@@ -204,14 +207,15 @@ impl<'a> Scanner<'a> {
         }
 
         let previous = known.map(|known| Node::Directory(known.tree));
-        let previous = self.batch.store().view_or_empty(previous.as_ref())?;
         let attributes = read_attributes(file, &stat).map_err(failed)?;
+        let previous = self.batch.store().view_or_empty(previous.as_ref())?;
         let mut encoder = TreeEncoder::default();
         for (name, entry) in present() {
             encoder.push(name, &entry.node(previous.get(name)?.as_ref())?)?;
         }
         let tree = self.batch.put(&encoder.finish(&attributes)?)?;
         let listing = Listing::encode(self.stamp(&stat), tree, entries)?;
+        drop(visited);
         lock(&self.found).cache.insert(path, &listing)?;
         self.cache_changed.store(true, Ordering::Relaxed);
         Ok(Seen::Directory(tree))
