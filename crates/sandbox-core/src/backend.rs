@@ -94,6 +94,12 @@ pub trait Sandbox: Send + Sync {
         Ok(Vec::new())
     }
 
+    /// Sentences on why a command that has just ended may have seen more than the sandbox.
+    #[doc(hidden)]
+    async fn doubts_after_command(&self) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
+
     /// For a sandbox on a server: how commands reach it at the original's address.
     #[doc(hidden)]
     async fn redirect(&self) -> Result<Option<Redirect>> {

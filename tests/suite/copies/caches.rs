@@ -12,6 +12,7 @@ pub(super) fn tests() -> Vec<Trial> {
         a_small_cache_is_copied,
         a_cache_that_was_rebuilt_outside_is_dropped,
         a_fork_gets_no_cache_that_is_newer_than_its_sources,
+        a_command_is_told_of_a_build_outside_while_it_ran,
         cargo_builds_only_what_changed_and_can_clean,
     ];
     for user in [User::Root, User::Ordinary] {
@@ -115,11 +116,26 @@ fn a_cache_that_was_rebuilt_outside_is_dropped() {
     assert_eq!(world.sh("cat target/deps/out"), "built from two");
 }
 
+fn a_command_is_told_of_a_build_outside_while_it_ran() {
+    const WARNING: &str = "target changed while the command ran";
+    let world = layered(User::Ordinary, "");
+    assert!(!exec(&world, "touch target/own").stderr.contains(WARNING));
+    let waits = "touch $ROOT/started; until [ -e $ROOT/built ]; do sleep 0.01; done";
+    let both = world.run(&format!(
+        "timeout 60 retake plan exec p -- sh -c '{waits}' & until [ -e $ROOT/started ]; do sleep 0.01; done
+         echo again > target/deps/out; touch $ROOT/built; wait $!"
+    ));
+    both.exits(0).says(WARNING);
+    assert!(!exec(&world, "true").stderr.contains(WARNING));
+}
+
 fn a_fork_gets_no_cache_that_is_newer_than_its_sources() {
     let world = layered(User::Ordinary, "");
     let is_warm = |fork: &str| {
-        world.sh(&format!("retake plan fork p --name {fork}"));
-        world.run(&format!("retake plan exec {fork} -- test -e target/deps/out")).code == Some(0)
+        let forked = world.run(&format!("retake plan fork p --name {fork}")).exits(0);
+        let found = world.run(&format!("retake plan exec {fork} -- test -e target/deps/out"));
+        assert_eq!(forked.stderr.contains("starts without the cache"), found.code != Some(0));
+        found.code == Some(0)
     };
     exec(&world, "echo edited > source");
     assert!(is_warm("early"));

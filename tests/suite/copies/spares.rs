@@ -126,7 +126,7 @@ fn purge_and_the_budget_erase_the_spare() {
         id
     };
     let plan = close("1GiB");
-    world.sh("retake gc");
+    world.run("retake gc").exits(0).says("Spare copies take another 8 MiB");
     assert_eq!(spares(&world), "1");
     world.sh(&format!("retake plan purge {plan} --yes"));
     assert_eq!(spares(&world), "0");
@@ -140,6 +140,10 @@ fn purge_and_the_budget_erase_the_spare() {
     world.run("RETAKE_RETENTION_BUDGET=4MiB retake gc").exits(0).says("spare copies");
     assert_eq!(spares(&world), "0");
     world.sh(&format!("retake plan export {plan} base $ROOT/out"));
+
+    close("1GiB");
+    world.run("cd ..; mv project moved; retake gc").exits(0).says("spare copies go too");
+    assert_eq!(spares(&world), "0");
 }
 
 fn a_kill_at_any_step_leaves_no_wrong_copy() {

@@ -182,6 +182,14 @@ impl Running {
 }
 
 impl Session {
+    pub(super) async fn doubts_after_command(&self) -> Result<Vec<String>> {
+        let mut doubts = Vec::new();
+        for member in &self.members {
+            doubts.extend(member.sandbox.doubts_after_command().await?);
+        }
+        Ok(doubts)
+    }
+
     async fn after_command(
         mut self,
         before: Checkpoint,
@@ -205,6 +213,7 @@ impl Session {
         self.store(Journal::Keep).await?;
         let mut diff = self.compare(&before.states(), &after.states(), &[]).await?;
         diff.notes.extend(self.unsaved(&after.states()).await?);
+        diff.notes.extend(self.doubts_after_command().await?);
         Ok(Finished {
             checkpoint: Some(after),
             changes: diff.changes,

@@ -71,7 +71,7 @@ pub(super) enum Mode {
     Background,
 }
 
-/// The bytes of content in the store, before and after a sweep.
+/// Bytes in the store, before and after a collection.
 struct Sizes {
     before: u64,
     after: u64,
@@ -117,18 +117,25 @@ pub(super) async fn collect(context: &Arc<Context>, mode: Mode) -> Result<Collec
     let budget = survey.cases.iter().map(|case| case.policy.budget).min().unwrap_or(0);
     let room = budget.saturating_sub(survey.spared_bytes);
     let trim = move |store: &Store| {
-        let surplus = Spares::find(store)?.surplus(room, |_| true);
-        let bytes = surplus.bytes();
+        let spares = Spares::find(store)?;
+        let before = spares.bytes();
+        let surplus = spares.surplus(room, |_| true);
+        let after = before - surplus.bytes();
         if mode != Mode::DryRun {
             surplus.erase(store)?;
         }
-        Ok(bytes)
+        Ok(Sizes { before, after })
     };
-    if let bytes @ 1.. = context.store.run(trim).await? {
+    let spares = context.store.run(trim).await?;
+    if spares.after < spares.before {
         collected.notes.push(format!(
-            "The budget has no room for {} MiB of spare copies, so they go too.",
-            bytes.div_ceil(1 << 20)
+            "{} MiB of spare copies go too, since the budget has no room for them or their directories are gone.",
+            (spares.before - spares.after).div_ceil(1 << 20)
         ));
+    }
+    // Less is not worth a line.
+    if spares.after >= 1 << 20 {
+        collected.notes.push(format!("Spare copies take another {} MiB.", spares.after >> 20));
     }
     let sizes = if mode == Mode::DryRun {
         for case in &survey.cases {

@@ -6,7 +6,7 @@
 use std::path::Path;
 
 use retake_os::{self as os, clock::Time};
-use retake_sandbox_core::{ContentId, Result, Side};
+use retake_sandbox_core::{ContentId, Result, Side, text};
 use retake_store::{
     Snapshot, Store, remove_tree,
     tree::{Node, Reason},
@@ -27,25 +27,45 @@ pub(super) fn add<'a>(
     limit: Time,
 ) -> Result<()> {
     for cache in caches {
-        let survey = || {
-            Survey::of(&context.original.join(cache))
-                .filter(|it| it.changed <= limit && !it.has_mount)
-        };
-        let Some(found) = survey() else { continue };
-        // Without root, another user's file may be unreadable, and a layer cannot take a write to it.
-        if found.has_foreign_entry && !os::user::is_root() {
-            continue;
-        }
-        if found.bytes > SMALL_BYTES || found.entries > SMALL_ENTRIES {
-            layers::add(context, cache, limit)?;
-            continue;
-        }
-        duplicate_cache(context.original, context.sandbox, cache, Duplication::Copy)?;
-        if survey().is_none() {
-            remove_tree(&context.sandbox.join(cache))?;
+        if let Some(reason) = try_to_add(context, cache, limit)? {
+            let cache = text::path(context.original.join(cache));
+            context
+                .store
+                .notice(&format!("The sandbox starts without the cache {cache}: {reason}."));
         }
     }
     Ok(())
+}
+
+/// Returns the reason, if the sandbox cannot have `cache`.
+fn try_to_add(
+    context: &DirectoryContext,
+    cache: &Path,
+    limit: Time,
+) -> Result<Option<&'static str>> {
+    const TOO_NEW: &str = "it may be built from files that the sandbox does not have";
+    let survey = || Survey::of(&context.original.join(cache));
+    let Some(found) = survey() else { return Ok(Some("it cannot be read whole")) };
+    if found.changed > limit {
+        return Ok(Some(TOO_NEW));
+    }
+    if found.has_mount {
+        return Ok(Some("something is mounted in it"));
+    }
+    // Without root, another user's file may be unreadable, and a layer cannot take a write to it.
+    if found.has_foreign_entry && !os::user::is_root() {
+        return Ok(Some("it has another user's files"));
+    }
+    if found.bytes > SMALL_BYTES || found.entries > SMALL_ENTRIES {
+        let is_added = layers::add(context, cache, limit)?;
+        return Ok((!is_added).then_some("it is large, and no overlay can be mounted here"));
+    }
+    duplicate_cache(context.original, context.sandbox, cache, Duplication::Copy)?;
+    if survey().is_none_or(|it| it.changed > limit) {
+        remove_tree(&context.sandbox.join(cache))?;
+        return Ok(Some(TOO_NEW));
+    }
+    Ok(None)
 }
 
 /// [`add`] for a sandbox that starts as `snapshot`, and not as the original stands at the time `now`.

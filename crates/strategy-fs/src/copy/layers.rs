@@ -42,8 +42,8 @@ fn overlay(context: &DirectoryContext, cache: &Path) -> Overlay {
     Overlay::new(name, context.original.join(cache), layers, context.sandbox.join(cache))
 }
 
-/// Lays a layer over the original's `cache`, where this machine can mount one.
-pub(super) fn add(context: &DirectoryContext, cache: &Path, limit: Time) -> Result<()> {
+/// Lays a layer over the original's `cache`, and says whether this machine can mount one.
+pub(super) fn add(context: &DirectoryContext, cache: &Path, limit: Time) -> Result<bool> {
     let overlay = overlay(context, cache);
     duplicate_cache(context.original, context.sandbox, cache, Duplication::TagOnly)?;
     create_durable_directory(&overlay.layers.join("work"))?;
@@ -55,9 +55,10 @@ pub(super) fn add(context: &DirectoryContext, cache: &Path, limit: Time) -> Resu
     };
     match Identity::of(&overlay.target)? {
         Some(upper) if can_mount && upper.is_surely_at(&overlay.target)? => {
-            write_note(&overlay.layers.join(NOTE), &Layer { cache: cache.to_owned(), upper, limit })
+            let layer = Layer { cache: cache.to_owned(), upper, limit };
+            write_note(&overlay.layers.join(NOTE), &layer).map(|()| true)
         }
-        _ => remove(&overlay),
+        _ => remove(&overlay).map(|()| false),
     }
 }
 
@@ -67,21 +68,29 @@ fn remove(overlay: &Overlay) -> Result<()> {
     remove_tree(&overlay.layers)
 }
 
-/// The overlays that a command gets now. A layer whose original has changed is removed: what was
-/// built there since comes from files that the sandbox does not have.
-pub(super) fn for_a_command(context: &DirectoryContext) -> Result<Vec<Overlay>> {
-    let mut overlays = Vec::new();
+/// The overlay of each layer that the sandbox still has, and whether the original's cache has changed.
+fn survey(context: &DirectoryContext) -> Result<Vec<(Overlay, bool)>> {
+    let mut found = Vec::new();
     for directory in entries_of(&context.record.state_dir.join(LAYERS))? {
         let Some(Layer { cache, upper, limit }) = read_note(&directory.join(NOTE))? else {
             continue;
         };
         let overlay = overlay(context, &cache);
-        if !upper.is_surely_at(&overlay.target)? {
-            continue;
+        if upper.is_surely_at(&overlay.target)? {
+            let has_changed = Survey::of(&overlay.lower).is_none_or(|it| it.changed > limit);
+            found.push((overlay, has_changed));
         }
+    }
+    Ok(found)
+}
+
+/// The overlays that a command gets now. A layer whose original has changed is removed: what was
+/// built there since comes from files that the sandbox does not have.
+pub(super) fn for_a_command(context: &DirectoryContext) -> Result<Vec<Overlay>> {
+    let mut overlays = Vec::new();
+    for (overlay, has_changed) in survey(context)? {
         // A running command's mount is shared as it is.
-        if Survey::of(&overlay.lower).is_some_and(|it| it.changed <= limit) || is_mounted(&overlay)?
-        {
+        if !has_changed || is_mounted(&overlay)? {
             overlays.push(overlay);
             continue;
         }
@@ -92,4 +101,17 @@ pub(super) fn for_a_command(context: &DirectoryContext) -> Result<Vec<Overlay>> 
         ));
     }
     Ok(overlays)
+}
+
+/// A warning for each of the original's caches that has changed under a running command.
+pub(super) fn changes_that_showed_through(context: &DirectoryContext) -> Result<Vec<String>> {
+    let changed = survey(context)?.into_iter().filter(|(_, has_changed)| *has_changed);
+    let warn = |(overlay, _): (Overlay, bool)| {
+        format!(
+            "{} changed while the command ran, so a build in the sandbox may have used the original's \
+             output. Run the command again, when no other is running in the plan.",
+            text::path(&overlay.lower)
+        )
+    };
+    Ok(changed.map(warn).collect())
 }

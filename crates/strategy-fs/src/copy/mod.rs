@@ -50,6 +50,10 @@ impl DirectoryStrategy for FilesystemCopy {
         Ok(layers.chain([context.bind()]).collect())
     }
 
+    fn doubts_after_command(&self, context: &DirectoryContext) -> Result<Vec<String>> {
+        layers::changes_that_showed_through(context)
+    }
+
     fn set_aside(&self, context: &DirectoryContext) -> Result<()> {
         context.set_aside()
     }

@@ -51,6 +51,12 @@ impl Sandbox for DirectorySandbox {
         self.backend.run(&self.record, |backend, context| backend.strategy.mounts(context)).await
     }
 
+    async fn doubts_after_command(&self) -> Result<Vec<String>> {
+        self.backend
+            .run(&self.record, |backend, context| backend.strategy.doubts_after_command(context))
+            .await
+    }
+
     async fn save(&self, side: Side) -> Result<SavedState> {
         let save = move |backend: &DirectoryBackend, context: &DirectoryContext| {
             if missing_root::is_gone(context) {

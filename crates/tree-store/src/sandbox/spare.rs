@@ -39,6 +39,8 @@ const TREE: &str = "tree";
 #[derive(Serialize, Deserialize)]
 struct Note {
     plan: PlanId,
+    #[serde(with = "text::serde_path")]
+    original: PathBuf,
     /// The tree that the copy was filled from.
     filled_from: ContentId,
     /// What it takes on disk, once it is set aside.
@@ -119,7 +121,8 @@ impl DirectoryContext<'_> {
         create_private_directory(&spare)?;
         scanned.cache.save_at(self.store, &spare.join(PRISTINE), scanned.epoch)?;
         let plan = self.record.plan_id.clone();
-        Note { plan, filled_from: snapshot.root, bytes: 0, written: SystemTime::now() }
+        let original = self.original.to_owned();
+        Note { plan, original, filled_from: snapshot.root, bytes: 0, written: SystemTime::now() }
             .write(&spare)?;
         Ok(scanned.state())
     }
@@ -216,11 +219,11 @@ impl Spares {
         self.0.iter().flat_map(|(_, note)| note).map(|note| note.bytes).sum()
     }
 
-    /// Splits off those that should go: the ones that come from a plan which `may_stay` denies, and
-    /// the oldest of those that do not fit in `room`.
+    /// Splits off those that should go: the ones that come from a plan which `may_stay` denies or
+    /// whose original is gone, and the oldest of those that do not fit in `room`.
     pub fn surplus(mut self, mut room: u64, may_stay: impl Fn(&PlanId) -> bool) -> Self {
         self.0.retain(|(_, note)| match note {
-            Some(note) if may_stay(&note.plan) && note.bytes <= room => {
+            Some(note) if may_stay(&note.plan) && note.original.exists() && note.bytes <= room => {
                 room -= note.bytes;
                 false
             }

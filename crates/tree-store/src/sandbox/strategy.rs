@@ -49,6 +49,11 @@ pub trait DirectoryStrategy: Send + Sync + 'static {
         Ok(vec![context.bind()])
     }
 
+    /// See `Sandbox::doubts_after_command`.
+    fn doubts_after_command(&self, _context: &DirectoryContext) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
+
     /// Whether its states hold only some paths of the tree.
     fn has_sparse_states(&self) -> bool {
         false
