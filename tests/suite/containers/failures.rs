@@ -189,6 +189,7 @@ fn a_killed_checkpoint_leaves_nothing_paused() {
     let testbed = Testbed::new(
         "$RUN --name $N-it $IMAGE; retake plan new container:$N-it --name p --in-place",
     );
+    testbed.within("$N-it", "touch /etc/changed");
     let proxy = Proxy::start(&testbed, "/export", true);
     let mut checkpoint = testbed
         .command("DOCKER_HOST=unix://$ROOT/proxy exec retake plan checkpoint p")

@@ -175,7 +175,13 @@ impl<'a> Scanner<'a> {
         names.retain(|name| !is_temporary_name(name));
         let count = names.len() as u64;
         check_entry_limit(self.root, self.entries.fetch_add(count, Ordering::Relaxed) + count)?;
-        let has_entry = |name: &[u8]| names.binary_search(&Cow::from(name)).is_ok();
+        // In the layer over a whole tree, a deleted tag is no sign of a cache.
+        let is_deleted = |name: &[u8]| {
+            matches!(self.trust, Trust::Layer(_))
+                && os::fs::stat(file, name).is_ok_and(|it| it.is_character_device())
+        };
+        let has_entry =
+            |name: &[u8]| names.binary_search(&Cow::from(name)).is_ok() && !is_deleted(name);
         let scope = match self.coverage.judge_opened(scope, path, file, has_entry) {
             Ok(scope) => scope,
             Err(reason) => return Ok(Seen::LeftOut(reason)),
