@@ -182,12 +182,14 @@ impl Running {
 }
 
 impl Session {
-    pub(super) async fn doubts_after_command(&self) -> Result<Vec<String>> {
-        let mut doubts = Vec::new();
+    /// Warns if the command that has just ended may have seen more than the sandboxes.
+    pub(super) async fn tell_of_doubts(&self) -> Result<()> {
         for member in &self.members {
-            doubts.extend(member.sandbox.doubts_after_command().await?);
+            for doubt in member.sandbox.doubts_after_command().await? {
+                self.context.store.notice(&doubt);
+            }
         }
-        Ok(doubts)
+        Ok(())
     }
 
     async fn after_command(
@@ -213,7 +215,7 @@ impl Session {
         self.store(Journal::Keep).await?;
         let mut diff = self.compare(&before.states(), &after.states(), &[]).await?;
         diff.notes.extend(self.unsaved(&after.states()).await?);
-        diff.notes.extend(self.doubts_after_command().await?);
+        self.tell_of_doubts().await?;
         Ok(Finished {
             checkpoint: Some(after),
             changes: diff.changes,

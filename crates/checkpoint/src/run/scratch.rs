@@ -49,9 +49,7 @@ pub(super) async fn exit_code_in(scratch: &PlanHandle, command: Command) -> Resu
             return Err(interrupted);
         }
         if let Ok(code) = ended {
-            let doubts =
-                scratch.locked(|session| async move { session.doubts_after_command().await });
-            doubts.await?.iter().for_each(|doubt| store.notice(doubt));
+            scratch.locked(|session| async move { session.tell_of_doubts().await }).await?;
             return code;
         }
     }
