@@ -60,6 +60,27 @@ impl Batch<'_> {
         self.put(&tree.amended(attributes, &changes)?)
     }
 
+    /// Adds `tree` with other `attributes` and a few `changes`, for a caller that will read it again.
+    pub fn amend(
+        &self,
+        tree: &TreeView,
+        attributes: Attributes,
+        changes: BTreeMap<&[u8], Option<Node>>,
+    ) -> Result<ContentId> {
+        let Some(decoded) = tree.as_decoded() else {
+            let bytes = tree.amended(&attributes, &changes)?;
+            let id = self.put(&bytes)?;
+            return self.store().view_of(id, bytes).map(|_| id);
+        };
+        let mut tree = Tree { attributes, entries: decoded.entries.clone() };
+        for (name, node) in changes {
+            tree.set(name, node);
+        }
+        let id = self.put_tree(&tree)?;
+        self.store().keep_decoded(id, tree.into());
+        Ok(id)
+    }
+
     /// `present`, with those entries of `incoming` that it lacks and whose names are `wanted`.
     pub fn union(
         &self,

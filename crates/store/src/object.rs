@@ -15,15 +15,16 @@ pub fn decode<'a, T: Deserialize<'a>>(id: ContentId, bytes: &'a [u8]) -> Result<
 
 /// The bytes that `value` is stored as.
 pub fn encode(value: &impl serde::Serialize) -> Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    encode_onto(&mut bytes, value).map(|()| bytes)
+    postcard::to_stdvec(value).map_err(cannot_encode)
 }
 
 /// Appends the bytes that `value` is stored as.
 pub fn encode_onto(bytes: &mut Vec<u8>, value: &impl serde::Serialize) -> Result<()> {
-    *bytes = postcard::to_extend(value, std::mem::take(bytes))
-        .map_err(|cause| Error::new(ErrorKind::Io, "cannot encode an object").with_source(cause))?;
-    Ok(())
+    postcard::to_io(value, bytes).map(drop).map_err(cannot_encode)
+}
+
+fn cannot_encode(cause: postcard::Error) -> Error {
+    Error::new(ErrorKind::Io, "cannot encode an object").with_source(cause)
 }
 
 /// The error for an object that cannot be used. `problem` ends the sentence.

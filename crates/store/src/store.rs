@@ -201,8 +201,13 @@ impl Store {
 
     fn decode_and_keep(&self, id: ContentId, bytes: &[u8]) -> Result<Arc<Tree>> {
         let tree = Arc::new(Tree::decode(id, bytes)?);
-        lock(&self.decoded).keep(id, Arc::clone(&tree));
+        self.keep_decoded(id, Arc::clone(&tree));
         Ok(tree)
+    }
+
+    /// Spares the next reader of a tree the decoding.
+    pub(crate) fn keep_decoded(&self, id: ContentId, tree: Arc<Tree>) {
+        lock(&self.decoded).keep(id, tree);
     }
 
     /// Reads a tree, without decoding all of a wide one.
@@ -218,7 +223,7 @@ impl Store {
     }
 
     /// The view of the tree `id`, which is stored as `bytes`. Its next reader is spared the reading.
-    pub fn view_of(&self, id: ContentId, bytes: Vec<u8>) -> Result<TreeView> {
+    pub(crate) fn view_of(&self, id: ContentId, bytes: Vec<u8>) -> Result<TreeView> {
         if !WideTree::is_wide(id, &bytes)? {
             return self.decode_and_keep(id, &bytes).map(TreeView::decoded);
         }

@@ -57,7 +57,7 @@ pub(super) const SCAN: Suite = Suite {
             work: "Checkpoint after 10 edits, watched",
             prepare: "warm 5",
             retake: "RETAKE_SANDBOX_WATCH=auto exec retake plan checkpoint p",
-            peers: &[SHADOW_GIT, Peer::new("a bare loop", "exec bench-floor tree edited")],
+            peers: &[SHADOW_GIT, Peer::new("bench-floor, a bare loop", "exec bench-floor tree edited")],
             target: "0.04",
             ..EDITS
         },

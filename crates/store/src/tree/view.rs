@@ -34,6 +34,14 @@ impl TreeView {
         Self(Form::Wide(tree))
     }
 
+    /// The whole tree, unless it is wide.
+    pub(crate) fn as_decoded(&self) -> Option<&Tree> {
+        match &self.0 {
+            Form::Decoded(tree) => Some(tree),
+            Form::Wide(_) => None,
+        }
+    }
+
     /// The directory's own attributes.
     pub fn attributes(&self) -> &Attributes {
         match &self.0 {

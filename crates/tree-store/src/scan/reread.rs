@@ -146,10 +146,7 @@ impl Rereader<'_> {
             let node = self.entry(directory, name, scope, tree.get(name)?.as_ref(), &below)?;
             Ok((name, node))
         });
-        let amended = tree.amended(&attributes, &nodes.collect::<Result<_>>()?)?;
-        let id = batch.put(&amended)?;
-        batch.store().view_of(id, amended)?;
-        Ok(id)
+        batch.amend(&tree, attributes, nodes.collect::<Result<_>>()?)
     }
 
     fn entry(
