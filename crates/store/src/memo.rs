@@ -33,8 +33,11 @@ impl Batch<'_> {
     /// The snapshot that was remembered under `key`, if the store still has it whole.
     pub fn recall(&self, key: &str) -> Result<Option<ContentId>> {
         let Some(memo) = Memo::read(&self.memo(key)) else { return Ok(None) };
-        let is_whole = memo.damage == self.epoch()?.damage && self.has(memo.snapshot)?;
-        Ok(is_whole.then_some(memo.snapshot))
+        Ok(self.is_whole(&memo)?.then_some(memo.snapshot))
+    }
+
+    fn is_whole(&self, memo: &Memo) -> Result<bool> {
+        Ok(memo.damage == self.epoch()?.damage && self.has(memo.snapshot)?)
     }
 
     /// [`remember`](Self::remember), with the `evidence` by which a later save can prove that its
@@ -57,9 +60,7 @@ impl Batch<'_> {
         let Some((memo, evidence)) = Memo::read_with_evidence(&self.memo(key)) else {
             return Ok(None);
         };
-        let is_usable = !self.store().rehashes()
-            && memo.damage == self.epoch()?.damage
-            && self.has(memo.snapshot)?;
+        let is_usable = !self.store().rehashes() && self.is_whole(&memo)?;
         Ok(is_usable.then_some((memo.snapshot, evidence)))
     }
 }

@@ -8,7 +8,7 @@ use retake_sandbox_core::{ContentId, Result};
 use serde::{Deserialize, Serialize};
 
 use super::{Attributes, Node, Reason, Tree, is_plain_name};
-use crate::object::{damaged, decode, encode_onto};
+use crate::object::{damaged, decode, encode, encode_onto};
 
 #[derive(Serialize, Deserialize)]
 pub(super) enum Addition {
@@ -65,9 +65,7 @@ impl TreeEncoder {
 
     /// The stored bytes of a directory with these attributes and the entries so far.
     pub fn finish(mut self, attributes: &Attributes) -> Result<Vec<u8>> {
-        let mut head = Vec::new();
-        encode_onto(&mut head, &(attributes, self.count))?;
-        self.bytes.splice(..0, head);
+        self.bytes.splice(..0, encode(&(attributes, self.count))?);
         if attributes.flags != 0 {
             self.additions.insert(0, Addition::OwnFlags(attributes.flags));
         }

@@ -102,9 +102,11 @@ impl Stack<'_> {
         containers: &[Container],
         volumes: &[&str],
     ) -> Result<Option<Layout>> {
-        let has_checks = containers.iter().any(|it| it.details["State"]["Health"].is_object());
+        if !containers.iter().any(|it| it.details["State"]["Health"].is_object()) {
+            return Ok(None);
+        }
         let last = self.store.batch()?.recall_with::<LastPause>(&self.memo_key(side))?;
-        let Some((_, last)) = last.filter(|_| has_checks) else {
+        let Some((_, last)) = last else {
             return Ok(None);
         };
         self.whole.between_pauses(|| {

@@ -47,16 +47,9 @@ impl Row<'_> {
         &self,
         mut write: impl FnMut(&[u8]) -> Result<(), E>,
     ) -> Result<(), E> {
-        let Some(mut reader) = self.source.clone() else { return write(&self.line) };
-        loop {
-            let bytes = reader.peek()?;
-            let end = memchr(b'\n', bytes);
-            let length = end.map_or(bytes.len(), |end| end + 1);
-            write(&bytes[..length])?;
-            if end.is_some() || length == 0 {
-                return Ok(());
-            }
-            reader.consume(length);
+        match self.source.clone() {
+            Some(mut reader) => read_past(&mut reader, b'\n', write),
+            None => write(&self.line),
         }
     }
 
@@ -108,10 +101,20 @@ fn next_value_byte(reader: &mut ChunkReader) -> Result<Option<u8>> {
 }
 
 fn skip_past(reader: &mut ChunkReader, delimiter: u8) -> Result<()> {
+    read_past(reader, delimiter, |_| Ok(()))
+}
+
+/// Hands `take` the bytes up to and including the next `delimiter`, part by part.
+fn read_past<E: From<retake_sandbox_core::Error>>(
+    reader: &mut ChunkReader,
+    delimiter: u8,
+    mut take: impl FnMut(&[u8]) -> Result<(), E>,
+) -> Result<(), E> {
     loop {
         let bytes = reader.peek()?;
         let end = memchr(delimiter, bytes);
         let length = end.map_or(bytes.len(), |end| end + 1);
+        take(&bytes[..length])?;
         reader.consume(length);
         if end.is_some() || length == 0 {
             return Ok(());
