@@ -51,6 +51,7 @@ pub(crate) fn checkpoint(number: u64) -> Checkpoint {
         plan_id: plan().id,
         parent_id: number.checked_sub(1).map(id),
         follows_gap: false,
+        expires: false,
         label: None,
         created_at: SystemTime::UNIX_EPOCH,
         trigger: Trigger::Manual,

@@ -2,7 +2,7 @@
 
 use std::{env, sync::Arc};
 
-use retake::ResourcePath;
+use retake::{ResourcePath, SandboxFactory};
 use retake_project::{OpenOptions, ProjectContext, SelectedPlan, invalid_input, resolve_paths};
 use retake_sandbox_core::IoContext;
 
@@ -12,9 +12,6 @@ use crate::{
     output::Ui,
     signals,
 };
-
-/// Makes this program a keeper. Its role and a path follow.
-pub(crate) const KEEPER_ARGUMENT: &str = "--keeper";
 
 pub(crate) struct App<'a> {
     pub(crate) ui: &'a Ui,
@@ -57,7 +54,8 @@ pub(crate) async fn open_context(ui: &Ui, rehash: bool) -> retake::Result<Projec
     let progress_ui = ui.clone();
     let notice_ui = ui.clone();
     let context = ProjectContext::open(OpenOptions {
-        keeper: vec![this_program.into(), KEEPER_ARGUMENT.into()],
+        home: SandboxFactory::default_home()?,
+        binary: this_program,
         rehash,
         on_progress: Box::new(move |progress| progress_ui.advance(progress)),
         on_notice: Arc::new(move |notice| notice_ui.note(notice)),

@@ -36,7 +36,7 @@ use retake_sandbox_core::IoContext;
 pub fn main() -> ExitCode {
     retake::raise_open_file_limit();
     if let [_, flag, role, path] = env::args_os().collect::<Vec<_>>().as_slice()
-        && flag == app::KEEPER_ARGUMENT
+        && flag == retake_project::KEEPER_ARGUMENT
         && let Some(role) = Role::parse(role)
     {
         return run_as_keeper(role, Path::new(path));

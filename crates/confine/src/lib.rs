@@ -46,5 +46,5 @@ pub use overlay::{is_mounted, open_overlay};
 pub use processes::Family;
 pub use setup::{Confinement, Namespaces, probe_namespaces};
 pub use stand_ins::StandIn;
-pub use step::explain;
+pub use step::{directory_failure, explain};
 pub use writes::{Writes, can_deny_sockets, probe_landlock};

@@ -96,15 +96,24 @@ impl Step {
     }
 }
 
+/// The cause of a failed spawn, if that is the directory which the command was to start in.
+pub fn directory_failure(error: &io::Error) -> Option<io::Error> {
+    let code = error.raw_os_error().filter(|_| Step::Directory.is_in(error))?;
+    Some(cause_in(code))
+}
+
+fn cause_in(code: i32) -> io::Error {
+    io::Error::from_raw_os_error(code & ((1 << ERRNO_BITS) - 1))
+}
+
 /// The error of a failed spawn, if it was the confinement that failed and not the program.
 pub fn explain(error: &io::Error) -> Option<Error> {
     let code = error.raw_os_error()?;
     let Advice { action, hint, .. } = ADVICE.iter().find(|advice| advice.step.is_in(error))?;
-    let cause = io::Error::from_raw_os_error(code & ((1 << ERRNO_BITS) - 1));
     Some(
         Error::new(ErrorKind::Unavailable, format!("cannot {action}"))
             .with_hint(*hint)
-            .with_source(cause),
+            .with_source(cause_in(code)),
     )
 }
 

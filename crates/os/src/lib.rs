@@ -24,7 +24,8 @@ use std::io;
 
 #[cfg(target_os = "linux")]
 pub use linux::{
-    background, clock, data, filesystems, inode_flags, inotify, mounts, process, subvolumes, xattr,
+    apart, background, clock, data, filesystems, inode_flags, inotify, mounts, process, subvolumes,
+    xattr,
 };
 pub use nix::errno::Errno;
 

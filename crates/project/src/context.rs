@@ -1,9 +1,7 @@
 //! Opening the factory, so that every front end sees the same plans and keeps them alike.
 
 use std::{
-    env,
-    ffi::OsString,
-    io,
+    env, io,
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -18,11 +16,15 @@ use crate::{
 
 /// The name under which plans record the limits that config gives them.
 const PROGRAM: &str = "retake";
+/// Makes the `retake` binary a keeper. Its role and a path follow.
+pub const KEEPER_ARGUMENT: &str = "--keeper";
 
 /// What a front end brings to [`ProjectContext::open`].
 pub struct OpenOptions {
-    /// The command that starts a keeper. See [`FactoryBuilder::keeper`].
-    pub keeper: Vec<OsString>,
+    /// Where retake keeps its state.
+    pub home: PathBuf,
+    /// The `retake` binary, which keepers and installed hooks run.
+    pub binary: PathBuf,
     /// Whether to read every file, even those that look unchanged.
     pub rehash: bool,
     /// Gets reports of work under way.
@@ -34,22 +36,23 @@ pub struct OpenOptions {
 /// The factory, and the directory from which projects and plans are found.
 #[derive(Clone)]
 pub struct ProjectContext {
-    /// The factory of the user's `$RETAKE_HOME`.
+    /// The factory.
     pub factory: SandboxFactory,
     /// The current directory.
     pub cwd: PathBuf,
+    pub(crate) binary: PathBuf,
     on_notice: Arc<dyn Fn(&str) + Send + Sync>,
 }
 
 impl ProjectContext {
     /// Opens the factory with the policy from config, and with agents' hooks safe from rollbacks.
     pub async fn open(options: OpenOptions) -> Result<Self> {
-        let OpenOptions { keeper, rehash, on_progress, on_notice } = options;
+        let OpenOptions { home, binary, rehash, on_progress, on_notice } = options;
         let on_library_notice = Arc::clone(&on_notice);
-        let mut builder = builder_with_policy(SandboxFactory::default_home()?)
+        let mut builder = builder_with_policy(home)
             .on_progress(on_progress)
             .on_notice(move |notice| on_library_notice(notice))
-            .keeper(keeper)
+            .keeper(vec![binary.clone().into(), KEEPER_ARGUMENT.into()])
             .rehash(rehash);
         for agent in Agent::ALL {
             for markers in PROTECTED_MARKERS {
@@ -58,11 +61,11 @@ impl ProjectContext {
             builder = builder.protect_file(EXCLUDE_FILE, &[&exclusion_comment(agent)]);
         }
         let cwd = current_directory().context("find", "the current directory")?;
-        Ok(Self { factory: builder.open().await?, cwd, on_notice })
+        Ok(Self { factory: builder.open().await?, cwd, binary, on_notice })
     }
 
     /// The same context, in another directory.
-    pub(crate) fn in_directory(&self, directory: &Path) -> Self {
+    pub fn in_directory(&self, directory: &Path) -> Self {
         Self { cwd: directory.to_owned(), ..self.clone() }
     }
 

@@ -21,6 +21,7 @@ mod paths;
 mod patterns;
 mod policy;
 mod selected;
+mod workplace;
 
 // Turns, and the JSON of every reply.
 pub mod history;
@@ -28,22 +29,25 @@ pub mod replies;
 
 // Work on plans.
 mod context;
+pub mod doctor;
 mod follow_config;
 mod in_place_plan;
 mod lookup;
+mod recording;
 mod request;
 
 // Checkpoints around an agent's steps, and setting a project up.
 pub mod hooks;
 pub mod init;
 
-pub use context::{OpenOptions, ProjectContext, run_retention};
+pub use context::{KEEPER_ARGUMENT, OpenOptions, ProjectContext, run_retention};
 pub use error::invalid_input;
 pub use in_place_plan::FoundOrMade;
 pub use notices::NoticeLog;
 pub use paths::resolve_paths;
 pub use patterns::Patterns;
-pub use request::PlanOptions;
+pub use recording::step_label;
+pub use request::{PlanOptions, apply_chosen_strategies};
 pub use root::{find_checkout, project_root};
 pub use selected::SelectedPlan;
 pub use surroundings::SurroundingsOptions;

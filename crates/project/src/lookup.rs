@@ -1,8 +1,10 @@
-//! Finding a plan by its name, or from a directory.
+//! Finding a plan by its name or from a directory, and a checkpoint in any plan.
 
 use std::{cmp::Reverse, env, path::Path};
 
-use retake::{Error, ErrorKind, PlanId, PlanInfo, ResourceType, Result, SandboxStrategy};
+use retake::{
+    Checkpoint, Error, ErrorKind, PlanId, PlanInfo, ResourceType, Result, SandboxStrategy,
+};
 use retake_sandbox_core::text;
 
 use crate::{
@@ -23,6 +25,20 @@ impl ProjectContext {
     /// The plan that has this id, prefix of an id, or name.
     pub async fn named_plan(&self, name: &str) -> Result<SelectedPlan> {
         SelectedPlan::named(self.factory.plan(name).await?).await
+    }
+
+    /// A checkpoint of `selected` or, failing that, `PLAN:CHECKPOINT`.
+    pub async fn find_checkpoint(&self, selected: &SelectedPlan, name: &str) -> Result<Checkpoint> {
+        let found = selected.plan.checkpoints().get(name).await;
+        if found.as_ref().is_err_and(|error| error.kind() == ErrorKind::NotFound)
+        && let Some((plan, checkpoint)) = name.split_once(':')
+        // A colon is also in a time, and in the labels that the hook gives.
+        && !plan.contains(' ')
+        && !checkpoint.starts_with(' ')
+        {
+            return self.factory.plan(plan).await?.checkpoints().get(checkpoint).await;
+        }
+        found
     }
 
     /// The plan that `$RETAKE_PLAN` names, or else the newest of the open plans that work nearest

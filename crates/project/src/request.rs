@@ -237,7 +237,7 @@ fn apply_configured_strategy(
 }
 
 /// Applies [`PlanOptions::strategies`]. One that names a resource wins over one that does not.
-fn apply_chosen_strategies(requests: &mut [ResourceRequest], choices: &[String]) -> Result<()> {
+pub fn apply_chosen_strategies(requests: &mut [ResourceRequest], choices: &[String]) -> Result<()> {
     for choice in choices.iter().filter(|choice| !choice.contains('=')) {
         let strategy: SandboxStrategy = parse_built_in(choice)?;
         // If it serves none, all get it, so that the library refuses it and lists the valid ones.

@@ -2,9 +2,9 @@
 
 use std::{env, path::Path};
 
-use retake::{Confirmation, Plan, PlanInfo, ResourceType, Result, SandboxStrategy, kind_of};
+use retake::{Confirmation, Plan, PlanInfo, ResourceType, Result, SandboxStrategy, Span, kind_of};
 
-use crate::metadata;
+use crate::{error::invalid_input, metadata};
 
 /// Names the current plan. A command that runs in a plan has it set.
 pub(crate) const PLAN_VARIABLE: &str = "RETAKE_PLAN";
@@ -55,6 +55,24 @@ impl SelectedPlan {
     /// The project directory, if this is a project's in-place plan.
     pub fn project(&self) -> Option<&Path> {
         metadata::project_of(&self.info)
+    }
+
+    /// The steps that a bisect is to search, if it was given a `range`.
+    pub async fn range_to_search(&self, range: Option<&str>) -> Result<Option<Span>> {
+        match range {
+            Some(range) if !range.contains("..") => Err(invalid_input(
+                "the steps to search are not a range",
+                "Write FROM..TO, or `FROM..` to search from there on.",
+            )),
+            Some(range) => self.plan.checkpoints().span(range).await.map(Some),
+            None => Ok(None),
+        }
+    }
+
+    /// The original of the first of its resources that is a directory.
+    pub fn first_directory(&self) -> Option<&Path> {
+        let resources = self.info.named_sandboxes().iter().map(|sandbox| &sandbox.resource);
+        resources.filter(|it| it.resource_type.is_directory()).find_map(|it| it.location.as_path())
     }
 
     /// Whether this plan saves what a step writes at `path`.

@@ -41,7 +41,7 @@ pub use files::{
 pub use gc_roots::GcRoots;
 pub use graph::{Graph, Reach};
 pub use notes::{clear_unfinished_notes, read_note, replace_file, require_note, write_note};
-pub use operation::{as_operation, stopped_by};
+pub use operation::{as_operation, is_stop_due, stopped_by};
 pub use scratch::Scratch;
 pub use snapshot::{Links, Snapshot, state_of};
 pub use store::{Settings, Store};

@@ -19,6 +19,11 @@ pub(crate) fn stop_requests() -> Vec<StopRequest> {
     STOP_REQUESTS.try_with(Clone::clone).unwrap_or_default()
 }
 
+/// Whether the calling task's operation should stop. Work that has a store asks that instead.
+pub fn is_stop_due() -> bool {
+    current().unwrap_or_default().listening_to(stop_requests()).is_due()
+}
+
 /// Runs `work`, whose operations stop once `request` is made.
 pub async fn stopped_by<F: Future>(request: StopRequest, work: F) -> F::Output {
     let mut requests = stop_requests();

@@ -103,6 +103,7 @@ impl GitRunner {
         retake_store::fault::point("run git")?;
         let mut git = Command::new("git");
         os::open_files::restore_open_file_limit(&mut git);
+        os::apart::unblock_signals_in(&mut git);
         git.current_dir(&self.directory);
         for name in REPOSITORY_VARIABLES {
             git.env_remove(name);

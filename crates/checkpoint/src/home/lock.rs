@@ -8,7 +8,7 @@ use std::{
 };
 
 use retake_sandbox_core::{Error, ErrorKind, IoContext, Location, PlanId, Result};
-use retake_store::create_private_directory;
+use retake_store::{create_private_directory, is_stop_due};
 
 use crate::blocking::blocking_short;
 
@@ -143,6 +143,9 @@ where
         let lock = attempt().await?;
         if lock.is_some() || start.elapsed() >= patience {
             return Ok(lock);
+        }
+        if is_stop_due() {
+            return Err(Error::new(ErrorKind::Interrupted, "it was interrupted"));
         }
         tokio::time::sleep(pause).await;
         pause = MAX_PAUSE.min(pause * 2);

@@ -26,6 +26,9 @@ pub struct Checkpoint {
     pub follows_gap: bool,
     /// The caller's label.
     pub label: Option<String>,
+    /// Whether it was asked to [`expire`](crate::CheckpointOptions::expires) despite its label.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) expires: bool,
     /// When it was made.
     pub created_at: SystemTime,
     /// Why it was made.
@@ -54,6 +57,11 @@ pub struct Checkpoint {
 }
 
 impl Checkpoint {
+    /// Whether its label keeps it from retention.
+    pub(crate) fn is_kept_by_label(&self) -> bool {
+        self.label.is_some() && !self.expires && self.trigger != Trigger::Automatic
+    }
+
     pub(crate) fn snapshots(&self) -> Vec<ContentId> {
         let own = self.sandboxes.iter().map(|sandbox| &sandbox.state);
         snapshots_in(own.chain(self.bases.states()))

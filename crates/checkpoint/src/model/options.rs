@@ -31,8 +31,10 @@ pub struct CheckpointOptions {
     pub label: Option<String>,
     /// Kept with the checkpoint. retake needs nothing in it.
     pub metadata: BTreeMap<String, String>,
-    /// It is one of many, as around each step of an agent. Its label then does not keep it from
-    /// retention, and if nothing has changed, the latest checkpoint is returned in its place.
+    /// Its label does not keep it from retention.
+    pub expires: bool,
+    /// It is one of many, as around each step of an agent. It then [`expires`](Self::expires), and if
+    /// nothing has changed, the latest checkpoint is returned in its place.
     pub automatic: bool,
 }
 

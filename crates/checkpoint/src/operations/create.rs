@@ -116,6 +116,7 @@ async fn build(
         };
         let (mut base, _) = session.draft(None, Side::Sandbox, base_states, Trigger::Base).await?;
         base.label = options.label.as_deref().map(mask_secrets);
+        base.expires = options.expires;
         base.metadata = options.metadata;
         base.bases.parent = lineage.map(|(_, shared)| shared);
         if base.sandboxes.iter().any(|sandbox| !sandbox.state.not_covered.is_empty()) {

@@ -43,6 +43,7 @@ impl Session {
             }
         }
         checkpoint.label = options.label.as_deref().map(mask_secrets);
+        checkpoint.expires = options.expires;
         checkpoint.metadata = options.metadata;
         self.add_work(&checkpoint, difference);
         Ok((checkpoint, losses))

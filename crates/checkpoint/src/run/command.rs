@@ -1,6 +1,7 @@
 //! Describing a command to run in a plan.
 
 use std::{
+    collections::BTreeMap,
     ffi::OsString,
     io::{self, IsTerminal},
     path::PathBuf,
@@ -36,6 +37,11 @@ pub struct Command {
     pub(crate) stderr: Option<Stdio>,
     pub(crate) resource: Option<String>,
     directory: Option<PathBuf>,
+    pub(crate) current_dir: Option<PathBuf>,
+    /// The only variables that it inherits, if it does not inherit all.
+    pub(crate) inherited: Option<Vec<OsString>>,
+    pub(crate) is_plumbing: bool,
+    pub(crate) metadata_before: BTreeMap<String, String>,
     pub(crate) foreground: bool,
     pub(crate) on_start: fn(),
     pub(crate) is_first: bool,
@@ -57,6 +63,10 @@ impl Command {
             stderr: None,
             resource: None,
             directory: None,
+            current_dir: None,
+            inherited: None,
+            is_plumbing: false,
+            metadata_before: BTreeMap::new(),
             foreground: false,
             on_start: || {},
             is_first: false,
@@ -82,6 +92,12 @@ impl Command {
     /// Sets an environment variable.
     pub fn env(mut self, name: impl Into<OsString>, value: impl Into<OsString>) -> Self {
         self.env.push((name.into(), value.into()));
+        self
+    }
+
+    /// Has it inherit only these of this process's variables. It still gets its plan's.
+    pub fn inherit_only(mut self, names: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
+        self.inherited = Some(names.into_iter().map(Into::into).collect());
         self
     }
 
@@ -114,6 +130,28 @@ impl Command {
     /// the sandbox, rather than at its root.
     pub fn near(mut self, directory: impl Into<PathBuf>) -> Self {
         self.directory = Some(directory.into());
+        self
+    }
+
+    /// Starts in `directory`, as the command sees it, or else not at all. A relative path is taken
+    /// from where it would start otherwise.
+    pub fn current_dir(mut self, directory: impl Into<PathBuf>) -> Self {
+        self.current_dir = Some(directory.into());
+        self
+    }
+
+    /// Says that it is the caller's own, and only reads or writes a file. It then has no checkpoints
+    /// around it, and no way to a database's sandbox, and so may run beside a transaction.
+    #[doc(hidden)]
+    pub fn plumbing(mut self) -> Self {
+        self.is_plumbing = true;
+        self
+    }
+
+    /// Gives `metadata` to the checkpoint of any unsaved work that is made before it.
+    #[doc(hidden)]
+    pub fn metadata_before(mut self, metadata: BTreeMap<String, String>) -> Self {
+        self.metadata_before = metadata;
         self
     }
 
@@ -167,7 +205,7 @@ impl Command {
         self
     }
 
-    /// Gives the checkpoint that is made after it the label and metadata of `options`.
+    /// Sets the options of the checkpoint that is made after it.
     pub fn checkpoint(mut self, options: CheckpointOptions) -> Self {
         self.checkpoint = options;
         self
@@ -211,7 +249,8 @@ impl Command {
                 .with_hint(text::choices(name, &names)));
             }
         }
-        if let Some(directory) = &self.directory {
+        let absolute = self.current_dir.as_ref().filter(|directory| directory.is_absolute());
+        if let Some(directory) = absolute.or(self.directory.as_ref()) {
             for record in &candidates {
                 for root in [&record.location, &record.resource.location] {
                     if let Some(root) = root.as_path()
@@ -221,6 +260,9 @@ impl Command {
                     }
                 }
             }
+        }
+        if absolute.is_some() {
+            return Ok(None);
         }
         Ok(candidates.first().map(|record| (*record, PathBuf::new())))
     }

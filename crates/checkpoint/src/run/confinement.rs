@@ -138,8 +138,18 @@ impl Launch {
             let is_mounted = self.hidden.iter().any(|hidden| hidden == original);
             let root = if is_mounted { original } else { sandbox };
             let below_root = |inside: &Path| -> PathBuf { root.iter().chain(inside).collect() };
-            self.confinement.directories = inside.ancestors().map(below_root).collect();
-            self.env.push(Variable::Set("PWD", below_root(&inside).into()));
+            match &command.current_dir {
+                Some(exact) if exact.is_relative() => {
+                    self.start_at(below_root(&inside).join(exact))
+                }
+                Some(_) => self.start_at(below_root(&inside)),
+                None => {
+                    self.start_at(below_root(&inside));
+                    self.confinement.directories.extend(inside.ancestors().skip(1).map(below_root));
+                }
+            }
+        } else if let Some(exact) = &command.current_dir {
+            self.start_at(std::path::absolute(exact).context("resolve", exact)?);
         } else if self.confinement.namespaces.is_some()
             && let Ok(current) = std::env::current_dir()
         {
@@ -147,6 +157,11 @@ impl Launch {
             self.confinement.directories = current.ancestors().map(PathBuf::from).collect();
         }
         Ok(())
+    }
+
+    fn start_at(&mut self, directory: PathBuf) {
+        self.env.push(Variable::Set("PWD", directory.clone().into()));
+        self.confinement.directories = vec![directory];
     }
 
     /// Sets a strict command's variables, and returns where it may write.

@@ -1,6 +1,6 @@
 //! Running a command in a container of the plan, rather than on this machine.
 
-use std::ffi::OsString;
+use std::{ffi::OsString, path::Path};
 
 use retake_sandbox_core::{Error, ErrorKind, NetworkHold, Result, Sandbox, text};
 
@@ -81,7 +81,15 @@ impl Session {
         }
         let variables = command.variable_names(&self.plan);
         let words = host.entrance(&variables, command.has_terminal()).await?;
+        if let Some(directory) = command.current_dir.take() {
+            // The engine takes only an absolute directory. `./` keeps `cd` from searching `CDPATH`.
+            let in_directory = ["sh", "-c", r#"cd "$0" && exec "$@""#].map(OsString::from);
+            let directory = Path::new(".").join(directory).into();
+            command.argv.splice(..0, in_directory.into_iter().chain([directory]));
+        }
         command.argv.splice(..0, words);
+        // Only the engine's client inherits anything.
+        command.inherited = None;
         command.resource = None;
         let network = host.hold_network(command.no_network).await?;
         Ok(Entrance { words: host.entrance(&[], false).await?, _network: network })

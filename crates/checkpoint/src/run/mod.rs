@@ -2,6 +2,7 @@
 
 mod bisect;
 mod check;
+mod child;
 mod command;
 mod confinement;
 mod diversions;

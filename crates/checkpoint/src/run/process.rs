@@ -1,6 +1,6 @@
 //! Turning a command into a process, with its environment and its confinement.
 
-use std::{ffi::OsStr, os::unix::process::CommandExt, path::Path, process::Stdio};
+use std::{env, ffi::OsStr, os::unix::process::CommandExt, path::Path, process::Stdio};
 
 use retake_os as os;
 use retake_sandbox_core::{Redirect, Result, Variable};
@@ -23,6 +23,10 @@ impl Command {
     ) -> Result<std::process::Command> {
         let mut process = std::process::Command::new(&self.argv[0]);
         os::open_files::restore_open_file_limit(&mut process);
+        os::apart::unblock_signals_in(&mut process);
+        if let Some(names) = &self.inherited {
+            process.env_clear().envs(env::vars_os().filter(|(name, _)| names.contains(name)));
+        }
         process.args(&self.argv[1..]).env("RETAKE_PLAN", plan.id.as_str()).env("RETAKE_HOME", home);
         for entry in plan.sandboxes.iter().filter(|entry| !entry.record.resource.is_outside()) {
             set_location_variables(&mut process, plan, entry, &launch);

@@ -4,15 +4,14 @@ use std::{io, os::unix::process::ExitStatusExt, process::ExitStatus};
 
 use retake_confine::{EngineSocket, Family};
 use retake_os::{process::Process, signals::Signal};
-use retake_sandbox_core::{Change, Error, ErrorKind, Result, Side};
+use retake_sandbox_core::{Change, Difference, Error, ErrorKind, Result, Side};
 use retake_store::{Scratch, blocking};
 use tokio::{
     io::{AsyncRead, AsyncWrite},
-    process::Child,
     time::{Instant, timeout_at},
 };
 
-use super::{entrance::Entrance, view::capture_of};
+use super::{child::Child, entrance::Entrance, view::capture_of};
 use crate::{
     catalog::Journal,
     context::MARKER_VARIABLE,
@@ -43,7 +42,7 @@ pub struct Running {
     pub(super) timed_out: bool,
     /// See [`Command::in_new_plan`](crate::Command::in_new_plan).
     pub(super) is_first: bool,
-    /// The checkpoint from just before it started. Absent if the plan protects nothing.
+    /// The checkpoint from just before it started. Absent if nothing is saved around it.
     pub(super) before: Option<Checkpoint>,
     /// For the checkpoint after it.
     pub(super) options: CheckpointOptions,
@@ -207,12 +206,17 @@ impl Session {
         let states = self.save_watched().await?;
         let (mut after, difference) =
             self.draft(Some(&head), Side::Sandbox, states, Trigger::AfterCommand).await?;
-        after.command = Some(mask_command(&argv));
-        after.exit_code = Some(finished.exit_code);
-        after.label = options.label.as_deref().map(mask_secrets);
-        after.metadata = options.metadata;
-        self.add_work(&after, difference);
-        self.store(Journal::Keep).await?;
+        if options.automatic && difference == Difference::None {
+            after = head;
+        } else {
+            after.command = Some(mask_command(&argv));
+            after.exit_code = Some(finished.exit_code);
+            after.label = options.label.as_deref().map(mask_secrets);
+            after.expires = options.expires || options.automatic;
+            after.metadata = options.metadata;
+            self.add_work(&after, difference);
+            self.store(Journal::Keep).await?;
+        }
         let mut diff = self.compare(&before.states(), &after.states(), &[]).await?;
         diff.notes.extend(self.unsaved(&after.states()).await?);
         self.tell_of_doubts().await?;

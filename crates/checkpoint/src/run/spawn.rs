@@ -1,13 +1,14 @@
 //! Starting a command in a plan.
 
-use std::io;
+use std::{io, path::Path};
 
-use retake_confine::explain;
+use retake_confine::{directory_failure, explain};
 use retake_sandbox_core::{Error, ErrorKind, Result, Watch, text};
 use retake_store::{blocking, random};
 use tokio::time::Instant;
 
 use super::{
+    child::Child,
     command::Command,
     confinement::{Launch, Ways},
     diversions::{Redirected, tell_of_real_addresses},
@@ -33,12 +34,23 @@ fn cannot_start(program: &str, cause: io::Error) -> Error {
         .with_source(cause)
 }
 
+fn cannot_enter(directory: &Path, cause: io::Error) -> Error {
+    let kind =
+        if cause.kind() == io::ErrorKind::NotFound { ErrorKind::NotFound } else { ErrorKind::Io };
+    Error::new(kind, format!("cannot start a command in {}", text::path(directory)))
+        .with_path(directory)
+        .with_hint("Name a directory that the sandbox has. A relative path starts at its root.")
+        .with_source(cause)
+}
+
 impl Session {
     /// Starts a command. The plan stays locked until the command has its mounts, so that the next
     /// command finds them.
     pub(crate) async fn spawn(mut self, command: Command) -> Result<Running> {
         self.require_active().await?;
-        self.refuse_transactions()?;
+        if !command.is_plumbing {
+            self.refuse_transactions()?;
+        }
         check_label(command.checkpoint.label.as_deref())?;
         let marker = format!("{}-{:016x}", self.plan.id, random()?);
         let mut command = command.env(MARKER_VARIABLE, &marker);
@@ -46,7 +58,7 @@ impl Session {
             command.argv.iter().map(|word| word.to_string_lossy().into_owned()).collect();
         let entrance = self.enter_container(&mut command).await?;
         let mut before = None;
-        if !self.members.is_empty() {
+        if !self.members.is_empty() && !command.is_plumbing {
             let head = self.plan.head.clone();
             let states = if command.is_first {
                 self.start_no_watcher();
@@ -56,6 +68,9 @@ impl Session {
             };
             before = Some(self.ensure_checkpoint(states, Trigger::BeforeCommand).await?);
             if self.plan.head != head {
+                if let Some(unsaved_work) = self.unstored.last_mut() {
+                    unsaved_work.metadata.clone_from(&command.metadata_before);
+                }
                 self.store(Journal::Keep).await?;
             }
         }
@@ -85,11 +100,15 @@ impl Session {
             let (on_start, timeout, options) =
                 (command.on_start, command.timeout, command.checkpoint.clone());
             let is_first = command.is_first;
+            let directory = command.current_dir.clone();
             let process = command.into_process(&record, plan.context.home(), launch)?;
             on_start();
-            let child = tokio::process::Command::from(process)
-                .spawn()
-                .map_err(|cause| cannot_start(&program, cause))?;
+            let child = Child::spawn(process).map_err(|cause| match &directory {
+                Some(directory) if let Some(cause) = directory_failure(&cause) => {
+                    cannot_enter(directory, cause)
+                }
+                _ => cannot_start(&program, cause),
+            })?;
             Ok(Running {
                 deadline: timeout.and_then(|limit| Instant::now().checked_add(limit)),
                 timed_out: false,
@@ -134,6 +153,9 @@ impl Session {
         let has_own_network =
             command.no_network || self.plan.surroundings.network == Network::Private;
         let mut servers = Vec::new();
+        if command.is_plumbing {
+            return Ok(servers);
+        }
         for member in self.members.iter().filter(|it| has_own_network || !it.record.in_place) {
             if let Some(redirect) = member.sandbox.redirect().await? {
                 servers

@@ -147,6 +147,7 @@ impl Session {
             parent_id: parent.map(|parent| parent.id.clone()),
             follows_gap: false,
             label: None,
+            expires: false,
             created_at: SystemTime::now(),
             trigger,
             side,

@@ -7,7 +7,7 @@ use retake_sandbox_core::{CheckpointId, ContentId};
 use super::holdings::Holding;
 use crate::{
     catalog::PlanRecord,
-    model::{Checkpoint, Policy, Trigger, is_recent},
+    model::{Checkpoint, Policy, is_recent},
 };
 
 /// A plan that retention is looking at.
@@ -60,7 +60,7 @@ impl Verdict {
 
 /// Whether someone has labelled it, or was lately told that it has what was replaced.
 fn is_wanted(plan: &PlanRecord, checkpoint: &Checkpoint) -> bool {
-    (checkpoint.label.is_some() && checkpoint.trigger != Trigger::Automatic)
+    checkpoint.is_kept_by_label()
         || (checkpoint.trigger.is_safety_save() && is_recent(checkpoint.created_at))
         || plan
             .reused_saves
@@ -88,6 +88,7 @@ mod tests {
     use std::time::SystemTime;
 
     use super::*;
+    use crate::model::Trigger;
     use crate::{
         catalog::{Applied, ReusedSave},
         fixtures::{checkpoint, id, plan, state},
@@ -118,6 +119,14 @@ mod tests {
         assert_eq!(dropped(&holding, 2), [1, 2]);
         holding.checkpoints[4].trigger = Trigger::Automatic;
         assert_eq!(dropped(&holding, 2), [1, 2, 3]);
+    }
+
+    #[test]
+    fn a_checkpoint_that_expires_counts_despite_its_label() {
+        let mut holding = holding();
+        holding.checkpoints[4].label = Some("step".into());
+        holding.checkpoints[4].expires = true;
+        assert_eq!(dropped(&holding, 0), [1, 2, 3, 4]);
     }
 
     #[test]

@@ -3,7 +3,7 @@
 use std::{io, process::Stdio};
 
 use retake::{Checkpoint, Command};
-use retake_project::{SelectedPlan, history::History, invalid_input, replies};
+use retake_project::{SelectedPlan, history::History, replies};
 
 use crate::{
     app::App,
@@ -14,17 +14,7 @@ use crate::{
 
 pub(super) async fn bisect(app: &App<'_>, selected: &SelectedPlan, args: args::Bisect) -> Result {
     app.context.save_open_steps(selected).await?;
-    let span = match &args.range {
-        Some(range) if !range.contains("..") => {
-            return Err(invalid_input(
-                "the steps to search are not a range",
-                "Write FROM..TO, or `FROM..` to search from there on.",
-            )
-            .into());
-        }
-        Some(range) => Some(selected.plan.checkpoints().span(range).await?),
-        None => None,
-    };
+    let span = selected.range_to_search(args.range.as_deref()).await?;
     let (ui, cwd) = (app.ui.clone(), app.context.cwd.clone());
     let command_for_checkpoint = move |checkpoint: &Checkpoint| {
         ui.tell(&format!("Trying checkpoint {}", style::id(&checkpoint.id)));

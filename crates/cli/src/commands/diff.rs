@@ -5,11 +5,11 @@ use std::{
     process::ExitCode,
 };
 
-use retake::{Checkpoint, DiffOptions, Entry, ErrorKind, Plan, PlanDiff, PlanInfo, Span};
+use retake::{DiffOptions, Entry, ErrorKind, Plan, PlanDiff, PlanInfo, Span};
 use retake_project::{
     SelectedPlan,
     history::{History, last_turn},
-    invalid_input, replies,
+    replies,
 };
 use retake_wire::{self as wire, DiffWriter};
 
@@ -38,19 +38,8 @@ pub(super) async fn diff(app: &App<'_>, selected: &SelectedPlan, args: args::Dif
 }
 
 pub(super) async fn reply(diff: &PlanDiff, format: &DiffFormat) -> Result<wire::Diff> {
-    let entries = diff.entries().await?;
-    let lines = if format.stat { diff.line_counts(&entries).await? } else { Vec::new() };
-    let mut changes = Vec::new();
-    for (reply, change) in
-        replies::changes_of(diff, &entries, &lines).into_iter().zip(diff.changes())
-    {
-        changes.push(if format.patch {
-            replies::with_parts(reply, &diff.parts(change).await?)
-        } else {
-            reply
-        });
-    }
-    Ok(wire::Diff { changes, notes: diff.notes().to_vec() })
+    let detail = replies::Detail { lines: format.stat, parts: format.patch };
+    Ok(replies::plan_diff(diff, detail).await?)
 }
 
 /// The steps of the turn that the checkpoint `name` belongs to, or else of the last one.
@@ -62,15 +51,7 @@ async fn spans_of_turn(
     app.context.save_open_steps(selected).await?;
     let history = History::of(selected).await?;
     let turn = match name {
-        Some(name) => {
-            let checkpoint = selected.plan.checkpoints().get(name).await?;
-            history.turn_of(&checkpoint).ok_or_else(|| {
-                invalid_input(
-                    format!("checkpoint {} belongs to no turn", checkpoint.id),
-                    "`retake log` shows the turns.",
-                )
-            })?
-        }
+        Some(name) => history.require_turn_of(&selected.plan.checkpoints().get(name).await?)?,
         None => last_turn(selected, &history).await?,
     };
     if !app.ui.json {
@@ -90,7 +71,7 @@ async fn options(app: &App<'_>, selected: &SelectedPlan, args: &args::Diff) -> R
         options.from = Some(selected.plan.latest_state().await?);
         options.to = Some(other.latest_state().await?);
     } else if let Some(from) = &args.from {
-        match find_checkpoint(app, selected, from).await {
+        match app.context.find_checkpoint(selected, from).await {
             Err(_) if args.to.is_none() && from.contains("..") => {
                 options.spans = vec![selected.plan.checkpoints().span(from).await?];
             }
@@ -107,7 +88,7 @@ async fn options(app: &App<'_>, selected: &SelectedPlan, args: &args::Diff) -> R
         }
     }
     if let Some(to) = &args.to {
-        options.to = Some(find_checkpoint(app, selected, to).await?);
+        options.to = Some(app.context.find_checkpoint(selected, to).await?);
     }
     Ok(options)
 }
@@ -126,20 +107,6 @@ async fn plan_named(app: &App<'_>, selected: &SelectedPlan, name: &str) -> Resul
         Err(error) => is_whole_name || error.kind() == ErrorKind::NotFound,
     };
     Ok(means_plan.then_some(other))
-}
-
-/// A checkpoint of this plan or, failing that, `PLAN:CHECKPOINT`.
-async fn find_checkpoint(app: &App<'_>, selected: &SelectedPlan, name: &str) -> Result<Checkpoint> {
-    let found = selected.plan.checkpoints().get(name).await;
-    if found.as_ref().is_err_and(|error| error.kind() == ErrorKind::NotFound)
-        && let Some((plan, checkpoint)) = name.split_once(':')
-        // A colon is also in a time, and in the labels that the hook gives.
-        && !plan.contains(' ')
-        && !checkpoint.starts_with(' ')
-    {
-        return Ok(app.context.factory.plan(plan).await?.checkpoints().get(checkpoint).await?);
-    }
-    Ok(found?)
 }
 
 /// Shows `diff` to a person, below `heading` if there is one.

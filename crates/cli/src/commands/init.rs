@@ -1,8 +1,7 @@
 //! `init`.
 
-use retake::CheckpointOptions;
 use retake_project::{
-    Patterns, hooks,
+    hooks,
     init::{self, Proposal},
 };
 use retake_sandbox_core::text;
@@ -48,14 +47,8 @@ pub(super) async fn init(app: &App<'_>, dry_run: bool) -> Result {
         });
     }
 
-    proposal.write()?;
-    let found =
-        app.context.find_or_make_plan(Patterns::default(), CheckpointOptions::default()).await?;
-    app.context.follow_config(&found.selected, Patterns::default()).await?;
-    if !found.is_new && !proposal.text().is_empty() {
-        found.selected.plan.checkpoints().create_checkpoint(CheckpointOptions::default()).await?;
-    }
-    let mut lines = vec![plan::overview(&found.selected.plan.info().await?)];
+    let info = proposal.adopt(&app.context).await?;
+    let mut lines = vec![plan::overview(&info)];
     for agent in &proposal.agents {
         let installed = hooks::install(&app.context, *agent, false).await?;
         lines.push(format!(
@@ -69,7 +62,7 @@ pub(super) async fn init(app: &App<'_>, dry_run: bool) -> Result {
         "{} shows what is covered, and whether the hooks run.",
         style::hint("retake status")
     ));
-    app.ui.result(&proposal.reply(Some(&found.selected.info.id)), || lines.join("\n"))
+    app.ui.result(&proposal.reply(Some(&info.id)), || lines.join("\n"))
 }
 
 fn describe(proposal: &Proposal) -> String {

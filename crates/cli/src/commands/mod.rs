@@ -114,7 +114,7 @@ async fn dispatch_plan(app: &App<'_>, command: PlanCommand) -> Result {
         Plan::Redo(Named { plan, args }) => {
             rewrite::perform(app, &named(plan).await?, Action::Redo, args).await
         }
-        Plan::Path(Named { plan, args }) => plan::path(app, &named(plan).await?.info, args),
+        Plan::Path(Named { plan, args }) => plan::path(app, &named(plan).await?, args),
         Plan::Exec(Named { plan, args }) => exec::exec(app, &named(plan).await?, args).await,
         Plan::Ps(Named { plan, .. }) => processes::ps(app, &named(plan).await?).await,
         Plan::Kill(Named { plan, .. }) => processes::kill(app, &named(plan).await?).await,

@@ -6,8 +6,8 @@ use std::{
     process::ExitCode,
 };
 
-use retake::{Error, ErrorKind, ForkOptions, PlanInfo, PlanStatus, SandboxInfo, SandboxStrategy};
-use retake_project::{SelectedPlan, invalid_input, replies};
+use retake::{Error, ForkOptions, PlanInfo};
+use retake_project::{SelectedPlan, replies};
 use retake_sandbox_core::text;
 use retake_wire as wire;
 
@@ -42,10 +42,9 @@ pub(super) fn show(app: &App<'_>, info: &PlanInfo) -> Result {
     app.ui.result(&replies::plan(info), || plan::details(info))
 }
 
-pub(super) fn path(app: &App<'_>, info: &PlanInfo, args: PathOf) -> Result {
-    require_active(info)?;
-    let sandbox = find_sandbox(info, args.resource.as_deref())?;
-    require_reachable(info, sandbox)?;
+pub(super) fn path(app: &App<'_>, selected: &SelectedPlan, args: PathOf) -> Result {
+    let info = &selected.info;
+    let sandbox = selected.sandbox_to_work_in(args.resource.as_deref())?;
     let location = sandbox.location_with_secret();
     if app.ui.json || io::stdout().is_terminal() {
         return app.ui.result(&replies::sandbox_path(info, sandbox), || location.to_string());
@@ -56,52 +55,6 @@ pub(super) fn path(app: &App<'_>, info: &PlanInfo, args: PathOf) -> Result {
     out.write_all(b"\n")?;
     out.flush()?;
     Ok(ExitCode::SUCCESS)
-}
-
-fn require_active(PlanInfo { id, status, .. }: &PlanInfo) -> retake::Result<()> {
-    if *status == PlanStatus::Active {
-        return Ok(());
-    }
-    let kind = if status.is_open() { ErrorKind::SandboxLost } else { ErrorKind::Closed };
-    let message = format!("plan {id} is {status}, so it has no sandbox to work in");
-    Err(Error::new(kind, message).with_hint(format!(
-        "`retake plan fork {id}` makes a new one, and `retake plan export` writes a checkpoint out."
-    )))
-}
-
-/// The sandbox of the resource called `name`, which may be left out if there is only one.
-fn find_sandbox<'a>(info: &'a PlanInfo, name: Option<&str>) -> retake::Result<&'a SandboxInfo> {
-    let names: Vec<&str> =
-        info.sandboxes.iter().map(|sandbox| sandbox.resource.name.as_str()).collect();
-    let Some(name) = name else {
-        return match info.named_sandboxes() {
-            [only] => Ok(only),
-            _ => Err(invalid_input(
-                "the plan has several resources, so one must be named",
-                text::choices("", &names),
-            )),
-        };
-    };
-    info.sandboxes.iter().find(|sandbox| sandbox.resource.name == name).ok_or_else(|| {
-        Error::new(ErrorKind::NotFound, format!("the plan has no resource `{name}`"))
-            .with_hint(text::choices(name, &names))
-    })
-}
-
-fn require_reachable(info: &PlanInfo, sandbox: &SandboxInfo) -> retake::Result<()> {
-    let id = &info.id;
-    let strategy = &sandbox.strategy;
-    if *strategy == SandboxStrategy::TransactionRollback {
-        let message = "a transaction has no location: a connection to the original would bypass it";
-        let hint = format!("Work in it with `retake plan sql {id} SQL`.");
-        return Err(Error::new(ErrorKind::Unsupported, message).with_hint(hint));
-    }
-    if !sandbox.reachable {
-        let message = format!("the path of this {strategy} sandbox is not visible outside `exec`");
-        let hint = format!("Work in it with `retake plan exec {id} -- CMD`, such as a shell.");
-        return Err(Error::new(ErrorKind::Unsupported, message).with_hint(hint));
-    }
-    Ok(())
 }
 
 pub(super) async fn export(app: &App<'_>, selected: &SelectedPlan, args: Export) -> Result {

@@ -26,13 +26,14 @@ pub fn release(mut child: Child) -> io::Result<()> {
     Ok(())
 }
 
-/// Makes a process that has just started independent of its terminal, and of the pipes that
-/// its parent's parent may be waiting on.
+/// Makes a process that has just started independent of its terminal, of the signals that its parent
+/// blocks, and of the pipes that its parent's parent may be waiting on.
 ///
 /// # Safety
 /// It must have one thread, and own no descriptor but the standard three.
 pub unsafe fn detach() -> io::Result<()> {
     nix::unistd::setsid()?;
+    nix::sys::signal::SigSet::empty().thread_set_mask()?;
     // SAFETY: see above. A kernel without the call leaves them open, which loses nothing.
     unsafe { unshare_and_close(3, u32::MAX) }.or(Ok(()))
 }
@@ -81,7 +82,7 @@ unsafe fn close_all_but(kept: i32) -> io::Result<OwnedFd> {
 ///
 /// # Safety
 /// The thread must not use any of them afterwards, nor any that another thread opens.
-unsafe fn unshare_and_close(first: u32, last: u32) -> io::Result<()> {
+pub(super) unsafe fn unshare_and_close(first: u32, last: u32) -> io::Result<()> {
     // SAFETY: the call takes integers, and the caller answers for the descriptors.
     match unsafe { libc::syscall(libc::SYS_close_range, first, last, libc::CLOSE_RANGE_UNSHARE) } {
         0 => Ok(()),

@@ -1,5 +1,6 @@
 //! Calls that only Linux has.
 
+pub mod apart;
 pub mod background;
 pub mod clock;
 pub mod data;

@@ -13,6 +13,7 @@ use std::{
 use nix::{
     errno::Errno,
     sys::signal::{Signal, kill},
+    sys::wait::{Id, WaitPidFlag, waitid},
     unistd::Pid,
 };
 
@@ -132,6 +133,19 @@ impl Process {
             Ok(id @ 1..) => kill(Pid::from_raw(id), signal),
             // The call would take any other number for a whole group of processes.
             _ => Err(Errno::ESRCH),
+        }
+    }
+
+    /// Waits until this child has ended. It is not reaped, so its id stays its own.
+    pub fn wait_until_ended(self) -> Result<(), Errno> {
+        let child = Pid::from_raw(self.id() as i32);
+        loop {
+            match waitid(Id::Pid(child), WaitPidFlag::WEXITED | WaitPidFlag::WNOWAIT) {
+                Err(Errno::EINTR) => {}
+                // nix gives this when it has no name for the signal that has ended the child.
+                Ok(_) | Err(Errno::EINVAL) => return Ok(()),
+                Err(cause) => return Err(cause),
+            }
         }
     }
 }

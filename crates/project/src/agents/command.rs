@@ -6,7 +6,7 @@ use std::{
 };
 
 use retake::Result;
-use retake_sandbox_core::{IoContext, text};
+use retake_sandbox_core::text;
 
 use super::agent::Agent;
 use crate::{error::invalid_input, shell::quote};
@@ -49,9 +49,9 @@ pub(crate) struct HookCommands {
 }
 
 impl HookCommands {
-    /// The commands that run this program. With `require`, a step is blocked if it is not saved.
-    pub(crate) fn new(agent: Agent, require: bool) -> Result<Self> {
-        Ok(Self::for_program(&this_program()?, agent, require))
+    /// The commands that run `binary`. With `require`, a step is blocked if it is not saved.
+    pub(crate) fn new(binary: &Path, agent: Agent, require: bool) -> Result<Self> {
+        Ok(Self::for_program(&for_a_shell(binary)?, agent, require))
     }
 
     pub(super) fn for_program(program: &str, agent: Agent, require: bool) -> Self {
@@ -103,11 +103,10 @@ fn is_one_word(text: &str) -> bool {
     }
 }
 
-/// This program, for a shell. An agent that was started from a desktop may lack it in its PATH, so
+/// retake's own binary, for a shell. An agent that was started from a desktop may lack it in its PATH, so
 /// the command adds the directory. It still goes by the bare name, so that it works for a teammate
 /// who shares the settings, and after the program has moved.
-fn this_program() -> Result<String> {
-    let own = env::current_exe().context("find", "this program")?;
+fn for_a_shell(own: &Path) -> Result<String> {
     let has_this_program =
         |directory: &Path| directory.join("retake").canonicalize().is_ok_and(|found| found == own);
     let path: Vec<PathBuf> = env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect();
@@ -122,7 +121,7 @@ fn this_program() -> Result<String> {
         return match own.to_str() {
             Some(own) => Ok(quote(own)),
             None => Err(invalid_input(
-                format!("{} cannot be written in JSON", text::path(&own)),
+                format!("{} cannot be written in JSON", text::path(own)),
                 "Put retake in PATH.",
             )),
         };

@@ -21,12 +21,10 @@ impl Author {
         if checkpoint.parent_id.is_none() || checkpoint.side == Side::Original {
             return None;
         }
-        if checkpoint.command.is_some() {
-            return Some(Self::Command);
-        }
         match hook_value(checkpoint, key::ROLE) {
-            Some(key::PROMPT_ROLE) => None,
             Some(key::AGENT_ROLE) => Some(Self::Agent),
+            _ if checkpoint.command.is_some() => Some(Self::Command),
+            Some(key::PROMPT_ROLE) => None,
             Some(key::COMMAND_ROLE) => Some(Self::Command),
             Some(_) => Some(Self::User),
             // The first release kept no role. Its label tells which side of a step it is on.
@@ -49,13 +47,12 @@ impl Author {
     }
 }
 
-/// What the hook has kept under `key`. Other checkpoints have the user's own metadata.
+/// What the hook, or a program that records its turns, has kept under `key`. Other checkpoints have
+/// the user's own metadata.
 pub(super) fn hook_value<'a>(checkpoint: &'a Checkpoint, key: &str) -> Option<&'a str> {
-    checkpoint
-        .metadata
-        .get(key)
-        .filter(|_| checkpoint.trigger == Trigger::Automatic)
-        .map(String::as_str)
+    let metadata = &checkpoint.metadata;
+    let is_ours = checkpoint.trigger == Trigger::Automatic || metadata.contains_key(key::ROLE);
+    metadata.get(key).filter(|_| is_ours).map(String::as_str)
 }
 
 pub(super) fn is_prompt(checkpoint: &Checkpoint) -> bool {

@@ -1,14 +1,22 @@
 //! Choosing the turn that `undo --turn` takes back.
 
-use retake::{DiffOptions, Error, ErrorKind, Result, Span};
+use retake::{Checkpoint, DiffOptions, Error, ErrorKind, Result, Span};
 
 use super::{
-    author::Author,
+    author::{Author, is_empty},
     turns::{History, Turn},
 };
-use crate::selected::SelectedPlan;
+use crate::{error::invalid_input, selected::SelectedPlan};
 
 impl History {
+    /// Like [`Self::turn_of`], but it is an error if there is none.
+    pub fn require_turn_of(&self, checkpoint: &Checkpoint) -> Result<&Turn> {
+        self.turn_of(checkpoint).ok_or_else(|| {
+            let message = format!("checkpoint {} belongs to no turn", checkpoint.id);
+            invalid_input(message, "`retake log` shows the turns.")
+        })
+    }
+
     /// The spans of those of a turn's steps that still stand.
     pub fn spans_of(&self, turn: &Turn) -> Result<Vec<Span>> {
         if self.is_incomplete(turn) {
@@ -52,7 +60,7 @@ pub async fn last_turn<'a>(selected: &SelectedPlan, history: &'a History) -> Res
         let mut options = DiffOptions::default();
         options.spans = history.spans_of(turn)?;
         let is_single_step = history.standing_steps(turn).count() == 1;
-        if is_single_step
+        if (is_single_step && !is_empty(step))
             || selected.plan.diff(options).await?.changes().iter().any(|it| !it.derived)
         {
             return Ok(turn);

@@ -12,11 +12,11 @@ use retake_wire::HookAnswer;
 use super::{deferred_notices::DeferredNotices, tracking::Call};
 use crate::{
     agents::{Agent, Event, HookPoint, MAX_PATCHED_FILES, Moment, answer::answer},
-    config::Config,
     context::ProjectContext,
     notices::NoticeLog,
     patterns::Patterns,
-    root::{PROJECT_FILE, find_config_directory, is_too_broad, project_root},
+    recording::keeps_prompts,
+    root::{PROJECT_FILE, is_too_broad, project_root},
     selected::SelectedPlan,
 };
 
@@ -195,11 +195,6 @@ async fn save(context: &ProjectContext, call: &HookCall, workplace: &Workplace) 
         warn_of_unsaved(context, &unsaved, event);
     }
     Ok(())
-}
-
-/// A config that cannot be read may be one that asks to leave them out.
-fn keeps_prompts(project: &Path) -> bool {
-    Config::load(find_config_directory(project)).is_ok_and(|config| !config.omits_prompts)
 }
 
 /// Saves the plans that cover `targets`. Returns the targets that none saves, as they are shown.

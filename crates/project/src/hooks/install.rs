@@ -81,14 +81,17 @@ impl EditedSettings {
 pub async fn install(context: &ProjectContext, agent: Agent, require: bool) -> Result<Installed> {
     let location = SettingsLocation::find(context, agent).await?;
     let mut files = SettingsFiles { own: location.own_file()?, main: None };
-    files.own.set_hook(agent, &HookCommands::new(agent, require)?)?;
+    files.own.set_hook(agent, &HookCommands::new(&context.binary, agent, require)?)?;
     let mut is_only_for_worktrees = false;
     if let Some(shared) = location.shared_from_linked_worktree() {
         let mut main = shared.main_file()?;
         is_only_for_worktrees = shared.is_only_for_worktrees() || !command::has_hook(main.text());
         // One checkout does not take `--require` away from the others.
         let others_require = serves_others(shared) && command::has_blocking_hook(main.text());
-        main.set_hook(agent, &HookCommands::new(agent, require || others_require)?)?;
+        main.set_hook(
+            agent,
+            &HookCommands::new(&context.binary, agent, require || others_require)?,
+        )?;
         files.main = Some(main);
     }
 

@@ -46,10 +46,8 @@ pub fn states(context: &ProjectContext, selected: &SelectedPlan) -> Result<Vec<H
     let path = ActivityFile::path(context.factory.home(), &selected.info.id);
     let activity =
         if path.exists() { ActivityFile::open(path)?.activity } else { Activity::default() };
-    let directories =
-        selected.info.sandboxes.iter().filter(|it| it.resource.resource_type.is_directory());
-    let first = directories.filter_map(|sandbox| sandbox.resource.location.as_path()).next();
-    let project = selected.project().map(Into::into).or(first.map(project_root));
+    let project =
+        selected.project().map(Into::into).or(selected.first_directory().map(project_root));
 
     let mut states = Vec::new();
     for agent in Agent::ALL {

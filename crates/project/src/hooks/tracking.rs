@@ -2,23 +2,21 @@
 
 use std::{
     collections::BTreeMap,
-    hash::{DefaultHasher, Hash, Hasher},
     path::PathBuf,
     time::{Duration, SystemTime},
 };
 
-use retake::{CheckpointOptions, mask_secrets};
+use retake::CheckpointOptions;
 
 use super::activity::{Activity, KnownTurn, OpenStep, Session};
 use crate::{
-    agents::{Agent, Event, Moment, to_label},
+    agents::{Agent, Event, Moment},
     metadata::step as key,
+    recording::{hash, new_turn_id, prompt_mark},
 };
 
 /// Steps that an agent starts side by side begin within this time.
 const SIDE_BY_SIDE: Duration = Duration::from_secs(5);
-/// How much of a prompt is kept, in characters.
-const PROMPT_LENGTH: usize = 2000;
 
 /// One call of the hook, as far as turns go.
 pub(super) struct Call<'a> {
@@ -40,12 +38,6 @@ pub(super) struct Meaning {
     pub(super) beginning: Option<OpenStep>,
     /// For the checkpoint that marks a new turn.
     pub(super) prompt: Option<CheckpointOptions>,
-}
-
-fn hash(value: impl Hash) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    value.hash(&mut hasher);
-    hasher.finish()
 }
 
 impl Activity {
@@ -188,17 +180,9 @@ impl Session {
     }
 
     fn begin_turn(&mut self, call: &Call, now: SystemTime) -> CheckpointOptions {
-        let id = format!("{}{:012x}", key::PROMPTED, hash((&self.id, now)) >> 16);
-        let mut options = CheckpointOptions::labelled("a prompt");
-        options.metadata = self.metadata(call.event, Some(&id));
-        options.metadata.insert(key::ROLE.to_owned(), key::PROMPT_ROLE.to_owned());
-        let prompt = mask_secrets(call.event.prompt().trim());
-        if call.keeps_prompts && !prompt.is_empty() {
-            options.label = Some(to_label(&format!("prompt: {prompt}")));
-            options
-                .metadata
-                .insert(key::PROMPT.to_owned(), prompt.chars().take(PROMPT_LENGTH).collect());
-        }
+        let id = new_turn_id(&self.id, now);
+        let prompt = if call.keeps_prompts { call.event.prompt() } else { "" };
+        let options = prompt_mark(prompt, self.metadata(call.event, Some(&id)));
         self.add_turn(KnownTurn { id, key: call.event.turn_key().map(str::to_owned) });
         self.is_working = true;
         options

@@ -6,11 +6,14 @@ use std::{
     path::PathBuf,
 };
 
-use retake::{PlanId, Result};
+use retake::{CheckpointOptions, PlanId, PlanInfo, Result};
 use retake_sandbox_core::{IoContext, text};
 use retake_wire as wire;
 
-use crate::{agents::Agent, replies::EncodedText};
+use crate::{
+    agents::Agent, context::ProjectContext, in_place_plan::FoundOrMade, patterns::Patterns,
+    replies::EncodedText,
+};
 
 /// A config for one project.
 pub struct Proposal {
@@ -97,8 +100,20 @@ impl Proposal {
         }
     }
 
+    /// Writes it, and has the project's plan cover what it lists. This installs no hook.
+    pub async fn adopt(&self, context: &ProjectContext) -> Result<PlanInfo> {
+        self.write()?;
+        let FoundOrMade { selected, is_new } =
+            context.find_or_make_plan(Patterns::default(), CheckpointOptions::default()).await?;
+        context.follow_config(&selected, Patterns::default()).await?;
+        if !is_new && !self.text().is_empty() {
+            selected.plan.checkpoints().create_checkpoint(CheckpointOptions::default()).await?;
+        }
+        selected.plan.info().await
+    }
+
     /// Makes the file, or adds to its end.
-    pub fn write(&self) -> Result<()> {
+    fn write(&self) -> Result<()> {
         let text = self.text();
         if text.is_empty() {
             return Ok(());

@@ -2,7 +2,7 @@
 
 use retake::{
     Cell, Change, Entry, Finished, Hunk, Line, LineCounts, Outcome, Parts, Patch, PlanDiff,
-    PlanInfo, Row,
+    PlanInfo, Result, Row,
 };
 use retake_wire as wire;
 
@@ -58,6 +58,30 @@ pub fn changes_of(
         reply
     };
     diff.changes().iter().map(reply).collect()
+}
+
+/// What a reply has of each change, besides its path.
+#[derive(Clone, Copy)]
+pub struct Detail {
+    /// Its counts of lines.
+    pub lines: bool,
+    /// Its text, hunks and rows.
+    pub parts: bool,
+}
+
+/// All of `diff`, in memory.
+pub async fn plan_diff(diff: &PlanDiff, detail: Detail) -> Result<wire::Diff> {
+    let entries = diff.entries().await?;
+    let lines = if detail.lines { diff.line_counts(&entries).await? } else { Vec::new() };
+    let mut changes = Vec::new();
+    for (reply, change) in changes_of(diff, &entries, &lines).into_iter().zip(diff.changes()) {
+        changes.push(if detail.parts {
+            with_parts(reply, &diff.parts(change).await?)
+        } else {
+            reply
+        });
+    }
+    Ok(wire::Diff { changes, notes: diff.notes().to_vec() })
 }
 
 /// `reply`, with the text, the hunks and the rows of its change.

@@ -9,7 +9,9 @@ mod plans;
 mod processes;
 mod sql;
 
-pub use changes::{change_with_patch, changes_of, diff, finished, outcome, with_parts};
+pub use changes::{
+    Detail, change_with_patch, changes_of, diff, finished, outcome, plan_diff, with_parts,
+};
 pub use encoding::EncodedText;
 pub(crate) use encoding::timestamp;
 pub use failure::failure;
