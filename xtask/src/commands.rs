@@ -22,7 +22,12 @@ pub(crate) fn target_directory() -> Result<PathBuf> {
 pub(crate) fn cargo(arguments: &str) -> Command {
     let mut command = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
     command.current_dir(root()).args(arguments.split_whitespace());
-    // These describe this program. A build script that watches them would run again.
+    without_own_variables(&mut command);
+    command
+}
+
+/// Removes the variables that describe this program. A build script that watches them would run again.
+pub(crate) fn without_own_variables(command: &mut Command) -> &mut Command {
     for (name, _) in env::vars_os() {
         let text = name.to_string_lossy();
         if text.starts_with("CARGO_PKG_") || text.starts_with("CARGO_MANIFEST_") {

@@ -4,11 +4,15 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Result, ensure};
 
-use crate::commands::{cargo, output, run};
+use crate::{
+    commands::{cargo, output, run},
+    python,
+};
 
-/// `arguments` go to `cargo test`.
+/// `arguments` go to `cargo test`. Without any, the Python package is tested too.
 pub(crate) fn run_all(arguments: &[&str]) -> Result<()> {
-    run(cargo("test --workspace --all-features").args(arguments))
+    run(cargo("test --workspace --all-features").args(arguments))?;
+    if arguments.is_empty() { python::test_if_possible() } else { Ok(()) }
 }
 
 /// Runs the unit tests and the end-to-end tests that `tests/suite/quick.rs` chooses. With a

@@ -3,10 +3,10 @@
 use std::{
     ffi::OsString,
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{Arc, atomic::{AtomicBool, Ordering}},
 };
 
-use retake_confine::Cover;
+use retake_confine::{Cover, probe_namespaces};
 use retake_sandbox_core::{
     Error, ErrorKind, PlanId, PlanStatus, ProtectedFile, Resource, Result, text,
 };
@@ -48,6 +48,8 @@ pub(crate) struct Context {
     pub(crate) marker: Option<String>,
     /// The plan whose strict command started it.
     pub(crate) strict_plan: Option<String>,
+    /// Whether a probe has found that commands can have namespaces.
+    pub(crate) has_namespaces: AtomicBool,
 }
 
 impl Context {
@@ -115,6 +117,16 @@ impl Context {
         let message = format!("a strict command of plan {only} can work on no other plan");
         Err(Error::new(ErrorKind::Unsupported, message)
             .with_hint("Leave that command, and do this from outside."))
+    }
+
+    /// Fails if commands cannot have namespaces. The probe forks, which is slow in a large program, so
+    /// its success is remembered. If namespaces are forbidden later, a command fails to start.
+    pub(crate) fn require_namespaces(&self) -> Result<()> {
+        if !self.has_namespaces.load(Ordering::Relaxed) {
+            probe_namespaces()?;
+            self.has_namespaces.store(true, Ordering::Relaxed);
+        }
+        Ok(())
     }
 
     /// Tells the user of something that they did not ask about.

@@ -13,7 +13,7 @@ use std::{
         fd::OwnedFd,
         unix::{ffi::OsStrExt, fs::MetadataExt},
     },
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use nix::{
@@ -67,15 +67,16 @@ impl Holder {
         process: Process,
         is_wanted: &dyn Fn(&Mount) -> bool,
         own_user: &Path,
-        searched: &mut HashSet<u64>,
+        searched: &mut HashSet<PathBuf>,
     ) -> io::Result<Option<Self>> {
         let namespaces = process.directory().join("ns");
-        let mount = File::open(namespaces.join("mnt"))?;
-        let user = File::open(namespaces.join("user"))?;
-        let namespace = mount.metadata()?.ino();
-        if searched.contains(&namespace) {
+        // Most processes share one namespace, and reading this link costs far less than opening it.
+        if searched.contains(&fs::read_link(namespaces.join("mnt"))?) {
             return Ok(None);
         }
+        let mount = File::open(namespaces.join("mnt"))?;
+        let user = File::open(namespaces.join("user"))?;
+        let namespace = format!("mnt:[{}]", mount.metadata()?.ino()).into();
         // The last is the one that no later mount can have covered.
         let mut table = mounts::of(process)?.into_iter();
         let Some(entry) = table.rfind(is_wanted) else {

@@ -36,6 +36,8 @@ pub(crate) fn tests() -> Vec<Trial> {
                 "json" => |body| drop(serde_json::from_str::<serde_json::Value>(body).unwrap()),
                 // Synopses are checked as commands, Rust is a doctest, and a diagram has nothing to run.
                 "text" | "rust,no_run" | "mermaid" => continue,
+                // tests/python/test_manual.py runs these.
+                "python" | "ini" if name == "python" => continue,
                 other => panic!("nothing checks the `{other}` block in {name}"),
             };
             tests.push(test(&format!("manual::{name}::block_{index}"), move || check(&body)));

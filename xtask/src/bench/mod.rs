@@ -4,6 +4,7 @@ mod databases;
 mod extremes;
 mod growth;
 mod outside;
+mod python;
 mod race;
 mod review;
 mod services;
@@ -18,7 +19,7 @@ use shell::Shell;
 
 use crate::commands::{cargo, run};
 
-const SUITES: [Suite; 19] = [
+const SUITES: [Suite; 20] = [
     tree::SCAN,
     tree::SANDBOXES,
     tree::REUSE,
@@ -38,6 +39,7 @@ const SUITES: [Suite; 19] = [
     services::STACK,
     outside::CAPTURE,
     outside::REDIRECT,
+    python::PYTHON,
 ];
 
 /// Scripts that run in a new directory, which holds retake's state too.
@@ -66,6 +68,9 @@ pub(crate) fn run_suites(name: &str, tree: Option<&str>) -> Result<()> {
     run(&mut cargo(
         "build --release -p xtask --bin bench-floor --bin bench-oracle --bin bench-screen",
     ))?;
+    if chosen.iter().any(|suite| suite.name == python::PYTHON.name) {
+        crate::python::wheel()?;
+    }
     println!("| Work | retake | Peer | Ratio | Target | Peak memory |\n|---|---|---|---|---|---|");
     for suite in chosen {
         let shell = Shell::new(tree.as_deref())?;

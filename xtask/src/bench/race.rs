@@ -130,6 +130,8 @@ impl Race {
             format!("{figure:.0} B")
         } else if self.measure == Measure::Size {
             format!("{:.0} MB", figure / 1e6)
+        } else if self.measure == Measure::PrintedSeconds && figure < 0.1 {
+            format!("{:.1} ms", figure * 1e3)
         } else if self.measure == Measure::PrintedSeconds {
             format!("{figure:.2} s")
         } else if figure < 0.1 {

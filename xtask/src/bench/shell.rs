@@ -33,6 +33,7 @@ start_postgres() {
     as_postgres pg_ctl -D data -l log -o "-p $PGPORT -k $PWD/server $1" -w start
 }
 stop_postgres() { as_postgres pg_ctl -D data -m immediate stop; }
+python_bench() { python/bin/python "$PYTHON_BENCH" $1; }
 accounts() { psql -XAt $1 -c 'COPY (TABLE pgbench_accounts ORDER BY aid) TO STDOUT' | md5sum | cut -c-32; }
 "#;
 
@@ -76,6 +77,8 @@ impl Shell {
             .env("TREE", &self.tree)
             .env("RETAKE_HOME", self.directory.path().join("state"));
         shell.env("FIXTURES", concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/fixtures"));
+        shell.env("PYTHON_BENCH", concat!(env!("CARGO_MANIFEST_DIR"), "/python/bench.py"));
+        shell.env("WHEELS", target_directory()?.join("wheels"));
         shell.env("NAME", format!("retake-bench-{}", std::process::id()));
         shell.envs([
             ("RETAKE_SANDBOX_WATCH", "off"),

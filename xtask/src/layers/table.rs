@@ -132,7 +132,7 @@ pub(super) const ROWS: &[Row] = &[
         package: "retake",
         rules: &[not(
             AtAll,
-            &["retake-cli", "retake-project", "retake-wire"],
+            &["retake-cli", "retake-project", "retake-python", "retake-wire"],
             "the library reads no config file and prints nothing",
         )],
     },
@@ -148,7 +148,7 @@ pub(super) const ROWS: &[Row] = &[
         package: "retake-project",
         rules: &[not(
             AtAll,
-            &["anstream", "anstyle", "clap", "indicatif", "ratatui", "rmcp"],
+            &["anstream", "anstyle", "clap", "indicatif", "pyo3", "ratatui", "rmcp"],
             "every front end shares it, so it knows no terminal, arguments or protocol",
         )],
     },
@@ -160,5 +160,6 @@ pub(super) const ROWS: &[Row] = &[
         ],
     },
     Row { package: "retake-cli", rules: FRONT_END_RULES },
+    Row { package: "retake-python", rules: FRONT_END_RULES },
     Row { package: "retake-review", rules: FRONT_END_RULES },
 ];

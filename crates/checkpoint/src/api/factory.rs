@@ -359,6 +359,7 @@ impl FactoryBuilder {
             is_nested,
             marker,
             strict_plan,
+            has_namespaces: false.into(),
         })
     }
 }

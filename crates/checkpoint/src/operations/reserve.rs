@@ -108,7 +108,8 @@ async fn reserve_outside(
             request.ceded.push(record.resource.location.clone());
         }
     }
-    let (record, _) = context.registry.reserve(&request, Some(SandboxStrategy::Overlay)).await?;
+    let reserved = context.registry.reserve(&request, Some(SandboxStrategy::Overlay)).await;
+    let (record, _) = reserved.map_err(|error| error.with_resource(&request.resource.name))?;
     Ok(SandboxEntry::new(record))
 }
 

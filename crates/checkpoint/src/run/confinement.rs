@@ -75,7 +75,7 @@ impl Launch {
         let socket_covers: Vec<(PathBuf, PathBuf)> = socket_covers.collect();
         let mut no_namespaces = None;
         if needs_namespaces || has_fallback || helps_supervisor || !socket_covers.is_empty() {
-            match probe_namespaces() {
+            match context.require_namespaces() {
                 Ok(()) => {
                     let mut namespaces =
                         surroundings(context, plan, &servers, &service_ports, &granted, command)?;

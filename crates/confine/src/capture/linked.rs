@@ -41,18 +41,28 @@ impl Capture {
         self.copy_linked_out()?;
         for (position, path) in self.reach.linked.iter().enumerate() {
             let link = below(&self.upper(), path);
+            let needs_link = path.is_dir() && layout.treatment(path) == Treatment::Layered;
+            // Making it again would give the next checkpoint a changed layer to store.
+            if needs_link && is_link_in(&self.upper(), path, &mount_point(position)) {
+                continue;
+            }
             if link.symlink_metadata().is_ok() {
                 scaffold::remove(&link)?;
             }
-            if path.is_dir()
-                && layout.treatment(path) == Treatment::Layered
-                && scaffold::mirror(&self.upper(), path.parent().unwrap_or(path))?
+            if needs_link && scaffold::mirror(&self.upper(), path.parent().unwrap_or(path))?
             {
                 symlink(mount_point(position), &link).context("create symlink", &link)?;
             }
         }
         Ok(())
     }
+}
+
+/// Whether `upper` has a symlink to `target` at `path`, with only directories above it.
+fn is_link_in(upper: &Path, path: &Path, target: &Path) -> bool {
+    let is_directory = |above| below(upper, above).symlink_metadata().is_ok_and(|it| it.is_dir());
+    path.ancestors().skip(1).all(is_directory)
+        && fs::read_link(below(upper, path)).is_ok_and(|found| found == target)
 }
 
 fn copy_if_newer(from: &Path, to: &Path) -> io::Result<()> {

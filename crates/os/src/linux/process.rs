@@ -4,6 +4,7 @@
 //! of one is therefore absent or empty, and no error.
 
 use std::{
+    collections::HashSet,
     fs, io,
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
@@ -45,7 +46,7 @@ pub struct Status {
     ticks_after_boot: u64,
 }
 
-/// Every process that this one can see.
+/// Every process that this one can see, but for the kernel's own threads.
 pub fn all() -> io::Result<Vec<Process>> {
     let mut found = Vec::new();
     for entry in fs::read_dir(TABLE)? {
@@ -53,7 +54,21 @@ pub fn all() -> io::Result<Vec<Process>> {
             found.push(Process(id));
         }
     }
+    // They are listed second, so that an id which has passed to a process meanwhile is not among them.
+    let of_kernel = kernel_threads();
+    found.retain(|process| !of_kernel.contains(process));
     Ok(found)
+}
+
+/// Most entries of the table are these, on a machine with many cores. They are the children of
+/// process 2, unless this is a container.
+fn kernel_threads() -> HashSet<Process> {
+    let starter = Process(2);
+    if !starter.status().is_some_and(|it| it.program == "kthreadd" && it.parent == Process(0)) {
+        return HashSet::new();
+    }
+    let children = fs::read_to_string(starter.directory().join("task/2/children"));
+    children.unwrap_or_default().split(' ').filter_map(|id| id.parse().ok().map(Process)).collect()
 }
 
 impl Process {

@@ -130,7 +130,10 @@ impl Backend for OutsideBackend {
             Ledger::empty(&batch)?.keep(&batch, &layer.record)?;
             // Some systems let the namespace be made and deny the mounts, so only trying tells.
             let mounted = layer.capture.open_view().map(drop);
-            mounted.map_err(|error| error.with_context("writes outside cannot be captured"))?;
+            mounted.map_err(|error| {
+                let name = &layer.record.resource.name;
+                error.with_context("writes outside cannot be captured").with_resource(name)
+            })?;
             layer.save(store)
         };
         let blank = sandbox.run(create).await?;

@@ -1,0 +1,131 @@
+"""Fixtures that give each test the project's files and databases as they were, by rolling back.
+
+They do nothing until a test asks for one.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+from ._blocking import Plan, plans, sandbox
+from ._errors import RetakeError
+
+# coverage.py writes these while a test runs.
+_TOOLS_FILES = [".coverage", ".coverage-journal", ".coverage.*"]
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.addini(
+        "retake_resources",
+        "What retake's fixtures roll back. By default, what retake.toml lists, or the rootdir.",
+        type="linelist",
+    )
+    parser.addini(
+        "retake_exclude",
+        "Patterns of paths that they leave alone, as in gitignore.",
+        type="linelist",
+    )
+    parser.addini(
+        "retake_outside",
+        "What becomes of writes outside `retake_sandbox`: capture or allow.",
+        default="capture",
+    )
+
+
+def _own_logs(root: Path) -> list[str]:
+    """Patterns for the files in the project that this run prints to, as with `pytest > log`."""
+    patterns = []
+    for descriptor in Path("/proc/self/fd").iterdir():
+        # One of them was this listing's, and most are not in the project.
+        with suppress(FileNotFoundError, ValueError):
+            is_write_only = not descriptor.lstat().st_mode & 0o400
+            inside = descriptor.readlink().relative_to(root.resolve())
+            if is_write_only:
+                patterns.append("**/" + re.sub(r"([][*?\\ ])", r"\\\1", str(inside)))
+    return patterns
+
+
+def _exclusions(config: pytest.Config) -> list[str]:
+    return [*_TOOLS_FILES, *_own_logs(config.rootpath), *config.getini("retake_exclude")]
+
+
+def _around_a_test(plan: Plan, request: pytest.FixtureRequest) -> Iterator[Plan]:
+    # A checkpoint for each test keeps what was edited between tests, and what wider fixtures made.
+    before = plan.checkpoint(f"before {request.node.nodeid}", if_changed=True)
+    yield plan
+    try:
+        plan.kill()
+        plan.rollback(before, disconnect=True)
+    except RetakeError:
+        request.session.shouldfail = (
+            f"retake has not rolled {request.node.nodeid} back. "
+            f"To try again: retake plan rollback {plan.id} {before.id}"
+        )
+        request.config.stash[_IS_DIRTY] = True
+        raise
+
+
+_IS_DIRTY = pytest.StashKey[bool]()
+
+
+@pytest.fixture(scope="session")
+def _retake_project_plan(pytestconfig: pytest.Config) -> Iterator[Plan]:
+    if int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1")) > 1:
+        pytest.fail(
+            "`retake_project` rolls the real project back, which would undo other workers' tests. "
+            "Run these tests without `-n`, or use `retake_sandbox`.",
+            pytrace=False,
+        )
+    root = pytestconfig.rootpath
+    # No two open plans have one name, so two runs never roll each other back.
+    name = f"pytest-{hashlib.sha256(bytes(root.resolve())).hexdigest()[:8]}"
+    if any(plan.name == name and plan.status in ("active", "errored") for plan in plans()):
+        pytest.fail(
+            "Another pytest is running in this project, or one was stopped during a test. "
+            f"If it was, `retake plan diff {name} @` shows what has changed since that test began, "
+            f"and `retake plan rollback {name} @` takes that back. "
+            f"Then `retake plan apply {name}` closes its plan, and keeps the project as it is.",
+            pytrace=False,
+        )
+    plan = sandbox(
+        *pytestconfig.getini("retake_resources"),
+        name=name,
+        in_place=True,
+        outside="allow",
+        exclude=_exclusions(pytestconfig),
+        directory=root,
+    )
+    yield plan
+    if not pytestconfig.stash.get(_IS_DIRTY, False):
+        # In place this writes nothing, where a discard would take back edits between the tests.
+        plan.apply()
+
+
+@pytest.fixture
+def retake_project(_retake_project_plan: Plan, request: pytest.FixtureRequest) -> Iterator[Plan]:
+    """Lets a test change the real project and its databases, and rolls them back after it."""
+    yield from _around_a_test(_retake_project_plan, request)
+
+
+@pytest.fixture(scope="session")
+def _retake_sandbox_plan(pytestconfig: pytest.Config) -> Iterator[Plan]:
+    with sandbox(
+        *pytestconfig.getini("retake_resources"),
+        outside=pytestconfig.getini("retake_outside"),
+        exclude=pytestconfig.getini("retake_exclude"),
+        directory=pytestconfig.rootpath,
+    ) as plan:
+        yield plan
+
+
+@pytest.fixture
+def retake_sandbox(_retake_sandbox_plan: Plan, request: pytest.FixtureRequest) -> Iterator[Plan]:
+    """A sandbox of the project for `run`, `sql` and the like, which is rolled back after a test."""
+    yield from _around_a_test(_retake_sandbox_plan, request)
