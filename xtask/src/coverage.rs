@@ -6,8 +6,9 @@ use anyhow::Result;
 
 use crate::commands::{cargo, run, target_directory};
 
-/// The files that are not counted: the command, and what exists only for tests.
-const UNCOUNTED: &str = "(tests|xtask|crates/cli|crates/conformance|crates/python)/|fuzz.rs|fault.rs|coverage.rs";
+/// The files that are not counted: the command, the module that Python tests, and what exists only for tests.
+const UNCOUNTED: &str =
+    "(tests|xtask|crates/cli|crates/conformance|crates/python)/|fuzz.rs|fault.rs|coverage.rs";
 
 pub(crate) fn measure() -> Result<()> {
     // The tests run as two users, and in sandboxes that may write only here.

@@ -25,7 +25,7 @@ pub struct Family<'a> {
     pub leader: Option<u32>,
     /// The start of a `NAME=value` in their environment.
     pub marker: &'a str,
-    /// The plan whose covers they have. With a `leader`, they share its mount namespace too.
+    /// The plan whose covers they have, if not empty. With a `leader`, they share its mount namespace too.
     pub plan: &'a str,
 }
 
@@ -67,7 +67,7 @@ impl Family<'_> {
                     || family.contains(&status.parent)
                     || family.contains(&status.group)
                     || self.has_marker(process)
-                    || self.has_mounts(process, &mut verdicts)
+                    || (!self.plan.is_empty() && self.has_mounts(process, &mut verdicts))
             });
             if found.is_empty() {
                 return Ok(family);

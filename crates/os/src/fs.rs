@@ -28,7 +28,8 @@ use nix::{
 use crate::clock::Time;
 #[cfg(target_os = "linux")]
 pub use crate::linux::entries::{
-    exchange, open_handle, path_through, rename_new, set_owner_by_handle, stat, unnamed_file,
+    exchange, open_handle, path_through, rename_new, replace_without_flush, set_owner_by_handle,
+    stat, unnamed_file,
 };
 
 /// Stands for the current directory, where a call takes an open one.

@@ -26,7 +26,8 @@ def _build_command(profile: str) -> Path:
     if shutil.which("cargo") is None:
         raise SystemExit("Building retake needs Rust and a C compiler. Install both, or a wheel.")
     cargo = ["cargo", "build", "--locked", "--package", "retake-python", "--bin", PROGRAM]
-    cargo += ["--profile", profile, "--message-format", "json-render-diagnostics"]
+    cargo += ["--features", "wheel", "--profile", profile]
+    cargo += ["--message-format", "json-render-diagnostics"]
     printed = subprocess.run(cargo, check=True, stdout=subprocess.PIPE, text=True).stdout
     messages = [json.loads(line) for line in printed.splitlines()]
     (built,) = (message["executable"] for message in messages if message.get("executable"))

@@ -1,6 +1,6 @@
 """Making and finding plans, and what concerns the machine or the store as a whole.
 
-Each function takes `home`, the directory of retake's state. By default that is the command's own.
+`home` is the directory of retake's state. By default it is the command's own, which hooks use too.
 """
 
 from __future__ import annotations
@@ -150,16 +150,14 @@ async def init(
 
 
 async def install_hook(
-    agent: Agent, directory: StrPath = ".", *, require: bool = False, home: StrPath | None = None
+    agent: Agent, directory: StrPath = ".", *, require: bool = False
 ) -> HookSettings:
     """Puts the hook into an agent's settings. With `require`, it blocks unsaved steps."""
-    call = native.install_hook(StoreName.at(home), absolute(directory), agent, require)
+    call = native.install_hook(StoreName.at(None), absolute(directory), agent, require)
     return decode(HookSettings, await wait(call))
 
 
-async def uninstall_hook(
-    agent: Agent, directory: StrPath = ".", *, home: StrPath | None = None
-) -> HookSettings:
+async def uninstall_hook(agent: Agent, directory: StrPath = ".") -> HookSettings:
     """Takes the hook out of an agent's settings. The checkpoints stay."""
-    call = native.uninstall_hook(StoreName.at(home), absolute(directory), agent)
+    call = native.uninstall_hook(StoreName.at(None), absolute(directory), agent)
     return decode(HookSettings, await wait(call))

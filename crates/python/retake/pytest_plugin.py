@@ -20,6 +20,9 @@ from ._errors import RetakeError
 # coverage.py writes these while a test runs.
 _TOOLS_FILES = [".coverage", ".coverage-journal", ".coverage.*"]
 
+# The plans that are left open, so that the user can roll them back.
+_not_rolled_back: set[str] = set()
+
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addini(
@@ -68,11 +71,8 @@ def _around_a_test(plan: Plan, request: pytest.FixtureRequest) -> Iterator[Plan]
             f"retake has not rolled {request.node.nodeid} back. "
             f"To try again: retake plan rollback {plan.id} {before.id}"
         )
-        request.config.stash[_IS_DIRTY] = True
+        _not_rolled_back.add(plan.id)
         raise
-
-
-_IS_DIRTY = pytest.StashKey[bool]()
 
 
 @pytest.fixture(scope="session")
@@ -103,7 +103,7 @@ def _retake_project_plan(pytestconfig: pytest.Config) -> Iterator[Plan]:
         directory=root,
     )
     yield plan
-    if not pytestconfig.stash.get(_IS_DIRTY, False):
+    if plan.id not in _not_rolled_back:
         # In place this writes nothing, where a discard would take back edits between the tests.
         plan.apply()
 

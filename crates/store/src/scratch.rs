@@ -98,7 +98,7 @@ impl Store {
         };
         File::create(&unfinished)
             .and_then(write)
-            .and_then(|()| fs::rename(&unfinished, path))
+            .and_then(|()| os::fs::replace_without_flush(&unfinished, path))
             .context("write", path)
     }
 

@@ -18,8 +18,16 @@ pub(super) const PYTHON: Suite = Suite {
                sleep 2; git init -q; git add .; git -c user.name=bench -c user.email=bench@example.com commit -qm start; git gc -q
                cp -a . ../copy"#,
     races: &[
-        Race { work: "What `plan.run` adds to `subprocess.run`", retake: "python_bench read", ..COMMAND },
-        Race { work: "The same, for a command that edits a file", retake: "python_bench edit", ..COMMAND },
+        Race {
+            work: "What `plan.run` adds to `subprocess.run`",
+            retake: "python_bench read",
+            ..COMMAND
+        },
+        Race {
+            work: "The same, for a command that edits a file",
+            retake: "python_bench edit",
+            ..COMMAND
+        },
         Race {
             work: "The same, with `outside=\"allow\"`",
             retake: "python_bench edit-uncaptured",

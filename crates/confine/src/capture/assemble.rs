@@ -23,7 +23,8 @@ use rustix::{
 use super::{
     CONTROL, Capture, MACHINE, STATE, VIEW, below, in_control,
     layout::{Layout, Treatment},
-    linked, scaffold,
+    linked,
+    scaffold::{self, Removal},
 };
 use crate::{
     child::c_string,
@@ -49,6 +50,7 @@ pub(crate) struct ReadyCapture {
     /// What fills [`CONTROL`], but for the view itself.
     control: Vec<Action>,
     staged_view: CString,
+    _old_work: Option<Removal>,
 }
 
 /// One step, on a path in the stage.
@@ -101,9 +103,7 @@ impl Script<'_> {
     fn view(mut self, capture: &Capture) -> Result<Vec<Action>> {
         let layout = Layout::of(capture)?;
         let upper = capture.upper();
-        // A volatile overlay leaves its work directory unfit for the next.
         let work = capture.work();
-        scaffold::remove(&work)?;
         capture.link_anew(&layout)?;
         if layout.places.contains_key(Path::new("/")) {
             // Other users must get past the root too, as apt's does.
@@ -196,7 +196,10 @@ impl ReadyCapture {
         fs::create_dir_all(stage).context("create directory", stage)?;
         let script = || Script { stage, actions: Vec::new() };
         let holder = Holder::find_at(&format!("{COVER_PREFIX}{}", capture.plan), CONTROL)?;
+        // A volatile overlay leaves its work directory unfit for the next.
+        let old_work = holder.is_none().then(|| Removal::start(&capture.work())).transpose()?;
         Ok(Self {
+            _old_work: old_work,
             stage: c_string(stage)?,
             view: if holder.is_none() {
                 script().view(capture)?

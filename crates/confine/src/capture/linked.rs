@@ -49,8 +49,7 @@ impl Capture {
             if link.symlink_metadata().is_ok() {
                 scaffold::remove(&link)?;
             }
-            if needs_link && scaffold::mirror(&self.upper(), path.parent().unwrap_or(path))?
-            {
+            if needs_link && scaffold::mirror(&self.upper(), path.parent().unwrap_or(path))? {
                 symlink(mount_point(position), &link).context("create symlink", &link)?;
             }
         }

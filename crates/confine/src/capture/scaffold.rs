@@ -9,6 +9,7 @@ use std::{
         fs::{MetadataExt, PermissionsExt, chown},
     },
     path::{Path, PathBuf},
+    thread::{self, JoinHandle},
 };
 
 use retake_os::{self as os, remove::Obstacle};
@@ -76,13 +77,44 @@ impl Capture {
 /// An overlay's root has the attributes of its upper directory.
 pub(super) fn copy_attributes(original: &Path, copy: &Path) -> io::Result<()> {
     let found = original.metadata()?;
+    let present = copy.metadata()?;
     let mut mode = found.mode() & 0o7777;
+    // Setting what it has already would outdate the stat cache of the layer.
     if crate::namespaces::is_privileged() {
-        chown(copy, Some(found.uid()), Some(found.gid()))?;
+        if (present.uid(), present.gid()) != (found.uid(), found.gid()) {
+            chown(copy, Some(found.uid()), Some(found.gid()))?;
+        }
     } else if !os::user::is(found.uid()) {
         mode |= 0o700;
     }
-    fs::set_permissions(copy, Permissions::from_mode(mode))
+    if present.mode() & 0o7777 != mode {
+        fs::set_permissions(copy, Permissions::from_mode(mode))?;
+    }
+    Ok(())
+}
+
+/// A directory that has left its place, and is being removed. Dropping this waits for that.
+pub(super) struct Removal(Option<JoinHandle<Result<()>>>);
+
+impl Removal {
+    /// Frees the name `path` at once, so that a command need not wait to start.
+    pub(super) fn start(path: &Path) -> Result<Self> {
+        let aside = path.with_extension("old");
+        remove(&aside)?;
+        match fs::rename(path, &aside) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Self(None)),
+            renamed => renamed.context("rename", path)?,
+        }
+        let thread = thread::Builder::new().spawn(move || remove(&aside));
+        Ok(Self(Some(thread.context("start", "a thread")?)))
+    }
+}
+
+impl Drop for Removal {
+    fn drop(&mut self) {
+        // What stays is removed by the next one, which reports why that fails.
+        self.0.take().map(JoinHandle::join);
+    }
 }
 
 /// Removes whatever is at `path`.

@@ -13,7 +13,7 @@ use nix::{
     sys::stat::{Mode, makedev},
     unistd::{Gid, Uid, fchownat},
 };
-use rustix::fs::{AtFlags, RenameFlags, StatxAttributes, StatxFlags, StatxTimestamp};
+use rustix::fs::{AtFlags, CWD, RenameFlags, StatxAttributes, StatxFlags, StatxTimestamp};
 
 use super::{clock::Time, inode_flags};
 use crate::{from_rustix, fs::Stat};
@@ -46,6 +46,16 @@ pub fn stat(parent: impl AsFd, name: &[u8]) -> io::Result<Stat> {
 /// Swaps two names in a directory atomically.
 pub fn exchange(directory: &File, first: &[u8], second: &[u8]) -> Result<(), Errno> {
     rename_with(directory, first, second, RenameFlags::EXCHANGE)
+}
+
+/// Puts the file `from` in the place of `to`, atomically. What was there may be left at `from`.
+///
+/// When a rename replaces a file, ext4 and btrfs start to write the new one out. A swap spares a file
+/// that need not last that wait.
+pub fn replace_without_flush(from: &Path, to: &Path) -> io::Result<()> {
+    // There may be no `to`, and not every filesystem can swap.
+    rustix::fs::renameat_with(CWD, from, CWD, to, RenameFlags::EXCHANGE)
+        .or_else(|_| std::fs::rename(from, to))
 }
 
 /// Renames within a directory, failing if `to` exists.

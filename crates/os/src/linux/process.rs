@@ -5,7 +5,8 @@
 
 use std::{
     collections::HashSet,
-    fs, io,
+    fs,
+    io::{self, Read},
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     time::{Duration, SystemTime},
@@ -109,7 +110,7 @@ impl Process {
 
     /// Its present state.
     pub fn status(self) -> Option<Status> {
-        Status::parse(&String::from_utf8_lossy(&fs::read(self.directory().join("stat")).ok()?))
+        Status::parse(&String::from_utf8_lossy(&self.read("stat")?))
     }
 
     /// Its command line, the program first.
@@ -122,8 +123,15 @@ impl Process {
         self.read_list("environ").unwrap_or_default()
     }
 
+    /// These files give their size as 0, so `fs::read` would take them in many small reads.
+    fn read(self, name: &str) -> Option<Vec<u8>> {
+        let mut bytes = Vec::with_capacity(8192);
+        fs::File::open(self.directory().join(name)).ok()?.read_to_end(&mut bytes).ok()?;
+        Some(bytes)
+    }
+
     fn read_list(self, name: &str) -> Option<Vec<Vec<u8>>> {
-        let bytes = fs::read(self.directory().join(name)).ok()?;
+        let bytes = self.read(name)?;
         Some(bytes.split(|byte| *byte == 0).map(<[u8]>::to_vec).collect())
     }
 
