@@ -7,7 +7,23 @@ use super::{plan_on, run, shell};
 use crate::support::World;
 
 pub(super) fn tests() -> Vec<Trial> {
-    tests![a_cancelled_apply_changes_nothing_and_stops_no_other]
+    tests![a_cancelled_apply_changes_nothing_and_stops_no_other, a_wait_for_a_lock_is_cancelled]
+}
+
+fn a_wait_for_a_lock_is_cancelled() {
+    let world = World::with("");
+    let home = world.home.clone();
+    let project = world.project.clone();
+    run(async move {
+        let plan = plan_on(&SandboxFactory::open(&home).await?, &project).await?;
+        let lock = std::fs::File::create(home.join(format!("locks/plan-{}", plan.id()))).unwrap();
+        lock.lock().unwrap();
+        let cancellation = Cancellation::default();
+        cancellation.cancel();
+        let stopped = cancellation.run(plan.apply(ApplyOptions::default())).await;
+        assert_eq!(stopped.unwrap_err().kind(), ErrorKind::Interrupted);
+        Ok(())
+    });
 }
 
 fn a_cancelled_apply_changes_nothing_and_stops_no_other() {

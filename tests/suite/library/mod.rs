@@ -1,6 +1,7 @@
 //! The library, as a program uses it.
 
 mod cancellation;
+mod commands;
 mod front_ends;
 mod misuse;
 
@@ -30,6 +31,7 @@ pub(crate) fn tests() -> Vec<Trial> {
         a_downstream_backend_joins_the_same_apply,
     ];
     tests.extend(cancellation::tests());
+    tests.extend(commands::tests());
     tests.extend(front_ends::tests());
     tests.extend(misuse::tests());
     tests
