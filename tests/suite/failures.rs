@@ -19,6 +19,7 @@ pub(crate) fn tests() -> Vec<Trial> {
         killed_checkpoints_store_about_one_copy,
         corrupt_content_is_never_restored,
         an_unreadable_file_is_named_and_can_be_excluded,
+        a_file_that_a_command_makes_unreadable_in_a_sandbox_is_saved,
         an_open_sqlite_database_is_busy,
         a_file_changed_through_a_mapping_is_seen,
         a_mount_below_the_root_is_left_alone,
@@ -162,6 +163,28 @@ fn an_unreadable_file_is_named_and_can_be_excluded() {
     world.run("retake plan new").exits(1).says("project/secret");
     world.run("retake checkpoint --exclude secret").exits(0).says("not covered: secret (excluded)");
     assert_eq!(world.sh("echo two > f; retake undo >&2; cat f; ls"), "one\nf\nsecret");
+}
+
+fn a_file_that_a_command_makes_unreadable_in_a_sandbox_is_saved() {
+    for strategy in ["filesystem_copy", "overlay"] {
+        let world = World::new(User::Ordinary, None);
+        world.require("confinement");
+        world.require(strategy);
+        world.sh(&format!(
+            "echo old > f; chmod 644 f; retake plan new --name p --strategy {strategy}"
+        ));
+        let inside = |plan: &str, script: &str| {
+            world.sh(&format!("retake plan exec {plan} -- sh -c '{script}'"))
+        };
+        world.sh("retake plan exec p -m locked -- sh -c 'echo new | tee f g; chmod 0 f g'");
+        assert_eq!(inside("p", "stat -c %a f g"), "0\n0");
+        world.sh("retake plan rollback p base");
+        assert_eq!(inside("p", "stat -c %a *; cat f"), "644\nold");
+        world.sh("retake plan rollback p locked; retake plan fork p --name q");
+        assert_eq!(inside("q", "stat -c %a f; chmod 600 f; cat f"), "0\nnew");
+        world.sh("retake plan discard q; retake plan apply p");
+        assert_eq!(world.sh("stat -c %a f g; chmod 600 f g; cat f g"), "0\n0\nnew\nnew");
+    }
 }
 
 fn an_open_sqlite_database_is_busy() {

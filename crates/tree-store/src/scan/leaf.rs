@@ -13,7 +13,10 @@ use retake_store::{
     tree::{Attributes, FileNode, Node},
 };
 
-use super::{cache::Stamp, unreadable::unreadable};
+use super::{
+    cache::Stamp,
+    unreadable::{open_to_read, unreadable},
+};
 use crate::entries::{read_attributes, was_replaced};
 
 const SQLITE_HEADER: &[u8; 16] = b"SQLite format 3\0";
@@ -63,7 +66,8 @@ pub(super) fn read(
         let node = Node::File(FileNode { attributes, content: written.content, sparse });
         return Ok(Some(Leaf { node, stat, settled: true, has_writer: false, is_database: false }));
     }
-    let file = match os::fs::open_file(directory, name) {
+    let (file, attributes) = match open_to_read(batch.store(), directory, name, || root.join(path))
+    {
         Err(error) if was_replaced(&error) => return Ok(None),
         file => file.map_err(failed)?,
     };
@@ -71,7 +75,8 @@ pub(super) fn read(
     if stat.file_type() != FileType::RegularFile {
         return Ok(None);
     }
-    let attributes = read_attributes(&file, &stat).map_err(failed)?;
+    let attributes =
+        attributes.map_or_else(|| read_attributes(&file, &stat), Ok).map_err(failed)?;
     let is_database = is_database(&file, stat.size).map_err(failed)?;
     let sparse = stat.allocated < stat.size;
     if let Some(written) = written

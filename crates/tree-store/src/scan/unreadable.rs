@@ -1,15 +1,22 @@
-//! Entries that this user may not read: which are left out, and what to say of the others.
+//! Entries that this user may not read: which are read all the same, which are left out, and what to
+//! say of the others.
 
-use std::{fs::File, io, os::unix::ffi::OsStrExt, path::Path};
+use std::{
+    fs::{self, File, Permissions},
+    io,
+    os::unix::{ffi::OsStrExt, fs::PermissionsExt},
+    path::{Path, PathBuf},
+};
 
 use retake_os::{
     self as os, Errno,
     fs::{Access, FileType, Stat},
 };
 use retake_sandbox_core::{Error, text};
+use retake_store::{Store, tree::Attributes};
 
 use super::ignored::is_ignored;
-use crate::entries::{is_in_git_directory, is_own};
+use crate::entries::{is_in_git_directory, is_own, read_attributes};
 
 /// Opens a directory, unless its names or what they stand for cannot be read.
 pub(crate) fn open_readable_directory(parent: &File, name: &[u8], stat: &Stat) -> io::Result<File> {
@@ -18,6 +25,37 @@ pub(crate) fn open_readable_directory(parent: &File, name: &[u8], stat: &Stat) -
         os::fs::stat(&directory, b".")?;
     }
     Ok(directory)
+}
+
+/// Opens the file `name`, which is at `path`, with its attributes if they cannot be read later.
+///
+/// A command may take the right to read from a file in its sandbox. No checkpoint could then be made,
+/// and so no command could run to give it back. A sandbox in retake's state is retake's own, so there
+/// the right is lent for as long as it takes to open the file. An original's mode is never touched.
+pub(crate) fn open_to_read(
+    store: &Store,
+    parent: &File,
+    name: &[u8],
+    path: impl FnOnce() -> PathBuf,
+) -> io::Result<(File, Option<Attributes>)> {
+    let denied = match os::fs::open_file(parent, name) {
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => error,
+        opened => return Ok((opened?, None)),
+    };
+    let handle = os::fs::open_handle(parent, name)?;
+    let stat = os::fs::stat(&handle, b"")?;
+    let is_ours = is_own(&stat) && path().starts_with(store.home());
+    if !is_ours || stat.file_type() != FileType::RegularFile || stat.mode & 0o400 != 0 {
+        return Err(denied);
+    }
+    let through = os::fs::path_through(&handle);
+    let set_mode = |mode| fs::set_permissions(&through, Permissions::from_mode(mode));
+    set_mode(stat.mode | 0o400)?;
+    // Extended attributes take that right too.
+    let opened = File::open(&through)
+        .and_then(|file| read_attributes(&file, &stat).map(|found| (file, Some(found))));
+    set_mode(stat.mode)?;
+    opened
 }
 
 /// Whether the entry at `path` below `root`, which could not be read, is left out.

@@ -24,7 +24,7 @@ use crate::{
     entries::{is_own, was_replaced},
     own_names::is_temporary_name,
     repositories::is_transient_entry,
-    scan::leaf::is_database,
+    scan::{leaf::is_database, unreadable::open_to_read},
 };
 
 pub(super) fn changed_meanwhile(path: &Path) -> Error {
@@ -86,8 +86,12 @@ impl<'a> Checker<'a> {
         let same = match (node, stat.file_type()) {
             _ if stat.mount_root => false,
             (Node::File(saved), FileType::RegularFile) => {
-                let file = os::fs::open_file(parent, name).map_err(failed)?;
-                let attributes = Attributes::new(&stat, os::xattr::all(&file).map_err(failed)?);
+                let (file, attributes) =
+                    open_to_read(self.store, parent, name, || path.to_owned()).map_err(failed)?;
+                let attributes = match attributes {
+                    Some(attributes) => attributes,
+                    None => Attributes::new(&stat, os::xattr::all(&file).map_err(failed)?),
+                };
                 attributes.matches(&saved.attributes)
                     && self.verify_content(&file, stat.size, saved, path)?
             }
@@ -149,8 +153,8 @@ impl<'a> Checker<'a> {
             stat => stat.context("read", path)?,
         };
         if stat.file_type() == FileType::RegularFile
-            && os::fs::open_file(parent, main)
-                .and_then(|file| is_database(&file, stat.size))
+            && open_to_read(self.store, parent, main, || path.to_owned())
+                .and_then(|(file, _)| is_database(&file, stat.size))
                 .context("read", path)?
         {
             lock(&self.databases)

@@ -14,6 +14,7 @@ use retake_store::{
 };
 
 use super::plan::Replacement;
+use crate::scan::unreadable::open_to_read;
 
 /// Leaves room for the suffix in any filesystem's names.
 const MAX_STEM_BYTES: usize = 200;
@@ -57,7 +58,8 @@ fn has_unsaved(
     };
     match stat.file_type() {
         FileType::RegularFile => {
-            let file = os::fs::open_file(parent, name).context("read", path)?;
+            let (file, _) =
+                open_to_read(store, parent, name, || path.to_owned()).context("read", path)?;
             let found = content::ingest(&file, stat.size, &HashOnly, path)?;
             let is_saved = |node: &Node| node.as_file().is_some_and(|saved| saved.content == found);
             Ok(!old.is_some_and(is_saved) && !new.is_some_and(is_saved))

@@ -13,7 +13,7 @@ use retake_store::{
 use super::{Builder, OpenOrigin, Target};
 use crate::{
     entries::{read_attributes, was_replaced},
-    scan::cache::Stamp,
+    scan::{cache::Stamp, unreadable::open_to_read},
     write::{
         as_written::Deviation, attributes, contents::copy_from_store, inherit, losses::Loss,
         names::creation_error,
@@ -66,13 +66,22 @@ impl Builder<'_> {
     }
 
     /// Gives the empty file `out` its flags, and what it takes over from the file it replaces.
-    fn inherit(&self, out: &File, target: &Target, file: &FileNode) -> io::Result<Vec<Loss>> {
+    fn inherit(
+        &self,
+        out: &File,
+        target: &Target,
+        file: &FileNode,
+        full_path: &Path,
+    ) -> io::Result<Vec<Loss>> {
         if target.replaced.is_some() {
             let name = target.path.file_name().unwrap_or_default();
-            match os::fs::open_file(target.parent, name.as_bytes()) {
+            match open_to_read(self.store, target.parent, name.as_bytes(), || full_path.to_owned())
+            {
                 // That is reported when it is to be replaced.
                 Err(error) if was_replaced(&error) => {}
-                replaced => return inherit::from_replaced(out, &replaced?, file.attributes.flags),
+                replaced => {
+                    return inherit::from_replaced(out, &replaced?.0, file.attributes.flags);
+                }
             }
         }
         inherit::add_flags(out, file.attributes.flags)
@@ -85,7 +94,9 @@ impl Builder<'_> {
         file: &FileNode,
         full_path: &Path,
     ) -> Result<()> {
-        let losses = self.inherit(out, target, file).context("set the attributes of", full_path)?;
+        let losses = self
+            .inherit(out, target, file, full_path)
+            .context("set the attributes of", full_path)?;
         self.losses.add(losses, full_path);
         if !self.copy_from_origin(out, target, file, full_path)? {
             copy_from_store(self.store, out, file, full_path)?;
