@@ -104,6 +104,14 @@ def test_a_slow_reader_gets_all_and_holds_the_command_back(plan):
         assert changed(running.wait()) == [("added", "done")]
 
 
+def test_a_large_write_after_a_read_does_not_wait_for_the_reader(plan):
+    with plan.spawn(["cat"], interactive=True, timeout=60) as running:
+        running.write("a")
+        assert next(running).data == "a"
+        running.write("b" * 4_000_000)
+        assert len(running.wait().stdout) == 4_000_000
+
+
 def test_the_end_of_the_output_is_kept_under_a_limit(plan):
     done = plan.run("seq 100000; echo e >&2", output_limit=7)
     assert (done.stdout, done.stderr, done.truncated) == ("100000\n", "e\n", True)

@@ -89,6 +89,16 @@ async def test_output_is_streamed_to_asyncio_and_a_wait_can_be_given_up(plan):
 
 
 @pytest.mark.anyio
+async def test_polling_a_quiet_command_takes_no_thread_for_each_try(plan):
+    async with plan.aio.spawn(["sleep", "600"]) as running:
+        threads = len(os.listdir("/proc/self/task"))
+        for _ in range(50):
+            with pytest.raises(asyncio.TimeoutError):
+                await asyncio.wait_for(anext(running), 0.002)
+        assert len(os.listdir("/proc/self/task")) < threads + 25
+
+
+@pytest.mark.anyio
 async def test_cancelling_a_command_ends_it_alone_and_saves_its_work(plan):
     plan = plan.aio
     other = asyncio.create_task(plan.run(waits_for("go")))

@@ -99,3 +99,17 @@ def test_postgres(postgres):
         plan.update(answers={conflict: "sandbox"})
         plan.apply()
     assert rows() == [(1, True), (2, False)]
+
+
+@pytest.mark.needs_server
+def test_an_update_lets_a_migration_keep_the_rows_that_were_written_meanwhile(postgres):
+    with psycopg.connect(postgres) as connection:
+        connection.execute("CREATE TABLE t (id int PRIMARY KEY)")
+    with retake.sandbox(postgres) as plan:
+        plan.sql("CREATE TABLE u AS SELECT 2")
+        with psycopg.connect(postgres) as connection:
+            connection.execute("INSERT INTO t VALUES (1)")
+        plan.update()
+        plan.apply()
+    with psycopg.connect(postgres) as connection:
+        assert connection.execute("SELECT * FROM t, u").fetchall() == [(1, 2)]

@@ -1,5 +1,8 @@
 """The adapter for Deep Agents: the framework's own suite, and a real agent."""
 
+import os
+import sys
+
 import pytest
 from deepagents import create_deep_agent
 from deepagents.backends import LocalShellBackend
@@ -46,7 +49,8 @@ class Conformance(SandboxIntegrationTests):
 class TestConformance(Conformance):
     @pytest.fixture
     def sandbox(self, plan):
-        return RetakeSandbox(plan)
+        # The suite runs `python`.
+        return RetakeSandbox(plan, env={"PATH": f"{sys.prefix}/bin:{os.defpath}"})
 
 
 class TestTheLocalBackendFailsThoseToo(Conformance):

@@ -27,7 +27,22 @@ def test_an_error_has_its_hint_and_conflicts_in_another_process_too(plan, projec
     assert isinstance(error, retake.ConflictError)
     assert [conflict.path for conflict in error.conflicts] == ["app.py"]
     assert '`prefer="sandbox"`' in error.hint
+    assert "retake plan" not in error.hint
     assert error.hint in str(error)
+
+
+def test_a_conflict_that_leaves_the_block_says_how_to_go_on(project):
+    def work():
+        with retake.sandbox(".") as plan:
+            plan.write_text("app.py", "ours\n")
+            (project / "app.py").write_text("theirs\n")
+            plan.apply()
+
+    with pytest.raises(retake.ConflictError, match="has discarded") as raised:
+        work()
+    assert "still active" not in str(raised.value)
+    eval(re.search(r"`(retake\..*?)`", raised.value.hint)[1]).apply(prefer="sandbox")
+    assert (project / "app.py").read_text() == "ours\n"
 
 
 @pytest.mark.parametrize(
@@ -57,6 +72,8 @@ def test_an_error_has_its_hint_and_conflicts_in_another_process_too(plan, projec
         (lambda plan: plan.sql("SELECT 1"), retake.UnsupportedError, "no database"),
         (lambda plan: plan.run(["no-such-program"]), retake.NotFoundError, "no-such-program"),
         (lambda plan: plan.spawn(["no-such-program"]), retake.NotFoundError, "no-such-program"),
+        (lambda plan: retake.sandbox([".", "db"]), TypeError, "argument of its own"),
+        (lambda plan: plan.run("true", env={"A": 1}), TypeError, "env.'A'.` must be a str"),
         (lambda plan: plan.run([]), ValueError, "empty"),
         (lambda plan: plan.run(["echo", "\0"]), ValueError, "null byte"),
         (lambda plan: plan.run("true", timeout=float("nan")), ValueError, "above 0"),

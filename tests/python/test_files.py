@@ -107,3 +107,9 @@ def test_files_make_no_checkpoint_and_can_be_read_from_one(plan):
     assert plan.read_bytes("app.py", limit=2) == b"tw"
     assert plan.read_text("app.py", checkpoint="base") == "one\n"
     assert len(plan.checkpoints()) == 1
+
+
+def test_reading_a_file_does_not_give_the_callers_variables_away(plan, monkeypatch):
+    monkeypatch.setenv("API_KEY", "secret")
+    assert b"RETAKE_PLAN" in plan.read_bytes("/proc/self/environ")
+    assert b"API_KEY" not in plan.read_bytes("/proc/self/environ")

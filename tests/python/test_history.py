@@ -1,5 +1,7 @@
 """Checkpoints, diffs, turns and merges."""
 
+import asyncio
+
 import pytest
 from support import changed, command, sh
 
@@ -89,9 +91,10 @@ def test_a_write_is_limited_to_what_was_confirmed(plan, project):
 def test_an_apply_is_checked_committed_and_reverted(checkout):
     with retake.sandbox(".") as plan:
         plan.write_text("app.py", "two\n")
-        with pytest.raises(retake.CheckFailedError):
-            plan.apply(check="grep -q three app.py")
-        plan.apply(check="grep -q two app.py", commit="Count on")
+        with pytest.raises(retake.CheckFailedError) as raised:
+            plan.apply(check="cat app.py; echo wrong >&2; false")
+        assert raised.value.output == "two\nwrong\n"
+        plan.apply(check=["grep", "-q", "^two$", "app.py"], commit="Count on")
     assert sh("git log -1 --format=%s") == "Count on"
     assert plan.revert_apply().status == "reverted"
     assert (checkout / "app.py").read_text() == "one\n"
@@ -156,3 +159,29 @@ def test_a_step_saves_its_work_even_if_it_fails_and_may_close_the_plan(plan):
     with plan.turn("finish"), plan.step("apply"):
         plan.apply()
     assert plan.info().status == "applied"
+
+
+@pytest.mark.anyio
+async def test_overlapping_turns_and_what_a_fork_saves_are_one_turn(plan):
+    async def run(name):
+        async with plan.aio.turn(name):
+            await plan.aio.run(["touch", name])
+            await plan.aio.write_text(f"{name}.txt", "")
+            await (await plan.aio.fork()).discard()
+
+    await asyncio.gather(run("a"), run("b"))
+    assert len(plan.turns()) == 1
+    assert len(plan.undo_turn().changes) == 4
+    assert plan.diff().changes == []
+
+
+def test_a_turn_keeps_its_steps_through_a_revert_and_a_forks_apply(plan):
+    with plan.turn("work"), plan.fork() as fork:
+        mistake = plan.run("touch mistake").checkpoint
+        plan.write_text("a", "")
+        plan.revert(mistake)
+        plan.write_text("b", "")
+        fork.write_text("merged", "")
+        fork.apply(into=plan)
+    assert changed(plan.undo_turn()) == [("deleted", "a"), ("deleted", "b")]
+    assert changed(plan.diff()) == [("added", "merged")]

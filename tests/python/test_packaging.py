@@ -134,7 +134,7 @@ def test_the_tests_pass_without_root_too():
             "-m 'not needs_root and not needs_server' "
             + " ".join(f"tests/python/test_{name}.py" for name in files),
             cwd=directory,
-            env={**os.environ, "HOME": str(directory), "PATH": "/usr/bin:/bin"},
+            env={**os.environ, "HOME": str(directory), "PATH": os.defpath},
         )
     finally:
         shutil.rmtree(directory)

@@ -1,5 +1,6 @@
 """The fixtures, in a pytest of their own."""
 
+import re
 import sqlite3
 import subprocess
 import sys
@@ -76,21 +77,69 @@ def test_writes(retake_project, statement):
     assert "3 passed" in run_pytest()
 
 
-def test_a_run_that_was_killed_is_named_with_the_way_back(project):
-    (project / "test_it.py").write_text("""
-import os
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "os._exit(1)",
+        "retake_project.rollback = lambda *_, **__: signal.default_int_handler(2, None)",
+    ],
+)
+def test_a_run_that_did_not_roll_back_is_named_with_the_way_back(project, ending):
+    own = retake.project()
+    (project / "test_it.py").write_text(f"""
+import os, signal
 
 def test_dies(retake_project):
-    os.remove("app.py")
-    os._exit(1)
+    retake_project.run(["rm", "app.py"])
+    {ending}
 """)
     run_pytest()
-    printed = run_pytest()
-    name = retake.plans()[0].name
-    for words in (f"plan rollback {name} @", f"plan apply {name}"):
-        assert f"`retake {words}`" in printed
-        sh(f"{COMMAND} {words}")
+    assert retake.project().id == own.id
+    diff, rollback, apply = re.findall(r"`retake (plan .*?)`", run_pytest())[:3]
+    assert "-one" in sh(f"{COMMAND} {diff}")
+    sh(f"{COMMAND} {rollback} && {COMMAND} {apply}")
     assert (project / "app.py").read_text() == "one\n"
+
+
+def test_a_rollback_that_fails_stops_the_run_and_says_what_to_do(project):
+    sqlite3.connect("db").execute("CREATE TABLE t (a)").connection.close()
+    before = (project / "db").read_bytes()
+    (project / "test_it.py").write_text("""
+import sqlite3, pytest
+
+connection = sqlite3.connect("db", isolation_level=None)
+
+@pytest.mark.parametrize("number", range(2))
+def test_writes(retake_project, number):
+    connection.execute("INSERT INTO t VALUES (1)")
+""")
+    printed = run_pytest()
+    assert "1 passed, 1 error" in printed
+    assert "must be among the `retake_resources`" in printed
+    for words in re.findall(r"`retake (plan .*?)`", printed)[-2:]:
+        sh(f"{COMMAND} {words}")
+    assert (project / "db").read_bytes() == before
+    assert [info.status for info in retake.plans()] == ["applied"]
+
+
+def test_retention_spares_the_state_that_a_test_has_started_from(project):
+    (project / "retake.toml").write_text("[retention]\ncheckpoints = 2\n")
+    (project / "test_it.py").write_text("""
+import pathlib, retake
+
+def test_first(retake_project):
+    pass
+
+def test_between():
+    pathlib.Path("app.py").write_text("edited")
+
+def test_busy(retake_project):
+    for number in range(6):
+        retake_project.run(f"echo {number} > app.py")
+    retake.gc()
+""")
+    assert "3 passed in" in run_pytest()
+    assert (project / "app.py").read_text() == "edited"
 
 
 def test_workers_get_sandboxes_and_are_refused_the_real_project(project):

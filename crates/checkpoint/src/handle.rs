@@ -1,6 +1,7 @@
 //! Running an operation on a plan: what happens before and after every one of them.
 
 use std::{
+    collections::BTreeMap,
     fmt,
     sync::{
         Arc,
@@ -32,11 +33,13 @@ pub(crate) struct PlanHandle {
     pub(crate) id: PlanId,
     /// What the user has agreed to. If set, nothing else may be written.
     pub(crate) confirmed: Option<Arc<Confirmation>>,
+    /// For the checkpoints in which its operations save work that they find unsaved.
+    pub(crate) work_metadata: BTreeMap<String, String>,
 }
 
 impl PlanHandle {
     pub(crate) fn new(context: &Arc<Context>, id: PlanId) -> Self {
-        Self { context: Arc::clone(context), id, confirmed: None }
+        Self { context: Arc::clone(context), id, confirmed: None, work_metadata: BTreeMap::new() }
     }
 
     /// Opens the plan without waiting for whoever is working on it.
@@ -54,7 +57,7 @@ impl PlanHandle {
         T: Send + 'static,
         F: Future<Output = Result<T>> + Send,
     {
-        let Self { context, id, confirmed } = self.clone();
+        let Self { context, id, confirmed, work_metadata } = self.clone();
         to_completion(async move {
             let outcome = async {
                 let lease = context.lease().await?;
@@ -62,6 +65,7 @@ impl PlanHandle {
                 let policy = context.policy(&mut session.plan).await?;
                 session.watch = policy.watch;
                 session.confirmed = confirmed;
+                session.work_metadata = work_metadata;
                 let value = operation(session).await?;
                 drop(lease);
                 start_retention_if_due(&context, &id, &policy).await;

@@ -109,6 +109,7 @@ impl ProjectContext {
         let mut candidates = Vec::new();
         for plan in self.factory.open_plans().await?.into_iter().rev() {
             if !has_custom_backend(&plan)
+                && !plan.metadata.contains_key(metadata::ONLY_BY_NAME_KEY)
                 && let Some(depth) = depth_above(&plan, path)
             {
                 candidates.push(Candidate { id: plan.id, depth });

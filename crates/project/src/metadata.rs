@@ -11,6 +11,9 @@ pub(crate) const CONFIGURED_RULES_KEY: &str = "configured_rules";
 /// The retention settings that the plan last saw, as JSON.
 pub(crate) const CONFIGURED_RETENTION_KEY: &str = "configured_retention";
 
+/// Present if the plan is never the current one of a directory, as with that of a test run.
+pub(crate) const ONLY_BY_NAME_KEY: &str = "only_by_name";
+
 /// The directory under [`PROJECT_KEY`].
 pub(crate) fn project_of(plan: &PlanInfo) -> Option<&Path> {
     plan.metadata.get(PROJECT_KEY).map(Path::new)

@@ -33,7 +33,10 @@ async def run_tool(plan: Plan, command: Command, **options: Unpack[RunOptions]) 
     try:
         return await plan.run(command, **(defaults | options))
     except (NotFoundError, IoError) as error:
-        if error.errno == errno.ENOENT and isinstance(error, NotFoundError):
+        # The same numbers may come from a checkpoint, after a command that did run.
+        if not error.message.startswith(("cannot run ", "cannot start a command in ")):
+            raise
+        if error.errno == errno.ENOENT:
             return Finished(127, "", f"{error.message}\n", False, False, None, [], [])
         if error.errno == errno.EACCES:
             raise PermissionError(errno.EACCES, error.message) from error

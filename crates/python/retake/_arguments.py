@@ -51,6 +51,7 @@ class PlanName:
 
     store: StoreName
     id: str
+    turn: dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -80,6 +81,12 @@ class Steps:
 def absolute(path: StrPath) -> Path:
     """`path` from the current directory, which may be another by the time that it is used."""
     return Path(path).absolute()
+
+
+def as_text(what: str, given: StrPath) -> str:
+    if not isinstance(given, (str, bytes, os.PathLike)):
+        raise TypeError(f"{what} must be a str or a path, and not {type(given).__name__}")
+    return os.fsdecode(given)
 
 
 def as_list(given: T | Iterable[T]) -> list[T]:

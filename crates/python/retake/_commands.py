@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import os
+import shlex
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, overload
 
-from ._arguments import Marks, StrPath, absolute, as_list
+from ._arguments import Marks, StrPath, absolute, as_list, as_text
 from ._decode import decode
 from ._handle import Handle
 from ._loader import native
@@ -65,10 +65,17 @@ class CommandLine:
     no_network: bool
 
 
-def command_line(command: Command, options: LineOptions) -> CommandLine:
+def words_of(command: Command) -> list[str]:
     given: list[StrPath] = ["sh", "-c", command] if isinstance(command, str) else as_list(command)
-    words = [os.fsdecode(word) for word in given]
-    env = [(name, os.fsdecode(value)) for name, value in (options.get("env") or {}).items()]
+    return [as_text("a word of a command", word) for word in given]
+
+
+def command_line(command: Command, options: LineOptions) -> CommandLine:
+    words = words_of(command)
+    env = [
+        (name, as_text(f"`env[{name!r}]`", value))
+        for name, value in (options.get("env") or {}).items()
+    ]
     timeout = options.get("timeout")
     inherit_env = options.get("inherit_env", True)
     if not words:
@@ -92,6 +99,13 @@ def command_line(command: Command, options: LineOptions) -> CommandLine:
         allow_write=[absolute(path) for path in allowed],
         no_network=options.get("no_network", False),
     )
+
+
+def _checked(command: Command, options: RunOptions) -> str | None:
+    """What an error calls the command, if its failure is to be one."""
+    if not options.get("check"):
+        return None
+    return command if isinstance(command, str) else shlex.join(words_of(command))
 
 
 def _refuse_unknown(options: Mapping[str, object], known: Collection[str]) -> None:
@@ -134,7 +148,7 @@ class Commands(Handle):
             label, metadata, expires, if_changed: As for `checkpoint`, of the one after it.
         """
         process = self._start(command, options, self._marks_of(options), interactive=False)
-        running: Running[Any] = Running(process, text=text, check=options.get("check", False))
+        running: Running[Any] = Running(process, text=text, checked=_checked(command, options))
         return running._checked(await running._finish(OnCancel.STOP))
 
     @overload
@@ -169,7 +183,7 @@ class Commands(Handle):
 
         async def start() -> Running[Any]:
             process = self._start(command, options, self._marks_of(options), interactive)
-            running: Running[Any] = Running(process, text=text, check=options.get("check", False))
+            running: Running[Any] = Running(process, text=text, checked=_checked(command, options))
             await wait(process.started, undo=lambda _: running.kill())
             return running
 
@@ -194,7 +208,6 @@ class Commands(Handle):
             self._name,
             command_line(command, options),
             marks,
-            self._turn,
             interactive or data is not None,
             options.get("output_limit"),
         )

@@ -137,6 +137,11 @@ class CheckFailedError(RetakeError):
     """The command that was to pass before an apply did not. Nothing was written."""
 
     kind = "check_failed"
+    output: str = ""
+    """What the check has printed, on both streams."""
+
+    def __str__(self) -> str:
+        return "\n".join([super().__str__(), *self.output.splitlines()[-20:]])
 
 
 class CommandError(RetakeError):
@@ -169,6 +174,10 @@ _KEYWORDS = {
 _OPTION = re.compile(r"`(--[a-z-]+)(?: ([a-z_]+))?`")
 
 
+_PLAN_COMMAND = re.compile(r"`retake plan (apply|update|resolve) [0-9a-f]+`")
+_METHODS = {"apply": "`apply`", "update": "`update`", "resolve": "`update(answers=...)`"}
+
+
 def _as_keyword(option: re.Match[str]) -> str:
     flag, value = option.groups()
     if flag not in _KEYWORDS:
@@ -179,6 +188,7 @@ def _as_keyword(option: re.Match[str]) -> str:
 def error_from(failure: Mapping[str, Any]) -> RetakeError:
     """The error for a failure of the native module's."""
     hint = _OPTION.sub(_as_keyword, failure["hint"])
+    hint = _PLAN_COMMAND.sub(lambda command: _METHODS[command[1]], hint)
     error = _CLASSES.get(failure["kind"], RetakeError)(failure["message"], hint)
     error.resource = failure["resource"]
     error.path = exact_text(failure, "path")

@@ -123,10 +123,13 @@ class Files(Commands):
     async def _on_file(
         self, script: str, path: StrPath, argument: str, resource: str, data: bytes | None
     ) -> bytes:
-        options = RunOptions(input=data, env={"LC_ALL": "C"}, resource=resource)
+        # /proc/self/environ must not have the variables that a caller keeps from its commands.
+        options = RunOptions(
+            input=data, env={"LC_ALL": "C"}, inherit_env=["PATH"], resource=resource
+        )
         command = ["sh", "-c", script, "sh", _path_text(path), argument]
         process = self._start(command, options, marks=None, interactive=False)
-        running: Running[bytes] = Running(process, text=False, check=False)
+        running: Running[bytes] = Running(process, text=False)
         finished = await running._finish(OnCancel.STOP if data is None else OnCancel.FINISH)
         if finished.exit_code != 0:
             raise _error_of(finished.stderr, path)

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import os
+import threading
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
+from typing import TYPE_CHECKING
 
 from ._arguments import (
     CheckpointName,
@@ -24,9 +26,17 @@ from ._loader import native
 from ._results import Checkpoint, Diff, HookStatus, Turn
 from ._waiting import OnCancel, wait
 
+if TYPE_CHECKING:
+    from ._native import Call
+
 
 class History(Handle):
-    _open_turns = 0
+    def __init__(self, id: str, *, home: StrPath | None = None) -> None:
+        """A handle on the plan with this id. Nothing is read until it is used."""
+        super().__init__(id, home=home)
+        self._turn_lock = threading.Lock()
+        self._open_turns = 0
+        self._beginning: Call | None = None
 
     async def checkpoint(
         self,
@@ -122,22 +132,29 @@ class History(Handle):
     async def turn(self, prompt: str = "", *, session: str | None = None) -> AsyncIterator[None]:
         """Records all that changes during a block as one turn, which `undo_turn` takes back.
 
-        A turn that begins while this handle has one open is part of that one.
+        A turn that begins while this handle has one open is part of that one. What a merge brings
+        in is no part of it, and nor is what another handle saves.
         """
-        self._open_turns += 1
+        session = session or f"python-{os.getpid()}"
+        with self._turn_lock:
+            if self._beginning is None:
+                self._beginning = native.begin_turn(self._name, session, prompt)
+            beginning = self._beginning
+            self._open_turns += 1
         try:
-            if self._open_turns == 1:
-                session = session or f"python-{os.getpid()}"
-                self._turn = await wait(native.begin_turn(self._name, session, prompt))
+            self._turn = await wait(beginning, OnCancel.FINISH)
             yield
         finally:
-            self._open_turns -= 1
-            if self._open_turns == 0:
-                await self._end_turn()
+            await self._end_turn()
 
     async def _end_turn(self) -> None:
-        metadata = self._turn
-        self._turn = {}
+        with self._turn_lock:
+            self._open_turns -= 1
+            if self._open_turns > 0:
+                return
+            metadata = self._turn
+            self._turn = {}
+            self._beginning = None
         if metadata:
             await self._end_step("the end of a turn", metadata)
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from ._arguments import CheckpointName, checkpoint_name
 from ._decode import decode, exact_text
-from ._errors import UnsupportedError
+from ._errors import CheckFailedError, ConflictError, UnsupportedError
 from ._files import Files
 from ._history import History
 from ._loader import native
@@ -79,7 +79,16 @@ class Plan(Files, History, Rewrites):
             )
         return self
 
-    async def __aexit__(self, *error: object) -> None:
-        if self._maker == os.getpid():
-            for note in await wait(native.leave(self._name), OnCancel.FINISH):
-                logger.warning("%s", note)
+    async def __aexit__(self, kind: object = None, error: object = None, *_: object) -> None:
+        if self._maker != os.getpid():
+            return
+        notes = await wait(native.leave(self._name), OnCancel.FINISH)
+        for note in notes or []:
+            logger.warning("%s", note)
+        # Such an error's own hint is for a plan that is still active.
+        if notes is not None and isinstance(error, (CheckFailedError, ConflictError)):
+            error.hint = (
+                f"Leaving the `with` block has discarded plan {self.id}, whose work is saved: "
+                f'`retake.open_plan("{self.id}").fork()` goes on from there. '
+                "To go on in the same plan, catch this error inside the block."
+            )

@@ -10,13 +10,17 @@ All take the same three options:
 
 from __future__ import annotations
 
+import shlex
+import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Protocol
 
 from ._arguments import CheckpointName, Paths, Side, Step, as_list, checkpoint_name, path_names
+from ._commands import Command, words_of
 from ._decode import decode
-from ._errors import Conflict
+from ._errors import CheckFailedError, Conflict
 from ._handle import Handle
 from ._history import step_names
 from ._loader import native
@@ -161,7 +165,7 @@ class Rewrites(Handle):
         prefer: Side | None = None,
         commit: str | None = None,
         into: HasId | str | None = None,
-        check: str | None = None,
+        check: Command | None = None,
         dry_run: bool = False,
         disconnect: bool = False,
         confirmed: Confirmed | None = None,
@@ -173,13 +177,23 @@ class Rewrites(Handle):
             prefer: Who wins a conflict. By default, that raises `ConflictError`.
             commit: The message of a git commit of the changes.
             into: The plan that this was forked from, to apply into that instead.
-            check: A line for `sh` that must pass on the merged result. It prints to stderr.
+            check: A command that must pass on the merged result, or raises `CheckFailedError`.
         """
         writing = _writing(dry_run, disconnect, confirmed)
-        call = native.apply(
-            self._name, writing, path_names(paths), prefer, commit, _id_of(into), check
+        if isinstance(parent := getattr(into, "aio", into), Handle):
+            await parent._save_for_turn()
+        start = partial(
+            native.apply, self._name, writing, path_names(paths), prefer, commit, _id_of(into)
         )
-        return await _outcome(call)
+        if check is None:
+            return await _outcome(start(None, None))
+        line = check if isinstance(check, str) else shlex.join(words_of(check))
+        with tempfile.NamedTemporaryFile("r", encoding="utf-8", errors="replace") as log:
+            try:
+                return await _outcome(start(line, log.name))
+            except CheckFailedError as error:
+                error.output = log.read()
+                raise
 
     async def revert_apply(
         self, *, dry_run: bool = False, disconnect: bool = False, confirmed: Confirmed | None = None

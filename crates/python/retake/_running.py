@@ -13,7 +13,7 @@ from ._results import Finished, Output
 from ._waiting import OnCancel, wait
 
 if TYPE_CHECKING:
-    from ._native import Process
+    from ._native import Call, Process
 
 _STREAMS: tuple[Literal["stdout", "stderr"], ...] = ("stdout", "stderr")
 
@@ -31,13 +31,15 @@ class Running(Generic[AnyStr]):
     Leaving a `with` block kills it, if it still runs.
     """
 
-    def __init__(self, process: Process, *, text: bool, check: bool) -> None:
+    def __init__(self, process: Process, *, text: bool, checked: str | None = None) -> None:
         self._own_process = process
         self._pid = os.getpid()
         self._text = text
-        self._check = check
+        # What an error calls the command, if its failure is to be one.
+        self._checked_name = checked
         self._decoders = [codecs.getincrementaldecoder("utf-8")("replace") for _ in _STREAMS]
         self._unread: deque[Output[AnyStr]] = deque()
+        self._readable: Call | None = None
         self._is_complete = False
         self._is_truncated = False
         self._finished: Finished[AnyStr] | None = None
@@ -65,12 +67,18 @@ class Running(Generic[AnyStr]):
         while not self._unread:
             if self._is_complete:
                 raise StopAsyncIteration
-            await wait(self._process.readable(), OnCancel.LEAVE)
+            process = self._process
+            # A wait that was given up is taken up again, since each has a thread.
+            self._readable = self._readable or process.readable()
+            await wait(self._readable, OnCancel.LEAVE)
+            self._readable = None
             self._fetch()
         return self._unread.popleft()
 
     async def write(self, data: str | bytes) -> None:
         """Writes to its standard input. It must have been started with `interactive=True`."""
+        # It may have to print before it reads on, and the caller cannot read meanwhile.
+        self._process.stop_streaming()
         await wait(self._process.write(as_bytes(data)), OnCancel.LEAVE)
 
     async def close_stdin(self) -> None:
@@ -107,11 +115,12 @@ class Running(Generic[AnyStr]):
         return self._finished
 
     def _checked(self, finished: Finished[AnyStr]) -> Finished[AnyStr]:
-        if not self._check or finished.exit_code == 0:
+        if self._checked_name is None or finished.exit_code == 0:
             return finished
         how = "timed out" if finished.timed_out else f"failed with code {finished.exit_code}"
+        ending = f", and its standard error ends in {finished.stderr[-500:]!r}"
         error = CommandError(
-            f"the command {how}, and its standard error ends in {finished.stderr[-500:]!r}",
+            f"{self._checked_name[:200]!r} {how}{ending if finished.stderr else ''}",
             "The error's `finished` has its output and its changes.",
         )
         error.finished = finished

@@ -5,12 +5,11 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Literal
 
-from ._arguments import Resource, StoreName, StrPath, absolute, as_list
+from ._arguments import Resource, StoreName, StrPath, absolute, as_list, as_text
 from ._decode import decode
 from ._errors import UnavailableError
 from ._loader import native
@@ -94,7 +93,7 @@ async def sandbox(
 def _for_native(resource: StrPath | Resource) -> Resource:
     if not isinstance(resource, Resource):
         resource = Resource(resource)
-    location = os.fspath(resource.location)
+    location = as_text("each resource, as an argument of its own,", resource.location)
     return replace(
         resource, location=location, env=as_list(resource.env), logins=dict(resource.logins)
     )

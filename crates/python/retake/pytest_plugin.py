@@ -5,9 +5,11 @@ They do nothing until a test asks for one.
 
 from __future__ import annotations
 
+import atexit
 import hashlib
 import os
 import re
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -15,12 +17,18 @@ from pathlib import Path
 import pytest
 
 from ._blocking import Plan, plans, sandbox
-from ._errors import RetakeError
+from ._errors import BusyError
+from ._loader import native
+from ._results import PlanInfo
+from ._waiting import block_on, wait
 
 # coverage.py writes these while a test runs.
 _TOOLS_FILES = [".coverage", ".coverage-journal", ".coverage.*"]
 
-# The plans that are left open, so that the user can roll them back.
+# In the plan's metadata, the checkpoint from which the latest test has started.
+_START_KEY = "pytest_start"
+
+# Such a plan is left open, so that the user can roll it back.
 _not_rolled_back: set[str] = set()
 
 
@@ -62,17 +70,37 @@ def _exclusions(config: pytest.Config) -> list[str]:
 def _around_a_test(plan: Plan, request: pytest.FixtureRequest) -> Iterator[Plan]:
     # A checkpoint for each test keeps what was edited between tests, and what wider fixtures made.
     before = plan.checkpoint(f"before {request.node.nodeid}", if_changed=True)
+    block_on(wait(native.hold(plan.aio._name, before.id, _START_KEY)))
+    _not_rolled_back.add(plan.id)
     yield plan
     try:
         plan.kill()
         plan.rollback(before, disconnect=True)
-    except RetakeError:
-        request.session.shouldfail = (
-            f"retake has not rolled {request.node.nodeid} back. "
-            f"To try again: retake plan rollback {plan.id} {before.id}"
-        )
-        _not_rolled_back.add(plan.id)
+    except BaseException as error:
+        message = f"retake has not rolled {request.node.nodeid} back."
+        if plan.info().in_place:
+            message += (
+                f" Before you edit anything, run `retake plan rollback {plan.id} {before.id}`,"
+                f" and then close the plan with `retake plan apply {plan.id}`."
+            )
+        if isinstance(error, BusyError):
+            message += " A database that tests keep open must be among the `retake_resources`."
+        request.session.shouldfail = message
+        # After Ctrl-C, pytest prints neither that nor a log.
+        atexit.register(print, message, file=sys.__stderr__)
         raise
+    _not_rolled_back.remove(plan.id)
+
+
+def _refuse_beside(other: PlanInfo) -> None:
+    name, start = other.name, other.metadata.get(_START_KEY, "base")
+    pytest.fail(
+        "Another pytest is running in this project, or one was stopped before its rollback. "
+        f"If it was, `retake plan diff {name} {start}` shows what has changed since its last test "
+        f"began, and `retake plan rollback {name} {start}` takes that back. "
+        f"Then `retake plan apply {name}` closes its plan, and keeps the project as it is.",
+        pytrace=False,
+    )
 
 
 @pytest.fixture(scope="session")
@@ -86,20 +114,17 @@ def _retake_project_plan(pytestconfig: pytest.Config) -> Iterator[Plan]:
     root = pytestconfig.rootpath
     # No two open plans have one name, so two runs never roll each other back.
     name = f"pytest-{hashlib.sha256(bytes(root.resolve())).hexdigest()[:8]}"
-    if any(plan.name == name and plan.status in ("active", "errored") for plan in plans()):
-        pytest.fail(
-            "Another pytest is running in this project, or one was stopped during a test. "
-            f"If it was, `retake plan diff {name} @` shows what has changed since that test began, "
-            f"and `retake plan rollback {name} @` takes that back. "
-            f"Then `retake plan apply {name}` closes its plan, and keeps the project as it is.",
-            pytrace=False,
-        )
+    for other in plans():
+        if other.name == name and other.status in ("active", "errored"):
+            _refuse_beside(other)
     plan = sandbox(
         *pytestconfig.getini("retake_resources"),
         name=name,
         in_place=True,
         outside="allow",
         exclude=_exclusions(pytestconfig),
+        # `retake undo` and the hooks keep to the project's own plan.
+        metadata={"only_by_name": "true"},
         directory=root,
     )
     yield plan

@@ -18,10 +18,10 @@ use tokio::{
 };
 
 use crate::{
-    arguments::{CommandLine, Marks, Metadata},
+    arguments::{CommandLine, Marks},
     call::{Answer, Call, Stop},
     engine::{self, Apart},
-    output::{Output, Stream, collect},
+    output::{Output, Stream, catch_up, collect},
     stores::PlanName,
 };
 
@@ -82,7 +82,6 @@ pub(crate) fn start_command(
     plan: PlanName,
     line: CommandLine,
     marks: Option<Marks>,
-    metadata_before: Metadata,
     has_input: bool,
     output_limit: Option<usize>,
 ) -> PyResult<Process> {
@@ -114,7 +113,7 @@ pub(crate) fn start_command(
             .stdout(Stdio::piped())
             .stderr(Stdio::piped());
         let command = match marks {
-            Some(marks) => command.checkpoint(marks.into()).metadata_before(metadata_before),
+            Some(marks) => command.checkpoint(marks.into()),
             None => command.plumbing(),
         };
         plan.open().await?.spawn(command).await
@@ -139,8 +138,11 @@ impl Runner {
 
         let ended = wait_or_kill(&mut running, &stop, signals).await;
         output.send_modify(|output| output.has_ended = true);
-        // Running out of time here only means that something still has a pipe open.
         let read = tokio::time::timeout(LINGER, &mut reading).await.unwrap_or(Ok(()));
+        if !reading.is_terminated() {
+            // Most likely a job in the background has a pipe open.
+            catch_up(&output).await;
+        }
         output.send_modify(|output| output.is_complete = true);
         // No cancellation reaches this, so the work of a command that was killed is saved too.
         let save = async {

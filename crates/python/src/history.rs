@@ -47,6 +47,11 @@ pub(crate) fn save_step(plan: PlanName, label: String, metadata: Metadata) -> Ca
 }
 
 #[pyfunction]
+pub(crate) fn hold(plan: PlanName, checkpoint: String, key: String) -> Call {
+    Call::start(async move || plan.open().await?.checkpoints().hold(&checkpoint, &key).await)
+}
+
+#[pyfunction]
 pub(crate) fn begin_turn(plan: PlanName, session: String, prompt: String) -> Call {
     Call::start(async move || {
         let (context, selected) = plan.select().await?;

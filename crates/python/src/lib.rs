@@ -37,7 +37,7 @@ mod _native {
         commands::{Process, start_command},
         events::{take_notices, take_progress},
         history::{
-            begin_turn, checkpoint, checkpoints, diff, export, get_checkpoint, read_saved,
+            begin_turn, checkpoint, checkpoints, diff, export, get_checkpoint, hold, read_saved,
             save_step, turns,
         },
         machine::{doctor, gc, hooks, init, install_hook, strategies, uninstall_hook, verify},

@@ -1,6 +1,6 @@
 //! What a command has printed, and Python has not fetched yet.
 
-use std::{collections::VecDeque, io, sync::Arc};
+use std::{collections::VecDeque, io, sync::Arc, time::Duration};
 
 use tokio::{
     io::{AsyncRead, AsyncReadExt},
@@ -9,6 +9,8 @@ use tokio::{
 
 /// With this much waiting for someone who streams it, the command has to wait too.
 const BACKLOG_BYTES: usize = 1 << 20;
+/// What both pipes can hold, if the command has made them as large as the kernel usually lets it.
+const PIPES_BYTES: usize = 2 << 20;
 const READ_BYTES: usize = 64 << 10;
 
 #[derive(Default)]
@@ -18,6 +20,8 @@ pub(crate) struct Output {
     /// How much of each stream's end is kept.
     pub(crate) limit: Option<usize>,
     pub(crate) is_truncated: bool,
+    /// How much has been read in all.
+    pub(crate) received: usize,
     /// Whether someone is reading it as it comes.
     pub(crate) is_streamed: bool,
     /// Whether the command has ended. The rest of its output then does not wait for a reader.
@@ -44,6 +48,7 @@ impl Output {
             Stream::Stderr => &mut self.stderr,
         };
         kept.extend(bytes);
+        self.received += bytes.len();
         let excess = kept.len().saturating_sub(self.limit.unwrap_or(usize::MAX));
         kept.drain(..excess);
         self.is_truncated |= excess > 0;
@@ -72,5 +77,21 @@ pub(crate) async fn collect(
             return Ok(());
         }
         output.send_modify(|output| output.add(stream, &buffer));
+    }
+}
+
+/// Lets the tasks that [`collect`] take all that the pipes hold now, however long this thread was held
+/// up before. It does not wait for more.
+pub(crate) async fn catch_up(output: &watch::Sender<Output>) {
+    let start = output.borrow().received;
+    loop {
+        let before = output.borrow().received;
+        // The runtime looks at the pipes before it ends a sleep, and then runs their tasks.
+        tokio::time::sleep(Duration::from_millis(1)).await;
+        tokio::task::yield_now().await;
+        let after = output.borrow().received;
+        if after == before || after - start > PIPES_BYTES {
+            return;
+        }
     }
 }

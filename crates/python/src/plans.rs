@@ -139,7 +139,7 @@ pub(crate) fn fork(plan: PlanName, checkpoint: Option<String>, name: Option<Stri
         options.checkpoint = checkpoint;
         options.name = name;
         let factory = plan.store.open().await?.factory;
-        Ok(Found::new(&factory, &factory.plan(&plan.id).await?.fork(options).await?))
+        Ok(Found::new(&factory, &plan.open().await?.fork(options).await?))
     })
 }
 
@@ -178,19 +178,19 @@ pub(crate) fn changed_originals(plan: PlanName) -> Call {
     Call::start(async move || plan.open().await?.changed_originals().await)
 }
 
-/// Ends a plan's processes, and discards it if it is open. Returns the notes on that.
+/// Ends a plan's processes, and discards it if it is open. Returns the notes on a discard.
 #[pyfunction]
 pub(crate) fn leave(plan: PlanName) -> Call {
     Call::start(async move || {
         let plan = match plan.open().await {
             // It was purged.
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
             plan => plan?,
         };
         plan.kill().await?;
         match plan.discard(WriteOptions::default()).await {
-            Err(error) if error.kind() == ErrorKind::Closed => Ok(Vec::new()),
-            outcome => Ok(outcome?.notes),
+            Err(error) if error.kind() == ErrorKind::Closed => Ok(None),
+            outcome => Ok(Some(outcome?.notes)),
         }
     })
 }

@@ -162,6 +162,7 @@ pub(crate) fn apply(
     commit: Option<String>,
     into: Option<String>,
     check: Option<String>,
+    check_log: Option<PathBuf>,
 ) -> Call {
     rewrite(plan, writing, Direction::Other, async move |selected, flags| {
         let mut options = ApplyOptions::default();
@@ -172,6 +173,7 @@ pub(crate) fn apply(
         options.commit_message = commit;
         options.into = into;
         options.check = check;
+        options.check_log = check_log;
         selected.plan.apply(options).await
     })
 }

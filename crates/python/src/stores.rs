@@ -1,6 +1,7 @@
 //! The stores that this process has open, and the plans in them.
 
 use std::{
+    collections::BTreeMap,
     fs::{File, Metadata},
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
@@ -91,17 +92,18 @@ impl StoreName {
 pub(crate) struct PlanName {
     pub(crate) store: StoreName,
     pub(crate) id: String,
+    /// While a turn is open, what marks a checkpoint as one of its steps.
+    turn: BTreeMap<String, String>,
 }
 
 impl PlanName {
     pub(crate) async fn open(&self) -> Result<Plan> {
-        self.store.open().await?.factory.plan(&self.id).await
+        let plan = self.store.open().await?.factory.plan(&self.id).await?;
+        Ok(plan.with_work_metadata(self.turn.clone()))
     }
 
     pub(crate) async fn select(&self) -> Result<(ProjectContext, SelectedPlan)> {
-        let context = self.store.open().await?;
-        let selected = context.named_plan(&self.id).await?;
-        Ok((context, selected))
+        Ok((self.store.open().await?, SelectedPlan::named(self.open().await?).await?))
     }
 }
 

@@ -3,7 +3,7 @@
 use retake_sandbox_core::Result;
 
 use crate::{
-    catalog::resolve,
+    catalog::{Journal, resolve},
     handle::PlanHandle,
     model::{
         Checkpoint, CheckpointOptions, Division, Outcome, ResourcePath, Reversal, RevertOptions,
@@ -40,6 +40,21 @@ impl CheckpointManager {
             check_label(options.label.as_deref())?;
         }
         self.0.locked(|session| session.create_divided(division)).await
+    }
+
+    /// Keeps a checkpoint from retention for a day, and notes its id in the plan's metadata at `key`.
+    #[doc(hidden)]
+    pub async fn hold(&self, checkpoint: &str, key: &str) -> Result<()> {
+        let checkpoint = checkpoint.to_owned();
+        let key = key.to_owned();
+        let hold = async move |mut session: Session| {
+            let catalog = &session.context.catalog;
+            let id = resolve::checkpoint(catalog, &session.plan, &checkpoint).await?.id;
+            session.reuse_as_save(&id);
+            session.plan.metadata.insert(key, id.to_string());
+            session.store(Journal::Keep).await
+        };
+        self.0.locked(hold).await
     }
 
     /// Saves the present state, then restores every sandbox to `checkpoint`. If that fails

@@ -44,6 +44,13 @@ impl Plan {
         Self { handle: PlanHandle { confirmed, ..self.handle.clone() } }
     }
 
+    /// A handle whose operations give `metadata` to a checkpoint of work that they find unsaved.
+    #[doc(hidden)]
+    pub fn with_work_metadata(mut self, metadata: BTreeMap<String, String>) -> Self {
+        self.handle.work_metadata = metadata;
+        self
+    }
+
     /// The plan's id.
     pub fn id(&self) -> &PlanId {
         &self.handle.id

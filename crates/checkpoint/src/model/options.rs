@@ -95,6 +95,9 @@ pub struct ApplyOptions {
     /// Where the check starts, as for [`Command::near`](crate::Command::near).
     #[doc(hidden)]
     pub check_near: Option<PathBuf>,
+    /// A file that gets the check's output, in place of standard error.
+    #[doc(hidden)]
+    pub check_log: Option<PathBuf>,
 }
 
 /// For [`Plan::update`](crate::Plan::update).

@@ -1,8 +1,8 @@
 //! An apply that first runs a command on its result.
 
-use std::{io, process::Stdio};
+use std::{fs::File, io, process::Stdio};
 
-use retake_sandbox_core::{Error, ErrorKind, PlanId, Result, text};
+use retake_sandbox_core::{Error, ErrorKind, IoContext, PlanId, Result, text};
 
 use super::{
     command::Command,
@@ -58,6 +58,10 @@ async fn run(
         Command::new("sh").args(["-c", check]).stdin(Stdio::null()).stdout(io::stderr());
     if let Some(directory) = &options.check_near {
         command = command.near(directory);
+    }
+    if let Some(path) = &options.check_log {
+        let open = || File::options().append(true).open(path).context("open", path);
+        command = command.stdout(open()?).stderr(open()?);
     }
     let code = exit_code_in(copy, command).await?;
     if code == 0 {

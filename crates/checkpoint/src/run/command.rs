@@ -1,7 +1,6 @@
 //! Describing a command to run in a plan.
 
 use std::{
-    collections::BTreeMap,
     ffi::OsString,
     io::{self, IsTerminal},
     path::PathBuf,
@@ -41,7 +40,6 @@ pub struct Command {
     /// The only variables that it inherits, if it does not inherit all.
     pub(crate) inherited: Option<Vec<OsString>>,
     pub(crate) is_plumbing: bool,
-    pub(crate) metadata_before: BTreeMap<String, String>,
     pub(crate) foreground: bool,
     pub(crate) on_start: fn(),
     pub(crate) is_first: bool,
@@ -66,7 +64,6 @@ impl Command {
             current_dir: None,
             inherited: None,
             is_plumbing: false,
-            metadata_before: BTreeMap::new(),
             foreground: false,
             on_start: || {},
             is_first: false,
@@ -145,13 +142,6 @@ impl Command {
     #[doc(hidden)]
     pub fn plumbing(mut self) -> Self {
         self.is_plumbing = true;
-        self
-    }
-
-    /// Gives `metadata` to the checkpoint of any unsaved work that is made before it.
-    #[doc(hidden)]
-    pub fn metadata_before(mut self, metadata: BTreeMap<String, String>) -> Self {
-        self.metadata_before = metadata;
         self
     }
 

@@ -68,9 +68,6 @@ impl Session {
             };
             before = Some(self.ensure_checkpoint(states, Trigger::BeforeCommand).await?);
             if self.plan.head != head {
-                if let Some(unsaved_work) = self.unstored.last_mut() {
-                    unsaved_work.metadata.clone_from(&command.metadata_before);
-                }
                 self.store(Journal::Keep).await?;
             }
         }

@@ -33,6 +33,8 @@ pub(crate) struct Session {
     pub(crate) choices: BTreeMap<String, Choices>,
     /// What the user has agreed to. If set, nothing else may be written.
     pub(crate) confirmed: Option<Arc<Confirmation>>,
+    /// For a checkpoint of work that it finds unsaved.
+    pub(crate) work_metadata: BTreeMap<String, String>,
     /// Set when a write has failed, and is worth another attempt.
     pub(crate) may_retry: Arc<AtomicBool>,
     pub(crate) original_locks: Vec<Lock>,
@@ -75,6 +77,7 @@ impl Session {
             merge_kind: MergeKind::Own,
             choices: BTreeMap::new(),
             confirmed: None,
+            work_metadata: BTreeMap::new(),
             may_retry: Arc::default(),
             original_locks: Vec::new(),
             plan_lock: None,

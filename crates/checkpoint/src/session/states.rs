@@ -191,7 +191,7 @@ impl Session {
         trigger: Trigger,
     ) -> Result<Checkpoint> {
         let head = self.head().await?;
-        let (checkpoint, difference) =
+        let (mut checkpoint, difference) =
             self.draft(Some(&head), Side::Sandbox, states, trigger).await?;
         if difference == Difference::None {
             if trigger.is_safety_save() {
@@ -199,6 +199,7 @@ impl Session {
             }
             return Ok(head);
         }
+        checkpoint.metadata.clone_from(&self.work_metadata);
         self.add_work(&checkpoint, difference);
         Ok(checkpoint)
     }
