@@ -13,7 +13,7 @@ use crate::{
 
 struct Feature {
     name: &'static str,
-    /// The crates that only this feature may bring in.
+    /// The crates that only a feature which lists them may bring in.
     heavy_crates: &'static [&'static str],
 }
 
@@ -23,6 +23,7 @@ const FEATURES: &[Feature] = &[
     Feature { name: "sqlite", heavy_crates: &[] },
     Feature { name: "postgres", heavy_crates: &["tokio-postgres", "rustls"] },
     Feature { name: "container", heavy_crates: &["bollard"] },
+    Feature { name: "remote", heavy_crates: &["object_store", "rustls"] },
     Feature { name: "mcp", heavy_crates: &["rmcp"] },
     Feature { name: "review", heavy_crates: &["ratatui", "syntect"] },
 ];
@@ -101,11 +102,10 @@ pub(crate) fn run_outside_crates() -> Result<()> {
 /// Fails if the build that `selection` chooses has a heavy crate of any feature but `enabled`.
 fn refuse_heavy_crates(selection: &str, enabled: Option<&str>) -> Result<()> {
     let Dependencies { package, all, .. } = Dependencies::of_build(selection)?;
+    let own = FEATURES.iter().find(|feature| enabled == Some(feature.name));
+    let allowed = own.map_or(&[][..], |feature| feature.heavy_crates);
     for Feature { name, heavy_crates } in FEATURES {
-        if enabled == Some(name) {
-            continue;
-        }
-        for heavy in *heavy_crates {
+        for heavy in heavy_crates.iter().filter(|heavy| !allowed.contains(heavy)) {
             ensure!(!all.contains(*heavy), "{package} compiles {heavy} without `{name}`");
         }
     }

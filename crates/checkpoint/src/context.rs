@@ -65,6 +65,11 @@ impl Context {
         self.home().join("plans").join(plan.as_str())
     }
 
+    /// Has a note for each remote that the plan was pushed to. It stays when the plan is closed.
+    pub(crate) fn pushes_directory(&self, plan: &PlanId) -> PathBuf {
+        self.home().join("pushes").join(plan.as_str())
+    }
+
     /// Whether one of this plan's commands started this process, with the plan's mounts.
     pub(crate) fn is_inside(&self, plan: &PlanId) -> bool {
         self.covers.iter().any(|cover| cover.plan == plan.as_str())

@@ -40,6 +40,7 @@ pub(crate) fn plan() -> PlanRecord {
         forked_from: None,
         applied_into: None,
         checks: None,
+        ancestors: Vec::new(),
         surroundings: Default::default(),
     }
 }

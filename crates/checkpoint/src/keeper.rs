@@ -27,6 +27,8 @@ pub enum Role {
     Watcher,
     /// Runs the retention that is due, and ends.
     Retention,
+    /// Pushes a plan after an agent's turn, and ends.
+    Push,
     /// Decides the system calls of one command that would reach an original.
     Supervisor,
     /// Holds a plan's private network.
@@ -43,6 +45,7 @@ impl Role {
             Self::Transaction => "transaction",
             Self::Watcher => "watcher",
             Self::Retention => "retention",
+            Self::Push => "push",
             Self::Supervisor => "supervisor",
             Self::Network => "network",
             Self::Engine => "engine",
@@ -55,6 +58,7 @@ impl Role {
             Self::Transaction,
             Self::Watcher,
             Self::Retention,
+            Self::Push,
             Self::Supervisor,
             Self::Network,
             Self::Engine,
@@ -96,12 +100,12 @@ impl Role {
         }
     }
 
-    /// The main function of a keeper. `retention` opens the factory at the path, and runs that.
+    /// The main function of a keeper. `in_factory` opens a factory, and does retention or a push.
     ///
     /// # Safety
     /// The process must have just started: one thread, and no descriptor of its own.
     #[allow(unsafe_code)]
-    pub unsafe fn run(self, path: &Path, retention: impl FnOnce() -> Result<()>) -> ExitCode {
+    pub unsafe fn run(self, path: &Path, in_factory: impl FnOnce() -> Result<()>) -> ExitCode {
         // The first process of a container has a session of its own already.
         // SAFETY: that is this function's own condition.
         if self != Self::Fingerprints && unsafe { os::background::detach() }.is_err() {
@@ -118,7 +122,8 @@ impl Role {
             Self::Fingerprints => false,
             Self::Watcher => retake_tree_store::serve_watcher(path).is_ok(),
             // Opening a state that has been removed would make it anew.
-            Self::Retention => path.join("catalog.db").exists() && retention().is_ok(),
+            Self::Retention => path.join("catalog.db").exists() && in_factory().is_ok(),
+            Self::Push => path.exists() && in_factory().is_ok(),
             Self::Supervisor | Self::Network | Self::Engine => {
                 let input = io::stdin().as_fd().try_clone_to_owned();
                 input.and_then(|input| self.serve(input.into(), path)).is_ok()

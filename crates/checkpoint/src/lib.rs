@@ -42,6 +42,7 @@
 // session                                   one open plan
 // journal                                   writing all or nothing, and recovery
 // operations, upkeep                        apply, rollback and the others; retention
+// sharing                                   push, pull, and the upkeep of remotes
 // handle, run                               running an operation; running a command
 // api                                       the factory, and the public handles on a plan
 
@@ -63,6 +64,8 @@ mod operations;
 mod registry;
 mod run;
 mod session;
+#[cfg(feature = "remote")]
+mod sharing;
 mod upkeep;
 
 pub use api::{Cancellation, CheckpointManager, Database, FactoryBuilder, Plan, SandboxFactory};
@@ -100,7 +103,15 @@ pub use retake_tree_store::LineCounts;
 pub use retake_tree_store::{ThreeWay, with_markers};
 pub use run::{Bisection, Command, Finished, Running, probe_confinement};
 pub use session::{Port, ProcessInfo};
-pub use upkeep::{Collected, Damage, GcOptions, Verification};
+#[cfg(feature = "remote")]
+#[doc(hidden)]
+pub use sharing::PushStatus;
+#[cfg(feature = "remote")]
+pub use sharing::{
+    PullOptions, Pushed, Remote, RemoteCollected, RemoteDamage, RemoteGcOptions, RemotePlan,
+    RemoteVerification,
+};
+pub use upkeep::{Collected, Damage, GcOptions, Repaired, Verification};
 
 /// What it takes to write a strategy of your own. Register it with
 /// [`FactoryBuilder::backend`].

@@ -50,18 +50,24 @@ impl App<'_> {
 
 /// Opens the factory, with progress and notices going to `ui`, and has signals stop its work.
 pub(crate) async fn open_context(ui: &Ui, rehash: bool) -> retake::Result<ProjectContext> {
+    let context = ProjectContext::open(open_options(ui, rehash)?).await?;
+    stop_on_signals(ui).map(|()| context)
+}
+
+pub(crate) fn open_options(ui: &Ui, rehash: bool) -> retake::Result<OpenOptions> {
     let this_program = env::current_exe().context("find", "this program")?;
     let progress_ui = ui.clone();
     let notice_ui = ui.clone();
-    let context = ProjectContext::open(OpenOptions {
+    Ok(OpenOptions {
         home: SandboxFactory::default_home()?,
         binary: this_program,
         rehash,
         on_progress: Box::new(move |progress| progress_ui.advance(progress)),
         on_notice: Arc::new(move |notice| notice_ui.note(notice)),
     })
-    .await?;
+}
 
+pub(crate) fn stop_on_signals(ui: &Ui) -> retake::Result<()> {
     let ui = ui.clone();
     signals::on_stop(move |is_writing| {
         ui.clear_progress();
@@ -69,6 +75,5 @@ pub(crate) async fn open_context(ui: &Ui, rehash: bool) -> retake::Result<Projec
             ui.note("Stopping. A second Ctrl-C leaves the tidying up to the next command.");
         }
     })
-    .context("handle signals for", "retake")?;
-    Ok(context)
+    .context("handle signals for", "retake")
 }

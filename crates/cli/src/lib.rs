@@ -61,8 +61,13 @@ pub fn main() -> ExitCode {
 
 #[allow(unsafe_code)]
 fn run_as_keeper(role: Role, path: &Path) -> ExitCode {
+    let in_factory = || match role {
+        #[cfg(feature = "remote")]
+        Role::Push => block_on(retake_project::run_push(path))?,
+        _ => block_on(retake_project::run_retention(path))?,
+    };
     // SAFETY: this process has started no thread, and opened nothing.
-    unsafe { role.run(path, || block_on(retake_project::run_retention(path))?) }
+    unsafe { role.run(path, in_factory) }
 }
 
 fn block_on<T>(work: impl Future<Output = T>) -> retake::Result<T> {

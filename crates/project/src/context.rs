@@ -6,7 +6,7 @@ use std::{
     sync::Arc,
 };
 
-use retake::{FactoryBuilder, Progress, Result, SandboxFactory};
+use retake::{FactoryBuilder, Progress, Repaired, Result, SandboxFactory};
 use retake_sandbox_core::IoContext;
 
 use crate::{
@@ -47,6 +47,22 @@ pub struct ProjectContext {
 impl ProjectContext {
     /// Opens the factory with the policy from config, and with agents' hooks safe from rollbacks.
     pub async fn open(options: OpenOptions) -> Result<Self> {
+        let opened = Self::open_by(options, async |builder| Ok((builder.open().await?, ())));
+        opened.await.map(|(context, ())| context)
+    }
+
+    /// [`Self::open`] for a store that may be damaged, which this mends as far as it can by itself.
+    pub async fn repair(options: OpenOptions) -> Result<(Self, Repaired)> {
+        Self::open_by(options, FactoryBuilder::repair).await
+    }
+
+    async fn open_by<T, F>(
+        options: OpenOptions,
+        open: impl FnOnce(FactoryBuilder) -> F,
+    ) -> Result<(Self, T)>
+    where
+        F: Future<Output = Result<(SandboxFactory, T)>>,
+    {
         let OpenOptions { home, binary, rehash, on_progress, on_notice } = options;
         let on_library_notice = Arc::clone(&on_notice);
         let mut builder = builder_with_policy(home)
@@ -61,7 +77,8 @@ impl ProjectContext {
             builder = builder.protect_file(EXCLUDE_FILE, &[&exclusion_comment(agent)]);
         }
         let cwd = current_directory().context("find", "the current directory")?;
-        Ok(Self { factory: builder.open().await?, cwd, binary, on_notice })
+        let (factory, value) = open(builder).await?;
+        Ok((Self { factory, cwd, binary, on_notice }, value))
     }
 
     /// The same context, in another directory.
@@ -80,7 +97,7 @@ pub async fn run_retention(home: &Path) -> Result<()> {
     builder_with_policy(home.to_owned()).open().await?.run_retention().await
 }
 
-fn builder_with_policy(home: PathBuf) -> FactoryBuilder {
+pub(crate) fn builder_with_policy(home: PathBuf) -> FactoryBuilder {
     SandboxFactory::builder(home).program(PROGRAM).policy(policy_of)
 }
 

@@ -34,6 +34,8 @@ mod follow_config;
 mod in_place_plan;
 mod lookup;
 mod recording;
+#[cfg(feature = "remote")]
+mod remotes;
 mod request;
 
 // Checkpoints around an agent's steps, and setting a project up.
@@ -47,7 +49,9 @@ pub use notices::NoticeLog;
 pub use paths::resolve_paths;
 pub use patterns::Patterns;
 pub use recording::step_label;
-pub use request::{PlanOptions, apply_chosen_strategies};
+#[cfg(feature = "remote")]
+pub use remotes::{RemoteOptions, run_push};
+pub use request::{PlanOptions, apply_chosen_strategies, parse_strategy};
 pub use root::{find_checkout, project_root};
 pub use selected::SelectedPlan;
 pub use surroundings::SurroundingsOptions;

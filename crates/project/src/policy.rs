@@ -79,7 +79,7 @@ fn paths_of(plan: &PlanInfo) -> impl Iterator<Item = &Path> {
     metadata::project_of(plan).into_iter().chain(originals)
 }
 
-fn config_directory_of(plan: &PlanInfo) -> Option<PathBuf> {
+pub(crate) fn config_directory_of(plan: &PlanInfo) -> Option<PathBuf> {
     paths_of(plan).find_map(find_config_directory)
 }
 

@@ -100,6 +100,11 @@ impl ProjectContext {
     }
 }
 
+/// The built-in strategy with this name.
+pub fn parse_strategy(name: &str) -> Result<SandboxStrategy> {
+    parse_built_in(name)
+}
+
 /// The resources that `config` lists. Unless they `must_exist`, one that is not found is left out.
 async fn configured_resources(
     config: &Config,

@@ -21,7 +21,7 @@ pub struct SurroundingsOptions {
 }
 
 /// `path` from `directory`. No shell has expanded a `~` that is in config, or follows a `=`.
-fn locate(directory: &Path, path: &Path) -> PathBuf {
+pub(crate) fn locate(directory: &Path, path: &Path) -> PathBuf {
     match (path.strip_prefix("~"), env::home_dir()) {
         (Ok(rest), Some(home)) => home.join(rest),
         _ => directory.join(path),

@@ -10,6 +10,7 @@ recovery from a crash, is a warning of the logger `retake`.
 
 from . import _native, aio
 from ._arguments import Resource
+from ._attempts import Attempt, attempts
 from ._blocking import (
     Plan,
     Running,
@@ -20,6 +21,7 @@ from ._blocking import (
     open_plan,
     plans,
     project,
+    pull,
     sandbox,
     strategies,
     uninstall_hook,
@@ -75,6 +77,7 @@ from ._results import (
     Processes,
     Progress,
     ProposedResource,
+    Pushed,
     RowCounts,
     Rows,
     RowValue,
@@ -89,6 +92,7 @@ __version__ = _native.VERSION
 
 __all__ = [
     "AmbiguousError",
+    "Attempt",
     "Bisection",
     "BusyError",
     "Change",
@@ -131,6 +135,7 @@ __all__ = [
     "Processes",
     "Progress",
     "ProposedResource",
+    "Pushed",
     "Resource",
     "RetakeError",
     "RowCounts",
@@ -146,6 +151,7 @@ __all__ = [
     "UnsupportedError",
     "Verification",
     "aio",
+    "attempts",
     "doctor",
     "gc",
     "init",
@@ -154,6 +160,7 @@ __all__ = [
     "open_plan",
     "plans",
     "project",
+    "pull",
     "sandbox",
     "strategies",
     "uninstall_hook",

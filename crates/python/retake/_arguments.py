@@ -55,6 +55,35 @@ class PlanName:
 
 
 @dataclass(frozen=True)
+class RemoteName:
+    """A remote, for the native module. Without a `url`, it is the one in config."""
+
+    url: str | None
+    key_file: Path | None
+    encrypt: bool
+    directory: Path = field(default_factory=Path.cwd)
+
+    @classmethod
+    def of(cls, url: str | None, key_file: StrPath | None, encrypt: bool) -> RemoteName:
+        if key_file is not None and not encrypt:
+            raise ValueError("give either `key_file` or `encrypt=False`")
+        return cls(url, None if key_file is None else absolute(key_file), encrypt)
+
+
+@dataclass(frozen=True)
+class Pulling:
+    """What a pull is to make, for the native module."""
+
+    at: list[str]
+    without: list[str]
+    checkpoint: str | None
+    name: str | None
+    in_place: bool
+    outside: str
+    below: Path | None = None
+
+
+@dataclass(frozen=True)
 class Marks:
     """What a checkpoint is to be."""
 

@@ -18,7 +18,7 @@ from typing import (
     overload,
 )
 
-from . import _plan, _running, _store
+from . import _plan, _pull, _running, _store
 from ._arguments import CheckpointName, StrPath
 from ._commands import Command, RunOptions
 from ._results import Finished, Output
@@ -175,6 +175,7 @@ class Plan:
     update = _method(_plan.Plan.update)
     discard = _method(_plan.Plan.discard)
     purge = _method(_plan.Plan.purge)
+    push = _method(_plan.Plan.push)
 
     @overload
     def run(
@@ -242,6 +243,7 @@ class Plan:
 sandbox = _giving_a_plan(_store.sandbox)
 open_plan = _giving_a_plan(_store.open_plan)
 project = _giving_a_plan(_store.project)
+pull = _giving_a_plan(_pull.pull)
 plans = _function(_store.plans)
 strategies = _function(_store.strategies)
 doctor = _function(_store.doctor)

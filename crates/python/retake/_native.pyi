@@ -1,7 +1,7 @@
 from collections.abc import Sequence
 from typing import Any, final
 
-from ._arguments import Marks, PlanName, Resource, Steps, StoreName, StrPath
+from ._arguments import Marks, PlanName, Pulling, RemoteName, Resource, Steps, StoreName, StrPath
 from ._commands import CommandLine
 from ._results import SqlValue
 from ._rewrites import Settlement, Writing
@@ -39,7 +39,9 @@ __all__ = [
     "ports",
     "processes",
     "project",
+    "pull",
     "purge",
+    "push",
     "read_saved",
     "redo",
     "revert",
@@ -180,6 +182,8 @@ def sql(
 def sql_script(plan: PlanName, database: str | None, script: str) -> Call: ...
 def strategies(store: StoreName) -> Call: ...
 def doctor(store: StoreName, directory: StrPath) -> Call: ...
+def push(plan: PlanName, remote: RemoteName) -> Call: ...
+def pull(store: StoreName, remote: RemoteName, plan: str, pulling: Pulling) -> Call: ...
 def verify(store: StoreName) -> Call: ...
 def gc(store: StoreName, dry_run: bool) -> Call: ...
 def init(store: StoreName, directory: StrPath, dry_run: bool) -> Call: ...

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from ._arguments import CheckpointName, checkpoint_name
+from ._arguments import CheckpointName, RemoteName, StrPath, checkpoint_name
 from ._decode import decode, exact_text
 from ._errors import CheckFailedError, ConflictError, UnsupportedError
 from ._files import Files
 from ._history import History
 from ._loader import native
 from ._pending import enterable
-from ._results import Rows, SqlValue
+from ._results import Pushed, Rows, SqlValue
 from ._rewrites import Rewrites
 from ._waiting import OnCancel, logger, wait
 
@@ -54,6 +55,22 @@ class Plan(Files, History, Rewrites):
         """Makes a new plan that starts from a checkpoint, or from the present state."""
         start = None if checkpoint is None else checkpoint_name(checkpoint)
         return await self._made_by(native.fork(self._name, start, name))
+
+    async def push(
+        self, remote: str | None = None, *, key_file: StrPath | None = None, encrypt: bool = True
+    ) -> Pushed:
+        """Sends its history to a remote, after a checkpoint of any unsaved work.
+
+        Args:
+            remote: `s3://BUCKET/PREFIX` or `file:///PATH`. The default is `remote.url` in config.
+            key_file: The file with the password, if that is not in `RETAKE_REMOTE_PASSWORD`.
+            encrypt: `False` switches encryption off.
+        """
+        name = RemoteName.of(remote, key_file, encrypt)
+        pushed = decode(Pushed, await wait(native.push(self._name, name)))
+        for note in pushed.notes:
+            logger.warning("%s", note)
+        return replace(pushed, key_file=name.key_file, encrypt=encrypt)
 
     async def sql(
         self, statement: str, parameters: Sequence[SqlValue] = (), *, resource: str | None = None

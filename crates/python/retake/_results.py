@@ -350,6 +350,19 @@ class Collected:
 
 
 @dataclass(frozen=True)
+class Pushed:
+    """A checkpoint on a remote. It is small, can be pickled, and holds no password."""
+
+    remote: str
+    plan_id: str
+    checkpoint_id: str
+    sent_bytes: int
+    notes: list[str]
+    key_file: Path | None = None
+    encrypt: bool = True
+
+
+@dataclass(frozen=True)
 class ProposedResource:
     """A resource that `init` has found. With a `problem`, it is written as a comment."""
 
@@ -396,6 +409,6 @@ class Progress:
     """The work that this process has done since the last report."""
 
     phase: str
-    """`saving`, `writing` or `checking`."""
+    """`saving`, `writing`, `checking`, `sending` or `receiving`."""
     entries: int
     bytes: int

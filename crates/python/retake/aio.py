@@ -7,6 +7,7 @@ Cancelling a task stops its operation alone. The task ends once that has tidied 
 """
 
 from ._plan import Plan
+from ._pull import pull
 from ._running import Running
 from ._store import (
     doctor,
@@ -32,6 +33,7 @@ __all__ = [
     "open_plan",
     "plans",
     "project",
+    "pull",
     "sandbox",
     "strategies",
     "uninstall_hook",

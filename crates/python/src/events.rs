@@ -17,6 +17,8 @@ pub(crate) fn add_progress(progress: Progress) {
     let phase = match progress.phase {
         Phase::Saving => "saving",
         Phase::Writing => "writing",
+        Phase::Sending => "sending",
+        Phase::Receiving => "receiving",
         _ => "checking",
     };
     let mut totals = PROGRESS.lock().unwrap_or_else(PoisonError::into_inner);

@@ -24,6 +24,7 @@ mod history;
 mod machine;
 mod plans;
 mod processes;
+mod remotes;
 mod rewrites;
 mod sql;
 
@@ -46,6 +47,7 @@ mod _native {
             purge,
         },
         processes::{kill, ports, processes},
+        remotes::{pull, push},
         rewrites::{
             Seen, apply, discard, redo, revert, revert_apply, rollback, undo, undo_turn, update,
         },

@@ -22,14 +22,14 @@ use crate::{
 
 /// All that it takes to find a plan again, from any process.
 #[derive(Serialize)]
-struct Found {
+pub(crate) struct Found {
     id: String,
     home: String,
     home_base64: Option<String>,
 }
 
 impl Found {
-    fn new(factory: &retake::SandboxFactory, plan: &retake::Plan) -> Self {
+    pub(crate) fn new(factory: &retake::SandboxFactory, plan: &retake::Plan) -> Self {
         let home = EncodedText::new(factory.home());
         Self { id: plan.id().to_string(), home: home.text, home_base64: home.base64 }
     }
@@ -68,6 +68,10 @@ impl NamedResource {
     }
 }
 
+pub(crate) fn choose_outside(word: &str) -> retake::Result<Outside> {
+    choose("outside", word, &[("capture", Outside::Capture), ("allow", Outside::Allow)])
+}
+
 #[pyfunction]
 pub(crate) fn create(
     store: StoreName,
@@ -85,10 +89,9 @@ pub(crate) fn create(
     metadata: Metadata,
 ) -> Call {
     Call::start(async move || {
-        let outsides = [("capture", Outside::Capture), ("allow", Outside::Allow)];
         let networks = [("host", Network::Host), ("private", Network::Private)];
         let surroundings = SurroundingsOptions {
-            outside: Some(choose("outside", &outside, &outsides)?),
+            outside: Some(choose_outside(&outside)?),
             network: network.map(|word| choose("network", &word, &networks)).transpose()?,
             publish,
             hide,

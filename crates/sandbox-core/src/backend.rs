@@ -9,9 +9,10 @@ use std::{
 use async_trait::async_trait;
 
 use crate::{
-    Change, ChangedRow, Committed, Diff, Error, ErrorKind, MergedState, Mount, NetworkHold, Patch,
-    Prepared, Redirect, Resource, ResourceType, Result, Rows, SandboxRecord, SandboxRequest,
-    SandboxStrategy, SavedMerge, SavedState, ServicePort, Side, Transition, TreePair, Value, Watch,
+    Change, ChangedRow, Committed, Diff, Error, ErrorKind, MergedState, Mount, NetworkHold,
+    NewOriginal, Patch, Prepared, Redirect, Resource, ResourceType, Result, Rows, SandboxRecord,
+    SandboxRequest, SandboxStrategy, SavedMerge, SavedState, ServicePort, Side, Transition,
+    TreePair, Value, Watch,
 };
 
 /// Makes and unmakes the sandboxes of one strategy.
@@ -70,6 +71,30 @@ pub trait Backend: Send + Sync {
     /// Removes whatever `create` made, in whole or in part, and nothing else. Saved
     /// states stay usable. Destroying twice is not an error.
     async fn destroy(&self, record: &SandboxRecord) -> Result<()>;
+
+    /// For a pull: whether an original is at the location of `resource`. `None` if states of this
+    /// type are of use only with the very original that they were saved from.
+    #[doc(hidden)]
+    async fn has_original(&self, _resource: &Resource) -> Result<Option<bool>> {
+        Ok(None)
+    }
+
+    /// Makes an original where `has_original` has found none, and returns sentences on what it
+    /// lacks. If this is cut short, `has_original` must not take what is left for an original.
+    #[doc(hidden)]
+    async fn make_original(&self, _request: NewOriginal) -> Result<Vec<String>> {
+        Err(Error::new(ErrorKind::Unsupported, "this type of resource cannot be made"))
+    }
+
+    /// Turns states that were saved from another original into states of the one in `record`.
+    #[doc(hidden)]
+    async fn adopt_states(
+        &self,
+        _record: &SandboxRecord,
+        states: Vec<SavedState>,
+    ) -> Result<Vec<SavedState>> {
+        Ok(states)
+    }
 }
 
 /// Saves, compares and writes the states of one resource and its sandbox.

@@ -10,6 +10,10 @@ pub enum Phase {
     Writing,
     /// Reading the store back, to check it.
     Checking,
+    /// Writing to a remote.
+    Sending,
+    /// Reading from a remote.
+    Receiving,
 }
 
 /// Work done since the last report. Reports come often, from several threads.

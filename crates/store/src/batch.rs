@@ -97,20 +97,23 @@ impl<'a> Batch<'a> {
                 .with_hint("Leave it out with --exclude.")
         })?;
         let compressed = pack::compress(bytes).context("compress data for", self.store.home())?;
+        self.append(id, length, compressed.as_deref().unwrap_or(bytes)).map(|()| id)
+    }
 
+    pub(crate) fn append(&self, id: ContentId, length: u32, stored: &[u8]) -> Result<()> {
         let pending = &mut *lock(&self.pending);
         if !pending.ids.insert(id) {
-            return Ok(id);
+            return Ok(());
         }
         let appender = match &mut pending.appender {
             Some(appender) => appender,
             none => none.insert(self.store.packs.appender(&self.store.index, &[])?),
         };
-        appender.append(id, length, compressed.as_deref().unwrap_or(bytes))?;
+        appender.append(id, length, stored)?;
         if appender.is_full() || pending.ids.len() >= MAX_PENDING_OBJECTS {
             self.commit_pending(pending)?;
         }
-        Ok(id)
+        Ok(())
     }
 
     pub(crate) fn put_value(&self, value: &impl Serialize) -> Result<ContentId> {

@@ -22,12 +22,12 @@ use crate::{
     tree::Content,
 };
 
-const MIN_CHUNK: usize = 16 << 10;
-const AVERAGE_CHUNK: usize = 64 << 10;
+pub(crate) const MIN_CHUNK: usize = 16 << 10;
+pub(crate) const AVERAGE_CHUNK: usize = 64 << 10;
 /// Also the size of the largest file that is one object.
 pub const MAX_CHUNK: usize = 256 << 10;
 /// An aligned block of this many zeros is a hole.
-const BLOCK: usize = 64 << 10;
+pub(crate) const BLOCK: usize = 64 << 10;
 const MAX_LIST_PIECES: usize = 1024;
 /// How much is read before its chunks are stored, in parallel.
 pub(crate) const WINDOW: usize = 4 << 20;

@@ -2,7 +2,8 @@
 
 use std::{
     ffi::OsStr,
-    fs::File,
+    fs::{self, File},
+    io,
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -11,7 +12,7 @@ use retake_os as os;
 use retake_sandbox_core::{Error, ErrorKind, IoContext, Result, text};
 use rusqlite::{Connection, ErrorCode, config::DbConfig};
 
-use crate::sync_directory;
+use crate::{create_durable_directory, fault, random, sync_directory};
 
 /// What SQLite adds to a database's name for the files that it keeps beside it.
 pub const SIDECAR_SUFFIXES: [&str; 3] = ["-wal", "-shm", "-journal"];
@@ -100,6 +101,22 @@ pub fn check(path: &Path, connection: &Connection) -> Result<()> {
     }
 }
 
+/// Moves whatever is left of the database at `path` into a new directory beside it, and returns that.
+pub fn set_aside(path: &Path) -> Result<PathBuf> {
+    let directory = path.with_file_name(format!("damaged-{:08x}", random()? as u32));
+    create_durable_directory(&directory)?;
+    // The main file goes last, since a log must not meet the database that takes its place.
+    for file in sidecars(path).into_iter().chain([path.to_owned()]) {
+        fault::point("set a database aside")?;
+        match fs::rename(&file, directory.join(file.file_name().unwrap_or_default())) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+            moved => moved.context("move", &file)?,
+        }
+    }
+    sync_directory(&directory)?;
+    sync_directory(path.parent().unwrap_or(path)).map(|()| directory)
+}
+
 /// The paths of the files that SQLite may keep beside the database at `path`.
 pub fn sidecars(path: &Path) -> [PathBuf; 3] {
     SIDECAR_SUFFIXES.map(|suffix| [path.as_os_str(), suffix.as_ref()].join(OsStr::new("")).into())
@@ -130,7 +147,7 @@ pub fn error(path: &Path, cause: rusqlite::Error) -> Error {
     };
     let hint = match kind {
         ErrorKind::Busy => "Another retake is using it. Try again.",
-        ErrorKind::Damaged => "Restore it from a backup, or set RETAKE_HOME to a new directory.",
+        ErrorKind::Damaged => "Run `retake repair`, or restore it from a backup.",
         _ if cause.sqlite_error_code() == Some(ErrorCode::CannotOpen) => {
             "Check that you may write there, and that `ulimit -n` allows enough open files."
         }

@@ -16,10 +16,14 @@ use crate::{
 
 /// How an object is followed. A file may have the very bytes of a tree, so its id does not tell.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Kind {
+pub enum Kind {
+    /// It holds no other object.
     Bytes = 1,
+    /// It lists the pieces of a file.
     List = 2,
+    /// It is a directory.
     Tree = 4,
+    /// It is what a saved state names.
     Snapshot = 8,
 }
 
@@ -99,6 +103,12 @@ impl Graph {
     pub fn total(&self) -> (u64, u64) {
         let sizes = self.objects.iter().map(|object| u64::from(object.size));
         (sizes.clone().filter(|size| *size > 0).count() as u64, sizes.sum())
+    }
+
+    /// The objects that walks have reached, and that the store lacks or cannot read.
+    pub(crate) fn missing(&self) -> HashSet<ContentId> {
+        let missing = self.objects.iter().filter(|object| object.size == 0 || object.is_damaged);
+        missing.map(|object| object.id).collect()
     }
 
     /// Reads every object back and checks it against its id. Returns how many fail.
@@ -226,17 +236,21 @@ impl Store {
 }
 
 fn read_children(store: &Store, id: ContentId, kind: Kind) -> Result<Vec<(ContentId, Kind)>> {
+    children_of(id, kind, &store.get(id)?)
+}
+
+/// The objects that the object `id`, which has these `bytes`, holds.
+pub fn children_of(id: ContentId, kind: Kind, bytes: &[u8]) -> Result<Vec<(ContentId, Kind)>> {
     let of_piece = |piece| match piece {
         Piece::Chunk(id) => Some((id, Kind::Bytes)),
         Piece::List(id) => Some((id, Kind::List)),
         Piece::Zeros(_) => None,
     };
-    let bytes = store.get(id)?;
     Ok(match kind {
         Kind::Bytes => Vec::new(),
-        Kind::List => decode::<Vec<Piece>>(id, &bytes)?.into_iter().filter_map(of_piece).collect(),
+        Kind::List => decode::<Vec<Piece>>(id, bytes)?.into_iter().filter_map(of_piece).collect(),
         Kind::Tree => {
-            let entries = Tree::decode(id, &bytes)?.entries.into_iter();
+            let entries = Tree::decode(id, bytes)?.entries.into_iter();
             let child = |node| match node {
                 Node::File(file) => of_piece(Piece::top(file.content)),
                 Node::Directory(id) => Some((id, Kind::Tree)),
@@ -245,7 +259,7 @@ fn read_children(store: &Store, id: ContentId, kind: Kind) -> Result<Vec<(Conten
             entries.filter_map(|entry| child(entry.node)).collect()
         }
         Kind::Snapshot => {
-            let RootObject::Snapshot { root, links } = decode(id, &bytes)?;
+            let RootObject::Snapshot { root, links } = decode(id, bytes)?;
             [(root, Kind::Tree)].into_iter().chain(links.map(|id| (id, Kind::Bytes))).collect()
         }
     })

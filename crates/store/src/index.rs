@@ -102,6 +102,14 @@ fn transact(
     transaction.commit()
 }
 
+fn insert(db: &Transaction, objects: Vec<(ContentId, Place)>) -> rusqlite::Result<()> {
+    let mut insert = db.prepare("REPLACE INTO objects VALUES (?, ?, ?, ?, ?)")?;
+    for (id, Place { pack, offset, stored_length, length }) in objects {
+        insert.execute(params![id.0, pack, offset as i64, stored_length, length])?;
+    }
+    Ok(())
+}
+
 impl Index {
     pub(super) fn open(path: PathBuf) -> Result<Self> {
         let connection = Mutex::new(database::open(&path, FORMAT_VERSION, SCHEMA)?);
@@ -209,14 +217,25 @@ impl Index {
         let Addition { pack, size, mut objects, seals } = addition;
         objects.sort_unstable_by_key(|(id, _)| *id);
         let record = |db: &Transaction| {
-            let mut insert = db.prepare("REPLACE INTO objects VALUES (?, ?, ?, ?, ?)")?;
-            for (id, Place { pack, offset, stored_length, length }) in objects {
-                insert.execute(params![id.0, pack, offset as i64, stored_length, length])?;
-            }
+            insert(db, objects)?;
             let sql = "UPDATE packs SET size = ?, slack = slack + ? WHERE id = ?";
             db.execute(sql, params![size as i64, seals * HEADER_BYTES, pack]).map(drop)
         };
         if seals > 0 { self.write_lazily(record) } else { self.write(record) }
+    }
+
+    /// Enters objects that were found in a pack, and the pack itself if need be. That is one write,
+    /// since a writer would cut off what lies past the pack's size.
+    ///
+    /// A tree that is found may lack what it holds, so this counts as damage.
+    pub(super) fn adopt(&self, pack: PackSize, objects: Vec<(ContentId, Place)>) -> Result<()> {
+        self.write(|db| {
+            insert(db, objects)?;
+            let sql = "INSERT INTO packs VALUES (?1, ?2, 0)
+                       ON CONFLICT (id) DO UPDATE SET size = max(size, ?2)";
+            db.execute(sql, params![pack.id, pack.size as i64])?;
+            db.execute("UPDATE generation SET token = randomblob(16)", []).map(drop)
+        })
     }
 
     /// Drops the entry of a damaged object, unless it has been stored again meanwhile.

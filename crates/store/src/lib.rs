@@ -22,6 +22,8 @@ mod notes;
 pub mod object;
 mod operation;
 mod pack;
+mod packed;
+mod rebuild;
 mod recover;
 mod reflink;
 mod scratch;
@@ -39,9 +41,10 @@ pub use files::{
     remove_tree, sync_directory,
 };
 pub use gc_roots::GcRoots;
-pub use graph::{Graph, Reach};
+pub use graph::{Graph, Kind as ObjectKind, Reach, children_of};
 pub use notes::{clear_unfinished_notes, read_note, replace_file, require_note, write_note};
 pub use operation::{as_operation, is_stop_due, stopped_by};
+pub use packed::Packed;
 pub use scratch::Scratch;
 pub use snapshot::{Links, Snapshot, state_of};
 pub use store::{Settings, Store};

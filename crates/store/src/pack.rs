@@ -33,7 +33,7 @@ use crate::{
 const FULL_PACK_BYTES: u64 = 256 << 20;
 const WRITE_BUFFER_BYTES: usize = 1 << 20;
 /// A reflink must start on a block boundary, and no filesystem has larger blocks.
-const CLONE_ALIGNMENT: u64 = 128 << 10;
+pub(super) const CLONE_ALIGNMENT: u64 = 128 << 10;
 const MAX_OPEN_PACKS: usize = 64;
 const COMPRESSION_LEVEL: i32 = 1;
 
@@ -56,7 +56,11 @@ pub(super) fn unpack(stored: Vec<u8>, place: Place) -> Option<Vec<u8>> {
     if place.stored_length == place.length {
         return Some(stored);
     }
-    DECOMPRESSOR.with_borrow_mut(|zstd| zstd.decompress(&stored, place.length as usize)).ok()
+    decompress(&stored, place.length)
+}
+
+pub(super) fn decompress(stored: &[u8], length: u32) -> Option<Vec<u8>> {
+    DECOMPRESSOR.with_borrow_mut(|zstd| zstd.decompress(stored, length as usize)).ok()
 }
 
 /// The id of the empty record that ends a commit at offset `end` of `pack`. Since it depends on the

@@ -90,6 +90,15 @@ fn record_at(file: &File, pack: PackId, offset: u64) -> io::Result<Option<(Conte
         Err(error) if error.kind() == ErrorKind::UnexpectedEof => return Ok(None),
         read => read?,
     }
+    Ok(Some(parse_header(header, pack, offset)))
+}
+
+/// What a `header` that stands at `offset` says.
+pub(crate) fn parse_header(
+    header: [u8; HEADER_BYTES as usize],
+    pack: PackId,
+    offset: u64,
+) -> (ContentId, Place) {
     let [id @ .., a, b, c, d, e, f, g, h] = header;
     let place = Place {
         pack,
@@ -97,7 +106,7 @@ fn record_at(file: &File, pack: PackId, offset: u64) -> io::Result<Option<(Conte
         length: u32::from_le_bytes([a, b, c, d]),
         stored_length: u32::from_le_bytes([e, f, g, h]),
     };
-    Ok(Some((ContentId(id), place)))
+    (ContentId(id), place)
 }
 
 #[cfg(test)]

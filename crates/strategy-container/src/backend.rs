@@ -8,8 +8,9 @@ use std::{
 
 use retake_sandbox_core::{
     Backend, Capabilities, Change, Committed, Diff, Error, ErrorKind, MergedState, NetworkHold,
-    Patch, Prepared, Resource, ResourceType, Result, Sandbox, SandboxRecord, SandboxRequest,
-    SandboxStrategy, SavedMerge, SavedState, Side, Transition, TreePair, async_trait,
+    NewOriginal, Patch, Prepared, Resource, ResourceType, Result, Sandbox, SandboxRecord,
+    SandboxRequest, SandboxStrategy, SavedMerge, SavedState, Side, Transition, TreePair,
+    async_trait,
 };
 use retake_store::{GcRoots, Snapshot, Store, blocking, create_private_directory};
 use retake_tree_store::{GitState, States, populate};
@@ -25,6 +26,7 @@ use crate::{
         container::{Container, RunState, no_container},
         json::from_json,
     },
+    new_original,
     reserve::reserve,
     state::{
         description::{Description, diff},
@@ -118,6 +120,31 @@ impl Backend for ContainerBackend {
             Err(error)
         })
         .await
+    }
+
+    async fn has_original(&self, resource: &Resource) -> Result<Option<bool>> {
+        let resource = resource.clone();
+        blocking(move || new_original::exists(&resource)).await
+    }
+
+    async fn make_original(&self, request: NewOriginal) -> Result<Vec<String>> {
+        let git = self.git;
+        let make = move |store: &Store| {
+            let scratch = store.scratch()?;
+            let record = &new_original::record_for(&request.resource, scratch.path())?;
+            create_private_directory(&record.state_dir)?;
+            ContainerContext::open(States { store, record, git, are_sparse: false })?
+                .make_original(&request)
+        };
+        self.store.run_apart(make).await
+    }
+
+    async fn adopt_states(
+        &self,
+        record: &SandboxRecord,
+        states: Vec<SavedState>,
+    ) -> Result<Vec<SavedState>> {
+        self.sandbox(record).on_engine(|context| context.adopt_states(states)).await
     }
 }
 

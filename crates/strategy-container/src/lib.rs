@@ -31,6 +31,8 @@ mod kinds;
 #[cfg(feature = "backends")]
 mod labels;
 #[cfg(feature = "backends")]
+mod new_original;
+#[cfg(feature = "backends")]
 mod parallel;
 #[cfg(feature = "backends")]
 mod reserve;

@@ -7,9 +7,9 @@ use std::{
 
 use retake_sandbox_core::{
     Backend, Capabilities, Change, ChangedRow, Choices, Committed, Diff, Error, ErrorKind, Goal,
-    MergedState, Mount, Patch, Prefer, Prepared, Redirect, ResourceType, Result, Rows, Sandbox,
-    SandboxRecord, SandboxRequest, SandboxStrategy, SavedMerge, SavedState, Side, Transition,
-    Value, async_trait,
+    MergedState, Mount, NewOriginal, Patch, Prefer, Prepared, Redirect, Resource, ResourceType,
+    Result, Rows, Sandbox, SandboxRecord, SandboxRequest, SandboxStrategy, SavedMerge, SavedState,
+    Side, Transition, Value, async_trait,
 };
 use retake_store::{Store, blocking, random};
 use serde::Deserialize;
@@ -87,6 +87,28 @@ impl Backend for DatabaseBackend {
 
     async fn destroy(&self, record: &SandboxRecord) -> Result<()> {
         self.sandbox(record).run(|strategy, context| strategy.destroy(context)).await
+    }
+
+    async fn has_original(&self, resource: &Resource) -> Result<Option<bool>> {
+        let strategy = Arc::clone(&self.strategy);
+        let resource = resource.clone();
+        blocking(move || strategy.has_original(&resource)).await
+    }
+
+    async fn make_original(&self, request: NewOriginal) -> Result<Vec<String>> {
+        let strategy = Arc::clone(&self.strategy);
+        self.store.run_apart(move |store| strategy.make_original(store, &request)).await
+    }
+
+    async fn adopt_states(
+        &self,
+        record: &SandboxRecord,
+        mut states: Vec<SavedState>,
+    ) -> Result<Vec<SavedState>> {
+        for state in &mut states {
+            self.strategy.adopt_state(record, state);
+        }
+        Ok(states)
     }
 }
 

@@ -6,9 +6,11 @@ use std::{
 };
 
 use retake_sandbox_core::{
-    Choices, Conflict, Mount, Prefer, Redirect, ResourceType, Result, Rows, SandboxRecord,
-    SandboxRequest, SandboxStrategy, SavedState, Side, Value,
+    Choices, Conflict, Error, ErrorKind, Mount, NewOriginal, Prefer, Redirect, Resource,
+    ResourceType, Result, Rows, SandboxRecord, SandboxRequest, SandboxStrategy, SavedState, Side,
+    Value,
 };
+use retake_store::Store;
 use retake_tree_store::ThreeWay;
 use serde::{Deserialize, Serialize};
 
@@ -33,6 +35,16 @@ pub(crate) trait Strategy: Send + Sync + 'static {
     fn create(&self, context: &DatabaseContext, from: Option<&SavedState>) -> Result<SavedState>;
 
     fn destroy(&self, context: &DatabaseContext) -> Result<()>;
+
+    fn has_original(&self, _resource: &Resource) -> Result<Option<bool>> {
+        Ok(None)
+    }
+
+    fn make_original(&self, _store: &Store, _request: &NewOriginal) -> Result<Vec<String>> {
+        Err(Error::new(ErrorKind::Unsupported, "this strategy makes no database"))
+    }
+
+    fn adopt_state(&self, _record: &SandboxRecord, _state: &mut SavedState) {}
 
     fn exists(&self, context: &DatabaseContext) -> Result<bool>;
 

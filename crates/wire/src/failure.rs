@@ -3,7 +3,11 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::{change::Finished, upkeep::Verification};
+use crate::{
+    change::Finished,
+    remote::RemoteVerification,
+    upkeep::{Repaired, Verification},
+};
 
 /// The reply of any command or tool that fails.
 // It is written through `SortedKeys`, which puts `error` among the keys of the partial result.
@@ -50,6 +54,10 @@ pub enum PartialResult {
     Finished(Finished),
     /// `verify` found damage.
     Verified(Verification),
+    /// `remote verify` found damage.
+    VerifiedRemote(RemoteVerification),
+    /// `repair` could not mend everything.
+    Repaired(Repaired),
 }
 
 #[cfg(test)]

@@ -7,6 +7,7 @@ use crate::{
     change::{Diff, Outcome},
     checkpoint::{Checkpoint, Turn},
     plan::Plan,
+    remote::PushStatus,
 };
 
 /// The reply of `status`. The changes are those since the newest checkpoint.
@@ -19,6 +20,8 @@ pub struct Status {
     pub diff: Diff,
     pub hooks: Vec<HookStatus>,
     pub last_turn: Option<Turn>,
+    /// The remotes that the plan was pushed to, or is to be.
+    pub remotes: Vec<PushStatus>,
 }
 
 #[derive(Serialize, JsonSchema)]

@@ -25,6 +25,7 @@ mod mcp;
 mod parts;
 mod plan;
 mod process;
+mod remote;
 mod schema;
 mod sorted_keys;
 mod sql;
@@ -44,7 +45,10 @@ pub use mcp::{Bounded, Executed};
 pub use parts::{ChangedRow, Hunk, Line, LineCounts, RowValue};
 pub use plan::{PassedOver, Plan, PlanList, Purged, Sandbox, SandboxCoverage, SandboxPath};
 pub use process::{Port, Ports, Process, Processes, StartedContainer};
+pub use remote::{
+    PushStatus, Pushed, RemoteCollected, RemoteDamage, RemotePlan, RemotePlans, RemoteVerification,
+};
 pub use schema::{ReplySchema, schema_of, schemas};
 pub use sorted_keys::SortedKeys;
 pub use sql::{Cell, Rows, Sql};
-pub use upkeep::{Collected, Damage, Verification};
+pub use upkeep::{Collected, Damage, Repaired, Verification};

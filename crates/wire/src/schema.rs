@@ -14,8 +14,9 @@ use crate::{
     mcp::{Bounded, Executed},
     plan::{Plan, PlanList, Purged, SandboxPath},
     process::{Ports, Processes},
+    remote::{Pushed, RemoteCollected, RemotePlans, RemoteVerification},
     sql::Sql,
-    upkeep::{Collected, Verification},
+    upkeep::{Collected, Repaired, Verification},
 };
 
 /// One kind of reply. Several commands or tools may give it.
@@ -48,6 +49,11 @@ pub fn schemas() -> Vec<ReplySchema> {
         reply::<Checkpoint>("checkpoint"),
         reply::<Log>("log"),
         reply::<Exported>("exported"),
+        reply::<Pushed>("pushed"),
+        reply::<RemotePlans>("remote-plans"),
+        reply::<RemoteVerification>("remote-verification"),
+        reply::<RemoteCollected>("remote-collected"),
+        reply::<Repaired>("repaired"),
         reply::<Status>("status"),
         reply::<Shown>("shown"),
         reply::<FileContent>("file-content"),

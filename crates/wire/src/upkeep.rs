@@ -40,3 +40,20 @@ pub struct Collected {
     /// What is left in the store.
     pub stored_bytes: u64,
 }
+
+/// The reply of `repair`.
+#[derive(Serialize, JsonSchema)]
+pub struct Repaired {
+    /// What could not be mended.
+    pub damage: Vec<Damage>,
+    /// How many objects came from remotes.
+    pub fetched_objects: u64,
+    /// How many objects were in the packs and not in the index.
+    pub found_objects: u64,
+    /// Sentences that the user should read.
+    pub notes: Vec<String>,
+    /// Whether no damage is left.
+    pub ok: bool,
+    /// Whether the catalog was brought back from its copy.
+    pub restored_catalog: bool,
+}

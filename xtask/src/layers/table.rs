@@ -59,7 +59,7 @@ const STRATEGY_RULES: &[Rule] = &[
 
 const FRONT_END_RULES: &[Rule] = &[not(
     Directly,
-    &["retake-confine", "retake-store", "retake-tree-store", ANY_STRATEGY],
+    &["retake-confine", "retake-remote", "retake-store", "retake-tree-store", ANY_STRATEGY],
     "a front end uses nothing that the library keeps private",
 )];
 
@@ -122,6 +122,14 @@ pub(super) const ROWS: &[Row] = &[
             AtAll,
             &["retake", "retake-store", "retake-tree-store", ANY_STRATEGY],
             "it sets up what a command sees, and knows nothing of plans or their saved states",
+        )],
+    },
+    Row {
+        package: "retake-remote",
+        rules: &[not(
+            AtAll,
+            &["retake", "retake-tree-store", ANY_STRATEGY],
+            "it moves the content and the history of every strategy alike",
         )],
     },
     Row { package: "retake-strategy-container", rules: STRATEGY_RULES },

@@ -26,20 +26,20 @@ use crate::{
     journal::recover_all,
     keeper::Role,
     model::{PlanRequest, Policy, verify_resource},
-    operations::{add_companions, create, describe_all, find_moved_plan},
+    operations::{Source, add_companions, create, describe_all, find_moved_plan},
     registry::{Keepers, Registry},
     run::STRICT_VARIABLE,
     session::{erase_abandoned, measure_sandboxes},
     upkeep::{
-        Collected, GcOptions, Verification, collect_on_request, measure_plans, run_due_retention,
-        verify_store,
+        Collected, GcOptions, Repaired, Verification, collect_on_request, measure_plans,
+        mend_databases, mend_index, run_due_retention, verify_store,
     },
 };
 
 /// Makes and finds the plans under one state directory. Clones share everything.
 #[derive(Clone)]
 pub struct SandboxFactory {
-    context: Arc<Context>,
+    pub(super) context: Arc<Context>,
 }
 
 /// Settings for opening a [`SandboxFactory`].
@@ -111,7 +111,7 @@ impl SandboxFactory {
         }
         let made = async move {
             let _lease = context.lease().await?;
-            let created = create(&context, request, None).await;
+            let created = create(&context, request, Source::Originals).await;
             context.hand_back().await;
             created
         };
@@ -304,6 +304,21 @@ impl FactoryBuilder {
     pub async fn open(self) -> Result<SandboxFactory> {
         let context = blocking_short(move || self.open_context()).await?;
         Ok(SandboxFactory { context: Arc::new(context) })
+    }
+
+    /// Opens the factory, and mends its store as far as that can be done from the store itself. A
+    /// lost catalog comes back from its copy, and what the index has lost is looked for in the packs.
+    ///
+    /// No other program should have the store open, since it would go on with the damaged files.
+    pub async fn repair(self) -> Result<(SandboxFactory, Repaired)> {
+        to_completion(async move {
+            let mut repaired = mend_databases(&self.home).await?;
+            let factory = self.open().await?;
+            let mended = mend_index(&factory.context, &mut repaired).await;
+            factory.context.hand_back().await;
+            mended.map(|()| (factory, repaired))
+        })
+        .await
     }
 
     fn open_context(self) -> Result<Context> {

@@ -5,6 +5,8 @@ mod database;
 mod factory;
 mod manager;
 mod plan;
+#[cfg(feature = "remote")]
+mod remotes;
 
 pub use cancellation::Cancellation;
 pub use database::Database;

@@ -1,7 +1,7 @@
 //! The catalog's schema, and its one connection.
 
 use std::{
-    path::PathBuf,
+    path::{Path, PathBuf},
     sync::{Arc, Mutex},
 };
 
@@ -10,14 +10,17 @@ use retake_store::{Store, database, fault, lock};
 use rusqlite::{Connection, TransactionBehavior, params_from_iter};
 use serde::{Serialize, de::DeserializeOwned};
 
-use super::loss;
+use super::{
+    copy::{self, ChangedRows},
+    loss,
+};
 use crate::blocking::blocking_short;
 
-const FORMAT_VERSION: u32 = 1;
+pub(super) const FORMAT_VERSION: u32 = 1;
 
 // The columns beside `record` repeat what is searched for. A plan's `stage` is `creating`,
 // `open` or `closed`.
-const SCHEMA: &str = "
+pub(super) const SCHEMA: &str = "
     CREATE TABLE plans (
         sequence INTEGER PRIMARY KEY,
         id TEXT NOT NULL UNIQUE,
@@ -50,20 +53,38 @@ pub(crate) struct Catalog {
     store: Arc<Store>,
     pub(super) path: PathBuf,
     pub(super) connection: Arc<Mutex<Connection>>,
+    changed: Arc<Mutex<ChangedRows>>,
+}
+
+pub(super) fn path(home: &Path) -> PathBuf {
+    home.join("catalog.db")
+}
+
+/// Opens the catalog in `home`, unless it has been lost or lacks writes.
+pub(super) fn open_checked(home: &Path) -> Result<Connection> {
+    let path = path(home);
+    loss::require_present(home, &path)?;
+    let connection = database::open(&path, FORMAT_VERSION, SCHEMA)?;
+    loss::require_current(home, &path, &connection).map(|()| connection)
 }
 
 impl Catalog {
     pub(crate) fn open(store: &Arc<Store>) -> Result<Self> {
-        let path = store.home().join("catalog.db");
-        loss::require_present(store.home(), &path)?;
-        let connection = database::open(&path, FORMAT_VERSION, SCHEMA)?;
-        loss::require_current(store.home(), &path, &connection)?;
-        Ok(Self { store: Arc::clone(store), path, connection: Arc::new(Mutex::new(connection)) })
+        let path = path(store.home());
+        let mut connection = open_checked(store.home())?;
+        let changed: Arc<Mutex<ChangedRows>> = Arc::default();
+        let noted = Arc::clone(&changed);
+        let note_change = move |_, _: &str, table: &str, row| {
+            lock(&noted).insert((table.to_owned(), row));
+        };
+        connection.update_hook(Some(note_change)).map_err(|cause| database::error(&path, cause))?;
+        let connection = Arc::new(Mutex::new(connection));
+        Ok(Self { store: Arc::clone(store), path, connection, changed })
     }
 
     /// Fails if the catalog has been lost since it was opened.
     pub(crate) async fn require_current(&self) -> Result<()> {
-        let Self { store, path, connection } = self.clone();
+        let Self { store, path, connection, .. } = self.clone();
         blocking_short(move || {
             loss::require_present(store.home(), &path)?;
             loss::require_current(store.home(), &path, &lock(&connection))
@@ -88,7 +109,7 @@ impl Catalog {
         work: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
     ) -> Result<T> {
         fault::point("write the catalog")?;
-        let store = Arc::clone(&self.store);
+        let Self { store, changed, .. } = self.clone();
         self.with(move |db| {
             let changes_before = db.total_changes();
             let transaction = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
@@ -97,6 +118,11 @@ impl Catalog {
                 return transaction.commit().map(|()| value);
             }
             let count = loss::count_write(&transaction)?;
+            let changed = std::mem::take(&mut *lock(&changed));
+            // The catalog itself matters more, so this does not keep it from being written.
+            if let Err(error) = copy::follow(store.home(), &transaction, count, &changed) {
+                store.notice(&format!("The catalog's copy is behind: {}.", error.describe()));
+            }
             transaction.commit()?;
             // The write is committed, so a failure here must not be reported as a failed write.
             if let Err(error) = loss::witness_write(store.home(), count) {
@@ -108,6 +134,17 @@ impl Catalog {
             Ok(value)
         })
         .await
+    }
+
+    /// Gives free pages back, and leaves nothing that was deleted in the catalog or in its copy.
+    pub(crate) async fn shrink(&self) -> Result<()> {
+        let home = self.store.home().to_owned();
+        self.with(move |db| {
+            database::shrink(db)?;
+            let transaction = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
+            Ok(copy::renew(&home, &transaction, loss::count_of_writes(&transaction)?))
+        })
+        .await?
     }
 
     pub(super) async fn select<T: DeserializeOwned + Send + 'static>(

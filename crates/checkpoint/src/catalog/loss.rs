@@ -11,7 +11,7 @@ use std::{
 };
 
 use retake_sandbox_core::{Error, ErrorKind, IoContext, Result, text};
-use retake_store::{create_private_directory, database};
+use retake_store::{create_private_directory, database, entries_of};
 use rusqlite::Connection;
 
 /// Fails if the catalog at `path` is missing or empty although `home` has content. It must not be
@@ -19,8 +19,7 @@ use rusqlite::Connection;
 pub(super) fn require_present(home: &Path, path: &Path) -> Result<()> {
     // The catalog is made before any content, so this order cannot mistake a new store.
     let packs = home.join("store/packs");
-    let has_content = fs::read_dir(&packs).context("read", &packs)?.next().is_some();
-    if !has_content {
+    if entries_of(&packs)?.is_empty() {
         return Ok(());
     }
     let problem = match path.metadata() {
@@ -33,7 +32,7 @@ pub(super) fn require_present(home: &Path, path: &Path) -> Result<()> {
     let message =
         format!("the catalog {} {problem}, but the store has saved work", text::path(path));
     Err(Error::new(ErrorKind::Damaged, message).with_path(path).with_hint(format!(
-        "Nothing was erased. Restore it from a backup, with its `-wal` file. \
+        "Nothing was erased. `retake repair` brings it back from its copy. \
          To start afresh instead, move {} away.",
         text::path(home)
     )))
@@ -46,7 +45,7 @@ fn witness(home: &Path) -> PathBuf {
 }
 
 /// The count is in the header's `application_id`, which takes no table.
-fn count_of_writes(connection: &Connection) -> rusqlite::Result<i32> {
+pub(super) fn count_of_writes(connection: &Connection) -> rusqlite::Result<i32> {
     connection.pragma_query_value(None, "application_id", |row| row.get(0))
 }
 
@@ -64,14 +63,18 @@ pub(super) fn witness_write(home: &Path, count: i32) -> Result<()> {
     file.and_then(|file| file.write_all_at(&count.to_le_bytes(), 0)).context("write", &path)
 }
 
+/// The number of the last write that is known to be committed.
+pub(super) fn witnessed(home: &Path) -> Result<i32> {
+    match fs::read(witness(home)) {
+        Ok(bytes) => Ok(bytes.try_into().map_or(0, i32::from_le_bytes)),
+        Err(error) if error.kind() == IoKind::NotFound => Ok(0),
+        Err(error) => Err(Error::io("read", witness(home), error)),
+    }
+}
+
 /// Fails if the catalog at `path` lacks writes that were committed to it.
 pub(super) fn require_current(home: &Path, path: &Path, connection: &Connection) -> Result<()> {
-    let witness = witness(home);
-    let witnessed = match fs::read(&witness) {
-        Ok(bytes) => bytes.try_into().map_or(0, i32::from_le_bytes),
-        Err(error) if error.kind() == IoKind::NotFound => 0,
-        Err(error) => return Err(Error::io("read", &witness, error)),
-    };
+    let witnessed = witnessed(home)?;
     if count_of_writes(connection).map_err(|cause| database::error(path, cause))? >= witnessed {
         return Ok(());
     }
@@ -80,8 +83,8 @@ pub(super) fn require_current(home: &Path, path: &Path, connection: &Connection)
         text::path(path)
     );
     Err(Error::new(ErrorKind::Damaged, message).with_path(path).with_hint(format!(
-        "Nothing was erased. Restore the latest catalog, with its `-wal` file. \
+        "Nothing was erased. `retake repair` brings the latest catalog back from its copy. \
          To go on with this one and give up what it lacks, delete {}.",
-        text::path(&witness)
+        text::path(witness(home))
     )))
 }

@@ -1,17 +1,21 @@
 //! The SQLite database of plans, checkpoints and the journal.
 
 mod connection;
+mod copy;
 mod first_release;
 mod loss;
 mod plans;
 mod records;
 mod relative;
 pub(crate) mod resolve;
+pub(crate) mod restore;
 mod unknown;
 mod upkeep;
 
 pub(crate) use connection::Catalog;
 pub(crate) use plans::{Journal, Stage};
+#[cfg(feature = "remote")]
+pub(crate) use records::{Ancestor, Home};
 pub(crate) use records::{
     Applied, AppliedInto, ForkOrigin, JournalEntry, JournalOutcome, Limits, PlanRecord, ReusedSave,
     SandboxEntry,

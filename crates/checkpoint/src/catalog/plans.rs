@@ -145,6 +145,13 @@ impl Catalog {
         Ok(checkpoints)
     }
 
+    /// Whether any plan has a checkpoint with this id.
+    #[cfg(feature = "remote")]
+    pub(crate) async fn has_checkpoint(&self, id: &CheckpointId) -> Result<bool> {
+        let sql = "SELECT 'true' FROM checkpoints WHERE id = ?";
+        Ok(!self.select::<bool>(sql, &[id.as_str()]).await?.is_empty())
+    }
+
     pub(crate) async fn journal(&self, plan: &PlanId) -> Result<Option<JournalEntry>> {
         Ok(self
             .select("SELECT record FROM journal WHERE plan_id = ?", &[plan.as_str()])

@@ -6,8 +6,8 @@ use std::{
 };
 
 use retake_sandbox_core::{
-    CheckpointId, PlanId, PlanStatus, ProtectedFile, Result, SandboxRecord, SandboxStrategy,
-    SavedState, Side,
+    CheckpointId, Location, PlanId, PlanStatus, ProtectedFile, Result, SandboxRecord,
+    SandboxStrategy, SavedState, Side,
 };
 use retake_tree_store::Identity;
 use serde::{Deserialize, Serialize};
@@ -53,6 +53,28 @@ pub(crate) struct PlanRecord {
     /// Set if it exists only to run the check of an apply of that plan.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) checks: Option<PlanId>,
+    /// If it was pulled, or is a fork of such a plan: the plans that it goes on from, the first
+    /// one first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) ancestors: Vec<Ancestor>,
+}
+
+/// A plan that was pushed, and that another was pulled from.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Ancestor {
+    pub(crate) plan: PlanId,
+    /// The id of the manifest that was pulled.
+    pub(crate) version: String,
+}
+
+/// The original that a pulled plan was first made for, and that its work may come back to.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Home {
+    /// The name of its machine.
+    pub(crate) host: String,
+    pub(crate) location: Location,
+    /// What it was known to have when the plan was pushed from there.
+    pub(crate) base: SavedState,
 }
 
 /// Where a fork's work has gone.
@@ -67,6 +89,18 @@ impl PlanRecord {
     /// The sandbox that captures writes outside the others. It comes last.
     pub(crate) fn outside(&self) -> Option<&SandboxEntry> {
         self.sandboxes.last().filter(|entry| entry.record.resource.is_outside())
+    }
+
+    /// What its originals had at first, given its `base`. For a pulled plan, that may be a later state.
+    pub(crate) fn first_merge_base(&self, base: &Checkpoint) -> Vec<SavedState> {
+        let entries = self.sandboxes.iter().filter(|entry| entry.is_protected());
+        let mut states = base.states();
+        for (state, entry) in states.iter_mut().zip(entries) {
+            if let Some(pulled) = &entry.pulled_base {
+                state.clone_from(pulled);
+            }
+        }
+        states
     }
 
     pub(crate) fn mark_closed(&mut self, status: PlanStatus) {
@@ -145,6 +179,12 @@ pub(crate) struct SandboxEntry {
     /// What was at the original's path when the plan last recognised it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) identity: Option<Identity>,
+    /// What this original was known to have when the plan was pulled, if not the plan's base.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) pulled_base: Option<SavedState>,
+    /// Set if the plan was pulled to another original than its first one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) home: Option<Home>,
 }
 
 impl SandboxEntry {
@@ -155,6 +195,8 @@ impl SandboxEntry {
             passed_over: Vec::new(),
             left_behind: Vec::new(),
             identity: None,
+            pulled_base: None,
+            home: None,
         }
     }
 

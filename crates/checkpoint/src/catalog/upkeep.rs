@@ -105,8 +105,4 @@ impl Catalog {
         let Self { path, connection, .. } = self.clone();
         blocking(move || database::check(&path, &lock(&connection))).await
     }
-
-    pub(crate) async fn shrink(&self) -> Result<()> {
-        self.with(|db| database::shrink(db)).await
-    }
 }

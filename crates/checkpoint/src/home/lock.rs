@@ -45,6 +45,17 @@ pub(crate) fn check_file(home: &Path, plan: &PlanId) -> PathBuf {
     home.join("locks").join(format!("check-{plan}"))
 }
 
+/// Held while the plan is pushed.
+pub(crate) fn push_file(home: &Path, plan: &PlanId) -> PathBuf {
+    home.join("locks").join(format!("push-{plan}"))
+}
+
+/// Held while a pulled plan's checkpoints get their ids.
+#[cfg(feature = "remote")]
+pub(crate) fn pulled_ids_file(home: &Path) -> PathBuf {
+    home.join("locks/pulled-ids")
+}
+
 pub(crate) fn gc_file(home: &Path) -> PathBuf {
     home.join("locks/gc")
 }

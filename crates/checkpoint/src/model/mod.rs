@@ -25,6 +25,8 @@ pub(crate) use parts::without_hunks;
 pub use parts::{Hunk, Line, Parts, Row};
 pub use policy::Policy;
 pub(crate) use policy::is_recent;
+#[cfg(feature = "remote")]
+pub(crate) use request::check_resource;
 pub use request::{PlanRequest, ResourceRequest};
 pub(crate) use request::{check_label, check_pair, encloses, location_variable};
 pub(crate) use resource::verify_resource;

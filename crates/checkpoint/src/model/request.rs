@@ -113,7 +113,7 @@ pub(crate) fn check_label(label: Option<&str>) -> Result<()> {
     }
 }
 
-fn check_resource(resource: &Resource, env: &[String], home: &Path) -> Result<()> {
+pub(crate) fn check_resource(resource: &Resource, env: &[String], home: &Path) -> Result<()> {
     let name = &resource.name;
     if resource.resource_type == ResourceType::Outside {
         return Err(invalid(

@@ -42,7 +42,7 @@ impl Session {
             }
         }
         let inheritance = Inheritance::for_check(reader.plan.clone(), start);
-        let id = create(&context, reader.request_for_fork(), Some(inheritance)).await?;
+        let id = create(&context, reader.request_for_fork(), inheritance).await?;
         if let Some(inputs) =
             dry_run.inputs.as_ref().filter(|_| to_merge.iter().any(Option::is_some))
         {

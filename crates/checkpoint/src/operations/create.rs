@@ -1,4 +1,4 @@
-//! Making a plan, from the originals or as a fork of another.
+//! Making a plan: from the originals, as a fork of another, or from one that was pulled.
 
 use std::{path::PathBuf, sync::Arc};
 
@@ -7,6 +7,8 @@ use retake_os::clock::let_writes_age;
 use retake_sandbox_core::{Error, ErrorKind, PlanId, PlanStatus, Result, SavedState, Side};
 use retake_store::{Store, blocking, create_durable_directory};
 
+#[cfg(feature = "remote")]
+use super::arrival::Arrival;
 use super::{escapes::describe_links, reserve::reserve};
 use crate::{
     catalog::{ForkOrigin, Journal, PlanRecord, resolve},
@@ -19,6 +21,14 @@ use crate::{
     registry::follow_links,
     session::{Session, erase_abandoned, erase_half_made, open_network, require_ability},
 };
+
+/// Where a new plan's states come from.
+pub(crate) enum Source {
+    Originals,
+    Plan(Box<Inheritance>),
+    #[cfg(feature = "remote")]
+    Pull(Arrival),
+}
 
 /// What a fork starts with. It has one state for each protected sandbox.
 pub(crate) struct Inheritance {
@@ -34,15 +44,15 @@ pub(crate) struct Inheritance {
 }
 
 impl Inheritance {
-    pub(super) fn for_check(parent: PlanRecord, start: Vec<SavedState>) -> Self {
-        Self { base: start.clone(), start, parent, lineage: None }
+    pub(super) fn for_check(parent: PlanRecord, start: Vec<SavedState>) -> Source {
+        Source::Plan(Box::new(Self { base: start.clone(), start, parent, lineage: None }))
     }
 }
 
 pub(crate) async fn create(
     context: &Arc<Context>,
     request: PlanRequest,
-    inheritance: Option<Inheritance>,
+    source: Source,
 ) -> Result<PlanId> {
     if request.name.as_deref() == Some("") {
         return Err(Error::new(ErrorKind::InvalidInput, "the plan's name is empty")
@@ -62,7 +72,9 @@ pub(crate) async fn create(
         context.require_visible(&entry.record.resource)?;
         recover_unfinished_writers(context, &[&entry.record.resource]).await?;
     }
-    if let Some(Inheritance { parent, lineage, .. }) = &inheritance {
+    if let Source::Plan(inheritance) = &source {
+        let Inheritance { parent, lineage, .. } = &**inheritance;
+        plan.ancestors.clone_from(&parent.ancestors);
         plan.limits.clone_from(&parent.limits);
         plan.protected_files.clone_from(&parent.protected_files);
         match lineage {
@@ -71,6 +83,7 @@ pub(crate) async fn create(
         }
         for (entry, known) in plan.sandboxes.iter_mut().zip(&parent.sandboxes) {
             entry.identity.clone_from(&known.identity);
+            entry.home.clone_from(&known.home);
         }
     }
     context.policy(&mut plan).await?;
@@ -78,17 +91,25 @@ pub(crate) async fn create(
     let _lock = Lock::take(lock_file, "a new plan").await?;
     let _writing = context.store.interrupt().needs_cleanup();
     let outcome = if context.catalog.add_plan(&plan).await? {
-        build(context, &mut plan, request.base, inheritance).await
+        match source {
+            Source::Originals => build(context, &mut plan, request.base, None).await,
+            Source::Plan(from) => build(context, &mut plan, request.base, Some(*from)).await,
+            #[cfg(feature = "remote")]
+            Source::Pull(arrival) => arrival.build(context, &mut plan).await,
+        }
     } else {
-        let name = request.name.unwrap_or_default();
-        Err(Error::new(ErrorKind::InvalidInput, format!("an open plan is called `{name}` already"))
-            .with_hint("Choose another name, or apply or discard that plan."))
+        Err(name_is_taken(&request.name.unwrap_or_default()))
     };
     if let Err(error) = outcome {
         erase_half_made(context, &plan).await;
         return Err(error);
     }
     Ok(plan.id)
+}
+
+pub(crate) fn name_is_taken(name: &str) -> Error {
+    Error::new(ErrorKind::InvalidInput, format!("an open plan is called `{name}` already"))
+        .with_hint("Choose another name, or apply or discard that plan.")
 }
 
 /// Makes the sandboxes and the first checkpoints of a plan that is in the catalog, and activates
@@ -99,10 +120,7 @@ async fn build(
     options: CheckpointOptions,
     inheritance: Option<Inheritance>,
 ) -> Result<()> {
-    secrets::store(context.home(), plan).await?;
-    let (shared, record) = (Arc::clone(context), plan.clone());
-    blocking(move || open_network(&shared, &record, &[])).await?;
-    let start = inheritance.as_ref().map(|inheritance| inheritance.start.as_slice());
+    let start = inheritance.as_ref().map_or(&[][..], |inheritance| &inheritance.start);
     let states = create_sandboxes(context, plan, start).await?;
 
     let mut session = Session::read(context, plan.clone()).await?;
@@ -135,13 +153,17 @@ async fn build(
     session.store(Journal::Keep).await
 }
 
-/// Makes each protected sandbox, from its original or from `start`, and returns their states.
-async fn create_sandboxes(
-    context: &Context,
+/// Makes each protected sandbox, and returns their states. One that has no state in `start` starts
+/// as its original stands.
+pub(super) async fn create_sandboxes(
+    context: &Arc<Context>,
     plan: &mut PlanRecord,
-    start: Option<&[SavedState]>,
+    start: &[SavedState],
 ) -> Result<Vec<SavedState>> {
+    secrets::store(context.home(), plan).await?;
     let reserved = Arc::new(plan.clone());
+    let (shared, record) = (Arc::clone(context), Arc::clone(&reserved));
+    blocking(move || open_network(&shared, &record, &[])).await?;
     let mut entries: Vec<_> =
         plan.sandboxes.iter_mut().filter(|entry| entry.is_protected()).enumerate().collect();
     let mut states = vec![SavedState::default(); entries.len()];
@@ -161,7 +183,7 @@ async fn create_sandboxes(
         let record = &reserved.record_for_backend(entry);
         let state_dir = record.state_dir.clone();
         blocking(move || create_durable_directory(&state_dir)).await?;
-        let from = start.map(|states| &states[index]);
+        let from = start.get(index);
         let mut state = context
             .registry
             .find(&record.resource.resource_type, &record.strategy)?
@@ -222,7 +244,7 @@ impl Session {
         };
         let context = Arc::clone(&self.context);
         drop(self);
-        create(&context, request, Some(inheritance)).await
+        create(&context, request, Source::Plan(Box::new(inheritance))).await
     }
 
     /// The request for isolated sandboxes of this plan's resources.

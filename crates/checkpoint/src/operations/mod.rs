@@ -2,6 +2,8 @@
 
 mod answers;
 mod apply;
+#[cfg(feature = "remote")]
+mod arrival;
 mod check;
 mod close;
 mod contents;
@@ -27,9 +29,14 @@ mod update;
 
 pub use answers::require_no_markers;
 pub use contents::Version;
-pub(crate) use create::create;
+pub(crate) use create::{Source, create};
 pub(crate) use describe::{describe, describe_all};
 pub use diff::PlanDiff;
 pub use file_changes::Entry;
 pub(crate) use moved::find_moved_plan;
 pub(crate) use reserve::add_companions;
+#[cfg(feature = "remote")]
+pub(crate) use {
+    arrival::{Arrival, ArrivingResource},
+    create::name_is_taken,
+};

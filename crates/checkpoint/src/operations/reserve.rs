@@ -58,6 +58,7 @@ pub(super) async fn reserve(context: &Context, request: &PlanRequest) -> Result<
         forked_from: None,
         applied_into: None,
         checks: None,
+        ancestors: Vec::new(),
         surroundings: request.surroundings.clone(),
     })
 }

@@ -33,7 +33,7 @@ impl Session {
         let inheritance = Inheritance::for_check(self.plan.clone(), last.states());
         let (context, request) = (Arc::clone(&self.context), self.request_for_fork());
         drop(self);
-        Ok((create(&context, request, Some(inheritance)).await?, candidates))
+        Ok((create(&context, request, inheritance).await?, candidates))
     }
 
     /// Ends what runs in a scratch plan, and gives its sandboxes the states of `checkpoint`.

@@ -22,7 +22,7 @@ impl Session {
         }
         let origin = self.plan.forked_from.as_ref();
         let Some(mut states) = origin.and_then(|origin| origin.merge_base.clone()) else {
-            return Ok(self.base().await?.states());
+            return Ok(self.plan.first_merge_base(&self.base().await?));
         };
         // What a parent did in place is in the originals, and what it captured is not.
         if let Some(outside) = self.outside()
@@ -48,7 +48,8 @@ impl Session {
     pub(crate) async fn start_of_work(&self, checkpoint: &Checkpoint) -> Result<Vec<SavedState>> {
         Ok(match self.standing_update(checkpoint) {
             Some(update) => update.states.clone(),
-            None => self.base().await?.states(),
+            None if self.in_place() => self.base().await?.states(),
+            None => self.plan.first_merge_base(&self.base().await?),
         })
     }
 

@@ -75,7 +75,9 @@ async fn merge_base(catalog: &Catalog, origin: &ForkOrigin) -> Result<Option<Vec
         return Ok(Some(states));
     }
     match &parent.base {
-        Some(base) if is_reverted => Ok(Some(catalog.checkpoint(base).await?.states())),
+        Some(base) if is_reverted => {
+            Ok(Some(parent.first_merge_base(&catalog.checkpoint(base).await?)))
+        }
         _ => Ok(None),
     }
 }

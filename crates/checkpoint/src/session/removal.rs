@@ -79,12 +79,11 @@ pub(crate) async fn erase(context: &Context, plan: &PlanRecord) -> Result<()> {
     context.store.run(erase_spares).await?;
     started::ask(context, &plan.id, EngineGuard::purge).await?;
     let file = secrets::file(context.home(), &plan.id);
-    context
-        .store
-        .run(move |_| remove_tree(&file.with_extension("new")).and(remove_tree(&file)))
-        .await?;
+    let pushes = context.pushes_directory(&plan.id);
+    let notes = [file.with_extension("new"), file, pushes];
+    context.store.run(move |_| notes.iter().try_for_each(|path| remove_tree(path))).await?;
     context.catalog.remove_plan(&plan.id).await?;
-    let locks = [lock::check_file, lock::commands_file, lock::plan_file]
+    let locks = [lock::check_file, lock::commands_file, lock::push_file, lock::plan_file]
         .map(|file| file(context.home(), &plan.id));
     context.store.run(move |_| locks.iter().try_for_each(|lock| remove_tree(lock))).await
 }

@@ -39,6 +39,9 @@ impl Holding {
             plan.forked_from.iter().flat_map(|origin| origin.merge_base.iter().flatten());
         others.extend(snapshots_in(inherited));
         for entry in &plan.sandboxes {
+            others.extend(snapshots_in(
+                entry.pulled_base.iter().chain(entry.home.iter().map(|it| &it.base)),
+            ));
             others.extend(GcRoots::of(&entry.record).all()?);
         }
         Ok(Self { plan, checkpoints, others })
@@ -60,6 +63,13 @@ pub(super) async fn of_unknown_plans(context: &Context) -> Result<Vec<(PlanId, V
         holdings.push((plan.id, snapshots));
     }
     Ok(holdings)
+}
+
+/// The snapshots of all plans.
+pub(crate) async fn all_snapshots(context: &Context) -> Result<Vec<ContentId>> {
+    let mut snapshots = unknown_snapshots(context).await?;
+    snapshots.extend(Holding::all(context).await?.iter().flat_map(Holding::snapshots));
+    Ok(snapshots)
 }
 
 /// The snapshots of all plans that this build does not know.

@@ -3,6 +3,7 @@
 mod budget;
 mod gc;
 mod holdings;
+mod repair;
 mod retention;
 mod retire;
 mod schedule;
@@ -10,7 +11,11 @@ mod verify;
 
 pub(crate) use gc::collect_on_request;
 pub use gc::{Collected, GcOptions};
+#[cfg(feature = "remote")]
+pub(crate) use holdings::all_snapshots;
 pub(crate) use holdings::measure_plans;
+pub use repair::Repaired;
+pub(crate) use repair::{mend_databases, mend_index};
 pub(crate) use schedule::{run_due_retention, start_retention_if_due};
 pub(crate) use verify::verify_store;
 pub use verify::{Damage, Verification};

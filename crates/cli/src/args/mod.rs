@@ -2,6 +2,8 @@
 
 mod history;
 mod merging;
+#[cfg(feature = "remote")]
+mod remotes;
 mod surroundings;
 
 use std::{ffi::OsString, path::PathBuf, time::Duration};
@@ -18,6 +20,8 @@ pub(crate) use history::{
     Bisect, Cat, Diff, DiffFormat, Log, Revert, RevertOptions, Rollback, Show, Undo,
 };
 pub(crate) use merging::{Apply, Discard, Prefer, Resolve, Update};
+#[cfg(feature = "remote")]
+pub(crate) use remotes::{Pull, Remote, RemoteCommand};
 pub(crate) use surroundings::require_limits_for;
 
 /// Make what a program does to your project reversible.
@@ -76,6 +80,10 @@ pub(crate) enum Command {
     /// Work with a plan: the sandboxes for one piece of work
     #[command(subcommand)]
     Plan(PlanCommand),
+    /// List, check and shrink what was pushed to object storage
+    #[cfg(feature = "remote")]
+    #[command(subcommand)]
+    Remote(RemoteCommand),
     /// Checkpoint around each step of a coding agent
     #[command(subcommand)]
     Hook(HookCommand),
@@ -88,6 +96,8 @@ pub(crate) enum Command {
     Doctor,
     /// Read the whole store back, and name the checkpoints that are damaged
     Verify,
+    /// Mend the store: bring back its catalog and index, and fetch damaged content from a remote
+    Repair(Repair),
     /// Drop what retention no longer keeps, and free the content that no plan holds
     Gc {
         /// Show what would go, and remove nothing
@@ -283,6 +293,12 @@ pub(crate) enum PlanCommand {
     Update(Named<Update>),
     /// Settle the conflicts of an update one by one, and then make it
     Resolve(Named<Resolve>),
+    /// Send the plan's history to object storage, encrypted
+    #[cfg(feature = "remote")]
+    Push(Named<Remote>),
+    /// Make a plan here from one that was pushed
+    #[cfg(feature = "remote")]
+    Pull(Named<Pull>),
     /// Close plans without applying them; an in-place plan returns to its base
     Discard(Discard),
     /// Remove the plan and its checkpoints for good
@@ -299,6 +315,13 @@ pub(crate) struct Named<T: Args> {
 
 #[derive(Args)]
 pub(crate) struct Nothing {}
+
+#[derive(Args)]
+pub(crate) struct Repair {
+    #[cfg(feature = "remote")]
+    #[command(flatten)]
+    pub(crate) remote: Remote,
+}
 
 #[derive(Args, Clone, Copy, Default)]
 pub(crate) struct WriteFlags {

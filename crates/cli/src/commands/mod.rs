@@ -13,6 +13,8 @@ mod init;
 mod manual;
 mod plan;
 mod processes;
+#[cfg(feature = "remote")]
+mod remotes;
 mod resolve;
 mod revert;
 #[cfg(feature = "review")]
@@ -69,6 +71,9 @@ pub(crate) async fn dispatch(cli: Cli, ui: &Ui) -> Result {
         Command::Strategies => strategies::strategies(&open().await?),
         Command::Doctor => doctor::doctor(&open().await?).await,
         Command::Verify => upkeep::verify(&open().await?).await,
+        Command::Repair(args) => upkeep::repair(ui, args).await,
+        #[cfg(feature = "remote")]
+        Command::Remote(command) => remotes::dispatch(&open().await?, command).await,
         Command::Gc { dry_run } => upkeep::gc(&open().await?, dry_run).await,
         Command::Completions { shell } => manual::completions(ui, shell),
         Command::Man { directory } => manual::man_pages(ui, &directory),
@@ -144,6 +149,10 @@ async fn dispatch_plan(app: &App<'_>, command: PlanCommand) -> Result {
         Plan::Resolve(Named { plan, args }) => {
             resolve::resolve(app, &named(plan).await?, args).await
         }
+        #[cfg(feature = "remote")]
+        Plan::Push(Named { plan, args }) => remotes::push(app, &named(plan).await?, args).await,
+        #[cfg(feature = "remote")]
+        Plan::Pull(Named { plan, args }) => remotes::pull(app, &plan, args).await,
         Plan::Discard(args) => rewrite::discard(app, args).await,
         Plan::Purge(Named { plan, .. }) => plan::purge(app, &named(plan).await?).await,
     }

@@ -37,6 +37,7 @@ pub(super) async fn status(app: &App<'_>, selected: &SelectedPlan) -> Result {
     });
     let hooks = hooks::states(&app.context, selected)?;
     let last_turn = history.line().find_map(|checkpoint| history.turn_of(checkpoint));
+    let (remotes, remote_lines) = remotes(app, selected).await.into_iter().unzip();
 
     let reply = wire::Status {
         plan: replies::plan(info),
@@ -47,6 +48,7 @@ pub(super) async fn status(app: &App<'_>, selected: &SelectedPlan) -> Result {
         },
         hooks: hooks.iter().map(HookState::reply).collect(),
         last_turn: last_turn.map(|turn| replies::turn(&history, turn)),
+        remotes,
     };
     let mut lines = vec![plan::details(info)];
     for resource in &not_joined {
@@ -57,6 +59,7 @@ pub(super) async fn status(app: &App<'_>, selected: &SelectedPlan) -> Result {
     }
     lines.push(String::new());
     lines.extend(hook_lines(&hooks));
+    lines.extend::<Vec<String>>(remote_lines);
     lines.extend(last_turn.map(|turn| turn_line(&history, turn)));
     if let Some(head) = head {
         let time = local_time(head.created_at);
@@ -70,6 +73,21 @@ pub(super) async fn status(app: &App<'_>, selected: &SelectedPlan) -> Result {
         lines.extend(change_lines(selected, unsaved).await?);
     }
     app.ui.result(&reply, || lines.join("\n"))
+}
+
+/// Each remote of the plan, with its line for people.
+#[cfg(feature = "remote")]
+async fn remotes(app: &App<'_>, selected: &SelectedPlan) -> Vec<(wire::PushStatus, String)> {
+    let statuses = app.context.push_statuses(selected).await.unwrap_or_else(|error| {
+        app.ui.note(&format!("Nothing is known of pushes: {}. {}", error.describe(), error.hint()));
+        Vec::new()
+    });
+    statuses.iter().map(|it| (replies::push_status(it), super::remotes::status_line(it))).collect()
+}
+
+#[cfg(not(feature = "remote"))]
+async fn remotes(_: &App<'_>, _: &SelectedPlan) -> Vec<(wire::PushStatus, String)> {
+    Vec::new()
 }
 
 fn hook_lines(hooks: &[HookState]) -> Vec<String> {

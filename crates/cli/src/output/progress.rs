@@ -48,6 +48,8 @@ impl ProgressBar {
             let verb = match phase {
                 Phase::Saving => "Saving",
                 Phase::Checking => "Checking",
+                Phase::Sending => "Sending",
+                Phase::Receiving => "Receiving",
                 _ => "Writing",
             };
             let message = format!("{verb}: {} entries, {}", HumanCount(entries), HumanBytes(bytes));

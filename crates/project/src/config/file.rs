@@ -22,11 +22,12 @@ use super::{
         parse_variable_name, parse_watch, set_retention,
     },
 };
-use crate::error::invalid_input;
+use crate::{error::invalid_input, root::PROJECT_FILE, surroundings::locate};
 
 const MAX_BYTES: u64 = 1 << 20;
 const SANDBOX_KEYS: [&str; 9] =
     ["strategy", "exclude", "include", "derived", "watch", "outside", "network", "publish", "hide"];
+const REMOTE_KEYS: [&str; 4] = ["url", "auto_push", "key_file", "encrypt"];
 const RESOURCE_KEYS: [&str; 7] =
     ["location", "type", "name", "strategy", "env", "password_env", "logins"];
 
@@ -78,6 +79,7 @@ impl ConfigFile {
             match key {
                 "sandbox" => self.merge_sandbox(config, item)?,
                 "hooks" => self.merge_hooks(config, item)?,
+                "remote" => self.merge_remote(config, item)?,
                 "retention" => retention = self.merge_retention(config, item)?,
                 _ => config.resources = self.resources(item)?,
             }
@@ -113,12 +115,35 @@ impl ConfigFile {
 
     fn merge_hooks(&self, config: &mut Config, table: &Item) -> Result<()> {
         for (key, item) in self.entries(table, "hooks", &["prompts"])? {
-            let keeps = item
-                .get_ref()
-                .as_bool()
-                .ok_or_else(|| self.wrong_type(item, key, "true or false"))?;
             // A project cannot have prompts kept that the user leaves out.
-            config.omits_prompts |= !keeps;
+            config.omits_prompts |= !self.boolean(item, key)?;
+        }
+        Ok(())
+    }
+
+    fn merge_remote(&self, config: &mut Config, table: &Item) -> Result<()> {
+        let remote = &mut config.remote;
+        let directory = self.path.parent().unwrap_or(&self.path);
+        for (key, item) in self.entries(table, "remote", &REMOTE_KEYS)? {
+            match key {
+                "url" => {
+                    remote.url = Some(self.string(item, key)?.to_owned());
+                    remote.url_directory = Some(directory.to_owned());
+                }
+                "auto_push" => remote.pushes_turns = self.boolean(item, key)?,
+                // Whoever wrote the project could otherwise have your files sent to them, readable.
+                _ if self.path.ends_with(PROJECT_FILE) => {
+                    let error = invalid_input(
+                        format!("a project cannot set `remote.{key}`"),
+                        "Put it in your own config file, ~/.config/retake/config.toml.",
+                    );
+                    return Err(self.with_position(error, item));
+                }
+                "key_file" => {
+                    remote.key_file = Some(locate(directory, self.string(item, key)?.as_ref()))
+                }
+                _ => remote.is_unencrypted = !self.boolean(item, key)?,
+            }
         }
         Ok(())
     }
@@ -243,6 +268,10 @@ impl ConfigFile {
         item.get_ref().as_str().ok_or_else(|| self.wrong_type(item, key, "text in quotes"))
     }
 
+    fn boolean(&self, item: &Item, key: &str) -> Result<bool> {
+        item.get_ref().as_bool().ok_or_else(|| self.wrong_type(item, key, "true or false"))
+    }
+
     /// What `parse` makes of a string.
     fn parsed<T>(&self, item: &Item, key: &str, parse: fn(&str) -> Result<T>) -> Result<T> {
         parse(self.string(item, key)?).map_err(|error| self.with_position(error, item))
@@ -310,7 +339,7 @@ fn read_start(path: &Path) -> io::Result<Vec<u8>> {
 }
 
 /// Decodes UTF-8, or the encoding that a byte order mark names.
-fn decode_text(bytes: &[u8]) -> Option<String> {
+pub(crate) fn decode_text(bytes: &[u8]) -> Option<String> {
     let utf16 = |rest: &[u8], to_unit: fn([u8; 2]) -> u16| {
         let (pairs, _odd_byte) = rest.as_chunks();
         let units: Vec<u16> = pairs.iter().copied().map(to_unit).collect();

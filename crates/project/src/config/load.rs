@@ -11,8 +11,8 @@ use super::{
 };
 use crate::root::PROJECT_FILE;
 
-const USER_TABLES: [&str; 3] = ["sandbox", "hooks", "retention"];
-const PROJECT_TABLES: [&str; 4] = ["sandbox", "resource", "hooks", "retention"];
+const USER_TABLES: [&str; 4] = ["sandbox", "hooks", "retention", "remote"];
+const PROJECT_TABLES: [&str; 5] = ["sandbox", "resource", "hooks", "retention", "remote"];
 
 impl Config {
     /// Reads every source. `directory` is the one that has the project's `retake.toml`.

@@ -9,8 +9,10 @@ mod values;
 mod variables;
 
 pub(crate) use environment::{password_from, project_variable};
+#[cfg(feature = "remote")]
+pub(crate) use file::decode_text;
 pub(crate) use file::read_text;
 pub(crate) use settings::RememberedRetention;
-pub use settings::{Config, ConfiguredResource, Login};
+pub use settings::{Config, ConfiguredResource, Login, RemoteSettings};
 pub(crate) use values::{parse_built_in, set_retention};
 pub(crate) use variables::{Variables, merge_variables, process_variable};

@@ -22,10 +22,27 @@ pub struct Config {
     pub policy: Policy,
     /// Whether the hook leaves the text of prompts out of checkpoints.
     pub omits_prompts: bool,
+    /// Where plans are pushed to, and how.
+    pub remote: RemoteSettings,
     /// The `[[resource]]` tables.
     pub resources: Vec<ConfiguredResource>,
     /// What a plan that is made under this config remembers of it.
     pub(crate) retention: RememberedRetention,
+}
+
+/// The `[remote]` table.
+#[derive(Debug, Default)]
+pub struct RemoteSettings {
+    /// The default remote.
+    pub url: Option<String>,
+    /// Where a relative path in `url` starts, if not at the current directory.
+    pub url_directory: Option<PathBuf>,
+    /// Whether the hook pushes the project after each turn.
+    pub pushes_turns: bool,
+    /// The file that has the password.
+    pub key_file: Option<PathBuf>,
+    /// Whether encryption is switched off.
+    pub is_unencrypted: bool,
 }
 
 /// One `[[resource]]` table.

@@ -61,12 +61,9 @@ pub(super) fn parse_variable_name(value: &str) -> Result<String> {
     Ok(value.to_owned())
 }
 
-pub(super) fn parse_keeps_prompts(value: &str) -> Result<bool> {
+pub(super) fn parse_boolean(key: &str, value: &str) -> Result<bool> {
     value.trim().to_lowercase().parse().map_err(|_| {
-        invalid_input(
-            format!("unknown value `{value}` for `hooks.prompts`"),
-            "Write `true` or `false`.",
-        )
+        invalid_input(format!("unknown value `{value}` for `{key}`"), "Write `true` or `false`.")
     })
 }
 

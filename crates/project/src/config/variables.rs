@@ -1,14 +1,14 @@
-//! Reading the `RETAKE_SANDBOX_*`, `RETAKE_HOOKS_*` and `RETAKE_RETENTION_*` variables.
+//! Reading the `RETAKE_SANDBOX_*`, `RETAKE_HOOKS_*`, `RETAKE_REMOTE_*` and `RETAKE_RETENTION_*` variables.
 
 use std::env;
 
 use retake::Result;
 
 use super::{
-    settings::{Config, RetentionValues},
+    settings::{Config, RemoteSettings, RetentionValues},
     values::{
-        RETENTION_KEYS, parse_built_in, parse_hidden, parse_keeps_prompts, parse_network,
-        parse_outside, parse_port, parse_watch, set_retention,
+        RETENTION_KEYS, parse_boolean, parse_built_in, parse_hidden, parse_network, parse_outside,
+        parse_port, parse_watch, set_retention,
     },
 };
 
@@ -48,7 +48,7 @@ pub(crate) fn merge_variables(
     let name = "RETAKE_HOOKS_PROMPTS";
     if let Some(value) = get(name) {
         config.omits_prompts |=
-            !parse_keeps_prompts(&value).map_err(|error| error.with_context(name))?;
+            !parse_boolean("hooks.prompts", &value).map_err(|error| error.with_context(name))?;
     }
     let surroundings = &mut config.surroundings;
     let name = "RETAKE_SANDBOX_OUTSIDE";
@@ -70,6 +70,7 @@ pub(crate) fn merge_variables(
     for path in split_list(&get(name).unwrap_or_default()) {
         surroundings.hide.push(parse_hidden(&path).map_err(|error| error.with_context(name))?);
     }
+    merge_remote(&mut config.remote, &get)?;
 
     let mut retention = RetentionValues::new();
     for key in RETENTION_KEYS {
@@ -81,6 +82,26 @@ pub(crate) fn merge_variables(
         }
     }
     Ok(retention)
+}
+
+fn merge_remote(remote: &mut RemoteSettings, get: Variables) -> Result<()> {
+    if let Some(url) = get("RETAKE_REMOTE_URL") {
+        remote.url = Some(url);
+        remote.url_directory = None;
+    }
+    if let Some(path) = get("RETAKE_REMOTE_KEY_FILE") {
+        remote.key_file = Some(path.trim_end_matches(['\r', '\n']).into());
+    }
+    let boolean = |name: &str, key| {
+        get(name).map(|value| parse_boolean(key, &value).map_err(|error| error.with_context(name)))
+    };
+    if let Some(pushes) = boolean("RETAKE_REMOTE_AUTO_PUSH", "remote.auto_push") {
+        remote.pushes_turns = pushes?;
+    }
+    if let Some(encrypts) = boolean("RETAKE_REMOTE_ENCRYPT", "remote.encrypt") {
+        remote.is_unencrypted = !encrypts?;
+    }
+    Ok(())
 }
 
 fn split_list(value: &str) -> Vec<String> {

@@ -185,6 +185,10 @@ async fn save(context: &ProjectContext, call: &HookCall, workplace: &Workplace) 
         keeps_prompts: moment == Moment::Prompt && keeps_prompts(&project),
     };
     context.save_for(&workplace.plan, &tracked).await?;
+    #[cfg(feature = "remote")]
+    if matches!(moment, Moment::TurnEnded | Moment::TurnCutShort) {
+        context.push_after_turn(&workplace.plan).await;
+    }
     if !matches!(moment, Moment::BeforeStep | Moment::AfterStep) {
         return Ok(());
     }

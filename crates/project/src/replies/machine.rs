@@ -1,6 +1,8 @@
 //! This build, this machine and its store.
 
-use retake::{Collected, Error, Resource, SUPPORT_TABLE, SandboxFactory, Support, Verification};
+use retake::{
+    Collected, Error, Repaired, Resource, SUPPORT_TABLE, SandboxFactory, Support, Verification,
+};
 use retake_wire as wire;
 
 use super::encoding::{EncodedText, optional_id};
@@ -59,6 +61,19 @@ pub fn verification(verification: &Verification) -> wire::Verification {
         leftover_bytes: verification.leftover_bytes,
         objects: verification.objects,
         ok: verification.damage.is_empty(),
+    }
+}
+
+/// What a repair has done, with the `fetched_objects` that came from remotes.
+pub fn repaired(repaired: &Repaired, fetched_objects: u64) -> wire::Repaired {
+    let wire::Verification { damage, ok, .. } = verification(&repaired.verification);
+    wire::Repaired {
+        damage,
+        fetched_objects,
+        found_objects: repaired.found_objects,
+        notes: repaired.notes.clone(),
+        ok,
+        restored_catalog: repaired.restored_catalog,
     }
 }
 

@@ -7,6 +7,8 @@ mod history;
 mod machine;
 mod plans;
 mod processes;
+#[cfg(feature = "remote")]
+mod remotes;
 mod sql;
 
 pub use changes::{
@@ -16,7 +18,9 @@ pub use encoding::EncodedText;
 pub(crate) use encoding::timestamp;
 pub use failure::failure;
 pub use history::{bisected, log, turn};
-pub use machine::{check, collected, doctor, strategies, verification};
+pub use machine::{check, collected, doctor, repaired, strategies, verification};
 pub use plans::{PlanSizes, checkpoint, exported, plan, plan_list, sandbox_path, status};
 pub use processes::{ports, processes};
+#[cfg(feature = "remote")]
+pub use remotes::{push_status, pushed, remote_collected, remote_plans, remote_verification};
 pub use sql::sql;

@@ -18,6 +18,7 @@ mod large_objects;
 mod lexer;
 mod merge;
 mod names;
+mod new_original;
 mod other_connections;
 mod outline;
 mod pg_dump;
@@ -59,10 +60,10 @@ use properties::DatabaseProperties;
 use query::{major_version, select_json};
 pub use redirect::relay;
 use retake_sandbox_core::{
-    Error, ErrorKind, Redirect, ResourceType, Result, Rows, SandboxRecord, SandboxRequest,
-    SandboxStrategy, SavedState, Side, Value, text,
+    Error, ErrorKind, NewOriginal, Redirect, Resource, ResourceType, Result, Rows, SandboxRecord,
+    SandboxRequest, SandboxStrategy, SavedState, Side, Value, text,
 };
-use retake_store::{read_note, write_note};
+use retake_store::{Store, read_note, write_note};
 use retake_tree_store::ThreeWay;
 use rewrite::Rewrite;
 use server::{MONETARY_LOCALE, Server};
@@ -215,6 +216,18 @@ impl Strategy for Postgres {
             build::drop_database(&mut server.admin()?, &clone_name(&context.record))?;
         }
         Ok(())
+    }
+
+    fn has_original(&self, resource: &Resource) -> Result<Option<bool>> {
+        new_original::exists(resource).map(Some)
+    }
+
+    fn make_original(&self, store: &Store, request: &NewOriginal) -> Result<Vec<String>> {
+        new_original::make(store, request)
+    }
+
+    fn adopt_state(&self, record: &SandboxRecord, state: &mut SavedState) {
+        ServerId::of(&record.data).replace_in(&mut state.data);
     }
 
     /// In place, a dropped database does not mean a lost sandbox: it is a state like any other,

@@ -154,6 +154,27 @@ impl DatabaseProperties {
         Self { locale: other.locale.clone(), ..self.clone() }
     }
 
+    /// The properties for a new database of `owner`, on a server that has these `roles`.
+    pub(super) fn on_another_server(&self, owner: &str, roles: &[String]) -> Self {
+        let mut properties = self.clone();
+        if !roles.contains(&properties.owner) {
+            properties.owner = owner.to_owned();
+        }
+        properties.tablespace = None;
+        let is_known = |role: &Option<String>| role.iter().all(|role| roles.contains(role));
+        if let Some(grants) = &mut properties.grants {
+            grants.retain(|grant| is_known(&grant.role));
+        }
+        properties.settings.retain(|setting| is_known(&setting.role));
+        properties
+    }
+
+    /// Whether anyone who may log in may connect to it.
+    pub(super) fn is_open_to_public(&self) -> bool {
+        let opens = |grant: &Grant| grant.role.is_none() && grant.privilege == "CONNECT";
+        self.grants.as_ref().is_none_or(|grants| grants.iter().any(opens))
+    }
+
     pub(super) fn is_template(&self) -> bool {
         self.is_template
     }

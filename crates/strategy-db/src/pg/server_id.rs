@@ -43,6 +43,14 @@ impl ServerId {
         }
     }
 
+    /// Like [`Self::record_in`], but no other identifier stays if this one is unknown.
+    pub(super) fn replace_in(&self, data: &mut Value) {
+        if let Some(fields) = data.as_object_mut() {
+            fields.remove(KEY);
+        }
+        self.record_in(data);
+    }
+
     /// Whether both are known, and differ.
     pub(super) fn differs_from(&self, other: &Self) -> bool {
         matches!((&self.0, &other.0), (Some(own), Some(other)) if own != other)

@@ -8,6 +8,7 @@ mod error;
 mod evidence;
 mod image;
 mod merge;
+mod new_original;
 mod pages;
 mod restore;
 mod row_text;
@@ -30,10 +31,10 @@ use error::SqliteResult;
 use image::Image;
 use retake_confine::COVER_PREFIX;
 use retake_sandbox_core::{
-    Error, ErrorKind, IoContext, Location, Mount, ResourceType, Result, Rows, SandboxRecord,
-    SandboxRequest, SandboxStrategy, SavedState, Side, Value, text,
+    Error, ErrorKind, IoContext, Location, Mount, NewOriginal, Resource, ResourceType, Result,
+    Rows, SandboxRecord, SandboxRequest, SandboxStrategy, SavedState, Side, Value, text,
 };
-use retake_store::{create_durable_directory, database::sidecars, random, read_note};
+use retake_store::{Store, create_durable_directory, database::sidecars, random, read_note};
 use retake_tree_store::is_directory;
 use scratch::ScratchCopy;
 use statements::Session;
@@ -131,6 +132,15 @@ impl Strategy for Sqlite {
             record.not_covered.push(UNAPPLIED_SETTINGS.to_owned());
         }
         Ok(record)
+    }
+
+    fn has_original(&self, resource: &Resource) -> Result<Option<bool>> {
+        Ok(Some(require_path(&resource.location)?.symlink_metadata().is_ok()))
+    }
+
+    fn make_original(&self, store: &Store, request: &NewOriginal) -> Result<Vec<String>> {
+        new_original::make(store, require_path(&request.resource.location)?, &request.state)?;
+        Ok(Vec::new())
     }
 
     fn create(&self, context: &DatabaseContext, from: Option<&SavedState>) -> Result<SavedState> {

@@ -3,13 +3,14 @@
 use std::{ffi::OsStr, sync::Arc};
 
 use retake_sandbox_core::{
-    Backend, Location, ResourceType, Result, SUPPORT_TABLE, Sandbox, SandboxRecord, SandboxRequest,
-    SandboxStrategy, SavedState, async_trait,
+    Backend, Location, NewOriginal, Resource, ResourceType, Result, SUPPORT_TABLE, Sandbox,
+    SandboxRecord, SandboxRequest, SandboxStrategy, SavedState, async_trait,
 };
 use retake_store::Store;
 
 use super::{
-    backend::DirectoryBackend, context::path_of, opened::DirectorySandbox, transition::restore,
+    backend::DirectoryBackend, context::path_of, new_original, opened::DirectorySandbox,
+    transition::restore,
 };
 use crate::{Coverage, forget_directory, repositories::snapshot_to_write_out};
 
@@ -70,6 +71,18 @@ impl Backend for DirectoryBackend {
 
     async fn open(&self, record: &SandboxRecord) -> Result<Box<dyn Sandbox>> {
         Ok(Box::new(DirectorySandbox { backend: self.clone(), record: record.clone() }))
+    }
+
+    async fn has_original(&self, resource: &Resource) -> Result<Option<bool>> {
+        let path = path_of(&resource.location)?.to_owned();
+        self.store.run(move |_| new_original::exists(&path).map(Some)).await
+    }
+
+    async fn make_original(&self, request: NewOriginal) -> Result<Vec<String>> {
+        let make = move |store: &Store| {
+            new_original::make(store, path_of(&request.resource.location)?, &request.state)
+        };
+        self.store.run(make).await.map(|()| Vec::new())
     }
 
     async fn set_aside(&self, record: &SandboxRecord) -> Result<()> {

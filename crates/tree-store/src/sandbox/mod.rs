@@ -15,6 +15,7 @@ mod lifecycle;
 mod links_out;
 mod missing_root;
 mod native_snapshot;
+mod new_original;
 mod opened;
 mod protected;
 mod saved_merge;

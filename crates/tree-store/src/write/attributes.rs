@@ -1,11 +1,12 @@
 //! Setting owner, extended attributes, time and mode.
 
-use std::{fs::File, io};
+use std::{fs::File, io, path::Path};
 
 use retake_os::{
     self as os, Errno,
     fs::{FileType, Stat},
 };
+use retake_sandbox_core::IoContext;
 use retake_store::tree::{Attributes, Time};
 
 use super::losses::Loss;
@@ -61,6 +62,17 @@ pub(super) fn set(
 
     losses.extend(set_time_and_mode(file, mtime, mode)?);
     Ok(losses)
+}
+
+/// Gives the directory at `path` as much of `attributes` as this user may set.
+pub(crate) fn set_root_attributes(
+    path: &Path,
+    attributes: &Attributes,
+) -> retake_sandbox_core::Result<()> {
+    let directory = File::open(path).context("open", path)?;
+    set(&directory, attributes, Some(attributes.mtime))
+        .map(drop)
+        .context("set the attributes of", path)
 }
 
 fn set_time_and_mode(file: &File, mtime: Option<Time>, mode: u32) -> io::Result<Option<Loss>> {

@@ -24,6 +24,7 @@ mod swap;
 mod sync;
 mod times;
 
+pub(crate) use attributes::set_root_attributes;
 pub(crate) use build::refill;
 pub use build::{Origin, populate};
 pub use check::{DatabaseFile, refuse_open_databases};

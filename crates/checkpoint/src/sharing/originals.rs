@@ -1,0 +1,194 @@
+//! Finding the originals of a pulled plan, and making those that do not exist.
+
+use std::path::{Path, PathBuf};
+
+use retake_sandbox_core::{
+    Error, ErrorKind, MovedDirectory, NewOriginal, Resource, ResourceType, Result, SandboxStrategy,
+    SavedState, text,
+};
+use retake_store::{blocking, read_note, remove_tree, write_note};
+
+use super::{
+    destinations::{Destination, unplaced},
+    history::{History, PushedResource},
+    push::{host, without_passwords},
+};
+use crate::{
+    context::Context,
+    home::{Lock, lock},
+    model::detect,
+    operations::ArrivingResource,
+};
+
+/// A resource of a pulled plan, on this machine.
+pub(super) struct Original {
+    pub(super) resource: Resource,
+    follows: Option<usize>,
+    exists: bool,
+    /// Whether it is the one that the plan was first made for.
+    is_home: bool,
+    /// The state that this pull makes it in, or that one which was cut short has made it in.
+    made_in: Option<SavedState>,
+}
+
+impl Original {
+    pub(super) fn is_made(&self) -> bool {
+        self.made_in.is_some()
+    }
+
+    /// `first` is its state in the plan's base.
+    pub(super) fn arriving(&self, pushed: &PushedResource, first: SavedState) -> ArrivingResource {
+        let merge_base = match &self.made_in {
+            Some(state) => state.clone(),
+            None if self.is_home => pushed.home.base.clone(),
+            // All that can be taken for granted of a stranger is where the plan began.
+            None => first,
+        };
+        ArrivingResource { merge_base, home: (!self.is_home).then(|| pushed.home.clone()) }
+    }
+}
+
+/// Says that a pull is making the original, or has made it and has not made its plan yet.
+fn note_of(context: &Context, resource: &Resource) -> PathBuf {
+    let lock = lock::original_file(context.home(), &resource.location);
+    context.home().join("pulls").join(lock.file_name().unwrap_or_default())
+}
+
+/// Keeps other operations of this store from making or writing these originals.
+pub(super) async fn lock_all(context: &Context, destinations: &[Destination]) -> Result<Vec<Lock>> {
+    let file = |it: &Destination| lock::original_file(context.home(), &it.resource.location);
+    let mut files: Vec<PathBuf> = destinations.iter().map(file).collect();
+    files.sort();
+    files.dedup();
+    let mut locks = Vec::new();
+    for file in files {
+        locks.push(Lock::take(file, "an original of the plan").await?);
+    }
+    Ok(locks)
+}
+
+/// Looks at each destination.
+pub(super) async fn find(
+    context: &Context,
+    history: &History,
+    destinations: Vec<Destination>,
+) -> Result<Vec<Original>> {
+    let host = host()?;
+    let mut originals = Vec::new();
+    for (pushed, Destination { resource, follows }) in history.resources.iter().zip(destinations) {
+        let is_home = pushed.home.host == host
+            && pushed.home.location == without_passwords(&resource.location);
+        let backend = context.registry.find(&resource.resource_type, &SandboxStrategy::Snapshot)?;
+        let found = backend.has_original(&resource).await;
+        let exists = match found.map_err(|error| error.with_resource(&resource.name))? {
+            Some(exists) => exists,
+            None if is_home => true,
+            None => return Err(cannot_move(pushed)),
+        };
+        let state = state_to_make(history, originals.len());
+        let path = note_of(context, &resource);
+        let noted: Option<SavedState> = blocking(move || read_note(&path)).await?;
+        let made_in = (!exists || noted.as_ref() == Some(&state)).then_some(state);
+        originals.push(Original { resource, follows, exists, is_home, made_in });
+    }
+    for (pushed, original) in history.resources.iter().zip(&originals) {
+        // Only the manifest has named that path in a directory of the user's.
+        if !original.exists && original.follows.is_some_and(|outer| !originals[outer].is_made()) {
+            return Err(unplaced(pushed));
+        }
+    }
+    Ok(originals)
+}
+
+/// What an original here starts as: the plan's own, as far as that was known.
+fn state_to_make(history: &History, index: usize) -> SavedState {
+    let head = &history.checkpoints[history.position_of_head()];
+    match &head.bases.originals {
+        _ if history.in_place => head.sandboxes[index].state.clone(),
+        Some(update) if update.applies.is_empty() => update.states[index].clone(),
+        _ => history.resources[index].home.base.clone(),
+    }
+}
+
+fn cannot_move(PushedResource { name, resource_type, home, .. }: &PushedResource) -> Error {
+    let message = format!(
+        "`{name}` is of type {resource_type}, so it can be pulled only to {} on {}",
+        home.location,
+        text::escape(&home.host)
+    );
+    Error::new(ErrorKind::Unsupported, message)
+        .with_resource(name)
+        .with_hint(format!("Leave it out with `--without {}`.", text::shell_word(name)))
+}
+
+/// Makes the originals that do not exist. The directories come first, since the others may lie in
+/// them or mount them.
+pub(super) async fn make_missing(
+    context: &Context,
+    history: &History,
+    originals: &mut [Original],
+) -> Result<()> {
+    let mut directories = Vec::new();
+    for (pushed, original) in history.resources.iter().zip(&*originals) {
+        if pushed.resource_type.is_directory()
+            && let Some(from) = pushed.home.location.as_path()
+            && let Some(to) = original.resource.location.as_path()
+        {
+            directories.push(MovedDirectory { from: from.to_owned(), to: to.to_owned() });
+        }
+    }
+    let mut order: Vec<(usize, &mut Original)> = originals.iter_mut().enumerate().collect();
+    order.sort_by_key(|(_, original)| !original.resource.resource_type.is_directory());
+    for (index, original) in order {
+        if let Some(state) = original.made_in.clone().filter(|_| !original.exists) {
+            let saved =
+                history.checkpoints.iter().rev().map(|it| it.sandboxes[index].state.clone());
+            let other_states = saved.chain([history.resources[index].home.base.clone()]).collect();
+            let resource = original.resource.clone();
+            let request =
+                NewOriginal { resource, state, other_states, directories: directories.clone() };
+            make(context, request)
+                .await
+                .map_err(|error| error.with_resource(&original.resource.name))?;
+        }
+        settle_type(original).await?;
+    }
+    Ok(())
+}
+
+async fn make(context: &Context, request: NewOriginal) -> Result<()> {
+    let resource = request.resource.clone();
+    let (path, state) = (note_of(context, &resource), request.state.clone());
+    let _writing = context.store.interrupt().needs_cleanup();
+    blocking(move || write_note(&path, &state)).await?;
+    let backend = context.registry.find(&resource.resource_type, &SandboxStrategy::Snapshot)?;
+    let notes = backend.make_original(request).await?;
+    context.notice(&format!("Made `{}` at {}.", resource.name, resource.location));
+    notes.iter().for_each(|note| context.notice(note));
+    Ok(())
+}
+
+/// A directory may be a checkout or a mount's root here, and not have been one there.
+async fn settle_type(original: &mut Original) -> Result<()> {
+    let is_made = original.is_made();
+    let resource = &mut original.resource;
+    let Some(path) = resource.location.as_path().map(Path::to_owned) else { return Ok(()) };
+    if !resource.resource_type.is_directory() {
+        return Ok(());
+    }
+    resource.resource_type = detect(&path).await?.resource_type;
+    // A worktree would be registered in whichever repository the manifest's `.git` leads to.
+    let is_whole = path.join(".git").symlink_metadata().is_ok_and(|found| found.is_dir())
+        && !path.join(".git/commondir").exists();
+    if is_made && !is_whole && resource.resource_type == ResourceType::GitCheckout {
+        resource.resource_type = ResourceType::FsDirectory;
+    }
+    Ok(())
+}
+
+/// Called once the plan is made. From then on, these are originals like any other.
+pub(super) async fn finish(context: &Context, originals: &[Original]) -> Result<()> {
+    let made = originals.iter().filter(|original| original.is_made());
+    let notes: Vec<PathBuf> = made.map(|original| note_of(context, &original.resource)).collect();
+    blocking(move || notes.iter().try_for_each(|note| remove_tree(note))).await
+}
