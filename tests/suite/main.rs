@@ -54,6 +54,8 @@ mod outside;
 mod quick;
 #[cfg(all(feature = "git", feature = "db", feature = "container", feature = "mcp"))]
 mod release;
+#[cfg(all(feature = "remote", feature = "fs", feature = "git", feature = "db"))]
+mod remotes;
 #[cfg(all(feature = "fs", feature = "git", feature = "sqlite"))]
 mod store;
 #[cfg(feature = "fs")]
@@ -136,6 +138,8 @@ fn all_tests() -> Vec<Trial> {
         subplans::tests(),
         #[cfg(all(feature = "fs", feature = "git", feature = "db", feature = "container"))]
         compose::tests(),
+        #[cfg(all(feature = "remote", feature = "fs", feature = "git", feature = "db"))]
+        remotes::tests(),
         decoders::tests(),
         support_table::tests(),
         line_merge::tests(),

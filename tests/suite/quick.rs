@@ -35,6 +35,7 @@ const CHOSEN: &[&str] = &[
     "outside::capture::ordinary::",
     "release::programs::",
     "release::surface::",
+    "remotes::files::",
     "store::catalog_loss::",
     "store::damage::",
     "store::formats::",

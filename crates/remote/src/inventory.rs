@@ -9,7 +9,7 @@ use std::{
 
 use rayon::prelude::*;
 use retake_sandbox_core::{ContentId, Error, Phase, Result};
-use retake_store::{Packed, entries_of, lock};
+use retake_store::{Packed, entries_of, fault, lock};
 
 use crate::{
     Connection,
@@ -222,6 +222,7 @@ impl Inventory<'_> {
     fn read_span(&self, span: Span, receive: Receiver) -> Result<Shortfall> {
         let Span { bundle, range, rows } = span;
         let Bundle { name, seal, .. } = &self.bundles[bundle as usize];
+        fault::point("read a bundle")?;
         let Some(bytes) = self.connection.bucket.read_range(&name.path(), range.clone())? else {
             return Ok(Shortfall { bundle, is_gone: true, rows });
         };

@@ -1,17 +1,18 @@
 //! Running the real Claude Code, Codex and Copilot CLI against a scripted model, in a network that has nothing
 //! but the agent and the model.
 
-use std::{fs, path::PathBuf, process::Command, thread};
+use std::{fs, path::PathBuf, thread};
 
 use rustix::{
     fs::CWD,
     mount::{MountFlags, MoveMountFlags, OpenTreeFlags, mount, move_mount, open_tree},
-    thread::{UnshareFlags, unshare_unsafe},
 };
 use serde_json::json;
 
 use super::scripted_model::{Call, Model};
-use crate::support::{Output, World, capture, require_mounts, require_program, require_tool, word};
+use crate::support::{
+    Output, World, capture, enter_namespaces, require_mounts, require_program, require_tool, word,
+};
 
 /// Gives each agent the model, a made-up key and folders in the world, and turns off all that
 /// would call their makers.
@@ -151,15 +152,6 @@ impl Agent {
         let python = fs::read_dir(require_tool("agents").join("lib")).unwrap().next().unwrap();
         python.unwrap().path().join("site-packages").join(inside)
     }
-}
-
-/// Moves this thread, with the threads and programs that it starts, into a network that has only a
-/// loopback interface of its own, and gives it mounts of its own.
-#[allow(unsafe_code)]
-fn enter_namespaces() {
-    // SAFETY: this does not unshare the descriptor table, which is the call's only hazard.
-    unsafe { unshare_unsafe(UnshareFlags::NEWNET | UnshareFlags::NEWNS) }.unwrap();
-    capture(Command::new("busybox").args(["ip", "link", "set", "lo", "up"]), "ip").exits(0);
 }
 
 /// Covers `/tmp` with an empty one that has only the directories that are `needed`. The agents

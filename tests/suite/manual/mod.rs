@@ -177,11 +177,12 @@ fn named_commands_and_options_exist() {
         for span in prose.chain(synopses.lines()) {
             let mut words = span.split([' ', '[', ']']).filter(|word| !word.is_empty()).peekable();
             let options = match words.peek().copied() {
-                Some("retake" | "plan" | "hook") => {
+                Some("retake" | "plan" | "hook" | "remote") => {
                     words.next_if_eq(&"retake");
                     let mut name = "retake".to_owned();
                     while let Some(word) = words.next_if(|word| {
-                        ["retake", "retake-plan", "retake-hook"].contains(&name.as_str())
+                        ["retake", "retake-plan", "retake-hook", "retake-remote"]
+                            .contains(&name.as_str())
                             && word.starts_with(char::is_lowercase)
                     }) {
                         name = format!("{name}-{word}");

@@ -7,6 +7,7 @@ mod disks;
 mod formats;
 mod ownership;
 mod records;
+mod repair;
 mod retention;
 mod system_calls;
 mod unknown_plans;
@@ -24,6 +25,7 @@ pub(crate) fn tests() -> Vec<Trial> {
         disks::tests(),
         formats::tests(),
         records::tests(),
+        repair::tests(),
         retention::tests(),
         system_calls::tests(),
         waiting::tests(),

@@ -14,7 +14,7 @@ mod world;
 
 pub(crate) use disk_usage::disk_usage;
 pub(crate) use faults::{AFTER_WRITING, BEFORE_WRITING, failing, killed_at, paused_at};
-pub(crate) use networks::require_private_networks;
+pub(crate) use networks::{enter_namespaces, require_private_networks};
 pub(crate) use output::{Output, capture, changes, text};
 pub(crate) use process::{is_root, prepare};
 use proptest::test_runner::{Config, RngSeed};

@@ -1,10 +1,13 @@
-//! What `--network private` needs.
+//! What `--network private` needs, and a network with nothing else in it.
 
-use std::{fs, os::unix::fs::PermissionsExt, path::Path, sync::Once};
+use std::{fs, os::unix::fs::PermissionsExt, path::Path, process::Command, sync::Once};
 
-use rustix::fs::{CWD, FileType, Mode, makedev, mknodat};
+use rustix::{
+    fs::{CWD, FileType, Mode, makedev, mknodat},
+    thread::{UnshareFlags, unshare_unsafe},
+};
 
-use super::{World, is_root, require_mounts, require_program};
+use super::{World, capture, is_root, require_mounts, require_program};
 
 /// Some machines keep the tunnel device for root. The tests have a mount namespace of their own, and
 /// put one there that anyone may open.
@@ -28,4 +31,13 @@ pub(crate) fn require_private_networks(world: &World) {
         });
     }
     world.require("--network private");
+}
+
+/// Moves this thread, with the threads and programs that it starts, into a network that has only a
+/// loopback interface of its own, and gives it mounts of its own.
+#[allow(unsafe_code)]
+pub(crate) fn enter_namespaces() {
+    // SAFETY: this does not unshare the descriptor table, which is the call's only hazard.
+    unsafe { unshare_unsafe(UnshareFlags::NEWNET | UnshareFlags::NEWNS) }.unwrap();
+    capture(Command::new("busybox").args(["ip", "link", "set", "lo", "up"]), "ip").exits(0);
 }

@@ -79,6 +79,24 @@ pub(super) const OPERATIONS: &[Operation] = &[
         keeps_state: true,
         ..USUAL
     },
+    #[cfg(feature = "remote")]
+    Operation {
+        name: "push",
+        command: "exec retake plan push p $REMOTE",
+        again: "retake remote verify $REMOTE; noise",
+        side: "sandbox",
+        keeps_state: true,
+        ..USUAL
+    },
+    #[cfg(feature = "remote")]
+    Operation {
+        name: "pull",
+        set_up: "retake plan new $RESOURCES --name p; work sandbox; retake plan push p $REMOTE
+                 retake plan purge p --yes; retake gc",
+        command: "exec retake plan pull p $REMOTE $(places)",
+        again: "retake plan purge p --yes; retake gc",
+        ..USUAL
+    },
     Operation {
         name: "apply_into",
         set_up: "retake plan new $RESOURCES --name p; retake plan path p project > $ROOT/parent

@@ -84,6 +84,11 @@ litter() {
     sandbox
     for round in 1 2; do head -c 50000 /dev/urandom > $DIR/noise; retake plan checkpoint p; done
 }
+REMOTE="file://$ROOT/remote --no-encryption"
+places() {
+    echo --at project=$PROJECT ${OUT:+--outside capture} ${STACK:+--at $N=$N}
+    [ -z "$DB" ] || echo --at $DB --at $N-it=$N-it
+}
 remember() { ls $RETAKE_HOME/plans 2>/dev/null >> $ROOT/ids || true; }
 describe() {
     echo "== $1"; $1

@@ -6,6 +6,7 @@ mod growth;
 mod outside;
 mod python;
 mod race;
+mod remote;
 mod review;
 mod services;
 mod shell;
@@ -19,7 +20,7 @@ use shell::Shell;
 
 use crate::commands::{cargo, run};
 
-const SUITES: [Suite; 20] = [
+const SUITES: [Suite; 21] = [
     tree::SCAN,
     tree::SANDBOXES,
     tree::REUSE,
@@ -39,6 +40,7 @@ const SUITES: [Suite; 20] = [
     services::STACK,
     outside::CAPTURE,
     outside::REDIRECT,
+    remote::REMOTE,
     python::PYTHON,
 ];
 

@@ -15,6 +15,7 @@ use crate::commands::target_directory;
 /// What every script can call. `unpack DIR` makes the tree, and lists in `edited` ten files that
 /// are spread over it. `saved DIR` checks a new checkpoint of the plan `p` against the oracle.
 /// `start_postgres OPTIONS` starts the server that `$SERVER` and the `PG*` variables lead to.
+/// `start_minio` starts one that `$NEAR COMMAND` reaches, with the variables in the file `s3`.
 const FUNCTIONS: &str = r#"
 unpack() {
     if [ "$TREE" ]; then cp -a "$TREE" $1; else mkdir $1; tar xf /usr/src/linux-source-6.1.tar.xz -C $1 --strip-components 1; fi
@@ -33,6 +34,19 @@ start_postgres() {
     as_postgres pg_ctl -D data -l log -o "-p $PGPORT -k $PWD/server $1" -w start
 }
 stop_postgres() { as_postgres pg_ctl -D data -m immediate stop; }
+start_minio() {
+    export MINIO_ROOT_USER=bench MINIO_ROOT_PASSWORD=made-up-secret MINIO_UPDATE=off MINIO_BROWSER=off MINIO_CI_CD=on
+    unshare --net sh -c 'busybox ip link set lo up; exec "$0" server --quiet --address 127.0.0.1:9000 minio' \
+        ${RETAKE_TEST_TOOLS:-/opt/retake-test-tools}/minio/bin/minio > minio.log 2>&1 &
+    echo $! > minio.pid; echo none > prefix
+    cat > s3 <<'END'
+export NEAR="nsenter --net --target $(cat minio.pid)" AWS_ENDPOINT_URL=http://127.0.0.1:9000
+export AWS_ACCESS_KEY_ID=bench AWS_SECRET_ACCESS_KEY=made-up-secret RESTIC_PASSWORD=x RETAKE_REMOTE_PASSWORD=x
+export RESTIC_REPOSITORY=s3:$AWS_ENDPOINT_URL/bench/$(cat prefix)/restic RESTIC_CACHE_DIR=restic-cache
+export RETAKE_REMOTE_URL=s3://bench/$(cat prefix)/retake
+END
+    sleep 3
+}
 python_bench() { python/bin/python "$PYTHON_BENCH" $1; }
 accounts() { psql -XAt $1 -c 'COPY (TABLE pgbench_accounts ORDER BY aid) TO STDOUT' | md5sum | cut -c-32; }
 "#;

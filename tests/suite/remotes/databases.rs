@@ -1,0 +1,78 @@
+//! Databases go to another machine, and their work comes back.
+
+use libtest_mimic::Trial;
+
+use super::{ON_B, world_with};
+use crate::support::{
+    killed_at,
+    postgres::{self, Server},
+};
+
+pub(super) fn tests() -> Vec<Trial> {
+    tests![sqlite_rows_come_home, postgres_goes_to_another_server_and_comes_home]
+}
+
+const TABLE: &str = "CREATE TABLE item (id int PRIMARY KEY, name text); INSERT INTO item VALUES (1, 'old'), (2, 'old')";
+
+fn sqlite_rows_come_home() {
+    let world = world_with(&format!(
+        "sqlite3 app.db \"PRAGMA journal_mode = WAL; {TABLE}\"; retake plan new . app.db --name p
+         retake plan sql p \"INSERT INTO item VALUES (3, 'plan')\"; retake plan push p"
+    ));
+    world.sh(&format!(
+        "{ON_B}; retake plan pull p --at there; retake plan checkpoint p -m pulled
+         retake plan sql p 'DROP TABLE item'; retake plan rollback p pulled; retake plan fork p --name q
+         retake plan sql q \"UPDATE item SET name = 'away' WHERE id = 1\"; retake plan apply q; retake plan push q"
+    ));
+    let names = "'SELECT name FROM item ORDER BY id' | xargs";
+    assert_eq!(world.sh(&format!("sqlite3 $ROOT/there/app.db {names}")), "away old plan");
+    world.sh("sqlite3 app.db \"UPDATE item SET name = 'home' WHERE id = 2\"; retake plan pull q; retake plan apply q");
+    assert_eq!(world.sh(&format!("sqlite3 app.db {names}")), "away home plan");
+}
+
+fn postgres_goes_to_another_server_and_comes_home() {
+    let home = postgres::new_database(false);
+    let role = home.rsplit('/').next().unwrap();
+    let other = Server::start("", "host all all 127.0.0.1/32 trust");
+    let away = format!("postgres://postgres@127.0.0.1:{}/copy", other.port);
+    let mut world = world_with(&format!(
+        "psql -Xq {home} -c \"{TABLE}\"; retake plan new {home} --name p
+         retake plan sql p \"INSERT INTO item VALUES (3, 'plan')\"; retake plan push p"
+    ));
+    let databases = || {
+        other.administer(
+            "postgres",
+            "SELECT string_agg(datname, ' ' ORDER BY 1) FROM pg_database WHERE oid > 16383",
+        )
+    };
+    world
+        .run(&format!("{ON_B}; retake plan pull p"))
+        .exits(2)
+        .says(&format!("--at {role}=postgres://"));
+    world
+        .run(&format!("{ON_B}; retake plan pull p --at {away}"))
+        .exits(1)
+        .says(role)
+        .says("roles and extensions");
+    assert_eq!(databases(), "");
+
+    other.administer("postgres", &format!("CREATE ROLE {role}"));
+    world.variables.push(("RETAKE_HOME", format!("{}/state-b", world.root.display())));
+    killed_at(&world, "1:name a pulled database", &format!("plan pull p --at {away}"));
+    world.sh(&format!(
+        "retake plan pull p --at {away}; retake plan checkpoint p -m pulled
+         retake plan exec p -- psql -Xqc 'DROP TABLE item'; retake plan rollback p pulled
+         retake plan fork p --name q; retake plan discard p
+         retake plan sql q \"UPDATE item SET name = 'away' WHERE id = 1\"; retake plan apply q; retake plan push q"
+    ));
+    let names = "SELECT string_agg(name, ' ' ORDER BY id) FROM item";
+    assert_eq!(other.administer("copy", names), "away old plan");
+    assert_eq!(databases(), "copy");
+    // This store has all that the remote has, as plain text.
+    world.run("grep -r s3c $RETAKE_HOME").exits(1);
+
+    world.variables.pop();
+    postgres::administer(role, "UPDATE item SET name = 'home' WHERE id = 2");
+    world.sh("retake plan discard p; retake plan pull q; retake plan apply q");
+    assert_eq!(postgres::administer(role, names), "away home plan");
+}
