@@ -18,6 +18,7 @@ OUTCOMES = {
     "commands": {"app.py": "one\n"},
     "tool loop": {"app.py": "two\n", "NEWS": "Done\n"},
     "best of N": {"app.py": "two\n"},
+    "cluster": {"app.py": "two\n"},
 }
 
 
