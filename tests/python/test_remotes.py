@@ -5,7 +5,7 @@ import pickle
 import sqlite3
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import closing
 
 import psycopg
@@ -80,6 +80,26 @@ def test_attempts_come_back_in_order_and_one_may_fail(project, remote):
     found[2].plan.apply()
     assert sorted(it.read_text() for it in project.iterdir()) == ["ccc\n", "later\n"]
     assert len(retake.plans()) == 4
+
+
+class Odd(Exception):
+    def __init__(self, first, second):
+        super().__init__(first)
+
+
+def answer_badly(plan, raises):
+    plan.write_text("app.py", "two\n")
+    if raises:
+        raise Odd(1, 2)
+    return lambda: None
+
+
+def test_work_comes_back_even_if_its_answer_cannot(plan, remote):
+    with ProcessPoolExecutor(1) as executor:
+        found = retake.attempts(plan.push(remote), answer_badly, [True, False], executor=executor)
+    assert str(found[0].error) == "Odd(1)"
+    assert "pickle" in str(found[1].error)
+    assert [it.plan.read_text("app.py") for it in found] == ["two\n"] * 2
 
 
 def test_attempts_need_the_plan_before_they_start(plan, remote, tmp_path):

@@ -67,3 +67,13 @@ pub(crate) fn checkpoint(number: u64) -> Checkpoint {
         sandboxes: Vec::new(),
     }
 }
+
+/// An original on another machine.
+#[cfg(feature = "remote")]
+pub(crate) fn known_original(
+    location: retake_sandbox_core::Location,
+    base: SavedState,
+) -> crate::catalog::KnownOriginal {
+    let (plan, host) = (plan().id, "there".into());
+    crate::catalog::KnownOriginal { plan, host, location, base, updates: Vec::new() }
+}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import pickle
 import secrets
 import tempfile
 from collections.abc import Callable, Iterable
@@ -68,16 +69,19 @@ def attempts(
     batch = secrets.token_hex(3)
     pulling = Pulling(locations(at), [], start.checkpoint_id, None, False, outside)
     given = list(range(inputs) if isinstance(inputs, int) else inputs)
-    futures: list[Future[Attempt[T]]] = []
+    names: dict[Future[Attempt[T]], str] = {}
     try:
         for number, value in enumerate(given):
-            named = replace(pulling, name=f"attempt-{batch}-{number}")
-            futures.append(executor.submit(_work, start, named, function, value))
-        ended = {future: _bring_back(future, outside, home) for future in as_completed(futures)}
+            name = f"attempt-{batch}-{number}"
+            names[executor.submit(_work, start, replace(pulling, name=name), function, value)] = name
+        ended = {
+            future: _bring_back(future, replace(start, plan_id=names[future]), outside, home)
+            for future in as_completed(names)
+        }
     finally:
-        for future in futures:
+        for future in names:
             future.cancel()
-    return [replace(ended[future], input=value) for future, value in zip(futures, given, strict=True)]
+    return [replace(ended[future], input=value) for future, value in zip(names, given, strict=True)]
 
 
 def _pull(pushed: Pushed, pulling: Pulling, home: StrPath | None) -> Plan:
@@ -95,7 +99,7 @@ def _work(
         try:
             attempt = Attempt(None, value=function(plan, input))
         except Exception as error:
-            attempt = Attempt(None, error=error)
+            attempt = Attempt(None, error=_portable(error))
         plan.kill()
         try:
             pushed = plan.push(start.remote, key_file=start.key_file, encrypt=start.encrypt)
@@ -106,15 +110,26 @@ def _work(
     return replace(attempt, pushed=pushed)
 
 
-def _bring_back(future: Future[Attempt[T]], outside: str, home: StrPath | None) -> Attempt[T]:
+def _portable(error: Exception) -> Exception:
+    """An exception that cannot be unpickled would break a whole process pool."""
+    try:
+        pickle.loads(pickle.dumps(error))
+    except Exception:
+        return RuntimeError(repr(error))
+    return error
+
+
+def _bring_back(
+    future: Future[Attempt[T]], by_name: Pushed, outside: str, home: StrPath | None
+) -> Attempt[T]:
+    """`by_name` leads to work that was pushed although the worker's answer is lost."""
+    attempt: Attempt[T]
     try:
         attempt = future.result()
     except Exception as error:
-        return Attempt(None, error=error)
-    if attempt.pushed is None:
-        return attempt
+        attempt = Attempt(None, error=error)
     try:
-        plan = _pull(attempt.pushed, Pulling([], [], None, None, False, outside), home)
+        plan = _pull(attempt.pushed or by_name, Pulling([], [], None, None, False, outside), home)
     except RetakeError as error:
-        return replace(attempt, error=error)
+        return replace(attempt, error=error if attempt.pushed else attempt.error)
     return replace(attempt, plan=plan)

@@ -2,7 +2,6 @@
 
 use std::{ops::Range, path::PathBuf};
 
-use rayon::prelude::*;
 use retake_sandbox_core::{ContentId, IoContext, Phase, Result};
 use retake_store::{Packed, create_private_directory, random};
 
@@ -100,16 +99,16 @@ pub(crate) fn read_table(seal: &Seal, head: &[u8]) -> Option<Vec<Row>> {
 }
 
 /// Cuts objects, each with its stored length, into the groups that make one bundle each.
-pub(crate) fn group(objects: impl IntoIterator<Item = (ContentId, u32)>) -> Vec<Vec<ContentId>> {
-    let mut groups: Vec<Vec<ContentId>> = Vec::new();
+pub(crate) fn group<T>(objects: impl IntoIterator<Item = (T, u32)>) -> Vec<Vec<T>> {
+    let mut groups: Vec<Vec<T>> = Vec::new();
     let mut bytes = 0;
-    for (id, stored_length) in objects {
+    for (object, stored_length) in objects {
         let size = u64::from(stored_length) + (ROW_BYTES + TAG_BYTES) as u64;
         bytes += size;
         match groups.last_mut() {
-            Some(group) if bytes <= TARGET_BYTES => group.push(id),
+            Some(group) if bytes <= TARGET_BYTES => group.push(object),
             _ => {
-                groups.push(vec![id]);
+                groups.push(vec![object]);
                 bytes = size;
             }
         }
@@ -135,29 +134,19 @@ impl Connection {
         std::fs::write(&path, head).context("write", &path)
     }
 
-    /// Writes a bundle of each of the `groups`, side by side.
-    pub(crate) fn write_bundles(
-        &self,
-        claim: &ClaimId,
-        groups: &[Vec<ContentId>],
-        read: impl Fn(ContentId) -> Result<Packed> + Sync,
-    ) -> Result<Vec<Written>> {
-        groups.par_iter().with_max_len(1).map(|ids| self.write_bundle(claim, ids, &read)).collect()
-    }
-
     pub(crate) fn write_bundle(
         &self,
         claim: &ClaimId,
-        ids: &[ContentId],
-        mut read: impl FnMut(ContentId) -> Result<Packed>,
+        objects: impl ExactSizeIterator<Item = Result<(ContentId, Packed)>>,
     ) -> Result<Written> {
-        let name = BundleName::new(claim, ids.len())?;
+        let count = objects.len();
+        let name = BundleName::new(claim, count)?;
         let head_bytes = name.head_bytes() as usize;
         let (mut file, seal) = self.begin_file(&name.path())?;
         file.reserve_exact(TARGET_BYTES as usize + TAG_BYTES);
         file.resize(head_bytes, 0);
-        for (index, id) in ids.iter().enumerate() {
-            let Packed { length, stored } = read(*id)?;
+        for (index, object) in objects.enumerate() {
+            let (id, Packed { length, stored }) = object?;
             let row = [&id.0[..], &length.to_le_bytes(), &(stored.len() as u32).to_le_bytes()];
             file[HEADER_BYTES + index * ROW_BYTES..][..ROW_BYTES].copy_from_slice(&row.concat());
             seal.append(&mut file, &stored)?;
@@ -167,7 +156,7 @@ impl Connection {
         let bytes = file.len() as u64;
         self.bucket.write(&name.path(), file)?;
         self.cache_head(&name, &head)?;
-        self.store().report(Phase::Sending, ids.len() as u64, bytes)?;
+        self.store().report(Phase::Sending, count as u64, bytes)?;
         Ok(Written { name, bytes })
     }
 }

@@ -95,10 +95,11 @@ impl Connection {
         let Survey { inventory, kept, .. } = survey;
         let reached = inventory.walk_whole(&snapshots_of(kept))?;
         let live: Vec<ContentId> = reached.iter().flat_map(|reached| reached.all()).collect();
-        // Of several copies only one stays, so that one must be sound.
+        // Of several copies only one stays, so that one must be sound. Another may be the damaged
+        // one that a push has made up for, and its bundle has to go.
         let mut doubled = live.clone();
         doubled.retain(|id| inventory.copies_of(*id).len() > 1);
-        let lost = inventory.read(&doubled, &|_, _, _| Ok(()))?;
+        let lost = inventory.check_every_copy(&doubled)?;
         if reached.is_none() || !lost.is_empty() || kept.iter().any(|one| one.manifest.is_none()) {
             return Err(self.refusal(survey)?);
         }
@@ -203,10 +204,19 @@ impl Connection {
             claims.into_iter().partition(|found| now - found.time > LIFETIME.as_secs() as i64);
         doomed.retain(|bundle| !standing.iter().any(|found| keeps(found, &bundle.name)));
 
+        let condemned = claim::condemned(&standing);
         let known: Vec<&Version> =
             survey.kept.iter().chain(&survey.dropped).map(|one| &one.version).collect();
         for one in listed.iter().filter(|one| !known.contains(&&one.version)) {
             let Some(manifest) = &one.manifest else { return Err(self.busy()) };
+            // If another collection has moved its content, that may now be in a doomed bundle.
+            let is_in_place = |name: &String| {
+                !condemned.contains(name.as_str())
+                    && BundleName::parse(name).is_some_and(|name| present.contains_key(&name))
+            };
+            if !manifest.bundles.iter().all(is_in_place) {
+                return Err(self.busy());
+            }
             doomed.retain(|bundle| !manifest.bundles.contains(bundle.name.as_str()));
         }
         Ok(expired)
@@ -228,10 +238,11 @@ impl Connection {
             if !lost.is_empty() && inventory.is_outdated() {
                 return Err(self.busy());
             }
-            self.write_bundle(&own.id, &ids, |id| {
-                let packed = lock(&objects).remove(&id);
-                packed.ok_or_else(|| damaged(self.address(), "a plan has an unreadable object"))
-            })?;
+            let take = |id: &ContentId| match lock(&objects).remove(id) {
+                Some(packed) => Ok((*id, packed)),
+                None => Err(damaged(self.address(), "a plan has an unreadable object")),
+            };
+            self.write_bundle(&own.id, ids.iter().map(take))?;
         }
         Ok(())
     }

@@ -196,6 +196,13 @@ impl Inventory<'_> {
         Ok(lost)
     }
 
+    /// Reads every copy of the objects `ids`. Returns those that have no sound one.
+    pub(crate) fn check_every_copy(&mut self, ids: &[ContentId]) -> Result<Vec<ContentId>> {
+        let copies = ids.iter().flat_map(|id| self.copies_of(*id)).copied().collect();
+        self.read_copies(copies, &|_, _, _| Ok(()))?;
+        Ok(ids.iter().copied().filter(|id| self.best_copy(*id).is_none()).collect())
+    }
+
     /// Reads every copy of every object.
     pub(crate) fn read_everything(&mut self) -> Result<()> {
         self.read_copies(self.copies.clone(), &|_, _, _| Ok(())).map(drop)

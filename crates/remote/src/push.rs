@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 
 use rayon::prelude::*;
 use retake_sandbox_core::{ContentId, Error, ErrorKind, Result};
-use retake_store::with_readers;
+use retake_store::{Located, with_readers};
 
 use crate::{
     Connection, Manifest, Version,
-    bundle::{self, BundleName},
+    bundle::{self, BundleName, Written},
     claim::{self, Claim, OwnClaim},
     inventory::Tables,
     walk::{Reached, walk},
@@ -132,11 +132,16 @@ impl Connection {
         let Survey { mut bundles, missing } = survey;
         let store = self.store();
         // A pull reads the structure first, level by level, so that lies together and in order.
-        let mut objects = store.stored_lengths(&missing.structure)?;
-        objects.extend(store.stored_lengths_in_pack_order(&missing.chunks)?);
+        let mut objects = store.locate(&Vec::from_iter(missing.all()))?;
+        objects[missing.structure.len()..].sort_unstable_by_key(Located::position);
         let count = objects.len() as u64;
-        let written =
-            self.write_bundles(&claim.id, &bundle::group(objects), |id| store.get_packed(id))?;
+        let groups = bundle::group(objects.into_iter().map(|it| (it, it.stored_length())));
+        let write = |group: &Vec<Located>| {
+            let objects = group.iter().map(|object| Ok((object.id, store.get_packed(*object)?)));
+            self.write_bundle(&claim.id, objects)
+        };
+        let written: Vec<Written> =
+            groups.par_iter().with_max_len(1).map(write).collect::<Result<_>>()?;
         let mut bytes = claim.bytes + written.iter().map(|bundle| bundle.bytes).sum::<u64>();
         bundles.extend(written.into_iter().map(|bundle| bundle.name));
 

@@ -110,6 +110,11 @@ fn insert(db: &Transaction, objects: Vec<(ContentId, Place)>) -> rusqlite::Resul
     Ok(())
 }
 
+fn place_of(db: &Connection, id: ContentId) -> rusqlite::Result<Option<Place>> {
+    let sql = "SELECT pack, offset, stored_length, length FROM objects WHERE id = ?";
+    db.prepare_cached(sql)?.query_row([id.0], Place::read).optional()
+}
+
 impl Index {
     pub(super) fn open(path: PathBuf) -> Result<Self> {
         let connection = Mutex::new(database::open(&path, FORMAT_VERSION, SCHEMA)?);
@@ -139,8 +144,15 @@ impl Index {
     }
 
     pub(super) fn find(&self, id: ContentId) -> Result<Option<Place>> {
-        let sql = "SELECT pack, offset, stored_length, length FROM objects WHERE id = ?";
-        self.with(|db| db.prepare_cached(sql)?.query_row([id.0], Place::read).optional())
+        self.with(|db| place_of(db, id))
+    }
+
+    /// [`find`](Self::find) for each of `ids`. One transaction spares a file lock for each.
+    pub(super) fn find_all(&self, ids: &[ContentId]) -> Result<Vec<Option<Place>>> {
+        self.with(|db| {
+            let reading = db.transaction()?;
+            ids.iter().map(|id| place_of(&reading, *id)).collect()
+        })
     }
 
     pub(super) fn for_each(&self, mut visit: impl FnMut(ContentId, Place)) -> Result<()> {

@@ -44,7 +44,7 @@ pub use gc_roots::GcRoots;
 pub use graph::{Graph, Kind as ObjectKind, Reach, children_of};
 pub use notes::{clear_unfinished_notes, read_note, replace_file, require_note, write_note};
 pub use operation::{as_operation, is_stop_due, stopped_by};
-pub use packed::Packed;
+pub use packed::{Located, Packed};
 pub use scratch::Scratch;
 pub use snapshot::{Links, Snapshot, state_of};
 pub use store::{Settings, Store};

@@ -29,10 +29,29 @@ impl Packed {
     }
 }
 
+/// An object, and where the store had it when it was looked up.
+#[derive(Clone, Copy)]
+pub struct Located {
+    /// The object's id.
+    pub id: ContentId,
+    place: Place,
+}
+
+impl Located {
+    /// The length of its stored form.
+    pub fn stored_length(&self) -> u32 {
+        self.place.stored_length
+    }
+
+    /// Objects are quickest to read in the order of this key.
+    pub fn position(&self) -> impl Ord + use<> {
+        (self.place.pack, self.place.offset)
+    }
+}
+
 impl Store {
     /// Reads an object in its stored form, and checks it against its id.
-    pub fn get_packed(&self, id: ContentId) -> Result<Packed> {
-        let place = self.place_of(id)?;
+    pub fn get_packed(&self, Located { id, place }: Located) -> Result<Packed> {
         if place.stored_length < place.length
             && let Ok(stored) = self.packs.read(place)
         {
@@ -48,21 +67,12 @@ impl Store {
         Ok(Packed { length: bytes.len() as u32, stored: compressed.unwrap_or(bytes) })
     }
 
-    /// Each of `ids`, with the length of its stored form.
-    pub fn stored_lengths(&self, ids: &[ContentId]) -> Result<Vec<(ContentId, u32)>> {
-        ids.iter().map(|id| Ok((*id, self.place_of(*id)?.stored_length))).collect()
-    }
-
-    /// [`Self::stored_lengths`], in the order in which the objects are quickest to read.
-    pub fn stored_lengths_in_pack_order(&self, ids: &[ContentId]) -> Result<Vec<(ContentId, u32)>> {
-        let mut places: Vec<(ContentId, Place)> =
-            ids.iter().map(|id| Ok((*id, self.place_of(*id)?))).collect::<Result<_>>()?;
-        places.sort_unstable_by_key(|(_, place)| (place.pack, place.offset));
-        Ok(places.into_iter().map(|(id, place)| (id, place.stored_length)).collect())
-    }
-
-    fn place_of(&self, id: ContentId) -> Result<Place> {
-        self.index.find(id)?.ok_or_else(|| damaged(id, "is missing"))
+    /// Looks up each of `ids`. Fails if any is missing.
+    pub fn locate(&self, ids: &[ContentId]) -> Result<Vec<Located>> {
+        let located = |(id, place): (&ContentId, Option<Place>)| {
+            Ok(Located { id: *id, place: place.ok_or_else(|| damaged(*id, "is missing"))? })
+        };
+        ids.iter().zip(self.index.find_all(ids)?).map(located).collect()
     }
 }
 

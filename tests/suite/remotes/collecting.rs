@@ -11,6 +11,7 @@ pub(super) fn tests() -> Vec<Trial> {
         it_may_run_at_any_step_of_a_push,
         a_push_may_run_at_any_of_its_steps,
         another_collection_may_run_at_any_of_its_steps,
+        it_stops_if_another_has_moved_a_new_plans_content,
         a_pull_follows_content_that_it_moves,
         what_a_killed_push_has_sent_stays_for_a_day,
     ]
@@ -83,6 +84,16 @@ fn another_collection_may_run_at_any_of_its_steps() {
     let world = world_with(SCENE);
     let other = format!("retake {FORGET} || retake remote gc");
     interleave(&world, "retake plan push kept", FORGET, &other, &["kept"]);
+}
+
+fn it_stops_if_another_has_moved_a_new_plans_content() {
+    let world = world_with(SCENE);
+    // `twin` was sent with a copy of its own, which then went, since `old` has the same content.
+    world.sh("retake plan fork old --name twin; retake plan push twin file://$ROOT/apart");
+    let arrive = |_| drop(world.sh("cp -a $ROOT/apart/keys $ROOT/apart/plans $ROOT/remote"));
+    let output = paused_at(&world, "1:write to a remote", FORGET, arrive).unwrap();
+    output.exits(4).says("another collection");
+    assert_eq!(pulled_file(&world, "twin"), own_file(&world, "twin"));
 }
 
 fn a_pull_follows_content_that_it_moves() {

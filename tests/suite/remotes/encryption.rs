@@ -89,5 +89,7 @@ fn a_project_cannot_switch_encryption_off() {
         let script = format!("printf '[remote]\n{line}' > retake.toml; retake plan push p");
         world.run(&script).exits(2).says("line 2: a project cannot set");
     }
+    let script = "echo \"remote.url = '$RETAKE_REMOTE_URL'\" > retake.toml; RETAKE_REMOTE_URL= retake plan push p";
+    world.run(script).exits(2).says("there is no password");
     assert!(!world.root.join("remote").exists());
 }

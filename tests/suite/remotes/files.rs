@@ -2,16 +2,14 @@
 
 use libtest_mimic::Trial;
 
-use super::{ON_B, world_with};
-use crate::support::{World, changes, text};
+use super::{ON_B, on_b, world_with};
+use crate::support::text;
 
 pub(super) fn tests() -> Vec<Trial> {
     tests![
         a_pulled_plan_has_the_history_and_goes_on,
         work_comes_home_three_ways,
         a_lost_project_comes_back_in_place,
-        work_from_a_plan_in_place_is_only_what_was_done_since,
-        a_rollback_to_before_an_update_does_not_take_back_the_work_of_others,
         an_existing_directory_is_not_written_until_apply,
         nothing_is_written_where_only_the_remote_says,
         only_what_is_missing_is_sent,
@@ -28,10 +26,6 @@ const WORKED: &str = r#"
     mkdir locked; chmod 555 d/locked locked; truncate -s 3000000 holes; chmod 750 .
     retake plan new --name p; retake plan exec p -m first -- sh -c 'rm twin; sed -i 1s/.*/first/ f'
     retake plan exec p -m second -- sh -c 'head -c 600000 /dev/urandom > large'; retake plan push p"#;
-
-fn on_b(world: &World, script: &str) -> String {
-    world.sh(&format!("{ON_B}; {script}"))
-}
 
 fn a_pulled_plan_has_the_history_and_goes_on() {
     let world = world_with(WORKED);
@@ -84,34 +78,6 @@ fn a_lost_project_comes_back_in_place() {
     );
     world.sh("echo new > f; retake checkpoint");
     assert_eq!(world.json("retake plan list --json")["plans"].as_array().unwrap().len(), 1);
-}
-
-fn work_from_a_plan_in_place_is_only_what_was_done_since() {
-    let world = world_with(
-        "seq 9 > f; retake plan new --in-place --name p; touch taken-back; retake plan push p",
-    );
-    on_b(&world, "retake plan pull p --at there; sed -i 1s/.*/away/ there/f; retake plan push p");
-    world.sh("rm taken-back; sed -i 9s/.*/home/ f");
-    let pulled = world.json("retake plan pull p --json");
-    assert_eq!((text(&pulled["name"]), pulled["in_place"] == true), ("p-2".into(), false));
-    assert_eq!(changes(&world.json("retake plan diff p-2 --json")), ["modified f"]);
-    assert_eq!(
-        world.sh("retake gc >&2; retake plan apply p-2 >&2; ls; xargs < f"),
-        "f\naway 2 3 4 5 6 7 8 home"
-    );
-}
-
-fn a_rollback_to_before_an_update_does_not_take_back_the_work_of_others() {
-    let world = world_with(
-        "touch f; retake plan new --name p; retake plan exec p -m early -- touch mine
-         touch theirs; retake plan update p; retake plan push p",
-    );
-    assert_eq!(on_b(&world, "retake plan pull p --at there >&2; ls there | xargs"), "f theirs");
-    on_b(&world, "retake plan rollback p early; retake plan push p");
-    assert_eq!(
-        world.sh("retake plan pull p >&2; retake plan apply p-2 >&2; ls | xargs"),
-        "f mine theirs"
-    );
 }
 
 fn an_existing_directory_is_not_written_until_apply() {

@@ -1,6 +1,7 @@
 //! Push and pull. Another machine is another `$RETAKE_HOME`.
 
 mod background;
+mod bases;
 mod collecting;
 #[cfg(feature = "container")]
 mod containers;
@@ -21,6 +22,7 @@ use crate::support::{User, World};
 pub(crate) fn tests() -> Vec<Trial> {
     let groups = [
         background::tests(),
+        bases::tests(),
         collecting::tests(),
         #[cfg(feature = "container")]
         containers::tests(),
@@ -46,6 +48,11 @@ fn world_with(setup: &str) -> World {
     world.variables.extend([("RETAKE_REMOTE_URL", url), ("RETAKE_REMOTE_ENCRYPT", "false".into())]);
     world.sh(setup);
     world
+}
+
+#[track_caller]
+fn on_b(world: &World, script: &str) -> String {
+    world.sh(&format!("{ON_B}; {script}"))
 }
 
 /// The file `f` of the plan `name`, as a new machine gets it.

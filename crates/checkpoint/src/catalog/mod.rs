@@ -3,6 +3,7 @@
 mod connection;
 mod copy;
 mod first_release;
+mod known_original;
 mod loss;
 mod plans;
 mod records;
@@ -14,11 +15,11 @@ mod upkeep;
 
 pub(crate) use connection::Catalog;
 pub(crate) use plans::{Journal, Stage};
-#[cfg(feature = "remote")]
-pub(crate) use records::{Ancestor, Home};
 pub(crate) use records::{
     Applied, AppliedInto, ForkOrigin, JournalEntry, JournalOutcome, Limits, PlanRecord, ReusedSave,
     SandboxEntry,
 };
 pub(crate) use unknown::UnknownPlan;
 pub(crate) use upkeep::{Upkeep, UpkeepStatus};
+#[cfg(feature = "remote")]
+pub(crate) use {known_original::KnownOriginal, records::Ancestor};

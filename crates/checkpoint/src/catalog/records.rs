@@ -6,12 +6,13 @@ use std::{
 };
 
 use retake_sandbox_core::{
-    CheckpointId, Location, PlanId, PlanStatus, ProtectedFile, Result, SandboxRecord,
-    SandboxStrategy, SavedState, Side,
+    CheckpointId, PlanId, PlanStatus, ProtectedFile, Result, SandboxRecord, SandboxStrategy,
+    SavedState, Side,
 };
 use retake_tree_store::Identity;
 use serde::{Deserialize, Serialize};
 
+use super::known_original::KnownOriginal;
 use crate::{
     kinds::kind_of,
     model::{Checkpoint, Policy, Surroundings},
@@ -65,16 +66,6 @@ pub(crate) struct Ancestor {
     pub(crate) plan: PlanId,
     /// The id of the manifest that was pulled.
     pub(crate) version: String,
-}
-
-/// The original that a pulled plan was first made for, and that its work may come back to.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Home {
-    /// The name of its machine.
-    pub(crate) host: String,
-    pub(crate) location: Location,
-    /// What it was known to have when the plan was pushed from there.
-    pub(crate) base: SavedState,
 }
 
 /// Where a fork's work has gone.
@@ -182,9 +173,9 @@ pub(crate) struct SandboxEntry {
     /// What this original was known to have when the plan was pulled, if not the plan's base.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) pulled_base: Option<SavedState>,
-    /// Set if the plan was pulled to another original than its first one.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) home: Option<Home>,
+    /// If the plan was pulled: the resource's originals in the plans that it goes on from.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) earlier_originals: Vec<KnownOriginal>,
 }
 
 impl SandboxEntry {
@@ -196,7 +187,7 @@ impl SandboxEntry {
             left_behind: Vec::new(),
             identity: None,
             pulled_base: None,
-            home: None,
+            earlier_originals: Vec::new(),
         }
     }
 

@@ -7,7 +7,7 @@ use retake_store::random;
 
 use super::create::create_sandboxes;
 use crate::{
-    catalog::{Ancestor, Home, Journal, PlanRecord},
+    catalog::{Ancestor, Journal, KnownOriginal, PlanRecord},
     context::Context,
     home::{Lock, lock},
     model::{Checkpoint, CheckpointedSandbox, Trigger},
@@ -28,10 +28,9 @@ pub(crate) struct Arrival {
 
 #[derive(Clone)]
 pub(crate) struct ArrivingResource {
-    /// What the original here is known to have.
-    pub(crate) merge_base: SavedState,
-    /// Absent if that is the original here.
-    pub(crate) home: Option<Home>,
+    /// The one that the original here is, or was made as a copy of.
+    pub(crate) same_as: Option<KnownOriginal>,
+    pub(crate) earlier_originals: Vec<KnownOriginal>,
 }
 
 impl Arrival {
@@ -41,13 +40,17 @@ impl Arrival {
         context: &Arc<Context>,
         plan: &mut PlanRecord,
     ) -> Result<()> {
-        self.adopt_states(context, plan).await?;
-        plan.ancestors.clone_from(&self.ancestors);
-        for (entry, resource) in plan.sandboxes.iter_mut().zip(&self.resources) {
-            entry.pulled_base = Some(resource.merge_base.clone());
-            entry.home.clone_from(&resource.home);
-        }
         let in_place = plan.sandboxes.iter().any(|entry| entry.record.in_place);
+        plan.ancestors.clone_from(&self.ancestors);
+        for (index, resource) in std::mem::take(&mut self.resources).into_iter().enumerate() {
+            // A plan in place is discarded to its base, whatever its original has had.
+            let same_as = resource.same_as.filter(|_| !in_place);
+            let mut base = self.set_merge_bases(index, same_as.as_ref());
+            self.adopt_states(context, plan, index, &mut base).await?;
+            let entry = &mut plan.sandboxes[index];
+            entry.pulled_base = same_as.is_some().then_some(base);
+            entry.earlier_originals = resource.earlier_originals;
+        }
         let start = if in_place { Vec::new() } else { self.checkpoints[self.head].states() };
         let states = create_sandboxes(context, plan, &start).await?;
 
@@ -68,23 +71,37 @@ impl Arrival {
         session.store(Journal::Keep).await
     }
 
-    /// Has each backend take the states for those of the original here.
-    async fn adopt_states(&mut self, context: &Context, plan: &PlanRecord) -> Result<()> {
-        for (index, resource) in self.resources.iter_mut().enumerate() {
-            let mut places = vec![&mut resource.merge_base];
-            for Checkpoint { sandboxes, bases, .. } in &mut self.checkpoints {
-                places.push(&mut sandboxes[index].state);
-                places.extend(bases.originals.iter_mut().map(|base| &mut base.states[index]));
-            }
-            let record = plan.record_for_backend(&plan.sandboxes[index]);
-            let backend =
-                context.registry.find(&record.resource.resource_type, &record.strategy)?;
-            let foreign = places.iter().map(|state| (**state).clone()).collect();
-            for (place, state) in
-                places.into_iter().zip(backend.adopt_states(&record, foreign).await?)
-            {
-                *place = state;
-            }
+    /// Gives each update the merge base that holds for the original here, and returns the one that
+    /// holds before any. All that can be taken for granted of a stranger is where the plan began.
+    fn set_merge_bases(&mut self, index: usize, same_as: Option<&KnownOriginal>) -> SavedState {
+        let first = self.checkpoints[0].sandboxes[index].state.clone();
+        let base_after = |time| same_as.map_or(&first, |known| known.base_after(time)).clone();
+        for update in self.checkpoints.iter_mut().flat_map(|it| &mut it.bases.originals) {
+            update.states[index] = base_after(Some(update.time));
+            update.applies.clear();
+        }
+        base_after(None)
+    }
+
+    /// Has a resource's backend take its states, and its merge `base`, for those of the original here.
+    async fn adopt_states(
+        &mut self,
+        context: &Context,
+        plan: &PlanRecord,
+        index: usize,
+        base: &mut SavedState,
+    ) -> Result<()> {
+        let mut places = vec![base];
+        for Checkpoint { sandboxes, bases, .. } in &mut self.checkpoints {
+            places.push(&mut sandboxes[index].state);
+            places.extend(bases.originals.iter_mut().map(|update| &mut update.states[index]));
+        }
+        let record = plan.record_for_backend(&plan.sandboxes[index]);
+        let backend = context.registry.find(&record.resource.resource_type, &record.strategy)?;
+        let foreign = places.iter().map(|state| (**state).clone()).collect();
+        for (place, state) in places.into_iter().zip(backend.adopt_states(&record, foreign).await?)
+        {
+            *place = state;
         }
         Ok(())
     }

@@ -17,7 +17,10 @@ use crate::{
     journal::recover_unfinished_writers,
     kinds::kind_of,
     mask::mask_secrets,
-    model::{CheckpointOptions, ForkOptions, ParentBase, PlanRequest, ResourceRequest, Trigger},
+    model::{
+        Checkpoint, CheckpointOptions, ForkOptions, ParentBase, PlanRequest, ResourceRequest,
+        Trigger,
+    },
     registry::follow_links,
     session::{Session, erase_abandoned, erase_half_made, open_network, require_ability},
 };
@@ -83,7 +86,7 @@ pub(crate) async fn create(
         }
         for (entry, known) in plan.sandboxes.iter_mut().zip(&parent.sandboxes) {
             entry.identity.clone_from(&known.identity);
-            entry.home.clone_from(&known.home);
+            entry.earlier_originals.clone_from(&known.earlier_originals);
         }
     }
     context.policy(&mut plan).await?;
@@ -235,6 +238,7 @@ impl Session {
         }
         let mut request = self.request_for_fork();
         request.name = options.name;
+        self.settle_earlier_originals(&start).await?;
         let shared = ParentBase { checkpoint: start.id.clone(), states: start.states() };
         let inheritance = Inheritance {
             base,
@@ -245,6 +249,19 @@ impl Session {
         let context = Arc::clone(&self.context);
         drop(self);
         create(&context, request, Source::Plan(Box::new(inheritance))).await
+    }
+
+    /// A fork has none of this plan's updates, so it gets the merge bases that hold at its `start`.
+    async fn settle_earlier_originals(&mut self, start: &Checkpoint) -> Result<()> {
+        if self.plan.ancestors.is_empty() {
+            return Ok(());
+        }
+        let checkpoints = self.context.catalog.checkpoints(&self.plan.id).await?;
+        for original in self.plan.sandboxes.iter_mut().flat_map(|it| &mut it.earlier_originals) {
+            original.follow(&checkpoints);
+            original.reset(original.base_after(start.bases.update_time()).clone());
+        }
+        Ok(())
     }
 
     /// The request for isolated sandboxes of this plan's resources.

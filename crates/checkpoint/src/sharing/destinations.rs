@@ -10,7 +10,7 @@ use std::{
 };
 
 use retake_sandbox_core::{
-    Error, ErrorKind, IoContext, Location, LocationForm, Resource, Result, text,
+    Error, ErrorKind, IoContext, Location, LocationForm, PlanId, Resource, Result, text,
 };
 
 use super::history::PushedResource;
@@ -23,7 +23,7 @@ pub(super) struct Directions<'a> {
     /// Where relative paths start. A directory that was at this very path stays there.
     pub(super) directory: &'a Path,
     /// The resources of this store's plans that the pulled one goes on from, the nearest first.
-    pub(super) known: &'a [Resource],
+    pub(super) known: &'a [(PlanId, Resource)],
     /// Where the other directories and files go, each under its name.
     pub(super) below: Option<&'a Path>,
 }
@@ -32,6 +32,15 @@ pub(super) struct Destination {
     pub(super) resource: Resource,
     /// The position of the directory that it has followed. It is made only if that one is.
     pub(super) follows: Option<usize>,
+    /// The plans of this store that have it as their original.
+    pub(super) known_to: Vec<PlanId>,
+}
+
+impl Destination {
+    fn new(resource: Resource, follows: Option<usize>, directions: &Directions) -> Self {
+        let same = directions.known.iter().filter(|(_, known)| known.location == resource.location);
+        Self { known_to: same.map(|(plan, _)| plan.clone()).collect(), resource, follows }
+    }
 }
 
 fn invalid(message: String, hint: impl Into<String>) -> Error {
@@ -51,7 +60,7 @@ pub(super) fn choose(
             None if enclosing(resources, pushed).is_some() => None,
             None => Some(usual_place(pushed, directions)?.ok_or_else(|| unplaced(pushed))?),
         };
-        places.push(resource.map(|resource| Destination { resource, follows: None }));
+        places.push(resource.map(|resource| Destination::new(resource, None, directions)));
     }
     for (index, pushed) in resources.iter().enumerate() {
         if let Some((outer, inside)) =
@@ -59,7 +68,7 @@ pub(super) fn choose(
             && let Some(root) = places[outer].as_ref().and_then(|it| it.resource.location.as_path())
         {
             let resource = at_path(pushed, root.join(inside));
-            places[index] = Some(Destination { resource, follows: Some(outer) });
+            places[index] = Some(Destination::new(resource, Some(outer), directions));
         }
     }
     places
@@ -195,9 +204,10 @@ fn enclosing<'a>(
     file: &'a PushedResource,
 ) -> Option<(usize, &'a Path)> {
     let is_file = kind_of(&file.resource_type).location_form() == LocationForm::File;
-    let path = file.home.location.as_path().filter(|_| is_file)?;
+    let path = file.original.location.as_path().filter(|_| is_file)?;
     resources.iter().enumerate().find_map(|(index, outer)| {
-        let root = outer.home.location.as_path().filter(|_| outer.resource_type.is_directory())?;
+        let root =
+            outer.original.location.as_path().filter(|_| outer.resource_type.is_directory())?;
         let inside = path.strip_prefix(root).ok()?;
         (is_plain(inside) && inside != "").then_some((index, inside))
     })
@@ -211,7 +221,7 @@ fn usual_place(pushed: &PushedResource, directions: &Directions) -> Result<Optio
             && (known.resource_type == pushed.resource_type
                 || (is_directory && known.resource_type.is_directory()))
     };
-    if let Some(known) = directions.known.iter().find(is_same) {
+    if let Some(known) = directions.known.iter().map(|(_, known)| known).find(is_same) {
         return Ok(Some(known.clone()));
     }
     let form = kind_of(&pushed.resource_type).location_form();
@@ -221,7 +231,8 @@ fn usual_place(pushed: &PushedResource, directions: &Directions) -> Result<Optio
     {
         return Ok(Some(at_path(pushed, resolve(&below.join(&pushed.name))?)));
     }
-    let is_here = is_directory && pushed.home.location.as_path() == Some(directions.directory);
+    let was_here = pushed.originals().any(|it| it.location.as_path() == Some(directions.directory));
+    let is_here = is_directory && was_here;
     Ok(is_here.then(|| at_path(pushed, directions.directory.to_owned())))
 }
 
@@ -237,11 +248,11 @@ fn example(pushed: &PushedResource) -> String {
 }
 
 pub(super) fn unplaced(pushed: &PushedResource) -> Error {
-    let PushedResource { name, resource_type, home, .. } = pushed;
+    let PushedResource { name, resource_type, original, .. } = pushed;
     let message = format!(
         "it is not known where `{name}` ({resource_type}) goes here: on {} it is {}",
-        text::escape(&home.host),
-        home.location
+        text::escape(&original.host),
+        original.location
     );
     invalid(message, example(pushed)).with_resource(name)
 }
@@ -251,19 +262,15 @@ mod tests {
     use retake_sandbox_core::ResourceType;
 
     use super::*;
-    use crate::{catalog::Home, fixtures::state, kinds::kinds};
+    use crate::{
+        fixtures::{known_original, state},
+        kinds::kinds,
+    };
 
     fn pushed(name: &str, resource_type: ResourceType, location: Location) -> PushedResource {
-        let was_at = location.clone();
-        let home = Home { host: "there".into(), location, base: state(0) };
-        PushedResource {
-            name: name.into(),
-            resource_type,
-            env: Vec::new(),
-            was_at,
-            home,
-            was_at_home: true,
-        }
+        let original = known_original(location, state(0));
+        let (env, earlier_originals) = (Vec::new(), Vec::new());
+        PushedResource { name: name.into(), resource_type, env, original, earlier_originals }
     }
 
     /// A directory, a file at `file`, and a database on a server.

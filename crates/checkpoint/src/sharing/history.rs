@@ -10,13 +10,12 @@ use std::{
 
 use retake_remote::is_id;
 use retake_sandbox_core::{
-    CheckpointId, ContentId, Error, ErrorKind, Location, ResourceType, Result, Rules, SavedState,
-    Side, text,
+    CheckpointId, ContentId, Error, ErrorKind, ResourceType, Result, Rules, SavedState, Side, text,
 };
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    catalog::{Ancestor, Home},
+    catalog::{Ancestor, KnownOriginal},
     model::{Checkpoint, snapshots_in},
 };
 
@@ -43,11 +42,21 @@ pub(super) struct PushedResource {
     pub(super) name: String,
     pub(super) resource_type: ResourceType,
     pub(super) env: Vec<String>,
-    /// Where its original is on the machine that pushed it.
-    pub(super) was_at: Location,
-    pub(super) home: Home,
-    /// Whether that original is its home.
-    pub(super) was_at_home: bool,
+    /// Its original in the plan that was pushed.
+    pub(super) original: KnownOriginal,
+    /// Those in the plans that this goes on from, the first one first.
+    pub(super) earlier_originals: Vec<KnownOriginal>,
+}
+
+impl PushedResource {
+    /// The latest comes last.
+    pub(super) fn originals(&self) -> impl DoubleEndedIterator<Item = &KnownOriginal> {
+        self.earlier_originals.iter().chain([&self.original])
+    }
+
+    fn merge_bases(&self) -> impl Iterator<Item = &SavedState> {
+        self.originals().flat_map(KnownOriginal::states)
+    }
 }
 
 /// What a listing shows, without the cost of reading the history.
@@ -79,7 +88,8 @@ impl History {
 
     /// Every snapshot that it holds, once.
     pub(super) fn snapshots(&self) -> Vec<ContentId> {
-        let mut snapshots = snapshots_in(self.resources.iter().map(|resource| &resource.home.base));
+        let mut snapshots =
+            snapshots_in(self.resources.iter().flat_map(PushedResource::merge_bases));
         snapshots.extend(self.checkpoints.iter().flat_map(Checkpoint::snapshots));
         snapshots.sort_unstable();
         snapshots.dedup();
@@ -123,13 +133,10 @@ impl History {
         let mut chosen = chosen.clone();
         self.checkpoints.truncate(1);
         let base = &self.checkpoints[0];
-        if chosen.id != self.head {
-            // What the originals have gained since is no part of that checkpoint's work.
-            let earlier = if self.in_place { chosen.states() } else { base.states() };
-            for (resource, state) in self.resources.iter_mut().zip(earlier) {
-                if resource.was_at_home {
-                    resource.home.base = state;
-                }
+        if self.in_place {
+            // What the originals have gained since is not for this checkpoint's work to take back.
+            for (resource, state) in self.resources.iter_mut().zip(chosen.states()) {
+                resource.original.reset(state);
             }
         }
         self.head = chosen.id.clone();
@@ -152,7 +159,10 @@ impl History {
             serde_json::from_slice(bytes).map_err(|cause| text::escape(cause.to_string()))?;
         history.check()?;
         for resource in &mut history.resources {
-            make_printable(&mut resource.home.base);
+            for original in resource.earlier_originals.iter_mut().chain([&mut resource.original]) {
+                make_printable(&mut original.base);
+                original.updates.iter_mut().for_each(|(_, state)| make_printable(state));
+            }
         }
         for checkpoint in &mut history.checkpoints {
             detach(checkpoint);
@@ -174,7 +184,7 @@ impl History {
                 !resource.resource_type.strategies().is_empty(),
                 "a resource's type is unknown",
             )?;
-            require(is_well_formed(&resource.home.base), "a state is malformed")?;
+            require(resource.merge_bases().all(is_well_formed), "a state is malformed")?;
         }
         let mut ancestors = self.ancestors.iter();
         let are_ids = ancestors.all(|it| is_id(it.plan.as_str()) && is_id(&it.version));
@@ -226,11 +236,12 @@ fn make_printable(state: &mut SavedState) {
 
 #[cfg(test)]
 mod tests {
+    use retake_sandbox_core::Location;
     use serde_json::{Value, json};
 
     use super::*;
     use crate::{
-        fixtures::{checkpoint, id, state},
+        fixtures::{checkpoint, id, known_original, state},
         model::CheckpointedSandbox,
     };
 
@@ -258,9 +269,8 @@ mod tests {
                 name: "app".into(),
                 resource_type: ResourceType::FsDirectory,
                 env: Vec::new(),
-                was_at: location.clone(),
-                home: Home { host: "here".into(), location, base: state(2) },
-                was_at_home: true,
+                original: known_original(location, state(2)),
+                earlier_originals: Vec::new(),
             }],
             head: id(2),
         }
@@ -279,7 +289,7 @@ mod tests {
             ("/resources", json!([]), "it has no resources"),
             ("/resources/0/name", json!("\u{1b}[2J"), "a resource's name has control characters"),
             ("/resources/0/resource_type", json!("outside"), "a resource's type is unknown"),
-            ("/resources/0/home/base/content", json!([]), "a state is malformed"),
+            ("/resources/0/original/base/content", json!([]), "a state is malformed"),
             ("/ancestors", json!([{"plan": "../x", "version": id(1)}]), "an id is malformed"),
             ("/checkpoints", json!([]), "its newest checkpoint is missing"),
             ("/checkpoints/1/parent_id", json!(id(2)), "a checkpoint lacks its parent"),
@@ -301,7 +311,7 @@ mod tests {
         let mut history = history();
         history.narrow_to(id(1).as_str()).unwrap();
         assert_eq!(history.head, id(1));
-        assert_eq!(history.resources[0].home.base, state(1));
+        assert_eq!(history.resources[0].original.base, state(1));
         assert_eq!(history.checkpoints.len(), 2);
         assert_eq!(history.narrow_to("0").unwrap_err().kind(), ErrorKind::Ambiguous);
         assert_eq!(history.narrow_to("f").unwrap_err().kind(), ErrorKind::NotFound);

@@ -1,7 +1,7 @@
 //! Pushing plans to a remote, and pulling them.
 //!
 //! A pull makes a plan with a new id, so no two stores ever push the same plan. What ties the plans
-//! together is their `Home`: the first original, and what it had when the work left it.
+//! together is a `KnownOriginal` for each original that the work has left, with what that had then.
 
 mod destinations;
 mod history;

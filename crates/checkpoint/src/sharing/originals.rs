@@ -3,10 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use retake_sandbox_core::{
-    Error, ErrorKind, MovedDirectory, NewOriginal, Resource, ResourceType, Result, SandboxStrategy,
-    SavedState, text,
+    Error, ErrorKind, MovedDirectory, NewOriginal, PlanId, Resource, ResourceType, Result, Rules,
+    SandboxRequest, SandboxStrategy, SavedState, Side, text,
 };
-use retake_store::{blocking, read_note, remove_tree, write_note};
+use retake_store::{Store, blocking, random, remove_tree, write_note};
 
 use super::{
     destinations::{Destination, unplaced},
@@ -14,9 +14,11 @@ use super::{
     push::{host, without_passwords},
 };
 use crate::{
+    catalog::KnownOriginal,
     context::Context,
     home::{Lock, lock},
-    model::detect,
+    kinds::kind_of,
+    model::{detect, encloses},
     operations::ArrivingResource,
 };
 
@@ -25,8 +27,8 @@ pub(super) struct Original {
     pub(super) resource: Resource,
     follows: Option<usize>,
     exists: bool,
-    /// Whether it is the one that the plan was first made for.
-    is_home: bool,
+    /// Which of the plan's originals it is, if any.
+    same_as: Option<KnownOriginal>,
     /// The state that this pull makes it in, or that one which was cut short has made it in.
     made_in: Option<SavedState>,
 }
@@ -36,15 +38,10 @@ impl Original {
         self.made_in.is_some()
     }
 
-    /// `first` is its state in the plan's base.
-    pub(super) fn arriving(&self, pushed: &PushedResource, first: SavedState) -> ArrivingResource {
-        let merge_base = match &self.made_in {
-            Some(state) => state.clone(),
-            None if self.is_home => pushed.home.base.clone(),
-            // All that can be taken for granted of a stranger is where the plan began.
-            None => first,
-        };
-        ArrivingResource { merge_base, home: (!self.is_home).then(|| pushed.home.clone()) }
+    pub(super) fn arriving(&self, pushed: &PushedResource) -> ArrivingResource {
+        let same_as =
+            if self.is_made() { Some(pushed.original.clone()) } else { self.same_as.clone() };
+        ArrivingResource { same_as, earlier_originals: pushed.originals().cloned().collect() }
     }
 }
 
@@ -74,22 +71,30 @@ pub(super) async fn find(
     destinations: Vec<Destination>,
 ) -> Result<Vec<Original>> {
     let host = host()?;
+    let head = &history.checkpoints[history.position_of_head()];
+    let all: Vec<Resource> = destinations.iter().map(|it| it.resource.clone()).collect();
     let mut originals = Vec::new();
-    for (pushed, Destination { resource, follows }) in history.resources.iter().zip(destinations) {
-        let is_home = pushed.home.host == host
-            && pushed.home.location == without_passwords(&resource.location);
+    for (pushed, destination) in history.resources.iter().zip(destinations) {
+        let Destination { resource, follows, known_to } = destination;
+        let location = without_passwords(&resource.location);
+        let is_same = |known: &&KnownOriginal| {
+            (known.host == host && known.location == location) || known_to.contains(&known.plan)
+        };
+        let same_as = pushed.originals().rfind(is_same).cloned();
         let backend = context.registry.find(&resource.resource_type, &SandboxStrategy::Snapshot)?;
         let found = backend.has_original(&resource).await;
         let exists = match found.map_err(|error| error.with_resource(&resource.name))? {
             Some(exists) => exists,
-            None if is_home => true,
+            None if same_as.is_some() => true,
             None => return Err(cannot_move(pushed)),
         };
-        let state = state_to_make(history, originals.len());
-        let path = note_of(context, &resource);
-        let noted: Option<SavedState> = blocking(move || read_note(&path)).await?;
-        let made_in = (!exists || noted.as_ref() == Some(&state)).then_some(state);
-        originals.push(Original { resource, follows, exists, is_home, made_in });
+        let state = pushed.original.base_after(head.bases.update_time());
+        // After a pull has failed, the user may have put something of their own there.
+        let is_made = !exists
+            || (note_of(context, &resource).exists()
+                && holds(context, &resource, &all, &history.rules, state).await?);
+        let made_in = is_made.then(|| state.clone());
+        originals.push(Original { resource, follows, exists, same_as, made_in });
     }
     for (pushed, original) in history.resources.iter().zip(&originals) {
         // Only the manifest has named that path in a directory of the user's.
@@ -100,21 +105,40 @@ pub(super) async fn find(
     Ok(originals)
 }
 
-/// What an original here starts as: the plan's own, as far as that was known.
-fn state_to_make(history: &History, index: usize) -> SavedState {
-    let head = &history.checkpoints[history.position_of_head()];
-    match &head.bases.originals {
-        _ if history.in_place => head.sandboxes[index].state.clone(),
-        Some(update) if update.applies.is_empty() => update.states[index].clone(),
-        _ => history.resources[index].home.base.clone(),
+/// Whether `resource`, which is one of `all`, is in `state`.
+async fn holds(
+    context: &Context,
+    resource: &Resource,
+    all: &[Resource],
+    rules: &Rules,
+    state: &SavedState,
+) -> Result<bool> {
+    let scratch = context.store.run(Store::scratch).await?;
+    let id = PlanId::from_bits(random()?);
+    let mut request = SandboxRequest::new(id, resource.clone(), scratch.path().to_owned());
+    request.in_place = true;
+    request.rules = rules.clone();
+    let inside = || all.iter().filter(|other| encloses(resource, other));
+    request.ceded = inside().map(|other| other.location.clone()).collect();
+    let backend = context.registry.find(&resource.resource_type, &SandboxStrategy::Snapshot)?;
+    let mut record = backend.reserve(&request).await?;
+    for file in inside() {
+        let sidecars =
+            file.location.as_path().map(|path| kind_of(&file.resource_type).sidecars(path));
+        record.ceded_sidecars.extend(sidecars.into_iter().flatten());
     }
+    let sandbox = backend.open(&record).await?;
+    let compared = async { sandbox.diff(state, &sandbox.save(Side::Original).await?, &[]).await };
+    let compared = compared.await;
+    backend.destroy(&record).await?;
+    Ok(compared?.changes.is_empty())
 }
 
-fn cannot_move(PushedResource { name, resource_type, home, .. }: &PushedResource) -> Error {
+fn cannot_move(PushedResource { name, resource_type, original, .. }: &PushedResource) -> Error {
     let message = format!(
         "`{name}` is of type {resource_type}, so it can be pulled only to {} on {}",
-        home.location,
-        text::escape(&home.host)
+        original.location,
+        text::escape(&original.host)
     );
     Error::new(ErrorKind::Unsupported, message)
         .with_resource(name)
@@ -131,7 +155,7 @@ pub(super) async fn make_missing(
     let mut directories = Vec::new();
     for (pushed, original) in history.resources.iter().zip(&*originals) {
         if pushed.resource_type.is_directory()
-            && let Some(from) = pushed.home.location.as_path()
+            && let Some(from) = pushed.original.location.as_path()
             && let Some(to) = original.resource.location.as_path()
         {
             directories.push(MovedDirectory { from: from.to_owned(), to: to.to_owned() });
@@ -143,7 +167,9 @@ pub(super) async fn make_missing(
         if let Some(state) = original.made_in.clone().filter(|_| !original.exists) {
             let saved =
                 history.checkpoints.iter().rev().map(|it| it.sandboxes[index].state.clone());
-            let other_states = saved.chain([history.resources[index].home.base.clone()]).collect();
+            let other_states = saved
+                .chain(history.resources[index].originals().map(|it| it.base.clone()))
+                .collect();
             let resource = original.resource.clone();
             let request =
                 NewOriginal { resource, state, other_states, directories: directories.clone() };
@@ -158,9 +184,9 @@ pub(super) async fn make_missing(
 
 async fn make(context: &Context, request: NewOriginal) -> Result<()> {
     let resource = request.resource.clone();
-    let (path, state) = (note_of(context, &resource), request.state.clone());
+    let path = note_of(context, &resource);
     let _writing = context.store.interrupt().needs_cleanup();
-    blocking(move || write_note(&path, &state)).await?;
+    blocking(move || write_note(&path, &())).await?;
     let backend = context.registry.find(&resource.resource_type, &SandboxStrategy::Snapshot)?;
     let notes = backend.make_original(request).await?;
     context.notice(&format!("Made `{}` at {}.", resource.name, resource.location));

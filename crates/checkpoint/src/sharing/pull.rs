@@ -191,12 +191,17 @@ async fn place(
 }
 
 /// The resources of those `ancestors` that are plans of this store, the nearest one's first.
-async fn known_resources(context: &Context, ancestors: &[Ancestor]) -> Result<Vec<Resource>> {
+async fn known_resources(
+    context: &Context,
+    ancestors: &[Ancestor],
+) -> Result<Vec<(PlanId, Resource)>> {
     let mut resources = Vec::new();
     for Ancestor { plan, .. } in ancestors.iter().rev() {
         if let Some(mut plan) = context.catalog.find_plan(plan).await? {
             secrets::load(context.home(), &mut plan).await?;
-            resources.extend(plan.sandboxes.into_iter().map(|entry| entry.record.resource));
+            resources.extend(
+                plan.sandboxes.into_iter().map(|entry| (plan.id.clone(), entry.record.resource)),
+            );
         }
     }
     Ok(resources)
@@ -243,10 +248,8 @@ async fn make_plan(
     let mut request = blocking(move || request.validated(&home)).await?;
 
     let head = history.position_of_head();
-    let first = history.checkpoints[0].states();
-    let arriving = found.iter().zip(&history.resources).zip(first);
     let resources =
-        arriving.map(|((original, pushed), first)| original.arriving(pushed, first)).collect();
+        found.iter().zip(&history.resources).map(|(it, pushed)| it.arriving(pushed)).collect();
     let History { name, ancestors, checkpoints, .. } = history;
     let arrival = Arrival { ancestors, resources, checkpoints, head };
     let wanted = name.map(text::escape).filter(|name| !name.is_empty());
@@ -272,7 +275,7 @@ fn metadata_here(
     in_place: bool,
 ) -> BTreeMap<String, String> {
     let path_here = |path: &Path| {
-        let is_at_path = |pushed: &PushedResource| pushed.was_at.as_path() == Some(path);
+        let is_at_path = |pushed: &PushedResource| pushed.original.location.as_path() == Some(path);
         let original = &found[history.resources.iter().position(is_at_path)?];
         original.resource.location.as_path()?.to_str().filter(|_| in_place)
     };

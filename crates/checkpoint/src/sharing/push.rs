@@ -1,6 +1,6 @@
 //! Pushing a plan.
 
-use std::{sync::Arc, time::SystemTime};
+use std::{collections::HashSet, sync::Arc, time::SystemTime};
 
 use retake_remote::{Access, Address, Outgoing, Version};
 use retake_sandbox_core::{
@@ -15,8 +15,9 @@ use super::{
     remote::Remote,
 };
 use crate::{
-    catalog::{Home, PlanRecord},
+    catalog::{KnownOriginal, PlanRecord},
     context::Context,
+    model::Checkpoint,
     session::{Member, Session},
 };
 
@@ -148,31 +149,27 @@ fn obstacle(Member { record, sandbox }: &Member) -> Option<&'static str> {
 impl Session {
     /// The plan as a manifest has it, and sentences about what that leaves out.
     async fn history(&self) -> Result<(History, Vec<String>)> {
-        let base = self.base().await?;
         let head = self.head().await?;
         let in_place = self.in_place() && self.plan.closed_at.is_none();
-        // An update belongs to its checkpoints, and travels with them.
-        let mut at_home = self.merge_base_at(&base).await?;
-        if in_place {
-            at_home = head.states();
-        }
-        let host = host()?;
+        let mut checkpoints = self.context.catalog.checkpoints(&self.plan.id).await?;
         let entries = self.plan.sandboxes.iter().filter(|entry| entry.is_protected());
         let mut resources = Vec::new();
-        for (entry, base) in entries.zip(at_home) {
-            let resource = &entry.record.resource;
-            let here =
-                Home { host: host.clone(), location: without_passwords(&resource.location), base };
+        for (entry, mut original) in entries.zip(self.own_originals(&checkpoints).await?) {
+            if in_place {
+                original.reset(head.sandboxes[resources.len()].state.clone());
+            }
+            let mut earlier_originals = entry.earlier_originals.clone();
+            earlier_originals
+                .retain(|it| it.host != original.host || it.location != original.location);
+            earlier_originals.iter_mut().for_each(|earlier| earlier.follow(&checkpoints));
             resources.push(PushedResource {
-                name: resource.name.clone(),
-                resource_type: resource.resource_type.clone(),
+                name: entry.record.resource.name.clone(),
+                resource_type: entry.record.resource.resource_type.clone(),
                 env: entry.env.clone(),
-                was_at: here.location.clone(),
-                was_at_home: entry.home.is_none(),
-                home: entry.home.clone().unwrap_or(here),
+                original,
+                earlier_originals,
             });
         }
-        let mut checkpoints = self.context.catalog.checkpoints(&self.plan.id).await?;
         for checkpoint in &mut checkpoints {
             detach(checkpoint);
             for saved in &mut checkpoint.sandboxes {
@@ -197,6 +194,29 @@ impl Session {
             return Err(Error::new(ErrorKind::Unsupported, message).with_hint(notes.join(" ")));
         }
         Ok((history, notes))
+    }
+
+    /// Each member's original, with the merge base that each of the `checkpoints` has for it.
+    async fn own_originals(&self, checkpoints: &[Checkpoint]) -> Result<Vec<KnownOriginal>> {
+        let host = host()?;
+        let before_updates = Checkpoint { bases: Default::default(), ..self.base().await? };
+        let mut originals = Vec::new();
+        for (member, base) in self.members.iter().zip(self.merge_base_at(&before_updates).await?) {
+            let location = without_passwords(&member.record.resource.location);
+            let (plan, host) = (self.plan.id.clone(), host.clone());
+            originals.push(KnownOriginal { plan, host, location, base, updates: Vec::new() });
+        }
+        let mut seen = HashSet::new();
+        for checkpoint in checkpoints {
+            if let Some(time) = checkpoint.bases.update_time().filter(|time| seen.insert(*time)) {
+                for (original, base) in
+                    originals.iter_mut().zip(self.merge_base_at(checkpoint).await?)
+                {
+                    original.updates.push((time, base));
+                }
+            }
+        }
+        Ok(originals)
     }
 
     async fn notes_on_what_stays(&self) -> Result<Vec<String>> {

@@ -39,9 +39,8 @@ impl Holding {
             plan.forked_from.iter().flat_map(|origin| origin.merge_base.iter().flatten());
         others.extend(snapshots_in(inherited));
         for entry in &plan.sandboxes {
-            others.extend(snapshots_in(
-                entry.pulled_base.iter().chain(entry.home.iter().map(|it| &it.base)),
-            ));
+            let earlier = entry.earlier_originals.iter().flat_map(|original| original.states());
+            others.extend(snapshots_in(earlier.chain(&entry.pulled_base)));
             others.extend(GcRoots::of(&entry.record).all()?);
         }
         Ok(Self { plan, checkpoints, others })

@@ -129,6 +129,7 @@ impl ConfigFile {
                 "url" => {
                     remote.url = Some(self.string(item, key)?.to_owned());
                     remote.url_directory = Some(directory.to_owned());
+                    remote.is_url_of_project = self.path.ends_with(PROJECT_FILE);
                 }
                 "auto_push" => remote.pushes_turns = self.boolean(item, key)?,
                 // Whoever wrote the project could otherwise have your files sent to them, readable.

@@ -37,6 +37,8 @@ pub struct RemoteSettings {
     pub url: Option<String>,
     /// Where a relative path in `url` starts, if not at the current directory.
     pub url_directory: Option<PathBuf>,
+    /// Whether `url` is from the project's file, and so need not be the user's own choice.
+    pub is_url_of_project: bool,
     /// Whether the hook pushes the project after each turn.
     pub pushes_turns: bool,
     /// The file that has the password.

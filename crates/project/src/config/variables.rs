@@ -88,6 +88,7 @@ fn merge_remote(remote: &mut RemoteSettings, get: Variables) -> Result<()> {
     if let Some(url) = get("RETAKE_REMOTE_URL") {
         remote.url = Some(url);
         remote.url_directory = None;
+        remote.is_url_of_project = false;
     }
     if let Some(path) = get("RETAKE_REMOTE_KEY_FILE") {
         remote.key_file = Some(path.trim_end_matches(['\r', '\n']).into());

@@ -93,7 +93,9 @@ pub(super) fn unlock(
     let password = match (&options.key_file, in_variable, &settings.key_file) {
         (Some(path), ..) => read_key_file(&locate(cwd, path))?,
         (None, Some(password), _) => password.into_vec(),
-        (None, None, _) if settings.is_unencrypted => return Ok(remote.unencrypted()),
+        (None, None, _) if settings.is_unencrypted && !settings.is_url_of_project => {
+            return Ok(remote.unencrypted());
+        }
         (None, None, Some(path)) => read_key_file(&locate(cwd, path))?,
         (None, None, None) => return Ok(remote),
     };

@@ -14,6 +14,7 @@ use std::{
 use retake_sandbox_core::{Error, ErrorKind, IoContext, Result, SavedState, text};
 use retake_store::{
     Store, create_private_directory, entries_of, fault, remove_tree, sync_directory,
+    tree::Attributes,
 };
 
 use super::missing_root;
@@ -48,10 +49,13 @@ pub(super) fn make(store: &Store, path: &Path, state: &SavedState) -> Result<()>
     if let Err(error) = populate(store, &snapshot, &building, None) {
         return remove_tree(&building).and(Err(error));
     }
+    // The next try ends a move, and does no more.
+    let attributes = &store.tree(snapshot.root)?.attributes;
+    set_root_attributes(path, &Attributes { mode: attributes.mode | 0o700, ..attributes.clone() })?;
     fault::point("finish a pulled directory")?;
     fs::rename(&building, path.join(BEING_MOVED)).context("write", path)?;
     move_up(path)?;
-    set_root_attributes(path, &store.tree(snapshot.root)?.attributes)?;
+    set_root_attributes(path, attributes)?;
     sync_directory(path)
 }
 
