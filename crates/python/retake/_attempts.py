@@ -73,7 +73,9 @@ def attempts(
     try:
         for number, value in enumerate(given):
             name = f"attempt-{batch}-{number}"
-            names[executor.submit(_work, start, replace(pulling, name=name), function, value)] = name
+            names[executor.submit(_work, start, replace(pulling, name=name), function, value)] = (
+                name
+            )
         ended = {
             future: _bring_back(future, replace(start, plan_id=names[future]), outside, home)
             for future in as_completed(names)
