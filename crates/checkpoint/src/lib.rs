@@ -85,7 +85,7 @@ pub use model::{
     Surroundings, Trigger, UpdateOptions, WriteOptions, detect, parse_resource,
 };
 #[doc(hidden)]
-pub use model::{Division, Share};
+pub use model::{Division, MOVED_RESOURCES_KEY, Share};
 #[doc(hidden)]
 pub use operations::require_no_markers;
 pub use operations::{Entry, PlanDiff, Version};

@@ -3,8 +3,8 @@
 use std::{collections::BTreeMap, path::Path};
 
 use retake::{
-    PlanInfo, Resource, ResourceRequest, Result, Rules, SandboxStrategy, mask_secrets,
-    parse_resource,
+    MOVED_RESOURCES_KEY, PlanInfo, Resource, ResourceRequest, Result, Rules, SandboxStrategy,
+    mask_secrets, parse_resource,
 };
 use serde_json::json;
 
@@ -112,11 +112,16 @@ async fn unjoined<'a>(
     project: &Path,
 ) -> Vec<&'a ConfiguredResource> {
     let directory = config.directory.as_deref().unwrap_or(project);
+    // The config of a pulled project still lists them where they were. Those are someone else's.
+    let moved = plan.metadata.get(MOVED_RESOURCES_KEY);
+    let mut known: Vec<Resource> =
+        moved.and_then(|list| serde_json::from_str(list).ok()).unwrap_or_default();
+    known.extend(plan.sandboxes.iter().map(|sandbox| sandbox.resource.clone()));
     let mut entries = Vec::new();
     for entry in &config.resources {
         let Ok(listed) = parse_resource(&entry.spec, directory).await else { continue };
         let name = entry.name.as_ref().unwrap_or(&listed.name);
-        if !plan.sandboxes.iter().any(|sandbox| covers(&sandbox.resource, &listed, name)) {
+        if !known.iter().any(|resource| covers(resource, &listed, name)) {
             entries.push(entry);
         }
     }

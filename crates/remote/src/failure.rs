@@ -7,7 +7,7 @@ use retake_sandbox_core::{Error, ErrorKind, text};
 use crate::Address;
 
 pub(crate) const DAMAGE_HINT: &str = "`retake remote verify` names what is affected. \
-    On a machine that has the plan, `retake plan push --rehash` sends the damaged content again.";
+    On a machine that has the plan, `retake plan push PLAN --rehash` sends the damaged content again.";
 
 /// A failed request.
 pub(crate) struct Failure {

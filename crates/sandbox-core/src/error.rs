@@ -63,8 +63,8 @@ impl ErrorKind {
             Self::Conflict => "Make the two sides agree, then try again.",
             Self::Busy => "Wait for the other work to end, then try again.",
             Self::Damaged => {
-                "`retake verify` names the checkpoints that are affected. \
-                 A new checkpoint stores damaged content afresh."
+                "`retake verify` names the checkpoints that are affected, and `retake repair` mends \
+                 what it can. A new checkpoint stores damaged content afresh."
             }
             Self::Interrupted => "Run it again when you are ready.",
             Self::CheckFailed => "Mend what the check reports, then try again.",

@@ -10,7 +10,11 @@ use crate::{
 };
 
 pub(super) fn tests() -> Vec<Trial> {
-    tests![each_turn_is_pushed_and_status_says_how_far_behind, a_failure_is_told_and_blocks_nothing]
+    tests![
+        each_turn_is_pushed_and_status_says_how_far_behind,
+        a_failure_is_told_and_blocks_nothing,
+        status_does_not_count_on_a_push_that_is_known_to_be_lost
+    ]
 }
 
 const HOOKED: &str = "echo 'remote.auto_push = true' > retake.toml; retake hook install claude";
@@ -27,7 +31,7 @@ fn wait_for_push(world: &World, has_ended: impl Fn(&Value) -> bool) {
 
 fn each_turn_is_pushed_and_status_says_how_far_behind() {
     let world = world_with(HOOKED);
-    world.run("retake status").exits(0).says("not pushed yet, 1 checkpoint behind");
+    world.run("retake status").exits(0).says("has no whole copy of the plan, 1 checkpoint behind");
     let session = Session::claude(&world, "one");
     session.turn("add a file", &["echo one > f"]);
     wait_for_push(&world, |status| status["is_current"] == true);
@@ -58,4 +62,20 @@ fn a_failure_is_told_and_blocks_nothing() {
     session.prompt("nothing");
     assert!(session.send("Stop", json!({})).to_string().contains("last push has failed"));
     wait_for_push(&world, |status| status["is_current"] == true && status["failure"].is_null());
+}
+
+fn status_does_not_count_on_a_push_that_is_known_to_be_lost() {
+    let world = world_with("echo one > f; retake checkpoint");
+    let id = text(&world.json("retake status --json")["plan"]["id"]);
+    world.sh(&format!("retake plan push {id}; retake remote gc --forget {id} --dry-run"));
+    world.run("retake remote gc --forget nope").exits(1).says("has no plan `nope`");
+    for loss in [
+        format!("retake remote gc --forget {id} --yes"),
+        "rm $ROOT/remote/bundles/*; ! retake remote verify".to_owned(),
+    ] {
+        assert_eq!(status(&world)["is_current"], true);
+        world.sh(&loss);
+        assert_eq!(status(&world)["is_current"], false, "{loss}");
+        world.sh(&format!("retake plan push {id}"));
+    }
 }

@@ -3,7 +3,7 @@
 use libtest_mimic::Trial;
 
 use super::{ON_B, on_b, world_with};
-use crate::support::{changes, text};
+use crate::support::{World, changes, text};
 
 pub(super) fn tests() -> Vec<Trial> {
     tests![
@@ -14,6 +14,12 @@ pub(super) fn tests() -> Vec<Trial> {
         a_restored_project_gets_only_what_it_lacks,
         a_discarded_project_comes_back_by_a_fork,
         what_the_user_made_after_a_failed_pull_is_the_users,
+        a_second_round_brings_only_what_was_done_since_the_first,
+        a_second_round_keeps_the_work_that_was_added_at_home,
+        a_round_that_was_reverted_does_not_count,
+        a_copy_that_a_pull_has_made_follows_its_model,
+        a_copy_that_is_made_again_lacks_what_the_former_had,
+        a_clone_is_said_to_get_only_the_changes,
     ]
 }
 
@@ -110,4 +116,75 @@ fn what_the_user_made_after_a_failed_pull_is_the_users() {
         on_b(&world, "ls there | xargs; retake plan apply p >&2; ls there | xargs"),
         "f own\nf own work"
     );
+}
+
+/// A world in which the plan `first` has a worker's first push, and the worker has pushed again.
+fn after_two_rounds(at_home: &str) -> World {
+    let world = world_with(
+        "seq 9 > f; sqlite3 db 'CREATE TABLE t (a integer PRIMARY KEY)'
+         retake plan new . db --name p; retake plan push p",
+    );
+    let work = |script: &str| format!("retake plan exec p -- sh -c '{script}'; retake plan push p");
+    let mistakes = r#"touch debug junk; sed -i s/2/bug/ f; sqlite3 db "INSERT INTO t VALUES (1)""#;
+    on_b(&world, &format!("retake plan pull p --at there; {}", work(mistakes)));
+    world.sh(&format!("retake plan pull p --name first; {at_home}"));
+    on_b(&world, &work(r#"rm debug; touch new; sed -i s/bug/2/ f; sqlite3 db "DELETE FROM t""#));
+    world
+}
+
+const SECOND_ROUND: &str =
+    "{ retake plan pull p --name second; retake gc; retake plan apply second; } >&2
+                            ls | xargs; xargs < f; sqlite3 db 'SELECT count(*) FROM t'";
+
+fn a_second_round_brings_only_what_was_done_since_the_first() {
+    for paths in ["", "-- debug junk f db"] {
+        let world = after_two_rounds(&format!("retake plan apply first {paths}; rm junk"));
+        assert_eq!(world.sh(SECOND_ROUND), "db f new\n1 2 3 4 5 6 7 8 9\n0", "{paths}");
+    }
+}
+
+fn a_second_round_keeps_the_work_that_was_added_at_home() {
+    for paths in ["", "-- mine"] {
+        let world = after_two_rounds(&format!(
+            "retake plan exec first -- touch mine; retake plan apply first {paths}"
+        ));
+        assert_eq!(world.sh(SECOND_ROUND), "db f junk mine new\n1 2 3 4 5 6 7 8 9\n0", "{paths}");
+    }
+}
+
+fn a_round_that_was_reverted_does_not_count() {
+    let world = after_two_rounds("retake plan apply first; retake plan revert first --yes");
+    assert_eq!(world.sh(SECOND_ROUND), "db f junk new\n1 2 3 4 5 6 7 8 9\n0");
+}
+
+fn a_copy_that_a_pull_has_made_follows_its_model() {
+    let world = world_with(
+        "echo 0 > f; retake plan new --in-place --name p; echo 1 > f; touch a; retake plan push p",
+    );
+    on_b(&world, "retake plan pull p --at there; touch there/own");
+    for (edit, expected) in [("echo 2 > f; mv a b", "b f own 2"), ("echo 3 > f; rm b", "f own 3")] {
+        world.sh(&format!("{edit}; retake plan push p"));
+        let script = "{ retake plan pull p --at there --name q; retake plan apply q; } >&2
+                      { ls there; cat there/f; } | xargs";
+        assert_eq!(on_b(&world, script), expected);
+    }
+}
+
+fn a_copy_that_is_made_again_lacks_what_the_former_had() {
+    let world = world_with(
+        "touch f; retake plan new --name p; retake plan exec p -- touch work; retake plan push p",
+    );
+    let script = "pull() { retake plan pull p --at there --name $1 >&2; }
+                  pull first; retake plan apply first >&2; rm -r there; pull second; pull third
+                  retake plan apply third >&2; ls there | xargs";
+    assert_eq!(on_b(&world, script), "f work");
+}
+
+fn a_clone_is_said_to_get_only_the_changes() {
+    let world = world_with(
+        "touch f .env; sqlite3 db 'CREATE TABLE t (a)'; retake plan new . db --name p; retake plan push p",
+    );
+    let pull = format!("{ON_B}; mkdir -p clone; touch clone/f; retake plan pull p --at clone");
+    world.run(&pull).exits(2).says("pull it to a new directory").says("--at 'db=");
+    world.run(&format!("{pull} --without db")).exits(0).says("brings only the plan's changes");
 }

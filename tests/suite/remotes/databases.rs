@@ -2,14 +2,18 @@
 
 use libtest_mimic::Trial;
 
-use super::{ON_B, world_with};
+use super::{ON_B, on_b, world_with};
 use crate::support::{
     killed_at,
     postgres::{self, Server},
 };
 
 pub(super) fn tests() -> Vec<Trial> {
-    tests![sqlite_rows_come_home, postgres_goes_to_another_server_and_comes_home]
+    tests![
+        sqlite_rows_come_home,
+        postgres_goes_to_another_server_and_comes_home,
+        a_copy_does_not_take_on_the_database_that_its_config_still_names
+    ]
 }
 
 const TABLE: &str = "CREATE TABLE item (id int PRIMARY KEY, name text); INSERT INTO item VALUES (1, 'old'), (2, 'old')";
@@ -75,4 +79,25 @@ fn postgres_goes_to_another_server_and_comes_home() {
     postgres::administer(role, "UPDATE item SET name = 'home' WHERE id = 2");
     world.sh("retake plan discard p; retake plan pull q; retake plan apply q");
     assert_eq!(postgres::administer(role, names), "away home plan");
+}
+
+fn a_copy_does_not_take_on_the_database_that_its_config_still_names() {
+    let home = postgres::new_database(false);
+    let world = world_with(&format!(
+        "psql -Xq {home} -c \"{TABLE}\"; printf '[[resource]]\\nlocation = \"%s\"\\n' . {home} > retake.toml
+         retake checkpoint"
+    ));
+    let id = world.json("retake status --json")["plan"]["id"].as_str().unwrap().to_owned();
+    world.sh(&format!("retake plan push {id}"));
+    world
+        .run(&format!("{ON_B}; retake plan pull {id} --at there --at {home}_copy"))
+        .exits(0)
+        .says("may still lead to");
+    let script = format!(
+        "cd there; retake checkpoint; psql -Xq {home} -c 'DELETE FROM item'
+         psql -Xq {home}_copy -c 'DELETE FROM item'; retake undo --yes"
+    );
+    on_b(&world, &script);
+    let count = |url: &str| world.sh(&format!("psql -XAt {url} -c 'SELECT count(*) FROM item'"));
+    assert_eq!([count(&home), count(&format!("{home}_copy"))], ["0", "2"]);
 }

@@ -43,6 +43,23 @@ impl KnownOriginal {
         }
     }
 
+    /// Notes that it has got `base`, a state from after the update at `time`. That holds after later
+    /// updates from other originals too.
+    pub(crate) fn advance(
+        &mut self,
+        time: Option<SystemTime>,
+        base: SavedState,
+        checkpoints: &[Checkpoint],
+    ) {
+        let former = self.base_after(time).clone();
+        self.updates.retain(|(known, state)| Some(*known) < time || *state != former);
+        match time {
+            Some(time) => self.updates.push((time, base)),
+            None => self.base = base,
+        }
+        self.follow(checkpoints);
+    }
+
     /// Has `base` be the merge base of every checkpoint.
     pub(crate) fn reset(&mut self, base: SavedState) {
         self.base = base;

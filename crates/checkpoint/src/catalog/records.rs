@@ -176,6 +176,9 @@ pub(crate) struct SandboxEntry {
     /// If the plan was pulled: the resource's originals in the plans that it goes on from.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) earlier_originals: Vec<KnownOriginal>,
+    /// Whether the pull has made this original, as a copy of the last of those.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_made: bool,
 }
 
 impl SandboxEntry {
@@ -188,6 +191,7 @@ impl SandboxEntry {
             identity: None,
             pulled_base: None,
             earlier_originals: Vec::new(),
+            is_made: false,
         }
     }
 

@@ -27,7 +27,7 @@ pub use policy::Policy;
 pub(crate) use policy::is_recent;
 #[cfg(feature = "remote")]
 pub(crate) use request::check_resource;
-pub use request::{PlanRequest, ResourceRequest};
+pub use request::{MOVED_RESOURCES_KEY, PlanRequest, ResourceRequest};
 pub(crate) use request::{check_label, check_pair, encloses, location_variable};
 pub(crate) use resource::verify_resource;
 pub use resource::{detect, parse_resource};

@@ -10,6 +10,10 @@ use retake_tree_store::{Coverage, Derived};
 use super::{options::CheckpointOptions, resource::verify_resource, surroundings::Surroundings};
 use crate::kinds::kind_of;
 
+/// In the metadata of a plan in place that was pulled: its resources as they were on other machines,
+/// as a JSON list.
+pub const MOVED_RESOURCES_KEY: &str = "moved_resources";
+
 /// For [`SandboxFactory::create_plan`](crate::SandboxFactory::create_plan).
 #[derive(Clone, Debug)]
 #[non_exhaustive]

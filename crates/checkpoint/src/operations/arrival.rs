@@ -31,6 +31,7 @@ pub(crate) struct ArrivingResource {
     /// The one that the original here is, or was made as a copy of.
     pub(crate) same_as: Option<KnownOriginal>,
     pub(crate) earlier_originals: Vec<KnownOriginal>,
+    pub(crate) is_made: bool,
 }
 
 impl Arrival {
@@ -50,6 +51,7 @@ impl Arrival {
             let entry = &mut plan.sandboxes[index];
             entry.pulled_base = same_as.is_some().then_some(base);
             entry.earlier_originals = resource.earlier_originals;
+            entry.is_made = resource.is_made;
         }
         let start = if in_place { Vec::new() } else { self.checkpoints[self.head].states() };
         let states = create_sandboxes(context, plan, &start).await?;

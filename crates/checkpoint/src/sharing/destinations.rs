@@ -247,7 +247,7 @@ fn example(pushed: &PushedResource) -> String {
     format!("Pass `--at {name}={form}`, or leave it out with `--without {name}`.")
 }
 
-pub(super) fn unplaced(pushed: &PushedResource) -> Error {
+fn unplaced(pushed: &PushedResource) -> Error {
     let PushedResource { name, resource_type, original, .. } = pushed;
     let message = format!(
         "it is not known where `{name}` ({resource_type}) goes here: on {} it is {}",

@@ -10,6 +10,8 @@ mod originals;
 mod pull;
 mod push;
 mod push_notes;
+mod relatives;
+mod relocation;
 mod remote;
 mod upkeep;
 

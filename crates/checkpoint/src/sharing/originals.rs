@@ -9,9 +9,10 @@ use retake_sandbox_core::{
 use retake_store::{Store, blocking, random, remove_tree, write_note};
 
 use super::{
-    destinations::{Destination, unplaced},
+    destinations::Destination,
     history::{History, PushedResource},
     push::{host, without_passwords},
+    relatives::Relatives,
 };
 use crate::{
     catalog::KnownOriginal,
@@ -39,9 +40,15 @@ impl Original {
     }
 
     pub(super) fn arriving(&self, pushed: &PushedResource) -> ArrivingResource {
-        let same_as =
-            if self.is_made() { Some(pushed.original.clone()) } else { self.same_as.clone() };
-        ArrivingResource { same_as, earlier_originals: pushed.originals().cloned().collect() }
+        let is_made = self.is_made();
+        let same_as = if is_made { Some(pushed.original.clone()) } else { self.same_as.clone() };
+        let earlier_originals = pushed.originals().cloned().collect();
+        ArrivingResource { same_as, earlier_originals, is_made }
+    }
+
+    /// Whether it was there before the pull, and may lack what the plan began with.
+    pub(super) fn is_stranger(&self) -> bool {
+        !self.is_made() && self.same_as.is_none()
     }
 }
 
@@ -73,8 +80,9 @@ pub(super) async fn find(
     let host = host()?;
     let head = &history.checkpoints[history.position_of_head()];
     let all: Vec<Resource> = destinations.iter().map(|it| it.resource.clone()).collect();
+    let relatives = Relatives::find(context, history).await?;
     let mut originals = Vec::new();
-    for (pushed, destination) in history.resources.iter().zip(destinations) {
+    for (index, (pushed, destination)) in history.resources.iter().zip(destinations).enumerate() {
         let Destination { resource, follows, known_to } = destination;
         let location = without_passwords(&resource.location);
         let is_same = |known: &&KnownOriginal| {
@@ -93,13 +101,14 @@ pub(super) async fn find(
         let is_made = !exists
             || (note_of(context, &resource).exists()
                 && holds(context, &resource, &all, &history.rules, state).await?);
+        let same_as = relatives.knowledge_of(index, &resource.location, same_as);
         let made_in = is_made.then(|| state.clone());
         originals.push(Original { resource, follows, exists, same_as, made_in });
     }
-    for (pushed, original) in history.resources.iter().zip(&originals) {
+    for original in &originals {
         // Only the manifest has named that path in a directory of the user's.
         if !original.exists && original.follows.is_some_and(|outer| !originals[outer].is_made()) {
-            return Err(unplaced(pushed));
+            return Err(missing_in_own_directory(&original.resource));
         }
     }
     Ok(originals)
@@ -132,6 +141,14 @@ async fn holds(
     let compared = compared.await;
     backend.destroy(&record).await?;
     Ok(compared?.changes.is_empty())
+}
+
+fn missing_in_own_directory(Resource { name, location, .. }: &Resource) -> Error {
+    let message = format!("`{name}` is not at {location}, and the directory around it is your own");
+    let at = text::shell_word(format!("{name}={location}"));
+    Error::new(ErrorKind::InvalidInput, message).with_resource(name).with_hint(format!(
+        "To get the whole project, pull it to a new directory. To have the file made in this one, pass `--at {at}`."
+    ))
 }
 
 fn cannot_move(PushedResource { name, resource_type, original, .. }: &PushedResource) -> Error {

@@ -1,11 +1,6 @@
 //! Pulling a plan.
 
-use std::{
-    collections::BTreeMap,
-    ffi::OsString,
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use std::{ffi::OsString, path::PathBuf, sync::Arc};
 
 use retake_remote::Access;
 use retake_sandbox_core::{
@@ -16,8 +11,9 @@ use retake_tree_store::{Coverage, Derived};
 
 use super::{
     destinations::{self, Destination, Directions},
-    history::{History, PushedResource},
+    history::History,
     originals::{self, Original},
+    relocation::{metadata_here, notes_on_originals},
     remote::{OpenRemote, Remote},
 };
 use crate::{
@@ -244,6 +240,7 @@ async fn make_plan(
     request.rules = history.rules.clone();
     request.metadata = metadata_here(&history, found, in_place);
     request.surroundings = options.surroundings;
+    notes_on_originals(&history, found, in_place).iter().for_each(|note| context.notice(note));
     let home = context.home().to_owned();
     let mut request = blocking(move || request.validated(&home)).await?;
 
@@ -265,25 +262,4 @@ async fn make_plan(
             created => return created,
         }
     }
-}
-
-/// Front ends note in the metadata which directory a plan in place is the history of. Any other
-/// path there means nothing on this machine.
-fn metadata_here(
-    history: &History,
-    found: &[Original],
-    in_place: bool,
-) -> BTreeMap<String, String> {
-    let path_here = |path: &Path| {
-        let is_at_path = |pushed: &PushedResource| pushed.original.location.as_path() == Some(path);
-        let original = &found[history.resources.iter().position(is_at_path)?];
-        original.resource.location.as_path()?.to_str().filter(|_| in_place)
-    };
-    let mut metadata = BTreeMap::new();
-    for (key, value) in &history.metadata {
-        let here =
-            if value.starts_with('/') { path_here(Path::new(value)) } else { Some(value.as_str()) };
-        metadata.extend(here.map(|value| (key.clone(), value.to_owned())));
-    }
-    metadata
 }

@@ -2,12 +2,17 @@
 
 use std::{path::PathBuf, time::SystemTime};
 
+use retake_remote::Version;
 use retake_sandbox_core::{CheckpointId, Error, PlanId, Result};
 use retake_store::{blocking, entries_of, read_note, write_note};
 use serde::{Deserialize, Serialize};
 
 use super::remote::Remote;
-use crate::context::Context;
+use crate::{
+    catalog::{PlanRecord, Stage},
+    context::Context,
+    home::{Lock, lock},
+};
 
 /// About one plan and one remote. Whoever has the plan's lock for pushing may write it.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -32,7 +37,7 @@ pub(super) struct LastPush {
 pub struct PushStatus {
     /// Its URL.
     pub remote: String,
-    /// Absent if no push has succeeded.
+    /// Absent if no push has succeeded, or if what it sent is known to be lost.
     pub pushed_at: Option<SystemTime>,
     /// How many checkpoints it lacks.
     pub behind: u64,
@@ -74,6 +79,27 @@ pub(crate) async fn note_failure(
     let mut note = PushNote::load(context, plan, remote).await?;
     note.failure = Some(format!("{}. {}", error.describe(), error.hint()));
     note.save(context, plan, remote).await
+}
+
+/// Has [`statuses`] no longer count on these `versions`, which are gone from `remote` or damaged.
+pub(super) async fn note_losses(
+    context: &Context,
+    remote: &Remote,
+    versions: &[Version],
+) -> Result<()> {
+    for PlanRecord { id, .. } in context.catalog.plans(Stage::Created).await? {
+        let lost: Vec<&Version> = versions.iter().filter(|it| it.plan == id.as_str()).collect();
+        if lost.is_empty() {
+            continue;
+        }
+        let _turn = Lock::take(lock::push_file(context.home(), &id), "a push of the plan").await?;
+        let mut note = PushNote::load(context, &id, remote).await?;
+        if lost.iter().any(|version| note.versions.contains(&version.id)) {
+            note.last = None;
+            note.save(context, &id, remote).await?;
+        }
+    }
+    Ok(())
 }
 
 /// One for each remote that the plan was pushed to, and for `expected` even if it never was.

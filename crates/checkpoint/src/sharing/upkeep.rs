@@ -3,7 +3,7 @@
 use retake_remote::Access;
 use retake_sandbox_core::Result;
 
-use super::{listing::ambiguous, remote::Remote};
+use super::{listing::ambiguous, push_notes::note_losses, remote::Remote};
 use crate::{context::Context, upkeep::all_snapshots};
 
 /// What [`SandboxFactory::verify_remote`](crate::SandboxFactory::verify_remote) found.
@@ -59,6 +59,8 @@ pub struct RemoteCollected {
 pub(crate) async fn verify(context: &Context, remote: &Remote) -> Result<RemoteVerification> {
     let open = remote.open(context, Access::Existing).await?;
     let findings = open.run(|remote| remote.verify()).await?;
+    let lost = Vec::from_iter(findings.broken.iter().map(|(version, _)| version.clone()));
+    note_losses(context, remote, &lost).await?;
     let broken = findings.broken.into_iter();
     Ok(RemoteVerification {
         plans: findings.plans,
@@ -86,6 +88,10 @@ pub(crate) async fn collect(
         }
     }
     let plans = forgotten.iter().map(|version| version.plan.clone()).collect();
+    if !options.dry_run {
+        // This comes first, since a collection that is cut short may have removed them.
+        note_losses(context, remote, &forgotten).await?;
+    }
     let collection = open.run(move |remote| remote.collect(&forgotten, options.dry_run)).await?;
     Ok(RemoteCollected {
         plans,

@@ -147,8 +147,13 @@ fn describe_verification(verification: &RemoteVerification) -> String {
 async fn gc(app: &App<'_>, remote: &Remote, options: RemoteGcOptions) -> Result {
     let dry_run = options.dry_run;
     if !options.forget.is_empty() && !dry_run && !app.yes {
-        let plans = text::escape(options.forget.join(", "));
-        app.require_yes("forgetting a plan", &format!("Remove {plans} from {remote} for good?"))?;
+        let mut trial = options.clone();
+        trial.dry_run = true;
+        let plans = app.context.factory.gc_remote(remote, trial).await?.plans.join(", ");
+        app.require_yes(
+            "forgetting a plan",
+            &format!("Remove plan {plans} from {remote} for good?"),
+        )?;
     }
     let collected = app.context.factory.gc_remote(remote, options).await?;
     app.ui.result(&replies::remote_collected(&collected, dry_run), || {
@@ -179,7 +184,7 @@ fn describe_gc(collected: &RemoteCollected, dry_run: bool) -> String {
 pub(super) fn status_line(status: &PushStatus) -> String {
     let behind = count(status.behind, "checkpoint");
     let state = match status.pushed_at.map(local_time) {
-        None => format!("not pushed yet, {behind} behind"),
+        None => format!("has no whole copy of the plan, {behind} behind"),
         Some(time) if status.is_current => format!("up to date, pushed at {time}"),
         Some(time) if status.behind == 0 => {
             format!("has every checkpoint, but not the rollback since {time}")
