@@ -27,7 +27,9 @@ fn the_user_goes_on_after_root() {
         as_root(
             &world,
             "umask 077; retake checkpoint -m root; retake run --name p --keep -- sh -c 'echo 2 > f'
-             retake verify; retake gc; retake plan list",
+             retake verify; retake gc; retake plan list
+             ! retake help plan push || retake plan push p file://$ROOT/remote --no-encryption
+             echo damage > $RETAKE_HOME/catalog.db; rm -f $RETAKE_HOME/catalog.db-*; retake repair",
         );
         assert_eq!(world.sh("find $RETAKE_HOME -user root"), "");
         let script =

@@ -14,7 +14,8 @@ use retake_store::create_durable_directory;
 use retake_tree_store::open_root;
 
 /// What retake keeps in its home, which may have other uses too.
-const OWN_NAMES: [&str; 10] = [
+const OWN_NAMES: [&str; 13] = [
+    "backup",
     "cache",
     "catalog.db",
     "catalog.db-shm",
@@ -23,9 +24,13 @@ const OWN_NAMES: [&str; 10] = [
     "first-checkpoint.lock",
     "locks",
     "plans",
+    "pulls",
+    "pushes",
     "secrets",
     "store",
 ];
+/// The start of the names of the directories in which a repair sets files aside.
+const SET_ASIDE: &[u8] = b"damaged-";
 
 /// The user whom a store belongs to.
 #[derive(Clone, Copy)]
@@ -61,9 +66,12 @@ impl Owner {
     /// Makes this user the owner of root's files in `home`, but for those in sandboxes.
     pub(crate) fn hand_back(self, home: &Path) -> Result<()> {
         let directory = open_root(home)?;
-        for name in OWN_NAMES {
-            self.hand_back_entry(&directory, name.as_bytes(), Path::new(name))
-                .context("hand back", home.join(name))?;
+        for name in os::fs::list(&directory).context("list", home)? {
+            if OWN_NAMES.iter().any(|own| own.as_bytes() == name) || name.starts_with(SET_ASIDE) {
+                let path = os::fs::join(Path::new(""), &name);
+                self.hand_back_entry(&directory, &name, &path)
+                    .context("hand back", home.join(&path))?;
+            }
         }
         Ok(())
     }
