@@ -11,6 +11,7 @@ pub(super) fn tests() -> Vec<Trial> {
         flags_beat_variables_beat_the_project_beats_the_user,
         resources_come_from_the_config,
         mistakes_name_their_line_and_the_nearest_word,
+        a_value_of_the_wrong_shape_says_how_to_write_it,
         a_change_of_rules_deletes_nothing,
         state_lies_in_the_users_state_directory,
         config_accepts_filesystem_copy,
@@ -96,6 +97,32 @@ fn mistakes_name_their_line_and_the_nearest_word() {
             "rm retake.toml; RETAKE_SANDBOX_STRATEGY=copy retake plan new",
         ],
     );
+}
+
+fn a_value_of_the_wrong_shape_says_how_to_write_it() {
+    let world = World::with("");
+    let resource = |line: &str| format!("[[resource]]\nlocation = '.'\n{line}");
+    for (config, phrase) in [
+        (resource("logins = 1"), "logins.SERVICE"),
+        (resource("logins.db = {user = 'me'}"), "is incomplete"),
+        (resource("logins.db = 'me:secret'"), "only a compose project takes `logins`"),
+        (resource("password_env = 'SECRET'"), "only a URL takes `password_env`"),
+        (resource("password_env = '$SECRET'"), "with no `$`"),
+        ("sandbox.publish = [true]".to_owned(), "a list of numbers"),
+        ("#".repeat(1 << 21), "larger than 1 MiB"),
+    ] {
+        std::fs::write(world.project.join("retake.toml"), config).unwrap();
+        world.run("retake plan new").exits(2).says(phrase);
+    }
+    for (variable, phrase) in [
+        ("RETAKE_HOOKS_PROMPTS=maybe", "Write `true` or `false`"),
+        ("RETAKE_REMOTE_AUTO_PUSH=maybe", "Write `true` or `false`"),
+        ("RETAKE_SANDBOX_NETWORK=mine", "RETAKE_SANDBOX_NETWORK"),
+        ("RETAKE_SANDBOX_PUBLISH=80,web", "RETAKE_SANDBOX_PUBLISH"),
+    ] {
+        world.run(&format!(": > retake.toml; {variable} retake plan new")).exits(2).says(phrase);
+    }
+    world.run("rm retake.toml; mkfifo retake.toml; retake plan new").says("is not a file");
 }
 
 fn a_change_of_rules_deletes_nothing() {

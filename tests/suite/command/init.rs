@@ -10,6 +10,7 @@ pub(super) fn tests() -> Vec<Trial> {
     let groups = [
         tests![
             it_asks_before_it_writes,
+            it_says_what_it_cannot_cover,
             the_hook_s_settings_stay_out_of_git,
             a_shared_settings_file_stays_in_git
         ],
@@ -50,6 +51,13 @@ fn it_asks_before_it_writes() {
     terminal.enter("y");
     terminal.expect("shows what is covered");
     assert_eq!(world.json("retake status --json")["hooks"][0]["is_installed"], true);
+}
+
+fn it_says_what_it_cannot_cover() {
+    let world = World::with("echo DATABASE_URL=mysql://localhost/shop > .env");
+    world.run("retake init --dry-run").exits(0).says("leads to neither PostgreSQL nor SQLite");
+    world.run("cd ~; retake init --yes").exits(2).says("holds more than one project");
+    assert_eq!(world.sh("find ~ -name retake.toml"), "");
 }
 
 fn the_hook_s_settings_stay_out_of_git() {

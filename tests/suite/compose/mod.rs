@@ -6,6 +6,7 @@ mod in_place;
 mod inside;
 mod isolated;
 mod shop;
+mod steps;
 
 pub(crate) use images::remove_images;
 use libtest_mimic::Trial;
@@ -23,6 +24,7 @@ pub(crate) fn tests() -> Vec<Trial> {
         inside::tests(),
         isolated::tests(),
         shop::tests(),
+        steps::tests(),
     ];
     groups.into_iter().flatten().collect()
 }

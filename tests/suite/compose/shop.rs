@@ -50,7 +50,7 @@ pub(crate) fn database_and_box() -> Testbed {
     testbed
 }
 
-fn psql(sql: &str) -> String {
+pub(super) fn psql(sql: &str) -> String {
     format!("PGPASSWORD=secret psql -XAtq -v ON_ERROR_STOP=1 -U shop -c {}", word(sql))
 }
 

@@ -12,6 +12,8 @@ mod networks;
 mod removal;
 mod replacement;
 #[cfg(feature = "fs")]
+mod requests;
+#[cfg(feature = "fs")]
 mod socket;
 mod testbed;
 mod unchanged;
@@ -30,6 +32,8 @@ pub(crate) fn tests() -> Vec<Trial> {
         identity::tests(),
         networks::tests(),
         removal::tests(),
+        #[cfg(feature = "fs")]
+        requests::tests(),
         #[cfg(feature = "fs")]
         socket::tests(),
         replacement::tests(),

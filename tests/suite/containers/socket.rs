@@ -26,7 +26,7 @@ pub(super) fn tests() -> Vec<Trial> {
     ]
 }
 
-fn with_plan(setup: &str, resources: &str) -> Testbed {
+pub(super) fn with_plan(setup: &str, resources: &str) -> Testbed {
     let testbed = Testbed::new(&format!("echo real > f; {setup}"));
     testbed.require("confinement");
     testbed.sh(&format!("retake plan new {resources} --name p"));

@@ -22,6 +22,7 @@ pub(super) fn tests() -> Vec<Trial> {
         a_fork_keeps_the_bases_of_its_parent,
         a_fork_holds_what_its_parent_has_applied,
         one_step_is_reverted_and_one_path_rolled_back,
+        one_hunk_is_taken_back,
     ];
     tests.extend(tests![nothing_else_in_the_home_is_read]);
     tests
@@ -220,4 +221,13 @@ fn nothing_else_in_the_home_is_read() {
     world.require("confinement");
     world.sh("strace -f -o ~/trace retake run --outside capture --apply -- touch ~/f");
     assert_eq!(world.sh("ls ~/f >&2; grep -c -e untouched ~/trace || true"), "0");
+}
+
+fn one_hunk_is_taken_back(user: User) {
+    let world = captured(user, "seq 30 > ~/f");
+    inside(&world, "sed -i '2s/.*/two/; 20s/.*/twenty/' ~/f");
+    let hunks = &world.plan("diff", "--patch -- ~/f")["changes"][0]["hunks"];
+    world.plan("revert", &format!("base..@ --select {}", hunks[0]["id"].as_str().unwrap()));
+    world.plan("apply", "");
+    assert_eq!(world.sh("sed -n '2p; 20p' ~/f | xargs"), "2 twenty");
 }

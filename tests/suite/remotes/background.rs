@@ -13,6 +13,7 @@ pub(super) fn tests() -> Vec<Trial> {
     tests![
         each_turn_is_pushed_and_status_says_how_far_behind,
         a_failure_is_told_and_blocks_nothing,
+        a_missing_address_is_told,
         status_does_not_count_on_a_push_that_is_known_to_be_lost
     ]
 }
@@ -78,4 +79,14 @@ fn status_does_not_count_on_a_push_that_is_known_to_be_lost() {
         assert_eq!(status(&world)["is_current"], false, "{loss}");
         world.sh(&format!("retake plan push {id}"));
     }
+}
+
+fn a_missing_address_is_told() {
+    let mut world = world_with(HOOKED);
+    world.variables.retain(|(name, _)| *name != "RETAKE_REMOTE_URL");
+    let session = Session::claude(&world, "one");
+    session.prompt("add a file");
+    session.bash("echo one > f");
+    let answer = session.send("Stop", json!({})).to_string();
+    assert!(answer.contains("cannot push this turn") && answer.contains("remote.url"), "{answer}");
 }

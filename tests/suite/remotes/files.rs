@@ -13,6 +13,8 @@ pub(super) fn tests() -> Vec<Trial> {
         an_existing_directory_is_not_written_until_apply,
         nothing_is_written_where_only_the_remote_says,
         only_what_is_missing_is_sent,
+        a_checkpoint_from_the_middle_comes_with_the_base_alone,
+        a_directory_that_cannot_be_written_is_named,
         a_name_means_the_plan_that_has_gone_furthest,
         copies_of_one_store_lose_no_update,
         what_stays_behind_is_named,
@@ -101,10 +103,12 @@ fn nothing_is_written_where_only_the_remote_says() {
     );
     let pull = |arguments: &str| world.run(&format!("{ON_B}; retake plan pull p {arguments}"));
     pull("").exits(2).says("it is not known where `project`").says("--at project=PATH");
-    pull("--at clone").exits(2).says("--at app.db=PATH");
+    pull("--at clone").exits(2).says("--at 'app.db=");
     pull("--at clone/f").exits(2).says("is not a directory");
     pull("--at $RETAKE_HOME/x").exits(2).says("inside retake's own state");
     pull("--at new --without app").exits(2).says("app.db");
+    pull("--without app.db --without project").exits(2).says("every resource is left out");
+    pull("--at new --strategy none").exits(2).says("cannot hold a pulled history");
     pull("--at new --checkpoint nothing").exits(1).says("no checkpoint `nothing`");
     assert_eq!(world.sh("cd $ROOT; ls -d project new 2>/dev/null || ls clone"), "f");
     pull("--at clone --at app.db=clone/app.db").exits(0);
@@ -215,4 +219,25 @@ fn a_remote_inside_the_project_is_refused() {
     world.run("RETAKE_REMOTE_URL= retake plan push p").exits(2).says("no remote is named");
     world.run("retake remote list file://$ROOT").exits(1).says("nothing has been pushed");
     assert_eq!(world.sh("ls -A"), "");
+}
+
+fn a_checkpoint_from_the_middle_comes_with_the_base_alone() {
+    let world = world_with(
+        "retake plan new --name p
+         for step in a b c; do retake plan exec p -m $step -- touch $step; done; retake plan push p",
+    );
+    for (checkpoint, files, count) in [("b", "a b", 2), ("base", "", 1)] {
+        let script = format!(
+            "retake plan pull p --at project=~/{checkpoint} --checkpoint {checkpoint} --name {checkpoint} \
+             --strategy filesystem_copy >&2; ls $(retake plan path {checkpoint}) | xargs"
+        );
+        assert_eq!(on_b(&world, &script), files);
+        let log = world.json(&format!("{ON_B}; retake plan log {checkpoint} --json"));
+        assert_eq!(log["checkpoints"].as_array().unwrap().len(), count);
+    }
+}
+
+fn a_directory_that_cannot_be_written_is_named() {
+    let world = world_with("touch f; retake plan new --name p; mkdir -m 555 $ROOT/remote");
+    world.run("retake plan push p").exits(1).says("/remote").says("Permission denied");
 }

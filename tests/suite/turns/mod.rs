@@ -8,6 +8,8 @@ mod resources;
 mod reverting;
 #[cfg(feature = "review")]
 mod review;
+#[cfg(feature = "review")]
+mod review_marks;
 mod session;
 mod undoing;
 
@@ -25,6 +27,8 @@ pub(crate) fn tests() -> Vec<Trial> {
         resources::tests(),
         #[cfg(feature = "review")]
         review::tests(),
+        #[cfg(feature = "review")]
+        review_marks::tests(),
         reverting::tests(),
         undoing::tests(),
     ];

@@ -14,7 +14,7 @@ pub(super) fn tests() -> Vec<Trial> {
         #[cfg(feature = "postgres")]
         tests![rows_in_postgres, a_migration_in_postgres, a_kept_row_in_postgres],
         #[cfg(feature = "container")]
-        tests![a_container_and_a_volume],
+        tests![a_container_and_a_volume, a_volume_that_a_turn_has_removed],
         #[cfg(all(feature = "git", feature = "db", feature = "container"))]
         tests![a_compose_project],
     ];
@@ -172,6 +172,24 @@ fn a_container_and_a_volume() {
     assert_eq!(testbed.sh(listing), "mine + mine seed");
     testbed.sh("retake redo --disconnect");
     assert_eq!(testbed.sh(listing), "mine one two + mine one seed two");
+}
+
+#[cfg(feature = "container")]
+fn a_volume_that_a_turn_has_removed() {
+    let testbed = crate::containers::Testbed::new(&format!(
+        "docker run --rm -v $N-data:/data $IMAGE true; {}; retake hook install claude",
+        config("volume:$N-data")
+    ));
+    let inside = |command: &str| format!("docker run --rm -v $N-data:/data $IMAGE {command}");
+    let claude = Session::claude(&testbed, "a");
+    claude.prompt("Tidy up");
+    claude.bash(&inside("touch /data/one"));
+    testbed.sh(&inside("touch /data/mine"));
+    claude.bash("docker volume rm $N-data");
+    claude.stop();
+    testbed.run("retake diff --turn").exits(0).says("the volume itself");
+    testbed.sh("retake undo --turn");
+    assert_eq!(testbed.sh(&inside("ls /data | xargs")), "mine seed");
 }
 
 #[cfg(all(feature = "git", feature = "db", feature = "container"))]

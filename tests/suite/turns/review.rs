@@ -32,7 +32,7 @@ pub(super) fn tests() -> Vec<Trial> {
     groups.into_iter().flatten().collect()
 }
 
-fn open<'a>(world: &'a World, command: &str) -> Terminal<'a> {
+pub(super) fn open<'a>(world: &'a World, command: &str) -> Terminal<'a> {
     let terminal = Terminal::of_size(world, 80, 24);
     terminal.enter(&format!("{command}; echo ended $?"));
     terminal.expect("Files and tables 1/");
@@ -40,7 +40,7 @@ fn open<'a>(world: &'a World, command: &str) -> Terminal<'a> {
 }
 
 /// Presses `w` and answers yes, once the question has `phrase` in it.
-fn write(terminal: &Terminal, phrase: &str) {
+pub(super) fn write(terminal: &Terminal, phrase: &str) {
     terminal.press("w");
     terminal.expect("Take this back?");
     terminal.expect(phrase);

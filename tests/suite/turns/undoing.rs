@@ -21,6 +21,8 @@ pub(super) fn tests() -> Vec<Trial> {
         config_can_leave_prompts_out,
         a_killed_undo_is_whole_or_has_not_happened,
         a_commit_of_the_turn_goes_with_it,
+        a_turn_that_retention_has_cut_is_refused,
+        a_line_that_the_user_has_changed_between_two_steps_is_shown_too,
     ]
 }
 
@@ -169,4 +171,26 @@ fn a_commit_of_the_turn_goes_with_it() {
         "one\n M f"
     );
     assert_eq!(words(&world), "mine");
+}
+
+fn a_turn_that_retention_has_cut_is_refused() {
+    let world = hooked("echo 'retention.checkpoints = 2' > retake.toml");
+    Session::claude(&world, "a").turn("Go", &["touch a", "touch b", "touch c", "touch d"]);
+    world
+        .run("retake gc; retake undo --turn")
+        .exits(1)
+        .says("retention has dropped the first steps");
+    assert_eq!(world.sh("ls | xargs"), "a b c d f retake.toml");
+}
+
+fn a_line_that_the_user_has_changed_between_two_steps_is_shown_too() {
+    let world = hooked("");
+    let claude = Session::claude(&world, "a");
+    claude.prompt("Go");
+    claude.bash("sed -i 2s/.*/first/ f");
+    world.sh("sed -i 2s/.*/mine/ f");
+    claude.bash("sed -i 2s/.*/second/ f");
+    claude.stop();
+    world.run("retake diff --turn").exits(0).says("+second").says("so it is shown there too");
+    world.run("retake revert @ -- other").exits(1).says("changed nothing at other");
 }
