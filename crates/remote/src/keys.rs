@@ -197,4 +197,10 @@ mod tests {
         let greedy = serde_json::to_string(&KeyFile { format: 1, encryption }).unwrap();
         assert_eq!(refusal(&greedy), ErrorKind::Damaged);
     }
+
+    #[test]
+    fn a_password_is_never_shown() {
+        let all = [Encryption::Unstated, Encryption::Password("sesame".into()), Encryption::Off];
+        assert_eq!(format!("{all:?}"), "[Unstated, Password(..), Off]");
+    }
 }

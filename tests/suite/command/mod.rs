@@ -6,6 +6,7 @@ mod confinement;
 mod derived;
 mod diffs;
 mod forks;
+mod hints;
 mod history;
 mod init;
 mod no_effect;
@@ -28,6 +29,7 @@ pub(crate) fn tests() -> Vec<libtest_mimic::Trial> {
         bad_input::tests(),
         config::tests(),
         confinement::tests(),
+        hints::tests(),
         history::tests(),
         diffs::tests(),
         init::tests(),

@@ -5,6 +5,7 @@ mod images;
 mod in_place;
 mod inside;
 mod isolated;
+mod layouts;
 mod shop;
 mod steps;
 
@@ -23,6 +24,7 @@ pub(crate) fn tests() -> Vec<Trial> {
         in_place::tests(),
         inside::tests(),
         isolated::tests(),
+        layouts::tests(),
         shop::tests(),
         steps::tests(),
     ];

@@ -15,7 +15,7 @@ pub(super) fn tests() -> Vec<Trial> {
 }
 
 /// The project's files, and then what `setup` starts of it.
-fn shop(compose: Compose, user: User, image: String, setup: &str) -> Testbed {
+pub(super) fn shop(compose: Compose, user: User, image: String, setup: &str) -> Testbed {
     let testbed = compose.testbed(user, vec![("STACK_IMAGE", image)], "");
     let fixture = word(concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/shop/."));
     testbed.sh_as_root(&format!("cp -r {fixture} .; chown -R --reference $ROOT ."));

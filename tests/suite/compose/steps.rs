@@ -48,8 +48,9 @@ fn the_rows_of_a_turn_go_and_the_users_stay() {
     assert_eq!(changes(&turn), ["modified databases/db/shop/item"]);
     assert_eq!(turn["changes"][0]["changed_rows"].as_array().unwrap().len(), 2);
     let id = text(&testbed.json("retake status --json")["plan"]["id"]);
-    let exported =
-        format!("retake plan export {id} @ $ROOT/out >&2; grep -rlw tea $ROOT/out --include '*.sql'");
+    let exported = format!(
+        "retake plan export {id} @ $ROOT/out >&2; grep -rlw tea $ROOT/out --include '*.sql'"
+    );
     assert!(testbed.sh(&exported).ends_with("databases/db/shop.sql"));
     testbed.sh("retake undo --turn");
     assert_eq!(testbed.sh(&in_database(ITEMS)), "old mine");
@@ -100,7 +101,9 @@ fn an_isolated_stack_keeps_its_services() {
         $COMPOSE rm --stop --force app");
     let sizes = testbed.json("retake plan list --json");
     assert!(sizes["plans"][0]["sandbox_bytes"].is_u64(), "{sizes}");
-    testbed.run("retake plan exec p --in nothing -- true").says("has no resource `nothing`");
+    testbed
+        .run("retake plan exec p --in nothing -- true")
+        .says("has no resource or service `nothing`");
     testbed.attempt("apply", "").exits(3).says("bring it up again");
     testbed.run("retake plan update p").exits(0).says("is on one side only");
     testbed.plan("apply", "--prefer original");

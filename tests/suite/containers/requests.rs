@@ -3,6 +3,7 @@
 use libtest_mimic::Trial;
 
 use super::socket::with_plan;
+use crate::support::wait_until;
 
 pub(super) fn tests() -> Vec<Trial> {
     tests![
@@ -10,6 +11,9 @@ pub(super) fn tests() -> Vec<Trial> {
         a_commit_is_of_the_clone_and_a_real_image_is_not_pushed,
         a_new_container_shares_the_network_of_the_clone,
         no_network_is_refused_in_place,
+        other_ways_to_an_original_are_refused,
+        a_network_of_compose_is_the_plans_own,
+        a_command_that_is_left_in_a_clone_is_killed,
     ]
 }
 
@@ -68,4 +72,58 @@ fn no_network_is_refused_in_place() {
         .exits(125)
         .says("would take the real container");
     testbed.run("docker exec $N-it ls /ran").exits(1);
+}
+
+fn other_ways_to_an_original_are_refused() {
+    let testbed =
+        with_plan("docker run --name $N-user -v $N-store:/data $IMAGE true", ". volume:$N-store");
+    let service = r#"{"TaskTemplate": {"ContainerSpec": {"Mounts": [{}]}}}"#;
+    let post = "curl -sS --unix-socket /var/run/docker.sock -H 'Content-Type: application/json'";
+    for (request, phrase) in [
+        ("docker rm --volumes $N-user", "-store"),
+        ("docker start $N-user", "would write the real volume"),
+        (
+            "docker run --rm -v $(docker info -f '{{.DockerRootDir}}'):/all $IMAGE true",
+            "holds the files of",
+        ),
+        (
+            &format!("{post} http://engine/services/create -d '{service}' --fail-with-body"),
+            "a swarm service",
+        ),
+    ] {
+        let output = testbed.attempt_inside(request).says(phrase);
+        assert_ne!(output.code, Some(0), "{output}");
+    }
+    assert_eq!(testbed.sh("docker run --rm --volumes-from $N-user $IMAGE ls /data"), "seed");
+}
+
+fn a_network_of_compose_is_the_plans_own() {
+    let testbed = with_plan(
+        "docker network create $N-net; $RUN --name $N-it --network $N-net $IMAGE",
+        ". container:$N-it",
+    );
+    let plan = testbed.plan("show", "");
+    let script = "! docker network create $N-net 2>/dev/null
+        docker network create --label com.docker.compose.project=$N $N-made >&2
+        docker network inspect -f {{.Name}} $N-made; docker ps -n 1 -f name=$N-it --format {{.Names}}";
+    let seen = testbed.sh(&format!("retake plan exec p --in project -- sh -ec '{script}'"));
+    assert_eq!(seen, testbed.sh("echo $N-made; echo $N-it"));
+    testbed.run("docker network inspect $N-made").exits(1);
+    testbed.plan("purge", "");
+    assert_eq!(testbed.leftovers(&plan), "");
+}
+
+fn a_command_that_is_left_in_a_clone_is_killed() {
+    let testbed = with_plan("$RUN --name $N-it $IMAGE", "container:$N-it");
+    let is_running = || testbed.sh("docker top $(retake plan path p)").contains("sleep 987");
+    let mut command = testbed.command("exec retake plan exec p -- sleep 987 2>/dev/null");
+    let mut running = command.spawn().unwrap();
+    wait_until("the command runs", is_running);
+    testbed
+        .run("retake plan exec p --no-network -- true")
+        .exits(125)
+        .says("another command is running with the network");
+    testbed.sh("retake plan kill p");
+    assert!(!running.wait().unwrap().success());
+    assert!(!is_running());
 }

@@ -11,6 +11,7 @@ use crate::support::{
 pub(super) fn tests() -> Vec<Trial> {
     tests![
         sqlite_rows_come_home,
+        a_sqlite_file_is_not_made_beside_a_log_or_from_damage,
         postgres_goes_to_another_server_and_comes_home,
         a_copy_does_not_take_on_the_database_that_its_config_still_names
     ]
@@ -100,4 +101,18 @@ fn a_copy_does_not_take_on_the_database_that_its_config_still_names() {
     on_b(&world, &script);
     let count = |url: &str| world.sh(&format!("psql -XAt {url} -c 'SELECT count(*) FROM item'"));
     assert_eq!([count(&home), count(&format!("{home}_copy"))], ["0", "2"]);
+}
+
+fn a_sqlite_file_is_not_made_beside_a_log_or_from_damage() {
+    let world = world_with(&format!(
+        "sqlite3 app.db \"{TABLE}\"; retake plan new app.db --in-place --name p
+         retake plan checkpoint p -m sound; echo damage > app.db; retake plan push p"
+    ));
+    let pull = format!("{ON_B}; retake plan pull p --at new.db");
+    world.run(&pull).exits(1).says("no sound database");
+    let pull = format!("{pull} --checkpoint sound");
+    world.run(&format!("touch $ROOT/new.db-wal; {pull}")).exits(2).says("is in the way");
+    let script =
+        format!("rm $ROOT/new.db-wal; {pull} >&2; sqlite3 new.db 'SELECT count(*) FROM item'");
+    assert_eq!(world.sh(&script), "2");
 }

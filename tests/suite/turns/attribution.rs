@@ -14,6 +14,7 @@ pub(super) fn tests() -> Vec<Trial> {
         an_interrupted_step_is_the_agent_s_and_what_follows_the_user_s,
         a_step_that_never_ends_can_still_be_undone,
         a_refused_step_has_done_nothing,
+        a_prompt_cuts_a_step_short_unless_it_is_queued,
         a_subagent_and_a_notification_continue_the_turn,
         the_agent_s_own_ids_tell_turns_apart_without_a_hook_for_prompts,
         a_damaged_record_of_activity_loses_no_checkpoint,
@@ -180,5 +181,24 @@ fn gemini_and_cursor_have_turns_too() {
         assert_eq!([&turn["agent"], &turn["prompt"]], [agent, "Make two"]);
         world.sh("retake undo --turn");
         assert_eq!(world.sh("ls | xargs"), "mine one");
+    }
+}
+
+fn a_prompt_cuts_a_step_short_unless_it_is_queued() {
+    for (second_id, left) in [("one", "f"), ("two", "f later")] {
+        let world = hooked("");
+        let claude = Session::claude(&world, "a");
+        claude.send("UserPromptSubmit", json!({"prompt": "Build it", "prompt_id": "one"}));
+        let step =
+            json!({"tool_name": "Bash", "tool_input": {"command": "make"}, "prompt_id": "one"});
+        claude.send("PreToolUse", step.clone());
+        world.sh("touch early");
+        claude.send("UserPromptSubmit", json!({"prompt": "And test it", "prompt_id": second_id}));
+        world.sh("touch later");
+        if second_id == "one" {
+            claude.send("PostToolUse", step);
+        }
+        world.sh("retake undo --turn");
+        assert_eq!(world.sh("ls | xargs"), left, "{second_id}");
     }
 }

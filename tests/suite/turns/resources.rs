@@ -10,7 +10,12 @@ pub(super) fn tests() -> Vec<Trial> {
     let groups = [
         tests![a_second_directory_goes_back_too],
         #[cfg(feature = "sqlite")]
-        tests![rows_in_sqlite, a_migration_in_sqlite, a_kept_row_in_sqlite],
+        tests![
+            rows_in_sqlite,
+            a_migration_in_sqlite,
+            a_kept_row_in_sqlite,
+            a_row_is_not_selected_across_a_migration
+        ],
         #[cfg(feature = "postgres")]
         tests![rows_in_postgres, a_migration_in_postgres, a_kept_row_in_postgres],
         #[cfg(feature = "container")]
@@ -138,6 +143,28 @@ fn a_kept_row_in_postgres() {
 }
 
 #[cfg(feature = "sqlite")]
+fn a_row_is_not_selected_across_a_migration() {
+    let database = Database::sqlite();
+    let world = &database.world;
+    world.sh(&database.sql("create table u (id int primary key)"));
+    world.sh("retake checkpoint -m before");
+    world.sh(&database.sql("update t set v = 'new' where id < 3; insert into u values (1)"));
+    let diff = world.json("retake checkpoint -m rows >&2; retake show rows --json --patch");
+    let select = format!(
+        "retake revert rows --select {}",
+        text(&diff["changes"][0]["changed_rows"][0]["id"])
+    );
+    world.sh(&database.sql("alter table t add w text"));
+    world.run(&select).exits(3).says("changed its definition");
+    world.sh(&database.sql("alter table t drop w"));
+    world.sh(&select);
+    assert_eq!(
+        [database.rows(), world.sh(&database.sql("select * from u"))],
+        ["1|a 2|new 3|c", "1"]
+    );
+}
+
+#[cfg(feature = "sqlite")]
 fn a_migration_in_sqlite() {
     Database::sqlite().a_migration_goes_back();
 }
@@ -188,8 +215,16 @@ fn a_volume_that_a_turn_has_removed() {
     claude.bash("docker volume rm $N-data");
     claude.stop();
     testbed.run("retake diff --turn").exits(0).says("the volume itself");
-    testbed.sh("retake undo --turn");
+    testbed.sh("retake undo --turn; retake checkpoint -m back");
     assert_eq!(testbed.sh(&inside("ls /data | xargs")), "mine seed");
+
+    // The step that has made it again cannot go while later work is in it.
+    testbed.sh(&format!(
+        "docker volume rm $N-data; retake checkpoint; {}; retake checkpoint -m made",
+        inside("true")
+    ));
+    testbed.sh(&inside("touch /data/later"));
+    testbed.run("retake revert made").exits(3).says("one side removed or made the volume");
 }
 
 #[cfg(all(feature = "git", feature = "db", feature = "container"))]

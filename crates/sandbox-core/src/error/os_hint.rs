@@ -81,3 +81,30 @@ fn by_kind(kind: ErrorKind) -> Option<&'static str> {
         _ => return None,
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_common_error_gets_the_hint_that_fits_it() {
+        for (number, phrase) in [
+            (libc::ENFILE, "whole system"),
+            (libc::EPERM, "lsattr"),
+            (libc::EILSEQ, "encoding"),
+            (libc::ESTALE, "Mount it again"),
+            (libc::ENOTEMPTY, "out of the way"),
+            (libc::EISDIR, "is a directory"),
+            (libc::ENAMETOOLONG, "shorter"),
+            (libc::EFBIG, "ulimit -f"),
+            (libc::EMLINK, "hard links"),
+            (libc::EXDEV, "one filesystem"),
+            (libc::ETXTBSY, "Stop the program"),
+            (libc::ENOMEM, "memory"),
+            (libc::ETIMEDOUT, "other end"),
+        ] {
+            let hint = hint_for(&io::Error::from_raw_os_error(number)).unwrap();
+            assert!(hint.contains(phrase), "{number}: {hint}");
+        }
+    }
+}

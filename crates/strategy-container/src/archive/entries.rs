@@ -172,6 +172,20 @@ mod tests {
     use super::*;
 
     #[test]
+    fn long_names_in_the_form_of_gnu_tar_are_read_whole() {
+        let (name, target) = ("n".repeat(300), "t".repeat(300));
+        let mut header = Header::new_gnu();
+        header.set_entry_type(EntryType::Symlink);
+        header.set_size(0);
+        let mut archive = tar::Builder::new(Vec::new());
+        archive.append_link(&mut header, &name, &target).unwrap();
+        let bytes = archive.into_inner().unwrap();
+        let mut stream = bytes.as_slice();
+        let entry = Entries::new(&mut stream).next_entry().unwrap().unwrap();
+        assert_eq!([entry.path(), entry.link_target()], [name.as_bytes(), target.as_bytes()]);
+    }
+
+    #[test]
     fn a_record_ends_where_its_length_says() {
         let records = parse_records(b"19 path=a\n8 uid=7\n\n8 gid=9\n").unwrap();
         let record = |key: &str, value: &str| Record { key: key.into(), value: value.into() };
