@@ -83,7 +83,8 @@ impl Tools {
 /// Runs the tests if this machine has the tools, and else says that they are skipped.
 pub(crate) fn test_if_possible() -> Result<()> {
     if Tools::find().is_some() {
-        return test(&[]);
+        // The tests spend much of their time waiting.
+        return test(&["--numprocesses", "3", "--dist", "worksteal"]);
     }
     ensure!(env::var_os("CI").is_none(), "skipped in CI: {TESTS} needs {}", Tools::NEED);
     eprintln!("test {TESTS} ... ignored, needs {}", Tools::NEED);

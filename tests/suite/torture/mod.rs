@@ -34,11 +34,12 @@ pub(crate) fn tests() -> Vec<Trial> {
         for operation in
             OPERATIONS.iter().filter(|operation| size == Size::Files || operation.is_for_all)
         {
+            let is_sampled = size.samples(operation.name);
             let own = (size == Size::Files).then_some("calls");
             for mode in ["kill", "fail", "random"].into_iter().chain(own) {
                 let name = format!("torture::{size:?}::{}::{mode}", operation.name).to_lowercase();
                 // A sample of a larger scene is costly, and failing takes the paths that killing does.
-                if is_thorough() || size == Size::Files || mode == "kill" {
+                if is_thorough() || size == Size::Files || (mode == "kill" && is_sampled) {
                     tests.push(test(&name.clone(), move || {
                         Round::new(name, size, operation).play(mode)
                     }));

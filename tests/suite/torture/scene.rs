@@ -40,6 +40,15 @@ impl Size {
         }
     }
 
+    /// Whether the ordinary tests try `operation` on it. Each try of a stack takes many seconds.
+    pub(super) fn samples(self, operation: &str) -> bool {
+        match self {
+            #[cfg(all(feature = "db", feature = "container"))]
+            Self::Stack => ["create", "checkpoint", "rollback", "apply"].contains(&operation),
+            _ => self == Self::Files || operation != "push",
+        }
+    }
+
     /// For each operation. They come to over a thousand.
     pub(super) fn random_kills(self) -> u32 {
         if self == Self::Files { 90 } else { 15 }

@@ -20,7 +20,8 @@ use rustix::fs::{CWD, FileType, Mode, mknodat};
 use super::{Capture, below};
 
 /// Gives `upper` a copy of `directory` and of those above it. Says whether that was possible, which
-/// it is not if a command has removed or replaced one of them.
+/// it is not if a command has removed or replaced one of them, or if the machine has just lost it,
+/// as it does the mount point of a container that is removed.
 pub(super) fn mirror(upper: &Path, directory: &Path) -> Result<bool> {
     let mut lacking = Vec::new();
     for original in directory.ancestors() {
@@ -37,11 +38,18 @@ pub(super) fn mirror(upper: &Path, directory: &Path) -> Result<bool> {
         let copy = below(upper, original);
         fs::create_dir(&copy).context("create directory", &copy)?;
     }
+    let mut is_there = true;
     for original in lacking {
         let copy = below(upper, original);
-        copy_attributes(original, &copy).context("set the attributes of", &copy)?;
+        match copy_attributes(original, &copy) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                remove(&copy)?;
+                is_there = false;
+            }
+            copied => copied.context("set the attributes of", &copy)?,
+        }
     }
-    Ok(true)
+    Ok(is_there)
 }
 
 impl Capture {
@@ -125,4 +133,16 @@ pub(super) fn remove(path: &Path) -> Result<()> {
         Obstacle::Refusal(path, cause) => Error::io("remove", path, cause),
         Obstacle::Mount(path) => Error::io("remove", path, io::ErrorKind::ResourceBusy),
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_directory_that_the_machine_has_lost_leaves_no_copy() {
+        let (machine, upper) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+        assert!(!mirror(upper.path(), &machine.path().join("gone/merged")).unwrap());
+        assert_eq!(fs::read_dir(below(upper.path(), machine.path())).unwrap().count(), 0);
+    }
 }
