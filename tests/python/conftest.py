@@ -26,8 +26,10 @@ def pytest_runtest_makereport():
 
 @pytest.fixture(autouse=True)
 def project(tmp_path, monkeypatch):
+    # Some tests run pytest, which must not take itself for one of this run's workers.
+    inherited = ("RETAKE_", "XDG_", "PG", "PYTEST_XDIST_")
     for name in list(os.environ):
-        if name.startswith(("RETAKE_", "XDG_", "PG")) and not name.startswith("RETAKE_TEST_"):
+        if name.startswith(inherited) and not name.startswith("RETAKE_TEST_"):
             monkeypatch.delenv(name)
     project = tmp_path / "project"
     project.mkdir()

@@ -45,6 +45,7 @@ impl KnownOriginal {
 
     /// Notes that it has got `base`, a state from after the update at `time`. That holds after later
     /// updates from other originals too.
+    #[cfg(feature = "remote")]
     pub(crate) fn advance(
         &mut self,
         time: Option<SystemTime>,
