@@ -3,6 +3,7 @@
 mod cancellation;
 mod commands;
 mod front_ends;
+mod hosting;
 mod misuse;
 
 use std::{
@@ -33,6 +34,7 @@ pub(crate) fn tests() -> Vec<Trial> {
     tests.extend(cancellation::tests());
     tests.extend(commands::tests());
     tests.extend(front_ends::tests());
+    tests.extend(hosting::tests());
     tests.extend(misuse::tests());
     tests
 }

@@ -143,7 +143,9 @@ impl World {
 
     /// A shell that will run `script` in the project, as the world's user.
     pub(crate) fn command(&self, script: &str) -> Command {
-        let mut shell = Command::new("sh");
+        // Given a bare name and another `PATH`, the standard library forks this large process.
+        let mut shell = Command::new("/bin/sh");
+        shell.arg0("sh");
         let directory = if self.project.is_dir() { &self.project } else { &self.root };
         shell
             .args(["-ec", &format!("umask 022\n{script}")])
