@@ -50,6 +50,7 @@ const LEFT_OUT: &[&str] = &[
     "command::confinement::",
     "command::init::a_password_stays_in_its_variable",
     "command::init::it_finds_a_compose_project",
+    "command::hints::a_conflict_of_an_update_describes_both_sides",
     "command::terminal::",
     "conformance::filesystem_copy::ordinary::random_work_matches_the_mirror",
     "databases::sqlite::isolated::merges_agree_with_a_model",

@@ -15,6 +15,7 @@ pub(super) fn tests() -> Vec<Trial> {
         a_change_of_rules_deletes_nothing,
         state_lies_in_the_users_state_directory,
         config_accepts_filesystem_copy,
+        a_named_resource_gets_its_settings_from_config,
     ]
 }
 
@@ -162,4 +163,14 @@ fn config_accepts_filesystem_copy() {
         (&sandbox["strategy"], &sandbox["passed_over"]),
         (&json!("filesystem_copy"), &json!([]))
     );
+}
+
+fn a_named_resource_gets_its_settings_from_config() {
+    let world = World::with(
+        r#"mkdir data; printf '[[resource]]\nlocation = "data"\nname = "own"\nstrategy = "snapshot"
+[[resource]]\nlocation = "missing"' > retake.toml"#,
+    );
+    let plan = world.json("retake plan new data --json");
+    assert_eq!(plan["sandboxes"][0]["name"], "own");
+    assert_eq!(plan["sandboxes"][0]["strategy"], "snapshot");
 }

@@ -20,6 +20,7 @@ pub(super) fn tests() -> Vec<Trial> {
         without_namespaces_capture_hiding_and_a_private_network_are_refused,
         ctrl_c_and_job_control_work,
         a_full_screen_program_works,
+        without_namespaces_strict_refuses_an_original_that_it_would_open,
     ]
 }
 
@@ -170,4 +171,16 @@ fn a_full_screen_program_works() {
     terminal.expect("line-1000");
     terminal.press("q");
     terminal.expect("Discarded plan");
+}
+
+fn without_namespaces_strict_refuses_an_original_that_it_would_open() {
+    let world = World::new(User::Ordinary, None);
+    world.require("confinement");
+    world.require("--strict");
+    let shared = tempfile::Builder::new().prefix("retake-test-").tempdir_in("/dev/shm").unwrap();
+    fs::set_permissions(&shared, fs::Permissions::from_mode(0o755)).unwrap();
+    world.sh(&format!("retake plan new {} --name p --strategy snapshot", shared.path().display()));
+    without_namespaces(&world, "plan exec p --strict -- true")
+        .exits(125)
+        .says("would open the original");
 }

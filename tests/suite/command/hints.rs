@@ -11,6 +11,10 @@ pub(super) fn tests() -> Vec<Trial> {
         a_fork_cannot_go_into_a_parent_that_has_gained_a_resource,
         long_lists_of_what_is_not_covered_are_cut,
         files_of_others_are_not_overwritten,
+        of_many_conflicts_in_a_file_only_the_first_are_named,
+        a_conflict_of_an_update_describes_both_sides,
+        a_bisect_takes_a_range,
+        of_many_writes_to_the_original_only_the_first_are_named,
     ]
 }
 
@@ -62,4 +66,40 @@ fn files_of_others_are_not_overwritten() {
         .run(&format!("echo 'export const mine = 1' > {plugin}; retake hook install opencode"))
         .says("it is not retake's plugin");
     assert_eq!(world.sh(&format!("cat {plugin}")), "export const mine = 1");
+}
+
+fn of_many_conflicts_in_a_file_only_the_first_are_named() {
+    let world = World::with(
+        "seq 120 > f; retake plan new --name p; retake plan exec p -- sed -i 's/0$/ planned/' f
+         sed -i 's/0$/ mine/' f",
+    );
+    world.attempt("apply", "").exits(3).says("line 100, and 2 more");
+}
+
+fn a_conflict_of_an_update_describes_both_sides() {
+    let world = World::with(
+        "echo old | tee a b c; retake plan new --name p
+         retake plan exec p -- sh -c 'rm a b c; ln -s planned b; mkdir c'; echo mine | tee a b c",
+    );
+    let terminal = super::terminal::Terminal::open(&world);
+    terminal.enter("retake plan resolve p");
+    for side in ["deleted", "a symlink to planned", "made it a directory"] {
+        terminal.expect(side);
+        terminal.enter("s");
+    }
+    terminal.enter("echo ended $?");
+    terminal.expect("ended 0");
+    assert_eq!(world.diff(), ["deleted a", "modified b", "deleted c", "added c"]);
+}
+
+fn a_bisect_takes_a_range() {
+    let world = World::with("retake checkpoint; touch f; retake checkpoint");
+    world.run("retake bisect base -- true").exits(2).says("are not a range");
+}
+
+fn of_many_writes_to_the_original_only_the_first_are_named() {
+    let world = World::with("");
+    let script = "retake run --discard -- sh -c 'touch $ROOT/waits; until [ -e $ROOT/written ]; do sleep 0.05; done' &
+        until [ -e $ROOT/waits ]; do kill -0 $!; sleep 0.05; done; touch a b c d e f g $ROOT/written; wait";
+    world.run(script).says("changed while the command ran (a, b, c, d, e, and 2 more)");
 }

@@ -12,7 +12,9 @@ pub(super) fn tests() -> Vec<Trial> {
             it_asks_before_it_writes,
             it_says_what_it_cannot_cover,
             the_hook_s_settings_stay_out_of_git,
-            a_shared_settings_file_stays_in_git
+            a_shared_settings_file_stays_in_git,
+            a_frameworks_url_is_tidied_and_offered_once,
+            a_host_in_the_query_counts_as_another_host,
         ],
         #[cfg(feature = "sqlite")]
         tests![it_finds_sqlite_files_and_later_adds_only_what_is_new],
@@ -157,4 +159,22 @@ fn it_finds_a_compose_project() {
     let reply = testbed.json("retake init --yes --json");
     assert_eq!(covered(&reply), [".", "compose:."]);
     assert!(text(&reply["text"]).contains("# location = \"devcontainer:.\""), "{reply}");
+}
+
+fn a_frameworks_url_is_tidied_and_offered_once() {
+    let world = World::with(
+        "echo 'DATABASE_URL=postgresql://db.invalid/shop?schema=public&sslmode=require' > .env",
+    );
+    let proposed = world.run(&format!("{WITHOUT_AGENTS}; retake init --yes")).exits(0);
+    assert!(!proposed.stdout.contains("schema="), "{proposed}");
+    world.sh(&format!("{WITHOUT_AGENTS}; retake init --yes"));
+    assert_eq!(world.sh("grep -c 'postgres://db.invalid/shop?sslmode=require' retake.toml"), "1");
+}
+
+fn a_host_in_the_query_counts_as_another_host() {
+    for url in ["postgres:///shop?host=db.invalid", "postgres:///shop?service=shop&sslmode=require"]
+    {
+        let world = World::with(&format!("echo 'DATABASE_URL={url}' > .env"));
+        world.run("retake init --dry-run").exits(0).says("it is on another host");
+    }
 }

@@ -15,6 +15,8 @@ pub(super) fn tests() -> Vec<Trial> {
         a_password_file_is_read_and_a_bind_mount_is_named,
         a_row_goes_alone_and_a_table_only_with_its_database,
         a_service_that_both_sides_have_changed_is_a_conflict,
+        a_service_that_two_stacks_have_is_named_with_its_stack,
+        a_service_that_cannot_start_again_is_named,
     ]
 }
 
@@ -120,4 +122,30 @@ fn a_service_that_both_sides_have_changed_is_a_conflict() {
     testbed.attempt("revert", "added").exits(3).says("services/added");
     testbed.plan("revert", "added --prefer original");
     assert_eq!(in_real(&testbed, "added", "ls /etc/mine"), "/etc/mine");
+}
+
+fn a_service_that_two_stacks_have_is_named_with_its_stack() {
+    let setup = r#"printf 'services:\n  it: {image: %s, stop_signal: SIGKILL}\n' $IMAGE > docker-compose.yml
+        $COMPOSE up -d; $COMPOSE -p $N-second up -d
+        retake plan new compose:$N compose:$N-second --in-place --name p"#;
+    let testbed = Compose::Current.testbed(User::current(), Vec::new(), setup);
+    testbed
+        .run("retake plan exec p --in it -- true")
+        .exits(125)
+        .says("has 2 services called `it`")
+        .says("-second/it");
+    in_plan(&testbed, "p", "$N-second/it", "touch /etc/second");
+    assert_eq!(testbed.diff(), ["added services/it/etc/second"]);
+
+    testbed.sh("$COMPOSE down -v; $COMPOSE -p $N-second down -v");
+    testbed.attempt("fork", "").exits(1).says("has no container in the state to start from");
+    testbed.run("retake plan new compose:$N").exits(1).says("is called");
+}
+
+fn a_service_that_cannot_start_again_is_named() {
+    let setup = format!("{PAIR}\n$COMPOSE up -d; retake plan new compose:. --in-place --name p");
+    let testbed = Compose::Current.testbed(User::current(), Vec::new(), &setup);
+    testbed
+        .sh("$COMPOSE rm --stop --force app; $RUN --name $N-squatter -p 127.0.0.1:$PORT:80 $IMAGE");
+    testbed.attempt("rollback", "base").exits(0).says("The service app did not start");
 }

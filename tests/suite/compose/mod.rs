@@ -6,6 +6,7 @@ mod in_place;
 mod inside;
 mod isolated;
 mod layouts;
+mod servers;
 mod shop;
 mod steps;
 
@@ -25,6 +26,7 @@ pub(crate) fn tests() -> Vec<Trial> {
         inside::tests(),
         isolated::tests(),
         layouts::tests(),
+        servers::tests(),
         shop::tests(),
         steps::tests(),
     ];

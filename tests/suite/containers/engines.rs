@@ -9,12 +9,17 @@ use super::Testbed;
 use crate::support::{World, require_mounts, require_program, require_tool, text, wait_until};
 
 pub(super) fn tests() -> Vec<Trial> {
-    tests![
-        the_engine_is_the_one_that_docker_would_use,
-        a_plan_stays_with_its_engine_when_the_context_changes,
-        podman_is_refused_and_a_plan_that_it_broke_is_removed,
-        a_plan_keeps_to_its_engine_and_its_volume,
-    ]
+    let groups = [
+        tests![
+            the_engine_is_the_one_that_docker_would_use,
+            a_plan_stays_with_its_engine_when_the_context_changes,
+            podman_is_refused_and_a_plan_that_it_broke_is_removed,
+            a_plan_keeps_to_its_engine_and_its_volume,
+        ],
+        #[cfg(feature = "fs")]
+        tests![an_engine_on_a_tcp_port_is_guarded_too],
+    ];
+    groups.into_iter().flatten().collect()
 }
 
 /// The context `own` leads to the engine by another path, and `dead` leads nowhere. They are in a
@@ -155,4 +160,44 @@ fn a_plan_keeps_to_its_engine_and_its_volume() {
         .run("docker volume rm $N-data; retake plan apply p")
         .exits(1)
         .says("there is no volume");
+}
+
+/// Passes connections to port 2375 on to the engine's socket.
+#[cfg(feature = "fs")]
+const TCP_RELAY: &str = r#"
+import socket, threading
+def carry(source, target):
+    while data := source.recv(65536):
+        target.sendall(data)
+    target.shutdown(socket.SHUT_WR)
+listener = socket.create_server(("127.0.0.1", 2375))
+while True:
+    client, engine = listener.accept()[0], socket.socket(socket.AF_UNIX)
+    engine.connect("/var/run/docker.sock")
+    for ends in (client, engine), (engine, client):
+        threading.Thread(target=carry, args=ends, daemon=True).start()
+"#;
+
+/// The relay has a network of its own, where no other user of the machine reaches it.
+#[cfg(feature = "fs")]
+fn an_engine_on_a_tcp_port_is_guarded_too() {
+    use crate::support::{changes, word};
+
+    require_mounts();
+    require_program("/usr/bin/python3");
+    let testbed = Testbed::new("$RUN --name $N-it $IMAGE");
+    let script = format!(
+        r#"busybox ip link set lo up; export DOCKER_HOST=tcp://127.0.0.1:2375
+        /usr/bin/python3 -c {} 2>/dev/null & trap "kill $!" EXIT
+        for _ in $(seq 300); do docker version >/dev/null 2>&1 && break; sleep 0.1; done
+        retake plan new container:$N-it --name p >&2; retake plan exec p -- touch /first
+        retake plan diff p --json; retake plan purge p --yes >&2
+        retake run . container:$N-it --discard --json -- docker exec $N-it touch /second"#,
+        word(TCP_RELAY)
+    );
+    let replies = testbed.sh(&format!("unshare --net sh -ec {}", word(&script)));
+    let changes: Vec<_> =
+        replies.lines().flat_map(|line| changes(&serde_json::from_str(line).unwrap())).collect();
+    assert_eq!(changes, ["added first", "added second"]);
+    assert_eq!(testbed.within("$N-it", "ls /first /second || true"), "");
 }

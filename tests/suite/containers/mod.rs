@@ -16,6 +16,8 @@ mod requests;
 #[cfg(feature = "fs")]
 mod socket;
 mod testbed;
+#[cfg(feature = "fs")]
+mod turns;
 mod unchanged;
 mod volumes;
 
@@ -37,6 +39,8 @@ pub(crate) fn tests() -> Vec<Trial> {
         #[cfg(feature = "fs")]
         socket::tests(),
         replacement::tests(),
+        #[cfg(feature = "fs")]
+        turns::tests(),
         unchanged::tests(),
         volumes::tests(),
     ]

@@ -11,6 +11,8 @@ pub(super) fn tests() -> Vec<Trial> {
         a_container_outside_the_plan_is_named_and_never_finds_a_clone,
         a_link_leads_to_the_clone,
         a_command_can_be_cut_off_from_the_network,
+        a_link_to_a_container_outside_the_plan_stays,
+        links_on_a_shared_network_lead_to_clones_and_to_others,
     ]
 }
 
@@ -95,4 +97,23 @@ fn a_command_can_be_cut_off_from_the_network() {
     let cut_off =
         testbed.sh(&format!("retake plan exec p --in $N-web --no-network -- sh -c '{script}'"));
     assert_eq!([cut_off, ask(&testbed, "p", &outside)], ["real\ncut off", "real"]);
+}
+
+fn a_link_to_a_container_outside_the_plan_stays() {
+    let testbed = Testbed::new(&format!("{SERVE}; serve db; serve web --link $N-db:store"));
+    testbed.run("retake plan new container:$N-web --name p").exits(0).says("stays reachable");
+    assert_eq!(ask(&testbed, "p", "store"), "real");
+}
+
+fn links_on_a_shared_network_lead_to_clones_and_to_others() {
+    let testbed = Testbed::new(&format!(
+        "{SERVE}; serve db --network $N-net; serve cache --network $N-net; serve queue --network $N-net
+         serve web --network $N-net --link $N-db:store --link $N-cache:memory"
+    ));
+    testbed
+        .run("retake plan new container:$N-web container:$N-db --name p")
+        .exits(0)
+        .says("are not in the plan and stay reachable");
+    testbed.sh("retake plan exec p --in $N-db -- sh -c 'echo clone > /data/seed'");
+    assert_eq!([ask(&testbed, "p", "store"), ask(&testbed, "p", "memory")], ["clone", "real"]);
 }

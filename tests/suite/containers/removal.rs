@@ -17,6 +17,10 @@ pub(super) fn tests() -> Vec<Trial> {
         a_volume_that_comes_back_into_use_has_its_losses_listed,
         a_checkpoint_restores_a_volume_that_was_gained_before_it,
         a_renamed_container_gets_no_twin,
+        a_killed_return_takes_its_network_away_again,
+        no_fork_starts_from_a_state_without_the_container,
+        an_isolated_plan_says_that_its_original_is_gone,
+        what_was_saved_without_a_description_comes_back,
     ]
 }
 
@@ -180,4 +184,50 @@ fn a_renamed_container_gets_no_twin() {
     testbed.sh("docker rename $N-renamed $N-it");
     testbed.plan("rollback", "base");
     testbed.run("docker exec $N-it ls /new").exits(1);
+}
+
+fn a_killed_return_takes_its_network_away_again() {
+    let testbed = Testbed::new(
+        "docker network create $N-net; $RUN --name $N-it --network $N-net $IMAGE
+         retake plan new container:$N-it --name p --in-place
+         docker rm -fv $N-it; docker network rm $N-net",
+    );
+    killed_at(&testbed, AFTER_WRITING, "plan rollback p base");
+    testbed.sh("docker network inspect $N-net");
+    testbed.attempt("checkpoint", "").exits(0).says("has been taken back");
+    testbed.run("docker network inspect $N-net").exits(1);
+}
+
+fn no_fork_starts_from_a_state_without_the_container() {
+    let testbed = Testbed::new(
+        "$RUN --name $N-it $IMAGE; retake plan new container:$N-it --name p --in-place; docker rm -fv $N-it
+         retake plan checkpoint p -m gone; retake plan rollback p base",
+    );
+    testbed.attempt("fork", "gone").exits(1).says("does not exist in the state to start from");
+}
+
+fn an_isolated_plan_says_that_its_original_is_gone() {
+    let testbed = Testbed::new(
+        "$RUN --name $N-it $IMAGE; retake plan new container:$N-it --name p
+         retake plan exec p -- touch /work; docker rm -fv $N-it",
+    );
+    testbed.attempt("apply", "").exits(1).says("retake plan export");
+    assert_eq!(testbed.exec("ls /work"), "/work");
+}
+
+/// Makes the plan's checkpoints look like those of retake 0.1, which describe no container or volume.
+const FORGET_DESCRIPTIONS: &str = r#"sqlite3 $RETAKE_HOME/catalog.db \
+    "UPDATE checkpoints SET record = json_remove(record, '\$.sandboxes[0].state.content[1]')""#;
+
+fn what_was_saved_without_a_description_comes_back() {
+    require_program("sqlite3");
+    let inside = "docker run --rm --network none -v $N-volume:/v $IMAGE";
+    let testbed = Testbed::new(&format!(
+        "$RUN --name $N-it -e MODE=real $IMAGE; docker exec $N-it touch /own; {inside} touch /v/own
+         retake plan new container:$N-it --name p --in-place; retake plan new volume:$N-volume --name v --in-place
+         {FORGET_DESCRIPTIONS}; retake plan checkpoint p; docker rm -fv $N-it; docker volume rm $N-volume"
+    ));
+    testbed.sh("retake plan rollback p base; retake plan rollback v base");
+    assert_eq!(testbed.within("$N-it", "echo $MODE; ls /own"), "real\n/own");
+    assert_eq!(testbed.sh(&format!("{inside} ls /v")), "own");
 }

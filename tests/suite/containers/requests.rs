@@ -1,9 +1,10 @@
 //! What a plan's commands make through its socket: volumes, images, and containers beside clones.
 
 use libtest_mimic::Trial;
+use retake::{Command, SandboxFactory};
 
 use super::socket::with_plan;
-use crate::support::wait_until;
+use crate::support::{block_on, wait_until};
 
 pub(super) fn tests() -> Vec<Trial> {
     tests![
@@ -14,6 +15,8 @@ pub(super) fn tests() -> Vec<Trial> {
         other_ways_to_an_original_are_refused,
         a_network_of_compose_is_the_plans_own,
         a_command_that_is_left_in_a_clone_is_killed,
+        events_name_a_clone_as_its_original,
+        a_command_in_a_container_takes_a_directory_and_no_hiding,
     ]
 }
 
@@ -126,4 +129,29 @@ fn a_command_that_is_left_in_a_clone_is_killed() {
     testbed.sh("retake plan kill p");
     assert!(!running.wait().unwrap().success());
     assert!(!is_running());
+}
+
+fn events_name_a_clone_as_its_original() {
+    let testbed = with_plan("$RUN --name $N-it $IMAGE", ". container:$N-it");
+    let seen = testbed.exec(
+        "since=$(date +%s); docker exec $N-it true; sleep 1
+         docker events --since $since --until $(date +%s) -f event=exec_die -f name=$N-it \
+             --format '{{.Actor.Attributes.name}}'",
+    );
+    assert_eq!(seen, testbed.sh("echo $N-it"));
+}
+
+fn a_command_in_a_container_takes_a_directory_and_no_hiding() {
+    let testbed = with_plan("$RUN --name $N-it $IMAGE", ". container:$N-it --hide f");
+    testbed
+        .run("retake plan exec p --in $N-it -- true")
+        .exits(125)
+        .says("`--hide` does not reach into a container");
+
+    testbed.sh("retake plan new container:$N-it --name q");
+    let finished = block_on(async {
+        let plan = SandboxFactory::open(&testbed.home).await?.plan("q").await?;
+        plan.run(Command::new("touch").arg("new").current_dir("etc/conf.d")).await
+    });
+    assert_eq!(finished.unwrap().changes[0].path, *"etc/conf.d/new");
 }

@@ -13,6 +13,7 @@ pub(super) fn tests() -> Vec<Trial> {
         a_copy_that_is_in_use_is_not_reused,
         purge_and_the_budget_erase_the_spare,
         a_kill_at_any_step_leaves_no_wrong_copy,
+        a_spare_that_cannot_be_used_is_said_and_replaced,
     ]
 }
 
@@ -161,4 +162,14 @@ fn a_kill_at_any_step_leaves_no_wrong_copy() {
             break;
         }
     }
+}
+
+fn a_spare_that_cannot_be_used_is_said_and_replaced() {
+    let world = world();
+    world.sh(&format!("{NEW}; retake plan discard p --yes"));
+    world
+        .run(&format!("RETAKE_FAULT='fail:1:move a spare copy' {NEW}"))
+        .exits(0)
+        .says("is of no use, so a new one is made");
+    assert_eq!(inside(&world, DESCRIBE), world.sh(DESCRIBE));
 }

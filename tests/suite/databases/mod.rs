@@ -19,7 +19,11 @@ mod postgres_poolers;
 #[cfg(feature = "postgres")]
 mod postgres_quick_saves;
 #[cfg(feature = "postgres")]
+mod postgres_rebuilding;
+#[cfg(feature = "postgres")]
 mod postgres_redirect;
+#[cfg(feature = "postgres")]
+mod postgres_relay;
 #[cfg(feature = "postgres")]
 mod postgres_restoring;
 #[cfg(feature = "postgres")]
@@ -92,7 +96,9 @@ pub(crate) fn tests() -> Vec<Trial> {
             postgres_failures::tests(),
             postgres_poolers::tests(),
             postgres_quick_saves::tests(),
+            postgres_rebuilding::tests(),
             postgres_redirect::tests(),
+            postgres_relay::tests(),
             postgres_schemas::tests(),
             postgres_versions::tests(),
         ]

@@ -41,11 +41,11 @@ pub(super) fn tests() -> Vec<Trial> {
 }
 
 /// Runs `script` as a command of the plan. It has the original's URL in `$DB`.
-fn exec(world: &World, script: &str) -> Output {
+pub(super) fn exec(world: &World, script: &str) -> Output {
     exec_with(world, "", script)
 }
 
-fn exec_with(world: &World, flags: &str, script: &str) -> Output {
+pub(super) fn exec_with(world: &World, flags: &str, script: &str) -> Output {
     world.run(&format!("retake plan exec p {flags} -- sh -ec {}", word(script)))
 }
 
@@ -56,7 +56,7 @@ fn printed(world: &World, script: &str) -> String {
 
 /// Checks that psql with these `arguments` writes to the sandbox, and not to the original.
 #[track_caller]
-fn assert_led_over(testbed: &Testbed, arguments: &str) {
+pub(super) fn assert_led_over(testbed: &Testbed, arguments: &str) {
     let marker = format!("SELECT name FROM item WHERE id = 1 AND name = md5($${arguments}$$)");
     let change = format!("UPDATE item SET name = md5($${arguments}$$)");
     printed(testbed, &format!("$SQL {arguments} -c {}", word(&change)));

@@ -6,7 +6,7 @@ use super::{
     Engine, Mode, Subject, Testbed,
     conformance::{BASE, ITEMS, SHOP},
 };
-use crate::support::{BEFORE_WRITING, failing, paused_at, word};
+use crate::support::{BEFORE_WRITING, failing, paused_at, require_program, word};
 
 const ISOLATED: Subject = Subject::new(Engine::Sqlite, Mode::Isolated);
 const IN_PLACE: Subject = Subject::new(Engine::Sqlite, Mode::InPlace);
@@ -22,6 +22,8 @@ pub(super) fn tests() -> Vec<Trial> {
         a_row_that_is_written_during_a_rollback_is_kept,
         a_writer_s_lock_is_busy,
         a_lone_sandbox_is_deleted_and_made_anew,
+        a_lone_sandbox_is_renamed_by_any_call,
+        one_in_place_under_capture_needs_its_directory,
     ]
 }
 
@@ -141,4 +143,32 @@ fn a_lone_sandbox_is_deleted_and_made_anew() {
     testbed.sh(&format!("retake plan exec p -- sh -c {}", word(&format!("file=app.db; {fill}"))));
     testbed.plan("apply", "");
     assert_eq!(testbed.original(ITEMS), "9|9");
+}
+
+fn a_lone_sandbox_is_renamed_by_any_call() {
+    require_program("/usr/bin/python3");
+    let testbed = Testbed::new(ISOLATED, SHOP);
+    testbed.require("confinement");
+    let program = "import errno, os
+def refusal(*names):
+    try: os.rename(*names)
+    except OSError as error: print(errno.errorcode[error.errno])
+here = os.open('.', os.O_RDONLY)
+os.rename('app.db', 'app.db')
+os.mkdir('folder'); refusal('folder', 'app.db'); refusal('app.db', 'folder'); os.rmdir('folder')
+os.rename('app.db', 'aside.db', src_dir_fd=here, dst_dir_fd=here)
+os.rename('aside.db', 'app.db')";
+    let printed =
+        testbed.sh(&format!("retake plan exec p -- /usr/bin/python3 -c {}", word(program)));
+    assert_eq!(printed, "EXDEV\nEISDIR");
+    assert_eq!([testbed.inside(ITEMS), testbed.sh("ls -A")], [BASE, "app.db"]);
+}
+
+fn one_in_place_under_capture_needs_its_directory() {
+    let testbed = Testbed::without_plan(IN_PLACE, SHOP);
+    testbed.require("confinement");
+    testbed
+        .run("retake run app.db --in-place --outside capture --keep -- true")
+        .exits(125)
+        .says("Add `--allow-write");
 }

@@ -12,6 +12,7 @@ pub(super) fn tests() -> Vec<Trial> {
         an_error_names_its_resource_and_path,
         handles_print_what_they_stand_for,
         an_interrupted_factory_saves_nothing_more,
+        requests_that_make_no_sense_are_refused,
     ]
 }
 
@@ -99,6 +100,34 @@ fn an_interrupted_factory_saves_nothing_more() {
             (ErrorKind::Interrupted, "Run it again when you are ready.")
         );
         assert_eq!(checkpoints.list(&[]).await?.len(), 1);
+        Ok(())
+    });
+}
+
+fn requests_that_make_no_sense_are_refused() {
+    let world = World::with("mkdir a b");
+    let (home, project) = (world.home.clone(), world.project.clone());
+    run(async move {
+        let factory = SandboxFactory::open(&home).await?;
+        let plan = plan_on(&factory, &project.join("a")).await?;
+        let other = detect(project.join("b")).await?;
+        let error = plan.add_resource(other.clone().into()).await.unwrap_err();
+        assert!(error.to_string().ends_with("can gain a resource"), "{error}");
+
+        let mut request = PlanRequest::new([other.clone()]);
+        request.surroundings.network = Network::Private;
+        request.surroundings.publish = vec![0];
+        assert_eq!(
+            factory.create_plan(request).await.unwrap_err().to_string(),
+            "there is no port 0"
+        );
+
+        let both = PlanRequest::new([detect(project.join("a")).await?, other]);
+        let mut dry_run = ApplyOptions::default();
+        dry_run.dry_run = true;
+        let shown = factory.create_plan(both).await?.apply(dry_run).await?;
+        let error = plan.as_confirmed(&shown).apply(ApplyOptions::default()).await.unwrap_err();
+        assert!(error.to_string().contains("the confirmation is of another plan"), "{error}");
         Ok(())
     });
 }

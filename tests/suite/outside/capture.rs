@@ -28,6 +28,8 @@ pub(super) fn tests() -> Vec<Trial> {
         package_caches_take_one_line,
         no_edit_is_folded_into_what_was_installed,
         config_and_variables_ask_for_it,
+        what_cannot_be_saved_is_not_removed_from_the_machine,
+        an_update_leaves_the_captured_writes,
     ]);
     tests
 }
@@ -300,4 +302,24 @@ fn config_and_variables_ask_for_it() {
         .exits(2)
         .says("Did you mean `capture`?");
     world.run("retake plan new outside:x").exits(2).says("--outside capture");
+}
+
+fn what_cannot_be_saved_is_not_removed_from_the_machine() {
+    let setup = "mkdir -p ~/tool/closed; cd ~/tool; mkfifo pipe; touch plain secret; chmod 0 secret closed; cd $PROJECT";
+    let world = world_with_plan(User::Ordinary, setup, CAPTURE);
+    inside(
+        &world,
+        "mv ~/tool/plain ~/plain; rm -f ~/tool/pipe ~/tool/secret; rmdir ~/tool/closed ~/tool",
+    );
+    assert_eq!(diff(&world), ["added ~/plain", "deleted ~/tool/plain"]);
+    world.plan("apply", "");
+    assert_eq!(world.sh("ls ~/tool | xargs"), "closed pipe secret");
+}
+
+fn an_update_leaves_the_captured_writes() {
+    let world = world_with_plan(User::Ordinary, "", CAPTURE);
+    inside(&world, "touch ~/captured");
+    world.sh("touch later");
+    world.plan("update", "");
+    assert_eq!(inside(&world, "ls later; ls ~ | grep captured"), "later\ncaptured");
 }

@@ -21,7 +21,11 @@ pub(super) fn tests() -> Vec<Trial> {
         there_is_a_way_out_and_none_to_the_machine_s_loopback,
         names_are_looked_up,
     ];
-    tests.extend(tests![without_pasta_it_is_refused, the_library_holds_the_network_in_a_thread]);
+    tests.extend(tests![
+        without_pasta_it_is_refused,
+        the_library_holds_the_network_in_a_thread,
+        a_pasta_that_does_not_start_is_quoted,
+    ]);
     tests
 }
 
@@ -180,4 +184,17 @@ fn the_library_holds_the_network_in_a_thread() {
         plan.discard(Default::default()).await.unwrap();
         assert!(fetch(port).is_err());
     });
+}
+
+fn a_pasta_that_does_not_start_is_quoted() {
+    let world = world_with_networks(User::Ordinary);
+    world.sh(
+        r"mkdir ~/bin; printf '#!/bin/sh\necho No routable interface >&2; exit 1' > ~/bin/pasta
+        chmod +x ~/bin/pasta",
+    );
+    world
+        .run("PATH=~/bin:$PATH retake run --network private --apply -- touch ran")
+        .exits(125)
+        .says("`pasta` did not start: No routable interface");
+    assert_eq!(world.sh("ls"), "");
 }

@@ -14,6 +14,7 @@ pub(super) fn tests() -> Vec<Trial> {
         after_a_kill_the_plan_can_be_closed,
         exec_labels_its_checkpoint,
         a_wrong_timeout_or_label_runs_nothing,
+        of_many_processes_only_the_first_are_named,
     ]);
     tests
 }
@@ -92,4 +93,12 @@ fn a_wrong_timeout_or_label_runs_nothing() {
         world.run(&format!("retake plan exec p {flags} -- touch ~/ran")).exits(code).says(words);
     }
     assert!(!world.root.join("ran").exists());
+}
+
+fn of_many_processes_only_the_first_are_named() {
+    let world = world_with_plan(User::Ordinary, "", "");
+    inside(&world, "for n in $(seq 7); do sleep 60$n >/dev/null 2>&1 & done");
+    let closed = world.run("retake plan discard p --yes");
+    world.sh("retake plan kill p");
+    closed.exits(0).says("and 2 more");
 }

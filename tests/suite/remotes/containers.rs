@@ -3,13 +3,19 @@
 use libtest_mimic::Trial;
 
 use super::ON_B;
-use crate::{containers::Testbed, support::User};
+use crate::{
+    containers::Testbed,
+    support::{User, text},
+};
 
 pub(super) fn tests() -> Vec<Trial> {
     tests![
         a_volume_is_made_and_its_work_comes_home,
         a_container_is_made_without_the_hosts_paths_and_its_work_comes_home,
         a_container_is_made_where_its_image_is_not,
+        a_container_that_was_gone_is_pulled_from_an_earlier_checkpoint,
+        a_volume_that_cannot_be_filled_is_removed,
+        a_dev_container_stays_on_its_machine,
     ]
 }
 
@@ -112,4 +118,41 @@ fn a_container_is_made_where_its_image_is_not() {
          docker exec $N-it cat /etc/motd /data/seed; retake plan undo p >&2; docker exec $N-it cat /etc/motd /data/seed",
     );
     assert_eq!(found, "later\nlater\nhello\nseed");
+}
+
+fn a_container_that_was_gone_is_pulled_from_an_earlier_checkpoint() {
+    let machines = Machines::new(
+        "$RUN --name $N-it --network none --tmpfs /tmp --mount type=tmpfs,dst=/var $IMAGE
+         retake plan new container:$N-it --in-place --name p
+         docker rm -fv $N-it; retake plan push p",
+    );
+    let refusal = machines.on_b("retake plan pull p --at $N-copy 2>&1 || true");
+    assert!(refusal.contains("Pull an earlier state with `--checkpoint`"), "{refusal}");
+    let made = machines.on_b(
+        "retake plan pull p --at $N-copy --checkpoint base >&2; docker start $N-copy >&2
+         docker exec $N-copy sh -c 'ls /sys/class/net; stat -fc %T /tmp /var' | xargs",
+    );
+    assert_eq!(made, "lo tmpfs tmpfs");
+}
+
+fn a_volume_that_cannot_be_filled_is_removed() {
+    let machines = Machines::new(&format!(
+        "{IN_VOLUME}; within $N-data 'touch f'; retake plan new volume:$N-data --name p; retake plan push p"
+    ));
+    let left = machines.on_b(
+        "! RETAKE_FAULT='fail:1:finish a pulled volume' retake plan pull p --at $N-copy
+         docker volume ls -q | grep $N-copy || true",
+    );
+    assert_eq!(left, "");
+}
+
+fn a_dev_container_stays_on_its_machine() {
+    let machines = Machines::new(
+        "echo {} > .devcontainer.json; $RUN --name $N-it -l devcontainer.local_folder=$PWD $IMAGE
+         retake plan new . devcontainer:. --name p; retake plan push p; mkdir $ROOT/there",
+    );
+    let name = text(&machines.0.plan("show", "")["sandboxes"][1]["name"]);
+    let refusal = machines
+        .on_b(&format!("retake plan pull p --at project=there --at {name}=there 2>&1 || true"));
+    assert!(refusal.contains(&format!("--without {name}")), "{refusal}");
 }

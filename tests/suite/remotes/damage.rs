@@ -11,6 +11,7 @@ pub(super) fn tests() -> Vec<Trial> {
         a_damaged_manifest_harms_no_other_plan,
         a_remote_without_its_key_is_not_set_up_again,
         repair_fetches_what_the_store_has_lost,
+        a_damaged_claim_stops_a_collection_and_is_named,
     ]
 }
 
@@ -102,4 +103,14 @@ fn repair_fetches_what_the_store_has_lost() {
     let unpushed = world.json("retake plan show p --json")["head_checkpoint_id"].clone();
     let damage = partly["damage"].as_array().unwrap();
     assert_eq!(Vec::from_iter(damage.iter().map(|it| &it["checkpoint_id"])), [&unpushed]);
+}
+
+fn a_damaged_claim_stops_a_collection_and_is_named() {
+    let world = world_with(PUSHED);
+    world
+        .run("cd $ROOT/remote; mkdir -p claims; echo junk > claims/0123456789ab; retake remote gc --yes")
+        .exits(1)
+        .says("Delete that file");
+    world.sh("rm $ROOT/remote/claims/*; retake remote gc --yes");
+    assert_eq!(pulled_file(&world, "p"), own_file(&world, "p"));
 }

@@ -13,7 +13,8 @@ pub(super) fn tests() -> Vec<Trial> {
         sqlite_rows_come_home,
         a_sqlite_file_is_not_made_beside_a_log_or_from_damage,
         postgres_goes_to_another_server_and_comes_home,
-        a_copy_does_not_take_on_the_database_that_its_config_still_names
+        a_copy_does_not_take_on_the_database_that_its_config_still_names,
+        a_database_that_was_dropped_is_not_made,
     ]
 }
 
@@ -115,4 +116,18 @@ fn a_sqlite_file_is_not_made_beside_a_log_or_from_damage() {
     let script =
         format!("rm $ROOT/new.db-wal; {pull} >&2; sqlite3 new.db 'SELECT count(*) FROM item'");
     assert_eq!(world.sh(&script), "2");
+}
+
+fn a_database_that_was_dropped_is_not_made() {
+    let home = postgres::new_database(false);
+    let name = home.rsplit('/').next().unwrap();
+    let world = world_with(&format!("retake plan new . {home} --in-place --name p"));
+    postgres::administer("postgres", &format!("DROP DATABASE {name}"));
+    world.sh("retake plan push p");
+    let pull = format!("{ON_B}; retake plan pull p --at project=there");
+    world.run(&pull).says(&format!("--at {name}=postgres://USER@HOST/NAME"));
+    world
+        .run(&format!("{pull} --at {name}={home}_copy"))
+        .exits(1)
+        .says("did not exist in that state");
 }

@@ -11,6 +11,7 @@ mod databases;
 mod encryption;
 mod files;
 mod formats;
+mod library;
 mod minio;
 mod proxy;
 mod s3;
@@ -32,6 +33,7 @@ pub(crate) fn tests() -> Vec<Trial> {
         encryption::tests(),
         files::tests(),
         formats::tests(),
+        library::tests(),
         s3::tests(),
     ];
     groups.into_iter().flatten().collect()

@@ -19,6 +19,8 @@ pub(super) fn tests() -> Vec<Trial> {
         the_agent_s_own_ids_tell_turns_apart_without_a_hook_for_prompts,
         a_damaged_record_of_activity_loses_no_checkpoint,
         gemini_and_cursor_have_turns_too,
+        a_subagent_of_copilot_works_in_its_parents_turn,
+        a_patch_of_many_files_outside_names_only_the_first,
     ]
 }
 
@@ -201,4 +203,42 @@ fn a_prompt_cuts_a_step_short_unless_it_is_queued() {
         world.sh("retake undo --turn");
         assert_eq!(world.sh("ls | xargs"), left, "{second_id}");
     }
+}
+
+fn a_subagent_of_copilot_works_in_its_parents_turn() {
+    let world = hooked("");
+    let send = |session: &str, point: &str, name: &str, mut event: serde_json::Value| {
+        event["agent"] = "copilot".into();
+        event["session_id"] = session.into();
+        event["hook_event_name"] = name.into();
+        world.sh(&format!(
+            "printf %s {} | retake hook {point}",
+            crate::support::word(&event.to_string())
+        ));
+    };
+    let parent = "0b6c1a52-7d1e-4c0a-9d55-3f1f6f1d2a10";
+    let step = json!({"tool_name": "bash", "tool_input": {"command": "touch made"}});
+    send(parent, "pre", "UserPromptSubmit", json!({"prompt": "Delegate it"}));
+    send("call_1", "pre", "UserPromptSubmit", json!({"prompt": "Make a file", "turn_id": "own"}));
+    send("call_1", "pre", "PreToolUse", step.clone());
+    world.sh("touch made");
+    send("call_1", "post", "PostToolUse", step);
+    send(parent, "post", "Stop", json!({}));
+    world.run("retake undo --turn").exits(0).says("Delegate it").says("D made");
+}
+
+fn a_patch_of_many_files_outside_names_only_the_first() {
+    let world = hooked("");
+    let files: String = (0..2001).map(|n| format!("*** Add File: /no/such/{n}\n+x\n")).collect();
+    let event = json!({
+        "hook_event_name": "PreToolUse", "tool_name": "apply_patch",
+        "tool_input": {"command": format!("*** Begin Patch\n{files}*** End Patch")},
+    });
+    std::fs::write(world.root.join("event"), event.to_string()).unwrap();
+    world
+        .run("retake hook pre < $ROOT/event")
+        .exits(0)
+        .says("No plan saves /no/such/0")
+        .says("The same goes for 1995 more")
+        .says("only for the first 2000 files");
 }

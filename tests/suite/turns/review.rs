@@ -39,6 +39,11 @@ pub(super) fn open<'a>(world: &'a World, command: &str) -> Terminal<'a> {
     terminal
 }
 
+pub(super) fn quit(terminal: &Terminal) {
+    terminal.press("C-c");
+    terminal.expect("ended 0");
+}
+
 /// Presses `w` and answers yes, once the question has `phrase` in it.
 pub(super) fn write(terminal: &Terminal, phrase: &str) {
     terminal.press("w");
@@ -87,6 +92,7 @@ fn one_hunk_of_a_dropped_turn_is_kept() {
     terminal.expect("gone A notes");
     terminal.expect("gone @@ line 17");
     assert_eq!([words(&world), world.sh("ls")], ["two ten mine", "f"]);
+    quit(&terminal);
 }
 
 fn marks_alone_change_nothing() {
@@ -115,6 +121,7 @@ fn a_conflict_is_asked_about() {
     terminal.press("y");
     terminal.expect("Taken back.");
     assert_eq!(words(&world), "two TEN mine");
+    quit(&terminal);
 }
 
 fn search_finds_a_line_and_a_prompt() {
@@ -127,6 +134,7 @@ fn search_finds_a_line_and_a_prompt() {
     terminal.expect("+two");
     terminal.enter("/nowhere");
     terminal.expect("No match");
+    quit(&terminal);
 }
 
 fn no_color_leaves_no_colour() {
@@ -152,6 +160,7 @@ fn content_cannot_reach_the_terminal() {
     let terminal = open(&world, "retake review");
     terminal.expect(r"+a\u{1b}[2Jb");
     terminal.expect(r"odd\u{1b}[H");
+    quit(&terminal);
 }
 
 const WORK: &str = "sh -c \"sed -i '2s/.*/two/; 20s/.*/twenty/' f; touch new\"";
@@ -228,4 +237,5 @@ fn a_row_is_taken_back() {
     terminal.press("] Space");
     write(&terminal, "1 part of");
     assert_eq!(database.rows(), "1|a 2|agent 3|c");
+    quit(&terminal);
 }

@@ -4,10 +4,10 @@ use libtest_mimic::Trial;
 
 use super::{
     Session, after_two_turns, hooked,
-    review::{open, write},
+    review::{open, quit, write},
     words,
 };
-use crate::support::World;
+use crate::{command::terminal::Terminal, support::World};
 
 pub(super) fn tests() -> Vec<Trial> {
     let groups = [
@@ -17,6 +17,8 @@ pub(super) fn tests() -> Vec<Trial> {
             a_mark_that_cannot_be_made_says_why,
             a_conflict_is_settled_for_the_earlier_state,
             files_without_lines_are_described_and_go_whole,
+            search_goes_on_from_the_cursor_and_says_when_nothing_matches,
+            a_turn_that_changed_nothing_says_so,
         ],
         #[cfg(feature = "sqlite")]
         tests![many_rows_and_a_schema_go_whole],
@@ -56,6 +58,7 @@ fn one_file_of_a_dropped_turn_is_kept() {
     terminal.press("Space Tab Space ] Space Space");
     write(&terminal, "D notes");
     assert_eq!([words(&world), world.sh("ls")], ["two ten twenty mine", "f"]);
+    quit(&terminal);
 }
 
 fn a_mark_that_cannot_be_made_says_why() {
@@ -85,6 +88,7 @@ fn a_conflict_is_settled_for_the_earlier_state() {
     terminal.press("y");
     terminal.expect("Taken back.");
     assert_eq!(words(&world), "two mine");
+    quit(&terminal);
 }
 
 fn files_without_lines_are_described_and_go_whole() {
@@ -98,6 +102,7 @@ fn files_without_lines_are_described_and_go_whole() {
     terminal.expect("(no line break at the end)");
     write(&terminal, "D a");
     assert_eq!(world.sh("ls | xargs"), "b c f");
+    quit(&terminal);
 }
 
 #[cfg(feature = "sqlite")]
@@ -118,4 +123,30 @@ fn many_rows_and_a_schema_go_whole() {
     terminal.expect("and 50 more rows");
     write(&terminal, "Fill it");
     assert_eq!(database.rows(), "1|a 2|b 3|c");
+    quit(&terminal);
+}
+
+fn search_goes_on_from_the_cursor_and_says_when_nothing_matches() {
+    let world = after_two_turns();
+    let terminal = open(&world, "retake review");
+    terminal.press("n");
+    terminal.enter("/echo noted");
+    terminal.expect("steps 4/7");
+    terminal.enter("/nowhere");
+    terminal.expect("No match for `nowhere`");
+    terminal.press("g Tab");
+    terminal.enter("/twenty");
+    terminal.expect("+twenty");
+    terminal.enter("/spell out two");
+    terminal.expect("steps 6/7");
+    quit(&terminal);
+}
+
+fn a_turn_that_changed_nothing_says_so() {
+    let world = hooked("");
+    Session::claude(&world, "a").turn("Try something", &["touch tried", "rm tried"]);
+    let terminal = Terminal::of_size(&world, 80, 24);
+    terminal.enter("retake review; echo ended $?");
+    terminal.expect("No file or table has changed");
+    quit(&terminal);
 }

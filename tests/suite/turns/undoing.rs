@@ -23,6 +23,9 @@ pub(super) fn tests() -> Vec<Trial> {
         a_commit_of_the_turn_goes_with_it,
         a_turn_that_retention_has_cut_is_refused,
         a_line_that_the_user_has_changed_between_two_steps_is_shown_too,
+        a_turn_whose_steps_cancel_out_is_passed_over,
+        a_step_without_a_prompt_is_in_no_turn,
+        a_turn_that_was_taken_back_has_no_diff,
     ]
 }
 
@@ -193,4 +196,30 @@ fn a_line_that_the_user_has_changed_between_two_steps_is_shown_too() {
     claude.stop();
     world.run("retake diff --turn").exits(0).says("+second").says("so it is shown there too");
     world.run("retake revert @ -- other").exits(1).says("changed nothing at other");
+}
+
+fn a_turn_whose_steps_cancel_out_is_passed_over() {
+    let world = hooked("");
+    let claude = Session::claude(&world, "a");
+    claude.turn("Spell out two", &["sed -i 2s/.*/two/ f"]);
+    claude.turn("Try something", &["touch tried", "rm tried"]);
+    world.run("retake undo --turn").exits(0).says("Spell out two");
+    assert_eq!(words(&world), "");
+}
+
+fn a_step_without_a_prompt_is_in_no_turn() {
+    let world = hooked("");
+    Session::claude(&world, "a").bash("touch made");
+    world.run("retake undo --turn").exits(1).says("the hook saw no prompt");
+    world.run("retake diff --turn @").exits(2).says("belongs to no turn");
+    assert_eq!(world.sh("ls made"), "made");
+}
+
+fn a_turn_that_was_taken_back_has_no_diff() {
+    let world = hooked("");
+    Session::claude(&world, "a").turn("Make a file", &["touch made"]);
+    let step = world.sh("retake log | grep 'touch made' | grep -oE '[0-9a-f]{12}'");
+    world.run(&format!("retake diff --turn {step}")).exits(0).says("made");
+    world.sh("retake undo --turn");
+    world.run(&format!("retake diff --turn {step}")).exits(1).says("has no step that still stands");
 }

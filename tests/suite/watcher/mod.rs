@@ -26,6 +26,7 @@ pub(crate) fn tests() -> Vec<Trial> {
         too_many_files_of_someone_else_s_are_told_of,
         a_file_of_someone_else_s_is_followed_by_its_times,
         what_is_unreadable_is_followed_again_once_it_can_be_read,
+        very_many_changes_cost_one_scan,
     ];
     tests.extend(random::tests());
     tests
@@ -231,4 +232,11 @@ fn what_is_unreadable_is_followed_again_once_it_can_be_read() {
     assert_saved(&world);
     world.sh("echo 2 | tee d/added d/e/f");
     assert_saved(&world);
+}
+
+fn very_many_changes_cost_one_scan() {
+    let world = watched(User::Ordinary);
+    world.sh("for batch in $(seq 11); do seq -f d/$batch-%g 1000 | xargs touch; sleep 0.1; done");
+    assert_eq!(world.diff().len(), 11_000);
+    await_watching(&world);
 }

@@ -137,3 +137,24 @@ impl Gaps<'_> {
         ENGINE_VARIABLES.map(|name| Variable::Set(name, NO_ENGINE.into())).into()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_granted_path_beside_the_original_stays_and_one_inside_it_goes() {
+        let granted = vec!["/no/beside".into(), "/no/project/src".into()];
+        assert_eq!(without_originals(granted, &["/no/project".into()]), [Path::new("/no/beside")]);
+    }
+
+    #[test]
+    fn clients_are_led_away_only_from_a_socket_that_stays_open() {
+        let with = |open_sockets| Gaps { exposed: &[], open_sockets }.variables();
+        assert!(with(Vec::new()).is_empty());
+        let variables = with(vec!["/run/docker.sock".into()]);
+        assert!(
+            matches!(&variables[0], Variable::Set("DOCKER_HOST", value) if *value == *NO_ENGINE)
+        );
+    }
+}

@@ -123,3 +123,23 @@ fn hint_for(code: &SqlState) -> &'static str {
         _ => "The server's log has the statement that failed.",
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_error_of_the_store_passes_through_a_stream_unchanged() {
+        let wrapped = io::Error::other(Error::new(ErrorKind::Damaged, "a chunk is missing"));
+        let error = Error::from(PgError::from(wrapped));
+        assert_eq!(error.kind(), ErrorKind::Damaged);
+        assert_eq!(error.to_string(), "a chunk is missing");
+    }
+
+    #[test]
+    fn a_broken_stream_is_an_error_of_input_and_output() {
+        let error = Error::from(PgError::from(io::Error::from(io::ErrorKind::BrokenPipe)));
+        assert_eq!(error.kind(), ErrorKind::Io);
+        assert_eq!(error.describe(), "cannot move a database's rows: broken pipe");
+    }
+}

@@ -221,3 +221,53 @@ impl Bytes for SavedPages {
         Err(Error::new(ErrorKind::Database, "a saved database cannot be written"))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::mpsc::{Receiver, sync_channel};
+
+    use super::*;
+
+    fn target() -> (BackupTarget, Receiver<Block>) {
+        let (sender, receiver) = sync_channel(4);
+        (BackupTarget(Mutex::new(Blocks { sender: Some(sender), ..Blocks::default() })), receiver)
+    }
+
+    #[test]
+    fn the_first_block_can_be_read_until_the_backup_ends() {
+        let (target, sent) = target();
+        target.write(0, &vec![1; BLOCK_BYTES]).unwrap();
+        let mut header = [0; 100];
+        target.read(0, &mut header).unwrap();
+        assert_eq!(header, [1; 100]);
+        assert!(sent.try_recv().is_err());
+        assert_eq!(lock(&target.0).finish(true).unwrap(), BLOCK_BYTES as u64);
+        assert_eq!(sent.recv().unwrap().number, 0);
+    }
+
+    #[test]
+    fn a_block_that_was_sent_is_neither_read_nor_written_again() {
+        let (target, sent) = target();
+        let second = BLOCK_BYTES as u64;
+        target.write(second, &vec![1; BLOCK_BYTES]).unwrap();
+        assert_eq!(sent.recv().unwrap().number, 1);
+        let read = target.read(second, &mut [0; 512]).unwrap_err();
+        assert!(read.to_string().ends_with("SQLite reads a page back"));
+        let written = target.write(second, &[2; 512]).unwrap_err();
+        assert!(written.to_string().ends_with("SQLite writes a page twice"));
+    }
+
+    #[test]
+    fn a_write_across_two_blocks_fails() {
+        let error = target().0.write(BLOCK_BYTES as u64 - 1, &[1; 512]).unwrap_err();
+        assert!(error.to_string().ends_with("SQLite writes across pages"));
+    }
+
+    #[test]
+    fn a_write_fails_once_nothing_takes_the_blocks() {
+        let (target, sent) = target();
+        drop(sent);
+        let error = target.write(BLOCK_BYTES as u64, &vec![1; BLOCK_BYTES]).unwrap_err();
+        assert!(error.to_string().ends_with("its pages are no longer taken"));
+    }
+}
