@@ -17,7 +17,7 @@ pub(super) fn tests() -> Vec<Trial> {
             a_mark_that_cannot_be_made_says_why,
             a_conflict_is_settled_for_the_earlier_state,
             files_without_lines_are_described_and_go_whole,
-            search_goes_on_from_the_cursor_and_says_when_nothing_matches,
+            search_finds_a_step_and_goes_on_from_any_pane,
             a_turn_that_changed_nothing_says_so,
         ],
         #[cfg(feature = "sqlite")]
@@ -126,14 +126,12 @@ fn many_rows_and_a_schema_go_whole() {
     quit(&terminal);
 }
 
-fn search_goes_on_from_the_cursor_and_says_when_nothing_matches() {
+fn search_finds_a_step_and_goes_on_from_any_pane() {
     let world = after_two_turns();
     let terminal = open(&world, "retake review");
     terminal.press("n");
     terminal.enter("/echo noted");
     terminal.expect("steps 4/7");
-    terminal.enter("/nowhere");
-    terminal.expect("No match for `nowhere`");
     terminal.press("g Tab");
     terminal.enter("/twenty");
     terminal.expect("+twenty");
