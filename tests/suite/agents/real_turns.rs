@@ -17,10 +17,11 @@ use crate::{
 
 pub(super) fn tests() -> Vec<Trial> {
     let mut tests = tests![
-        copilot_reads_claude_s_settings_too_and_nothing_counts_twice,
         copilot_is_blocked_only_if_required,
         what_codex_types_into_a_running_command_is_its_work,
     ];
+    #[cfg(feature = "git")]
+    tests.extend(tests![copilot_reads_claude_s_settings_too_and_nothing_counts_twice]);
     for agent in [Agent::Claude, Agent::Codex, Agent::Copilot] {
         let name = |test: &str| format!("{}::{test}::{}", module_path!(), agent.name());
         tests.push(test(&name("turns_go_back"), move || turns_go_back(agent)));
@@ -70,6 +71,7 @@ fn an_interrupted_turn(agent: Agent) {
     assert_eq!(world.sh("ls | xargs"), "mine sub");
 }
 
+#[cfg(feature = "git")]
 fn copilot_reads_claude_s_settings_too_and_nothing_counts_twice() {
     let world = repository("retake hook install claude; retake hook install copilot");
     Agent::Copilot.run(&world, &[Agent::Copilot.shell("touch made")]);

@@ -11,6 +11,8 @@ mod history;
 mod init;
 mod no_effect;
 mod not_covered;
+#[cfg(feature = "sqlite")]
+mod original_databases;
 mod originals;
 mod output;
 #[cfg(feature = "sqlite")]
@@ -25,6 +27,8 @@ pub(crate) fn tests() -> Vec<libtest_mimic::Trial> {
         no_effect::tests(),
         forks::tests(),
         derived::tests(),
+        #[cfg(feature = "sqlite")]
+        original_databases::tests(),
         originals::tests(),
         bad_input::tests(),
         config::tests(),

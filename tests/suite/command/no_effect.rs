@@ -5,14 +5,19 @@ use libtest_mimic::Trial;
 use crate::support::{World, changes};
 
 pub(super) fn tests() -> Vec<Trial> {
-    tests![
-        reverting_an_older_commit_says_that_it_stays,
-        reverting_a_step_twice_says_that_it_is_gone,
-        a_path_that_no_state_has_is_named,
-        a_path_is_a_glob_unless_a_file_has_that_name
-    ]
+    let groups = [
+        tests![
+            reverting_a_step_twice_says_that_it_is_gone,
+            a_path_that_no_state_has_is_named,
+            a_path_is_a_glob_unless_a_file_has_that_name
+        ],
+        #[cfg(feature = "git")]
+        tests![reverting_an_older_commit_says_that_it_stays],
+    ];
+    groups.into_iter().flatten().collect()
 }
 
+#[cfg(feature = "git")]
 fn reverting_an_older_commit_says_that_it_stays() {
     let world = World::with("echo 1 > f");
     world.configure_git();

@@ -2,25 +2,23 @@
 
 use libtest_mimic::Trial;
 
-use crate::support::{AFTER_WRITING, Disk, World, changes, killed_at, require_program, text};
+use crate::support::{Disk, World, text};
 
 pub(super) fn tests() -> Vec<Trial> {
     tests![
         an_unrelated_repository_at_the_same_path_is_not_replaced,
         a_fresh_clone_at_the_same_path_is_not_replaced,
         a_fresh_download_leaves_the_history_to_the_folder_beside_it,
-        a_moved_project_takes_its_database_and_its_hooks_along,
         a_copy_in_the_original_s_place_is_the_original,
         an_apply_reaches_no_other_directory,
         nothing_is_written_to_a_bare_mount_point,
-        a_removed_project_is_a_state,
         undo_brings_a_removed_project_back_and_redo_removes_it
     ]
 }
 
 const REPOSITORY: &str = "git init -q; git add .; git commit -qm first";
 
-fn checkout() -> World {
+pub(super) fn checkout() -> World {
     let world = World::with("echo mine > f; echo notes > README");
     world.configure_git();
     world.sh(REPOSITORY);
@@ -57,19 +55,6 @@ fn a_fresh_download_leaves_the_history_to_the_folder_beside_it() {
     world.run("retake undo").exits(1).says("has replaced it");
     assert_eq!(world.sh("cat h"), "new");
     world.run("cd ../old; retake log").exits(0).says("has followed it");
-}
-
-fn a_moved_project_takes_its_database_and_its_hooks_along() {
-    require_program("sqlite3");
-    let world = World::with(
-        r#"sqlite3 app.db 'CREATE TABLE t (a); INSERT INTO t VALUES (1)'; mkdir src
-        printf '[[resource]]\nlocation = "."\n[[resource]]\nlocation = "app.db"' > retake.toml
-        retake checkpoint; cd ..; mv project moved"#,
-    );
-    let step = "cd moved/src; retake hook pre -m s; sqlite3 ../app.db 'DELETE FROM t'; retake hook post -m s";
-    world.sh(step);
-    assert_eq!(world.sh("cd moved; retake undo >&2; sqlite3 app.db 'SELECT a FROM t'"), "1");
-    assert_eq!(world.sh("retake plan list | wc -l; ls"), "2\nmoved\nstate");
 }
 
 fn a_copy_in_the_original_s_place_is_the_original() {
@@ -111,28 +96,6 @@ fn nothing_is_written_to_a_bare_mount_point() {
         world.sh("mount --bind ../real disk; retake plan apply p; umount disk");
         assert_eq!(world.sh("find ../real -name new | wc -l"), "1");
     }
-}
-
-fn a_removed_project_is_a_state() {
-    require_program("sqlite3");
-    let world = checkout();
-    world.sh("chmod 750 .; mkdir ../assets; sqlite3 app.db 'CREATE TABLE t (a); INSERT INTO t VALUES (1)'
-              retake plan new . ../assets app.db --name p --in-place");
-    let before = world.sh("oracle | grep -v app.db");
-    world.sh("cd ..; rm -r project; touch assets/new");
-    assert_eq!(world.plan("show", "")["status"], "active");
-    let removed = world.checkpoint();
-    assert!(world.diff().contains(&"deleted .".to_owned()));
-    killed_at(&world, AFTER_WRITING, "plan rollback p base");
-    assert_eq!(world.sh("retake plan show p >&2; cd $ROOT; ls | xargs"), "assets state");
-    let restored = world.plan("rollback", "base");
-    assert!(changes(&restored).contains(&"added f".to_owned()));
-    assert_eq!(world.sh("oracle | grep -v app.db"), before);
-    assert_eq!(world.sh("git fsck; sqlite3 app.db 'SELECT a FROM t'; ls ../assets"), "1");
-    // Its new directory is the original, whatever is done to its files.
-    assert_eq!(world.sh("rm f README; echo x > x; retake undo >&2; cat f"), "mine");
-    world.plan("rollback", &format!("{removed} -- $ROOT/assets"));
-    assert_eq!(world.sh("ls ../assets"), "new");
 }
 
 fn undo_brings_a_removed_project_back_and_redo_removes_it() {

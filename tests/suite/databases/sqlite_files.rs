@@ -12,19 +12,23 @@ const ISOLATED: Subject = Subject::new(Engine::Sqlite, Mode::Isolated);
 const IN_PLACE: Subject = Subject::new(Engine::Sqlite, Mode::InPlace);
 
 pub(super) fn tests() -> Vec<Trial> {
-    tests![
-        an_original_that_cannot_be_written_stays_whole,
-        what_has_taken_its_place_is_left_alone,
-        a_symlink_in_place_of_its_directory_is_not_followed,
-        an_unreadable_one_comes_back_with_its_log,
-        a_corrupt_sandbox_is_shown_and_not_applied,
-        one_that_is_overwritten_during_creation_makes_no_plan,
-        a_row_that_is_written_during_a_rollback_is_kept,
-        a_writer_s_lock_is_busy,
-        a_lone_sandbox_is_deleted_and_made_anew,
-        a_lone_sandbox_is_renamed_by_any_call,
-        one_in_place_under_capture_needs_its_directory,
-    ]
+    let groups = [
+        tests![
+            an_original_that_cannot_be_written_stays_whole,
+            what_has_taken_its_place_is_left_alone,
+            a_symlink_in_place_of_its_directory_is_not_followed,
+            an_unreadable_one_comes_back_with_its_log,
+            a_corrupt_sandbox_is_shown_and_not_applied,
+            one_that_is_overwritten_during_creation_makes_no_plan,
+            a_row_that_is_written_during_a_rollback_is_kept,
+            a_writer_s_lock_is_busy,
+            a_lone_sandbox_is_deleted_and_made_anew,
+            a_lone_sandbox_is_renamed_by_any_call,
+        ],
+        #[cfg(feature = "fs")]
+        tests![one_in_place_under_capture_needs_its_directory],
+    ];
+    groups.into_iter().flatten().collect()
 }
 
 fn an_original_that_cannot_be_written_stays_whole() {
@@ -164,6 +168,7 @@ os.rename('aside.db', 'app.db')";
     assert_eq!([testbed.inside(ITEMS), testbed.sh("ls -A")], [BASE, "app.db"]);
 }
 
+#[cfg(feature = "fs")]
 fn one_in_place_under_capture_needs_its_directory() {
     let testbed = Testbed::without_plan(IN_PLACE, SHOP);
     testbed.require("confinement");
