@@ -16,19 +16,23 @@ const IN_PLACE: Subject = Subject::new(Engine::Postgres, Mode::InPlace);
 const MIGRATION: &str = "ALTER TABLE item ADD price int DEFAULT 7";
 
 pub(super) fn tests() -> Vec<Trial> {
-    tests![
-        a_connection_that_is_cut_anywhere_leaves_the_old_rows_or_the_new,
-        a_swap_gives_way_to_a_writer_and_to_a_drop,
-        a_swap_that_fails_leaves_the_original_open,
-        a_dropped_database_s_return_is_taken_back,
-        a_dropped_original_is_a_conflict_and_the_work_can_be_exported,
-        a_swap_does_not_break_replication,
-        a_setting_beyond_the_role_keeps_a_swap_from_losing_it,
-        rows_that_cannot_be_read_make_no_checkpoint,
-        a_killed_apply_is_found_under_another_spelling,
-        a_plan_goes_on_while_its_database_is_dropped,
-        another_server_at_the_same_address_is_not_written,
-    ]
+    let groups = [
+        tests![
+            a_connection_that_is_cut_anywhere_leaves_the_old_rows_or_the_new,
+            a_swap_gives_way_to_a_writer_and_to_a_drop,
+            a_swap_that_fails_leaves_the_original_open,
+            a_dropped_database_s_return_is_taken_back,
+            a_dropped_original_is_a_conflict_and_the_work_can_be_exported,
+            a_swap_does_not_break_replication,
+            a_setting_beyond_the_role_keeps_a_swap_from_losing_it,
+            rows_that_cannot_be_read_make_no_checkpoint,
+            a_killed_apply_is_found_under_another_spelling,
+            another_server_at_the_same_address_is_not_written,
+        ],
+        #[cfg(feature = "fs")]
+        tests![a_plan_goes_on_while_its_database_is_dropped],
+    ];
+    groups.into_iter().flatten().collect()
 }
 
 fn drop_original(testbed: &Testbed) {
@@ -181,6 +185,7 @@ fn a_killed_apply_is_found_under_another_spelling() {
     assert_eq!(testbed.query("$(retake plan path q)", ITEMS), BASE);
 }
 
+#[cfg(feature = "fs")]
 fn a_plan_goes_on_while_its_database_is_dropped() {
     let testbed = Testbed::without_plan(IN_PLACE, SHOP);
     testbed.sh("mkdir files; echo one > files/a");

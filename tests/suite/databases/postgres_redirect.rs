@@ -8,36 +8,42 @@ use super::{
 };
 use crate::support::{
     Output, World,
-    postgres::{PASSWORD, Server, Version, administer, directory, on_version, port},
+    postgres::{Server, Version, administer, directory, on_version},
     require_tool, word,
 };
 
 const OWNER: Subject = Subject::new(Engine::Postgres, Mode::Isolated);
 
 pub(super) fn tests() -> Vec<Trial> {
-    tests![
-        every_address_of_the_server_leads_to_the_sandbox,
-        a_wrong_password_is_refused,
-        another_role_logs_in_with_its_own_password,
-        md5_and_cleartext_passwords_work_with_and_without_tls,
-        a_server_without_tls_is_not_shown_as_one_with_it,
-        a_command_that_checks_the_certificate_accepts_the_relay,
-        one_authority_serves_all_of_a_plan_s_databases,
-        the_newest_ways_to_connect_are_led_over,
-        a_statement_can_be_cancelled,
-        copy_pipelines_and_long_statements_pass,
-        other_databases_pass_through,
-        the_sandbox_is_dropped_and_created_in_the_original_s_place,
-        statements_about_the_original_act_on_the_sandbox,
-        another_database_cannot_become_the_sandbox,
-        created_databases_are_named_when_the_plan_closes,
-        without_a_network_only_the_plan_s_databases_are_reached,
-        retake_inside_a_command_is_refused_the_original,
-        django_with_the_database_in_its_settings_gets_the_sandbox,
-        capture_and_the_redirect_work_together,
-        the_library_relays_in_a_thread,
-        where_it_cannot_be_had_that_is_said_first,
-    ]
+    let groups = [
+        tests![
+            every_address_of_the_server_leads_to_the_sandbox,
+            a_wrong_password_is_refused,
+            another_role_logs_in_with_its_own_password,
+            md5_and_cleartext_passwords_work_with_and_without_tls,
+            a_server_without_tls_is_not_shown_as_one_with_it,
+            a_command_that_checks_the_certificate_accepts_the_relay,
+            one_authority_serves_all_of_a_plan_s_databases,
+            the_newest_ways_to_connect_are_led_over,
+            a_statement_can_be_cancelled,
+            copy_pipelines_and_long_statements_pass,
+            other_databases_pass_through,
+            the_sandbox_is_dropped_and_created_in_the_original_s_place,
+            statements_about_the_original_act_on_the_sandbox,
+            another_database_cannot_become_the_sandbox,
+            created_databases_are_named_when_the_plan_closes,
+            without_a_network_only_the_plan_s_databases_are_reached,
+            retake_inside_a_command_is_refused_the_original,
+            the_library_relays_in_a_thread,
+            where_it_cannot_be_had_that_is_said_first,
+        ],
+        #[cfg(feature = "fs")]
+        tests![
+            django_with_the_database_in_its_settings_gets_the_sandbox,
+            capture_and_the_redirect_work_together
+        ],
+    ];
+    groups.into_iter().flatten().collect()
 }
 
 /// Runs `script` as a command of the plan. It has the original's URL in `$DB`.
@@ -359,7 +365,10 @@ fn retake_inside_a_command_is_refused_the_original() {
     }
 }
 
+#[cfg(feature = "fs")]
 fn django_with_the_database_in_its_settings_gets_the_sandbox() {
+    use crate::support::postgres::{PASSWORD, port};
+
     let testbed = Testbed::without_plan(OWNER, "");
     let (name, python) = (testbed.name(), python());
     let database = format!(
@@ -390,6 +399,7 @@ class Groups(TestCase):
     manage("--no-network", "test --keepdb").says(&format!("DROP DATABASE \"test_{name}\";"));
 }
 
+#[cfg(feature = "fs")]
 fn capture_and_the_redirect_work_together() {
     let testbed = Testbed::without_plan(OWNER, SHOP);
     testbed.require("confinement");
