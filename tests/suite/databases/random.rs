@@ -67,6 +67,8 @@ fn check(testbed: &Testbed, model: &Model, log: &mut [u8]) {
 }
 
 fn merges_agree_with_a_model(subject: Subject) {
+    // Inside the runner, a skip would count as a failure.
+    drop(Testbed::without_plan(subject, ""));
     let edits =
         |most| vec(((0..TABLES.len(), 0..KEYS.len()), option::weighted(0.7, 0..3u8)), 0..most);
     let mut runner =

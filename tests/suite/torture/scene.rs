@@ -117,7 +117,9 @@ observe() {
     describe original
     [ "$status" != active ] || describe sandbox
     echo == besides
-    find $ROOT -name '.retake-tmp-*' -o -name '*.rescued-*' -o -path '*/cache/scratch/*' -o -name '*.lock' -path '*/.git/*'
+    # Only root can read the directory that overlayfs works in.
+    find $ROOT -path '*/work/*/work' -prune -o \
+        '(' -name '.retake-tmp-*' -o -name '*.rescued-*' -o -path '*/cache/scratch/*' -o -name '*.lock' -path '*/.git/*' ')' -print
     ls $RETAKE_HOME/plans 2>/dev/null | wc -l; git worktree list | wc -l; git for-each-ref | wc -l; grep -c $ROOT /proc/mounts || true
     [ -z "$DB$STACK" ] || {
         original; sql 'SELECT count(*), bool_and(datallowconn) FROM pg_database WHERE datdba = current_user::regrole'
