@@ -4,7 +4,7 @@ use libtest_mimic::Trial;
 
 use super::{
     Compose, PAIR, database_and_box, images, in_plan, in_real,
-    shop::{psql, shop},
+    shop::{ITEMS, psql, shop},
 };
 use crate::support::{User, text};
 
@@ -105,7 +105,7 @@ fn a_row_goes_alone_and_a_table_only_with_its_database() {
 
     let rows = &testbed.plan("diff", "--patch")["changes"][0]["changed_rows"];
     testbed.plan("revert", &format!("base..@ --select {}", text(&rows[0]["id"])));
-    let items = psql("SELECT string_agg(name, ' ' ORDER BY id) FROM item");
+    let items = psql(ITEMS);
     assert_eq!(in_real(&testbed, "db", &items), "old jam");
     testbed.plan("rollback", "base -- $N:/databases/db/shop $N:/volumes/files/a");
     assert_eq!(in_real(&testbed, "db", &items), "old");

@@ -2,7 +2,10 @@
 
 use libtest_mimic::Trial;
 
-use super::{database_and_box, in_plan, in_real, shop::psql};
+use super::{
+    database_and_box, in_plan, in_real,
+    shop::{ITEMS, psql},
+};
 use crate::support::{AFTER_WRITING, killed_at};
 
 pub(super) fn tests() -> Vec<Trial> {
@@ -12,8 +15,6 @@ pub(super) fn tests() -> Vec<Trial> {
         a_server_whose_files_are_removed_comes_back,
     ]
 }
-
-const ITEMS: &str = "SELECT string_agg(name, ' ' ORDER BY id) FROM item";
 
 fn a_new_database_is_applied_and_a_killed_apply_takes_it_away() {
     let testbed = database_and_box();

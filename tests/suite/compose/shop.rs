@@ -50,6 +50,9 @@ pub(crate) fn database_and_box() -> Testbed {
     testbed
 }
 
+/// The names in the table of [`database_and_box`].
+pub(super) const ITEMS: &str = "SELECT string_agg(name, ' ' ORDER BY id) FROM item";
+
 pub(super) fn psql(sql: &str) -> String {
     format!("PGPASSWORD=secret psql -XAtq -v ON_ERROR_STOP=1 -U shop -c {}", word(sql))
 }

@@ -2,7 +2,10 @@
 
 use libtest_mimic::Trial;
 
-use super::{Compose, database_and_box, in_real, shop::psql};
+use super::{
+    Compose, database_and_box, in_real,
+    shop::{ITEMS, psql},
+};
 use crate::{
     containers::Testbed,
     support::{changes, text},
@@ -30,8 +33,6 @@ fn configure(testbed: &Testbed, more: &str) {
 fn in_database(sql: &str) -> String {
     format!("docker exec $N-db sh -c {}", crate::support::word(&psql(sql)))
 }
-
-const ITEMS: &str = "SELECT string_agg(name, ' ' ORDER BY id) FROM item";
 
 fn the_rows_of_a_turn_go_and_the_users_stay() {
     let testbed = database_and_box();

@@ -3,7 +3,7 @@
 use libtest_mimic::Trial;
 use retake::{CheckpointOptions, ErrorKind, GcOptions, Policy, SandboxFactory};
 
-use super::{plan_on, run, shell};
+use super::{labels, plan_on, run, shell};
 use crate::support::World;
 
 pub(super) fn tests() -> Vec<Trial> {
@@ -54,10 +54,6 @@ fn an_automatic_checkpoint_after_a_command_needs_a_change_and_expires() {
     let project = world.project.clone();
     run(async move {
         let plan = plan_on(&SandboxFactory::open(&home).await?, &project).await?;
-        let labels = async || -> retake::Result<Vec<String>> {
-            let all = plan.checkpoints().list(&[]).await?;
-            Ok(all.into_iter().filter_map(|checkpoint| checkpoint.label).collect())
-        };
         for script in ["true", "touch a"] {
             let mut options = CheckpointOptions::labelled(script);
             options.automatic = true;
@@ -65,13 +61,13 @@ fn an_automatic_checkpoint_after_a_command_needs_a_change_and_expires() {
         }
         plan.run(shell("touch b").checkpoint(CheckpointOptions::labelled("kept"))).await?;
         plan.run(shell("touch c")).await?;
-        assert_eq!(labels().await?, ["touch a", "kept"]);
+        assert_eq!(labels(&plan).await?, ["touch a", "kept"]);
 
         let mut policy = Policy::default();
         policy.checkpoints = 1;
         let strict = SandboxFactory::builder(&home).policy(move |_| Ok(policy)).open().await?;
         strict.gc(GcOptions::default()).await?;
-        assert_eq!(labels().await?, ["kept"]);
+        assert_eq!(labels(&plan).await?, ["kept"]);
         Ok(())
     });
 }

@@ -3,10 +3,10 @@
 use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
 
 use libtest_mimic::Trial;
-use retake::{CheckpointOptions, GcOptions, Plan, Policy, Result, RollbackOptions, SandboxFactory};
+use retake::{CheckpointOptions, GcOptions, Policy, Result, RollbackOptions, SandboxFactory};
 use retake_project::{OpenOptions, ProjectContext, SelectedPlan, step_label};
 
-use super::{plan_on, run, shell};
+use super::{labels, plan_on, run, shell};
 use crate::support::World;
 
 pub(super) fn tests() -> Vec<Trial> {
@@ -28,11 +28,6 @@ async fn open_context(home: PathBuf) -> Result<ProjectContext> {
         on_notice: Arc::new(|_| ()),
     })
     .await
-}
-
-async fn labels(plan: &Plan) -> Result<Vec<String>> {
-    let all = plan.checkpoints().list(&[]).await?;
-    Ok(all.into_iter().filter_map(|checkpoint| checkpoint.label).collect())
 }
 
 /// One turn of an agent that writes the file `agents`, after the user has written `mine`.

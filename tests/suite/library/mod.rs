@@ -49,6 +49,11 @@ async fn plan_on(factory: &SandboxFactory, project: &Path) -> Result<Plan> {
     factory.create_plan(PlanRequest::new([detect(project).await?])).await
 }
 
+async fn labels(plan: &Plan) -> Result<Vec<String>> {
+    let all = plan.checkpoints().list(&[]).await?;
+    Ok(all.into_iter().filter_map(|checkpoint| checkpoint.label).collect())
+}
+
 fn shell(script: &str) -> Command {
     Command::new("sh").args(["-c", script])
 }
